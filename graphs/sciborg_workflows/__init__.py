@@ -1,0 +1,1 @@
+"""Workflows: graphs composed from the engine's nodes."""

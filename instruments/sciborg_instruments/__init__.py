@@ -1,0 +1,1 @@
+"""The instruments that ship with sciborg-graph, one package each."""

@@ -1,0 +1,195 @@
+"""The microwave synthesizer's declaration."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+from statemachine import State, StateMachine
+
+from sciborg_graph import (
+    Called,
+    Driver,
+    Instrument,
+    Place,
+    Tolerance,
+    Unit,
+    command,
+    guard,
+    invariant,
+)
+from sciborg_instruments.microwave._simulator import Fault, MicrowaveSimulator
+
+Vial = Annotated[int, Field(ge=1, le=10), Called("sample", "tube")]
+Minutes = Annotated[float, Unit("min"), Field(ge=1, le=120), Tolerance(0.01), Called("time")]
+Celsius = Annotated[float, Unit("degC"), Field(ge=25, le=250), Tolerance(0.1)]
+Atmospheres = Annotated[float, Unit("atm"), Field(ge=1, le=10), Tolerance(0.01)]
+
+
+class Heating(BaseModel):
+    vial: Vial
+    duration: Minutes
+    temperature: Celsius
+    pressure: Atmospheres
+
+
+class Conversion(BaseModel):
+    vial: Vial
+    conversion: Annotated[float, Unit("percent"), Called("yield")]
+
+
+class Microwave(Instrument):
+    """Microwave synthesizer, which heats a reaction vial under pressure."""
+
+    class Chart(StateMachine):
+        class synthesizer(State.Parallel):  # noqa: N801 - a region is named as a state is
+            class session(State.Compound):  # noqa: N801
+                unallocated = State(initial=True)
+                allocated = State()
+                allocate_session = unallocated.to(allocated)
+                release_session = allocated.to(unallocated, cond="is_idle")
+
+            class lid(State.Compound):  # noqa: N801
+                closed = State(initial=True)
+                open = State()
+                open_lid = closed.to(open, cond=["is_allocated", "is_idle"])
+                close_lid = open.to(closed, cond="is_allocated")
+
+            class holder(State.Compound):  # noqa: N801
+                empty = State(initial=True)
+                loaded = State()
+                load_vial = empty.to(loaded, cond=["is_allocated", "is_open"])
+                unload_vial = loaded.to(empty, cond=["is_allocated", "is_open"])
+                get_conversion = loaded.to.itself(cond=["is_allocated", "was_heated"])
+
+            class heater(State.Compound):  # noqa: N801
+                idle = State(initial=True)
+                heating = State()
+                overheated = State()
+                set_heating = idle.to.itself(cond="is_allocated")
+                heat_vial = idle.to(
+                    heating, cond=["is_allocated", "is_closed", "is_loaded", "has_settings"]
+                )
+                heating_finished = heating.to(idle)
+                stop = heating.to(idle)
+                overheat = heating.to(overheated)
+                cooled = overheated.to(idle)
+
+    class Data(BaseModel):
+        vial: Vial | None = None
+        duration: Minutes | None = None
+        temperature: Celsius | None = None
+        pressure: Atmospheres | None = None
+        heatings: int = 0
+
+    class Settings(BaseModel):
+        speed: Annotated[float, Field(gt=0, strict=True, allow_inf_nan=False)] = 3000.0
+        faults: list[Fault] = []
+
+    device_events = ["heating_finished", "overheat", "cooled"]
+    active_states = ["heating"]
+    fault_states = ["overheated"]
+    examples = {
+        "Heat vial 2 at 90 °C and 2 atm for 15 min": ["load_vial", "set_heating", "heat_vial"],
+        "Put in vial 4": ["load_vial"],
+        "Use 70 °C, 5 min and 1 atm for the next run": ["set_heating"],
+        "Start the reaction": ["heat_vial"],
+        "What is the yield of vial 5 after 8 min at 160 °C and 6 atm?": [
+            "load_vial",
+            "set_heating",
+            "heat_vial",
+            "get_conversion",
+        ],
+        "Read the conversion, then take the sample out": ["get_conversion", "unload_vial"],
+        "Prepare vial 1 for 45 min at 60 °C and 3 atm": ["load_vial", "set_heating"],
+    }
+
+    @command("reversible")
+    def allocate_session(self) -> None:
+        """Reserve the synthesizer."""
+
+    @command("reversible", insertable=False)
+    def release_session(self) -> None:
+        """Give up the reservation."""
+
+    @command("reversible")
+    def open_lid(self) -> None:
+        """Open the lid."""
+
+    @command("reversible")
+    def close_lid(self) -> None:
+        """Close the lid."""
+
+    @command("reversible")
+    def load_vial(self, vial: Vial) -> None:
+        """Put a vial in."""
+        self.data.vial, self.data.heatings = vial, 0
+
+    @command("reversible", insertable=False)
+    def unload_vial(self) -> None:
+        """Take the vial out."""
+        self.data.vial, self.data.heatings = None, 0
+
+    @command("reversible")
+    def set_heating(self, duration: Minutes, temperature: Celsius, pressure: Atmospheres) -> None:
+        """Store the heating parameters, without heating."""
+        self.data.duration, self.data.temperature = duration, temperature
+        self.data.pressure = pressure
+
+    @command(
+        "irreversible",
+        outcomes=["heating_finished"],
+        returns=Heating,
+        timeout=lambda self: self.data.duration * 60 / self.settings.speed * 1.2 + 10,
+    )
+    def heat_vial(self) -> None:
+        """Run the reaction: heat the loaded vial."""
+        self.data.heatings += 1
+
+    @command("information", returns=Conversion)
+    def get_conversion(self) -> None:
+        """Measure the conversion (yield) of the reaction."""
+
+    @guard("the heating is not set")
+    def has_settings(self) -> bool:
+        return self.data.duration is not None
+
+    @guard("the loaded vial has not been heated")
+    def was_heated(self) -> bool:
+        return bool(self.data.heatings)
+
+    @invariant("it heats only a loaded vial, behind a closed lid, with the heating set")
+    def heats_safely(self) -> bool:
+        ready = {"closed", "loaded", "allocated"} <= self.states and self.data.duration is not None
+        return "heating" not in self.states or ready
+
+    @invariant("it knows which vial is loaded")
+    def knows_its_vial(self) -> bool:
+        return ("loaded" in self.states) == (self.data.vial is not None)
+
+    @invariant("a vial goes in or out only through the open lid")
+    def loads_through_the_lid(self, before: Microwave) -> bool:
+        return self.data.vial == before.data.vial or "open" in before.states
+
+    @invariant("nothing changes without a session")
+    def needs_a_session(self, before: Microwave) -> bool:
+        same = self.data == before.data and self.states ^ before.states <= {
+            "allocated",
+            "unallocated",
+        }
+        return same or "allocated" in before.states
+
+    def settle(
+        self, command: str, *, as_before: bool, as_expected: bool
+    ) -> Literal["done", "not_done", "failed"] | None:
+        # Storing the values that it holds already leaves nothing to do.
+        if command == "set_heating" and as_expected:
+            return "done"
+        return super().settle(command, as_before=as_before, as_expected=as_expected)
+
+    def simulator(self, place: Place) -> Driver:
+        return MicrowaveSimulator(place, self.settings.speed, self.settings.faults)
+
+
+def simulated_lab() -> dict[str, Instrument]:
+    return {"microwave": Microwave()}

@@ -1,0 +1,129 @@
+"""Lets a language model run instruments.
+
+Nothing acts unless its state machine allows it, and nothing is reported unless it ran.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sciborg_graph._agent import Agent
+    from sciborg_graph._cli.display import Watcher, print_record
+    from sciborg_graph._declaration.command import Consequence, command, guard, invariant
+    from sciborg_graph._declaration.fields import Called, Observed, Tolerance, Unit
+    from sciborg_graph._declaration.instrument import Instrument
+    from sciborg_graph._declaration.snapshot import Reading, Snapshot
+    from sciborg_graph._driver import Driver, Job, Outcome, Place
+    from sciborg_graph._errors import (
+        Busy,
+        DeclarationError,
+        DeviceError,
+        InputError,
+        ModelError,
+        PersonNeeded,
+        Refused,
+        SciborgError,
+        Stopped,
+        StorageError,
+    )
+    from sciborg_graph._integrity.numbers import Number, find_numbers
+    from sciborg_graph._integrity.tracer import Fact, Trace, trace_numbers
+    from sciborg_graph._lab.interlock import Change, Forbid, Interlock, KeepOut
+    from sciborg_graph._lab.lab import Lab
+    from sciborg_graph._loop.nodes import Nodes
+    from sciborg_graph._loop.state import Budget, RunState
+    from sciborg_graph._plans.plan_file import load_plan
+    from sciborg_graph._plans.step import Step
+    from sciborg_graph._run.receipt import Receipt
+    from sciborg_graph._run.record import Record
+    from sciborg_graph._run.run import Run
+    from sciborg_graph._simulator import Simulator
+    from sciborg_graph._units import magnitude
+
+__all__ = [
+    "Agent",
+    "Budget",
+    "Busy",
+    "Called",
+    "Change",
+    "Consequence",
+    "DeclarationError",
+    "DeviceError",
+    "Driver",
+    "Fact",
+    "Forbid",
+    "InputError",
+    "Instrument",
+    "Interlock",
+    "Job",
+    "KeepOut",
+    "Lab",
+    "ModelError",
+    "Nodes",
+    "Number",
+    "Observed",
+    "Outcome",
+    "PersonNeeded",
+    "Place",
+    "Reading",
+    "Receipt",
+    "Record",
+    "Refused",
+    "Run",
+    "RunState",
+    "SciborgError",
+    "Simulator",
+    "Snapshot",
+    "Step",
+    "Stopped",
+    "StorageError",
+    "Tolerance",
+    "Trace",
+    "Unit",
+    "Watcher",
+    "command",
+    "find_numbers",
+    "guard",
+    "invariant",
+    "load_plan",
+    "magnitude",
+    "print_record",
+    "trace_numbers",
+]
+
+# Names load on first use: `sciborg --help` and `sciborg stop` cannot wait for LangGraph.
+_MODULES = {
+    "_agent": "Agent",
+    "_cli.display": "Watcher print_record",
+    "_declaration.command": "Consequence command guard invariant",
+    "_declaration.fields": "Called Observed Tolerance Unit",
+    "_declaration.instrument": "Instrument",
+    "_declaration.snapshot": "Reading Snapshot",
+    "_driver": "Driver Job Outcome Place",
+    "_errors": "Busy DeclarationError DeviceError InputError ModelError PersonNeeded "
+    "Refused SciborgError Stopped StorageError",
+    "_integrity.numbers": "Number find_numbers",
+    "_integrity.tracer": "Fact Trace trace_numbers",
+    "_lab.interlock": "Change Forbid Interlock KeepOut",
+    "_lab.lab": "Lab",
+    "_loop.nodes": "Nodes",
+    "_loop.state": "Budget RunState",
+    "_plans.plan_file": "load_plan",
+    "_plans.step": "Step",
+    "_run.receipt": "Receipt",
+    "_run.record": "Record",
+    "_run.run": "Run",
+    "_simulator": "Simulator",
+    "_units": "magnitude",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _MODULES.items():
+            if name in names.split():
+                return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

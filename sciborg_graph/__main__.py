@@ -1,0 +1,3 @@
+from sciborg_graph._cli.main import main
+
+main()

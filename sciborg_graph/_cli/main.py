@@ -1,0 +1,167 @@
+"""The `sciborg` command. It imports nothing heavy until a subcommand runs."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import io
+import json
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout, suppress
+from importlib import metadata
+from typing import Any, NoReturn
+
+from sciborg_graph._errors import DeclarationError, InputError, SciborgError, describe, near_miss
+
+_EXIT_CODES = (
+    "Exit status: 0 done; 1 refused, failed or stopped; 2 bad input; 3 waiting for a person."
+)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message.rstrip('.')}. See `{self.prog} --help`.")
+
+
+def _later(target: str) -> Callable[[argparse.Namespace], int]:
+    module, _, name = target.partition(":")
+
+    def handler(options: argparse.Namespace) -> int:
+        return int(getattr(importlib.import_module(f"sciborg_graph._cli.{module}"), name)(options))
+
+    return handler
+
+
+def _add_model_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--model", metavar="NAME", help="a model at --base-url, a Hugging Face one, or a GGUF file")
+    add("--base-url", metavar="URL", help="an OpenAI-compatible endpoint (key: OPENAI_API_KEY)")
+    add("--planner", choices=["tools", "goal"], help="default: goal for a local model, else tools")
+    add("--yes", action="store_true", help="approve in advance whatever stays inside the limits")
+    add("--max-steps", type=int, metavar="N", help="a model's budget of steps (default 100)")
+    add("--max-model-calls", type=int, metavar="N", help="its budget of calls (default 120)")
+    add("--max-time", metavar="TIME", help='its budget of time, such as "30 min" (default 12 h)')
+
+
+def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
+    """With a built-in subcommand `wanted`, no extension is imported: none can get in stop's way."""
+    parser = _Parser(
+        prog="sciborg",
+        description="Runs instruments from plain English or a plan, gated by their state machines.",
+        epilog=_EXIT_CODES,
+        allow_abbrev=False,
+    )
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", dest="subcommand")
+
+    def add(name: str, target: str, text: str, *shared: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
+        sub.set_defaults(handler=_later(target))
+        if "run_id" in shared:
+            sub.add_argument("run_id", metavar="RUN_ID")
+        if "instrument" in shared:
+            sub.add_argument("instrument", metavar="INSTRUMENT", help="a name, or module:Class")
+        if "lab" in shared:
+            sub.add_argument("--lab", metavar="FILE", help="default: the simulated lab")
+        if "json" in shared:
+            sub.add_argument("--json", action="store_true", help="print JSON and nothing else")
+        return sub
+
+    run = add("run", "running:run", "carry out a request or a plan", "lab", "json")
+    run.epilog = _EXIT_CODES
+    run.add_argument("request", nargs="?", metavar="REQUEST", help="what to do, in plain English")
+    run.add_argument("--plan", metavar="FILE", help="a JSON or YAML plan, run as written")
+    run.add_argument("--dry-run", action="store_true", help="simulate and show the plan only")
+    run.add_argument("--run-id", metavar="ID", help="a name for the run")
+    _add_model_options(run)
+    resume = add(
+        "resume", "running:resume", "carry on a run that waits or crashed", "run_id", "json"
+    )
+    resume.add_argument("--yes", action="store_true", help="approve what it is waiting on")
+    resume.add_argument("--no", action="store_true", help="decline what it is waiting on")
+    resume.add_argument("--answer", metavar="TEXT", help="answer its question")
+    resume.add_argument("--settle", choices=["done", "not-done"], help="decide a step in doubt")
+    chat = add("chat", "running:chat", "talk to the lab, a request a line", "lab", "json")
+    chat.add_argument("--name", default="chat", help="the conversation to carry on (default: chat)")
+    _add_model_options(chat)
+    runs = add("runs", "looking:runs", "list the runs, newest first", "json")
+    runs.add_argument("--limit", type=int, default=30, metavar="N", help="how many (default 30)")
+    add("status", "looking:status", "read each instrument, and say what it allows", "lab", "json")
+    add("show", "looking:show", "a run's steps, answer and claims", "run_id", "json")
+    verify = add(
+        "verify", "looking:verify", "re-check a run's chain, files and claims", "run_id", "json"
+    )
+    verify.add_argument("--head", metavar="HASH", help="the ledger_head from the run's record")
+    add("stop", "stopping:stop", "stop every run and device now", "lab", "json")
+    add("reset", "running:reset", "clear an instrument's fault", "instrument", "lab", "json")
+    diagram = add("diagram", "looking:diagram", "draw an instrument's state chart", "instrument")
+    diagram.add_argument(
+        "--format", choices=["mermaid", "md"], default="mermaid", help="md is a table"
+    )
+    if wanted not in commands.choices:
+        for point in metadata.entry_points(group="sciborg.commands"):
+            try:
+                configure = point.load()
+            except Exception as error:
+                print(f"sciborg {point.name} cannot load: {describe(error)}", file=sys.stderr)
+                continue
+            text = (configure.__doc__ or "").partition("\n")[0]
+            configure(
+                commands.add_parser(
+                    point.name, help=text[:1].lower() + text[1:-1], description=text
+                )
+            )
+    if wanted and not wanted.startswith("-") and wanted not in commands.choices:
+        raise InputError(f"There is no command {wanted!r}. {near_miss(wanted, commands.choices)}")
+    return parser
+
+
+def run_command(arguments: Sequence[str]) -> int:
+    """A handler prints its record to `options.out`. With --json, anything else goes to stderr."""
+    out, as_json = sys.stdout, "--json" in arguments
+    try:
+        parser = build_parser(arguments[0] if arguments else None)
+        options = parser.parse_args(arguments, argparse.Namespace(out=out))
+        if not hasattr(options, "handler"):
+            parser.print_help(sys.stderr)
+            return 2
+        with redirect_stdout(sys.stderr if as_json else out):
+            return int(options.handler(options))
+    except KeyboardInterrupt:
+        status, code, text = "stopped", 1, "Stopped."
+    except BrokenPipeError:
+        return 1
+    except Exception as error:
+        if os.environ.get("SCIBORG_DEBUG"):
+            raise
+        bad_input = isinstance(error, InputError | DeclarationError)
+        status, code, text = (
+            "refused" if bad_input else "failed",
+            2 if bad_input else 1,
+            describe(error),
+        )
+        if not isinstance(error, SciborgError):
+            text += " (set SCIBORG_DEBUG=1 to see where)"
+    print(f"sciborg: {text}", file=sys.stderr)
+    if as_json:
+        record: dict[str, Any] = {"run_id": None, "status": status, "answer": text, "result": {}}
+        print(json.dumps(record | {"steps": [], "state": {}, "ledger_head": None}), file=out)
+    return code
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    code = run_command(sys.argv[1:])
+    with suppress(OSError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    # A stopped run may leave a driver or the local model busy on a thread, in native code that
+    # would hold up, or crash, an orderly shutdown. Everything that matters is on disk by now.
+    if code == 1:
+        os._exit(code)
+    sys.exit(code)

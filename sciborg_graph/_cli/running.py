@@ -1,0 +1,125 @@
+"""The subcommands that do work: run, resume, chat and reset."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from contextlib import closing, suppress
+from typing import Any
+
+from sciborg_graph import _units
+from sciborg_graph._agent import Agent
+from sciborg_graph._cli.display import Watcher, console_for, plain, print_record
+from sciborg_graph._errors import InputError
+from sciborg_graph._lab.lab import Lab
+from sciborg_graph._loop.state import Budget
+from sciborg_graph._plans.plan_file import load_plan
+from sciborg_graph._run.people import read_reply
+from sciborg_graph._run.record import Record
+
+_PROMPTS = {
+    "approval": "Approve? [y/N] ",
+    "question": "Your answer: ",
+    "doubt": "Did it run? [done/not-done] ",
+}
+
+
+def _agent(options: argparse.Namespace, watcher: Watcher) -> Agent:
+    try:
+        seconds = options.max_time and _units.magnitude(options.max_time, "s")
+    except ValueError as error:
+        raise InputError(f"--max-time: {error}.") from None
+    limits = {
+        "steps": options.max_steps,
+        "model_calls": options.max_model_calls,
+        "seconds": seconds,
+    }
+    return Agent(
+        Lab.load(options.lab) if options.lab else None,
+        options.model,
+        base_url=options.base_url,
+        planner=options.planner,
+        budget=Budget(**{name: value for name, value in limits.items() if value is not None}),
+        on_event=watcher,
+    )
+
+
+def run(options: argparse.Namespace) -> int:
+    if (options.request is None) == (options.plan is None):
+        raise InputError('Give a request in quotes, or --plan FILE: sciborg run "Open the lid".')
+    plan = None if options.plan is None else load_plan(options.plan)
+    with closing(Watcher()) as watcher, _agent(options, watcher) as agent:
+        flags = {"yes": options.yes, "dry_run": options.dry_run, "run_id": options.run_id}
+        record = agent.run(options.request, plan=plan, **flags)
+        record = _see_through(agent, record, watcher, _at_a_terminal(options))
+    code = print_record(record, options.out, as_json=options.json)
+    malformed = plan and record.steps and record.steps[0].refusal in ("malformed", "missing")
+    return 2 if malformed else code
+
+
+def resume(options: argparse.Namespace) -> int:
+    with closing(Watcher()) as watcher, Agent.for_run(options.run_id, on_event=watcher) as agent:
+        reply = {name: getattr(options, name) for name in ("yes", "no", "answer", "settle")}
+        record = _see_through(
+            agent, agent.resume(options.run_id, **reply), watcher, _at_a_terminal(options)
+        )
+    return print_record(record, options.out, as_json=options.json)
+
+
+def reset(options: argparse.Namespace) -> int:
+    with Agent(Lab.load(options.lab) if options.lab else None) as agent:
+        record = agent.reset(options.instrument)
+    return print_record(record, options.out, as_json=options.json)
+
+
+def chat(options: argparse.Namespace) -> int:
+    code = 0
+    with closing(Watcher()) as watcher, _agent(options, watcher) as agent:
+        if sys.stdin.isatty():
+            with suppress(ImportError):
+                import readline  # noqa: F401 - importing it gives input() editing and history
+            print(f"The lab has {', '.join(agent.lab.instruments)}. Ctrl-D or `exit` leaves.")
+        while (line := _read_line("> ")) is not None and line.lower() not in ("exit", "quit"):
+            if not line:
+                continue
+            try:
+                record = agent.run(line, yes=options.yes, conversation=options.name)
+                record = _see_through(agent, record, watcher, prompt=True)
+            except InputError as error:
+                print(f"sciborg: {error}", file=sys.stderr)
+                continue
+            code = print_record(record, options.out, as_json=options.json)
+            if record.status == "stopped" and not sys.stdin.isatty():
+                break
+    return code if code == 3 or not sys.stdin.isatty() else 0
+
+
+def _at_a_terminal(options: argparse.Namespace) -> bool:
+    return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty() and not options.json
+
+
+def _see_through(agent: Agent, record: Record, watcher: Watcher, prompt: bool) -> Record:
+    """Put each question to the person at the prompt. With no reply, the run is left waiting."""
+    watcher.close()
+    while prompt and record.run_id and (question := record.waiting) and record.status == "waiting":
+        console_for(sys.stderr).print(plain(question["text"], "bold yellow"))
+        kind = question["kind"]
+        line = _read_line(_PROMPTS[kind])
+        if line is None or (not line and kind != "approval"):
+            break
+        answer = read_reply(question, line)
+        reply: dict[str, Any] = {"answer": line}
+        if kind == "approval":
+            reply = {"yes" if answer and answer["approved"] else "no": True}
+        elif kind == "doubt":
+            reply = {"settle": line} if answer else {}
+        record = agent.resume(record.run_id, **reply)
+        watcher.close()
+    return record
+
+
+def _read_line(prompt: str) -> str | None:
+    try:
+        return input(prompt if sys.stdin.isatty() else "").strip()
+    except EOFError:
+        return None

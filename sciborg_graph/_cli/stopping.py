@@ -1,0 +1,32 @@
+"""`sciborg stop`."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from dataclasses import replace
+
+from sciborg_graph._errors import SciborgError
+from sciborg_graph._store import locks
+from sciborg_graph._store.home import home_folder
+
+
+def stop(options: argparse.Namespace) -> int:
+    home = home_folder()
+    # First, and before the slow imports: a run that is alive stops its own devices at once.
+    flagged = locks.flag_runs(home)
+
+    from sciborg_graph._cli.display import print_record
+    from sciborg_graph._lab.lab import Lab
+    from sciborg_graph._run.emergency import stop_everything
+
+    lab = problem = None
+    try:
+        lab = Lab.load(options.lab) if options.lab else Lab.simulated()
+    except SciborgError as error:
+        problem = f"The lab's own devices were NOT stopped. {error}"
+        print(f"sciborg: {problem}", file=sys.stderr)
+    record = stop_everything(home, lab, flagged)
+    if problem:
+        record = replace(record, status="failed", answer=f"{record.answer}\n{problem}")
+    return print_record(record, options.out, as_json=options.json)

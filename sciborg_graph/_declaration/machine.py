@@ -1,0 +1,266 @@
+"""An instrument's pure model: what a command would do from a given state, or why it may not."""
+
+from __future__ import annotations
+
+import copy
+import threading
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from sciborg_graph import _json, _units
+from sciborg_graph._declaration.chart import Runner, guard_names
+from sciborg_graph._declaration.command import Command, Consequence
+from sciborg_graph._declaration.instrument import Instrument
+from sciborg_graph._declaration.snapshot import Snapshot
+from sciborg_graph._errors import Refused, brief, describe, near_miss
+from sciborg_graph._json import Json
+
+_REMEMBERED_PREDICTIONS = 2048
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """A legal step: its arguments, and the states while it runs and when it has ended."""
+
+    args: Json
+    during: Snapshot
+    after: Snapshot
+    reasons_for_a_person: tuple[str, ...] = ()
+    unpredicted: tuple[str, ...] = ()
+
+
+class Machine:
+    """`without` names an event and a guard to leave out. Only mutation checks pass it."""
+
+    def __init__(
+        self, name: str, instrument: Instrument, without: tuple[str, str] | None = None
+    ) -> None:
+        self.name = name
+        self.instrument = instrument
+        self.declaration = instrument.declaration
+        self.layout = self.declaration.layout
+        self.commands = self.declaration.commands
+        self._without = without
+        self._lock = threading.RLock()
+        self._predictions: dict[tuple[str, str, str], Prediction] = {}
+        data = instrument.Data()
+        self._view = self.view(Snapshot((), _json.plain(data)))
+        self._event = ""
+        self._args: Mapping[str, Any] = {}
+        self._failed: list[str] = []
+        guards = [*self.declaration.guards, *(f"is_{state}" for state in self.layout.states)]
+        used = {
+            name
+            for transitions in self.layout.transitions.values()
+            for transition in transitions
+            for name in guard_names(transition)
+        }
+        self._runner = Runner(
+            self.layout,
+            [name for name in guards if name in used and not hasattr(instrument.Chart, name)],
+            self._evaluate,
+            data=data,
+            settings=instrument.settings,
+        )
+        self.initial = Snapshot(self._runner.initial, _json.plain(data))
+
+    def view(self, state: Snapshot) -> Instrument:
+        """The instrument with `data` and `states` set to a copy of `state`."""
+        view = copy.copy(self.instrument)
+        view.data = self.instrument.Data.model_validate(copy.deepcopy(state.data))
+        view.states = self.layout.with_ancestors(state.states)
+        view._reasons_for_a_person, view._unpredicted = [], []
+        return view
+
+    def command(self, name: object) -> Command:
+        if not isinstance(name, str) or name not in self.commands:
+            hint = near_miss(name, self.commands)
+            raise Refused(f"{self.name} has no command {brief(name)}. {hint}", "malformed")
+        return self.commands[name]
+
+    def predict(
+        self, state: Snapshot, name: str, args: Mapping[str, Any], unknown: Collection[str] = ()
+    ) -> Prediction:
+        """Check a command and follow its expected outcome. Raises Refused.
+
+        Guards are not asked about the arguments named in `unknown`, which are stand-ins.
+        """
+        command = self.command(name)
+        key = (state.key, name, repr(args))
+        if not unknown and (known := self._predictions.get(key)):
+            return known
+        try:
+            bound = command.bind(args, state.data)
+        except Refused as refusal:
+            # There is no point in asking for a value that could not be used.
+            if refusal.kind == "missing":
+                self._start(state, command, {})
+            raise
+        typed = command.typed(bound)
+        view, during = self._start(state, command, {k: typed[k] for k in typed if k not in unknown})
+        try:
+            getattr(view, name)(**typed)
+            after = Snapshot(during.states, self.data_of(view), state.fault)
+        except Refused:
+            raise
+        except Exception as error:
+            raise Refused(f"its declaration failed ({describe(error)})", "invariant") from error
+        if command.outcomes:
+            after = self.fire(after, command.outcomes[0]) or self._no_outcome(command)
+        if name != "stop" and not state.fault:
+            broken = [
+                *self.broken(after, state),
+                *(self.broken(during) if command.outcomes else []),
+            ]
+            if broken:
+                raise Refused(f"it would break the rule that {broken[0]}", "invariant")
+        prediction = Prediction(
+            bound, during, after, tuple(view._reasons_for_a_person), tuple(view._unpredicted)
+        )
+        if not unknown:
+            if len(self._predictions) >= _REMEMBERED_PREDICTIONS:
+                self._predictions.clear()
+            self._predictions[key] = prediction
+        return prediction
+
+    def why_not(self, state: Snapshot, name: str) -> Refused | None:
+        """Why a command is not allowed now, whatever its arguments."""
+        try:
+            self._start(state, self.commands[name], {})
+        except Refused as refusal:
+            return refusal
+        return None
+
+    def allowed(self, state: Snapshot) -> list[str]:
+        return [name for name in self.commands if self.why_not(state, name) is None]
+
+    def fire(self, state: Snapshot, event: str) -> Snapshot | None:
+        """The state after an event that the device fires, if the chart takes it."""
+        view = self.view(state)
+        try:
+            states = self._send(view, event, {})
+        except Refused:
+            return None
+        return Snapshot(states, self.data_of(view), state.fault)
+
+    def broken(self, state: Snapshot, before: Snapshot | None = None) -> Iterator[str]:
+        """The invariants that do not hold. Those about a step are checked if given `before`."""
+        view = self.view(state) if self.declaration.invariants else None
+        for name, rule in self.declaration.invariants.items():
+            try:
+                if not rule.wants:
+                    holds = getattr(view, name)()
+                else:
+                    holds = before is None or getattr(view, name)(self.view(before))
+            except Exception as error:
+                yield f"{rule.text} (checking it raised {describe(error)})"
+            else:
+                if not holds:
+                    yield rule.text
+
+    def fault(self, state: Snapshot) -> str | None:
+        active = self.layout.with_ancestors(state.states)
+        reported = [name for name in self.instrument.fault_states if name in active]
+        return state.fault or (f"its state is {reported[0]}" if reported else None)
+
+    def is_active(self, state: Snapshot) -> bool:
+        active = self.layout.with_ancestors(state.states)
+        return not active.isdisjoint(self.instrument.active_states)
+
+    def timeout(self, command: Command, after: Snapshot) -> float:
+        return command.timeout(self.view(after)) if callable(command.timeout) else command.timeout
+
+    def data_of(self, view: Instrument) -> Json:
+        """A view's data as JSON, validated, since assigning to a pydantic field is not."""
+        try:
+            checked = self.instrument.Data.model_validate(dict(view.data))
+        except ValidationError as error:
+            first = error.errors()[0]
+            where = ".".join(map(str, first["loc"]))
+            raise Refused(f"{where} would be invalid: {first['msg']}", "invariant") from None
+        data: Json = _json.plain(checked)
+        return data
+
+    def show_args(self, name: str, args: Mapping[str, Any], state: Snapshot) -> dict[str, str]:
+        parameters = self.commands[name].parameters
+        return {
+            key: _units.show(value, parameters[key].unit(state.data))
+            for key, value in args.items()
+            if value is not None
+        }
+
+    def show_state(self, state: Snapshot) -> str:
+        active = self.layout.with_ancestors(state.states)
+        places = [self.layout.instead_of(name, active) for name in state.states]
+        values = [
+            f"{key} {_units.show(value, self.declaration.fields[key].unit.given(state.data))}"
+            for key, value in state.data.items()
+            if value is not None
+        ]
+        fault = [f"FAULT: {state.fault}"] if state.fault else []
+        parts = (fault, [place.removeprefix("it is ") for place in places], values)
+        return "; ".join(", ".join(part) for part in parts if part)
+
+    def _no_outcome(self, command: Command) -> Snapshot:
+        raise Refused(f"the chart does not take its outcome {command.outcomes[0]}", "invariant")
+
+    def _start(
+        self, state: Snapshot, command: Command, args: Mapping[str, Any]
+    ) -> tuple[Instrument, Snapshot]:
+        harmless = command.name == "stop" or command.consequence is Consequence.INFORMATION
+        if not harmless and (fault := self.fault(state)):
+            way_back = f"Check it, then run `sciborg reset {self.name}`"
+            raise Refused(f"{self.name} is faulted: {fault}. {way_back}", "state")
+        view, states = self.view(state), state.states
+        if command.name in self.layout.transitions:
+            try:
+                states = self._send(view, command.name, args)
+            except Refused:
+                if command.name != "stop":
+                    raise
+        view.states = self.layout.with_ancestors(states)
+        return view, Snapshot(states, state.data, state.fault)
+
+    def _send(self, view: Instrument, event: str, args: Mapping[str, Any]) -> tuple[str, ...]:
+        with self._lock:
+            self._view, self._event, self._args, self._failed = view, event, args, []
+            self._runner.model.data = view.data
+            try:
+                states = self._runner.send(view.states, event)
+            except Refused:
+                raise
+            except Exception as error:
+                raise Refused(f"a condition raised {describe(error)}", "invariant") from error
+            if states is None:
+                raise self._explain(view.states, event)
+            return states
+
+    def _evaluate(self, name: str) -> bool:
+        if (self._event, name) == self._without:
+            return True
+        if (rule := self.declaration.guards.get(name)) is None:
+            holds = name.removeprefix("is_") in self._view.states
+        elif all(wanted in self._args for wanted in rule.wants):
+            holds = bool(getattr(self._view, name)(**{key: self._args[key] for key in rule.wants}))
+        else:
+            holds = True
+        if not holds:
+            self._failed.append(name)
+        return holds
+
+    def _explain(self, active: frozenset[str], event: str) -> Refused:
+        transitions = self.layout.transitions[event]
+        if not any(transition.source.id in active for transition in transitions):
+            there = any(step.target and step.target.id in active for step in transitions)
+            reason = self.layout.instead_of(transitions[0].source.id, active)
+            return Refused(reason, "redundant" if there else "state")
+        if not self._failed:
+            conditions = [str(spec) for transition in transitions for spec in transition.cond]
+            return Refused(f"its condition does not hold ({', '.join(conditions)})", "state")
+        name = self._failed[-1]
+        if rule := self.declaration.guards.get(name):
+            return Refused(rule.text, "limit" if rule.wants else "state")
+        return Refused(self.layout.instead_of(name.removeprefix("is_"), active), "state")

@@ -1,0 +1,120 @@
+"""What a driver is, and what it is given. All of an instrument's I/O is in its driver."""
+
+from __future__ import annotations
+
+import hashlib
+import inspect
+import os
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sciborg_graph._declaration.snapshot import Reading
+from sciborg_graph._errors import Stopped
+
+if TYPE_CHECKING:
+    from sciborg_graph._run.run import Run
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where an instrument is used: its name in the lab, and the home folder."""
+
+    name: str
+    home: Path
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Returned by a driver to name a declared outcome, or to set data that it cannot read back."""
+
+    event: str | None = None
+    result: Any = None
+    data: Mapping[str, Any] = field(default_factory=dict)
+
+
+def file_hash(path: str | os.PathLike[str]) -> str:
+    with Path(path).open("rb") as file:
+        return "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
+
+
+class Job:
+    """A command in progress. A driver's method gets it by taking an argument named `job`.
+
+    Attributes:
+        key: the same on every attempt at this step, for a device that takes idempotency keys.
+        expected: the instrument's data as the declaration predicts it afterwards.
+        run: for further steps, keyed under this one.
+    """
+
+    def __init__(
+        self,
+        key: str,
+        expected: Mapping[str, Any],
+        run: Run,
+        report: Callable[[float | None, str], None],
+    ) -> None:
+        self.key, self.expected, self.run = key, expected, run
+        self.files: dict[str, dict[str, str]] = {"artifacts": {}, "inputs": {}}
+        self._report = report
+        self._cancelled = threading.Event()
+
+    @property
+    def cancelled(self) -> bool:
+        return self._cancelled.is_set()
+
+    def cancel(self) -> None:
+        self._cancelled.set()
+
+    def sleep(self, seconds: float) -> None:
+        """Wait, but raise Stopped as soon as the step is stopped or times out."""
+        if self._cancelled.wait(seconds):
+            raise Stopped("it was stopped")
+
+    def progress(self, fraction: float | None, message: str = "") -> None:
+        self._report(fraction, message)
+
+    def artifact(self, path: str | os.PathLike[str]) -> None:
+        """Put a finished output file, with its hash, on the receipt."""
+        self.files["artifacts"][str(Path(path).absolute())] = file_hash(path)
+
+    def input(self, path: str | os.PathLike[str]) -> None:
+        """Put a file that was read, with its hash, on the receipt."""
+        self.files["inputs"][str(Path(path).absolute())] = file_hash(path)
+
+
+class Driver(ABC):
+    """Talks to one device, with a method for each command. The method returns when it has ended.
+
+    `read` and `stop` may be called from another thread or process while a command runs.
+
+    Attributes:
+        address: names the device for every user of the host. Locks and memory go by it.
+        simulated: whether it is safe to test on. Results say so when it is.
+    """
+
+    address: str | None = None
+    simulated: bool = False
+
+    @abstractmethod
+    def stop(self) -> None:
+        """Make the device safe, whatever it is doing."""
+
+    def read(self) -> Reading:
+        """What is true of the device now."""
+        return Reading()
+
+    def reset(self) -> None:  # noqa: B027 - optional
+        """Clear a fault of the device's own, when a person runs `sciborg reset`."""
+
+    def close(self) -> None:  # noqa: B027 - optional
+        """Drop any connection."""
+
+    def perform(self, command: str, args: Mapping[str, Any], job: Job) -> Any:
+        """Call the command's method. A driver that forwards every command overrides this."""
+        method = getattr(self, command)
+        wants_job = "job" in inspect.signature(method).parameters
+        return method(**args, job=job) if wants_job else method(**args)

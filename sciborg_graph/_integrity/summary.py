@@ -1,0 +1,61 @@
+"""An answer written from the receipts alone."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from sciborg_graph import _units
+from sciborg_graph._integrity.answer import Checked
+from sciborg_graph._run.receipt import Receipt
+from sciborg_graph._run.record import unmet
+
+_LISTED = 12
+_LONGEST_VALUE = 300
+
+
+def summarise(steps: Sequence[Receipt], opening: str = "") -> Checked:
+    summary = Checked(f"{opening}\n" if opening else "")
+    done = [step for step in steps if step.outcome == "done"]
+    asked_for = [step for step in done if not step.added]
+    if len(asked_for) > _LISTED:
+        summary.text += f"{len(done):,} steps ran. The last were:\n"
+    for step in asked_for[-_LISTED:]:
+        _add_line(summary, step)
+    if added := [step.command for step in done if step.added]:
+        summary.text += f"Added as prerequisites: {', '.join(added[-_LISTED:])}.\n"
+    for step in (unmet(steps) or [step for step in steps if not done])[-_LISTED:]:
+        if step.outcome == "refused":
+            summary.text += f"{step.instrument}: {step.reason}\n"
+        else:
+            verdict = "is in doubt" if step.outcome == "in_doubt" else "failed"
+            summary.text += f"{step.call_text()} {verdict}: {step.reason}.\n"
+    if all(step.outcome == "refused" for step in steps):
+        summary.text += "Nothing ran.\n"
+    if simulated := list(dict.fromkeys(step.instrument for step in done if step.simulated)):
+        summary.text += f"This was a simulation of {', '.join(simulated)}.\n"
+    summary.text = summary.text.rstrip()
+    return summary
+
+
+def _add_line(summary: Checked, step: Receipt) -> None:
+    def claim(kind: str, text: str, **support: object) -> None:
+        span = {"start": len(summary.text), "end": len(summary.text) + len(text)}
+        summary.claims.append(
+            {"kind": kind, "text": text, **span, "source": step.receipt, **support}
+        )
+        summary.text += text
+
+    claim("action", step.call_text())
+    summary.text += f" ended in {step.branch}" if step.branch and step.unexpected else " done"
+    joint = ": "
+    for name, value in step.result.items():
+        unit = step.units.get(f"result.{name}", "")
+        if value is None or len(shown := _units.show(value, unit)) > _LONGEST_VALUE:
+            continue
+        summary.text += f"{joint}{name} "
+        joint = ", "
+        if type(value) in (int, float):
+            claim("number", shown, field=f"result.{name}", value=value, unit=unit)
+        else:
+            summary.text += shown
+    summary.text += f" [{step.receipt}]\n"

@@ -1,0 +1,116 @@
+"""The English that the checks go by: clauses, negation, tense and word forms."""
+
+from __future__ import annotations
+
+import bisect
+import re
+
+
+def _any_of(words: str) -> re.Pattern[str]:
+    return re.compile(rf"(?i)\b(?:{'|'.join(words.split())})\b")
+
+
+NEGATIVE = _any_of(
+    r"not never no(?!\s(?:errors?|problems?|issues?|faults?|trouble|failures?|doubt)) nothing none"
+    r" neither nor cannot unable \w+n['\u2019]t without(?!\s(?:a|any|errors?|problems?|issues?))"
+    r" fail(?:s|ed|ing|ure)? refus\w+ reject\w+ declin\w+ denied blocked skipped abort\w* stalled"
+    r" cancel\w* prevent\w* unsuccessful\w* incomplete impossible interrupted timed\sout"
+)
+TROUBLE = _any_of(
+    r"(?<!no\s)(?<!without\s)(?<!any\s)(?:errors?|fault\w*|problems?|issues?) exceed\w* outside"
+    r" beyond too out\sof\srange invalid stopped unfortunately sorry disagree\w* above below"
+)
+UNREAL = _any_of(
+    r"request(?:ed)? ask(?:ed)? want(?:ed)? target intended planned desired tried attempt\w*"
+    r" would could should shall will can may might must needs? if once until unless whether"
+    r" \w+['\u2019]ll ready\sto waiting"
+)
+AS_REQUESTED = re.compile(r"(?i)\b(?:just )?as (?:you )?(?:requested|asked|planned|intended)\b")
+LIMITS = _any_of(
+    r"limits? range max\w* min(?:imum)? between up\sto at\s(?:most|least) allow\w* permit\w*"
+    r" accept\w* support\w* must exceed\w* bounds? only valid rated travel ceiling cap can"
+)
+REACHED = _any_of(r"reach(?:ed|es) attained achieved measured got\sto hit arrived peaked held\sat")
+PRESENT = _any_of(
+    r"is are now current(?:ly)? remains? sits stands reads final(?:ly)? latest ended still"
+    r" presently \w+['\u2019]s\s(?:at|now)"
+)
+PAST = _any_of(
+    r"was were had from before earlier initial\w* first previous\w* then \w{2,}ed went set"
+)
+BACKWARDS = _any_of(
+    r"back\w* down\w* negative reverse\w* lower\w* left minus retract\w* decreas\w*"
+)
+SUCCESS = _any_of(
+    r"success\w* succeed\w* done complete[ds]? finished worked all\sset accomplished carried\sout"
+    r" went\s(?:well|fine|smoothly|through|as\splanned) (?:no|without(?:\sany)?)\s(?:errors?|"
+    r"problems?|issues?|trouble|faults?) without\sa\shitch taken\scare\sof executed performed"
+)
+
+_SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)(?<!approx)[.!?](?=\s|$)|\n")
+_CLAUSE_END = re.compile(
+    r"(?i)[;\u2014]|\b(?:but|however|although|though|because|since|so|while|whereas|yet)\b"
+    r"|(?:, |\band )(?=(?:then )?(?:I|we|it|the|its|now|everything|all)\b)"
+)
+_IRREGULAR = {
+    "run": "ran", "get": "got", "take": "took taken", "draw": "drew drawn", "put": "put",
+    "set": "set", "read": "read", "shut": "shut", "spin": "spun", "send": "sent",
+    "write": "wrote written", "make": "made", "find": "found", "give": "gave given",
+    "cut": "cut", "hold": "held", "freeze": "froze frozen", "grind": "ground",
+    "shake": "shook shaken", "feed": "fed", "build": "built", "reset": "reset",
+}  # fmt: skip
+
+
+def words_of(name: str) -> list[str]:
+    """The lower-case words of an identifier or a sentence."""
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name).lower())
+
+
+def stem(word: str) -> str:
+    """A rough root, the same for "heats", "heated" and "heating"."""
+    word = word.lower()
+    root = re.sub(r"(?:ing|ed|ions?|ies|es|(?<!s)s|e|y)$", "", word)
+    root = root if len(root) >= 3 else word
+    return root[:-1] if len(root) > 3 and root[-1] == root[-2] else root
+
+
+def past_forms(verb: str) -> set[str]:
+    if verb in _IRREGULAR:
+        return set(_IRREGULAR[verb].split())
+    return {verb.removesuffix("e") + "ed", verb + verb[-1] + "ed", verb.removesuffix("y") + "ied"}
+
+
+class Prose:
+    """A text, split once into sentences and clauses."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self._sentences = [0, *(match.end() for match in _SENTENCE_END.finditer(text)), len(text)]
+        breaks = (match.start() for match in _CLAUSE_END.finditer(text))
+        self._clauses = sorted({*self._sentences, *breaks})
+
+    def sentence(self, position: int) -> tuple[int, int]:
+        return _around(self._sentences, position)
+
+    def clause(self, position: int) -> tuple[int, int]:
+        return _around(self._clauses, position)
+
+    def clause_text(self, position: int) -> str:
+        start, end = self.clause(position)
+        return AS_REQUESTED.sub("", self.text[start:end])
+
+    def is_asserted(self, position: int) -> bool:
+        """Whether the word at `position` is stated as fact: not denied, supposed or asked."""
+        start, end = self.clause(position)
+        before = AS_REQUESTED.sub("", self.text[start:position])
+        before = re.sub(r"(?i)\b(?:the|your) (?:requested|target|desired|planned)\b", "", before)
+        before = re.sub(r"(?i)\b(?:can|could) (?:confirm|report|tell you)\b", "", before)
+        if NEGATIVE.search(before) or UNREAL.search(before):
+            return False
+        return not self.text[start:end].rstrip().endswith("?")
+
+
+def _around(bounds: list[int], position: int) -> tuple[int, int]:
+    index = min(bisect.bisect_right(bounds, position), len(bounds) - 1)
+    # A cap keeps the work linear in a text that has no punctuation.
+    return max(bounds[index - 1], position - 400), min(bounds[index], position + 400)

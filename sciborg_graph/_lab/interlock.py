@@ -1,0 +1,167 @@
+"""Rules between instruments. They hold in simulation and again at execution."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from sciborg_graph import _registry, _units
+from sciborg_graph._errors import InputError, brief, near_miss
+from sciborg_graph._json import Json
+
+if TYPE_CHECKING:
+    from sciborg_graph._declaration.instrument import Instrument
+
+
+@dataclass(frozen=True)
+class Change:
+    """A proposed physical step, and the interlock's instruments before and after it."""
+
+    instrument: str
+    command: str
+    before: Mapping[str, Instrument]
+    after: Mapping[str, Instrument]
+    unpredicted: tuple[str, ...] = ()
+
+
+class Interlock(ABC):
+    """Subclass it, with `reason` and `instruments` as class attributes, for a rule of your own."""
+
+    reason: str
+    instruments: Sequence[str]
+    ignores_values = False
+    """Whether it looks only at `change.before`. What it bars is then not offered to a model."""
+
+    @abstractmethod
+    def allows(self, change: Change) -> bool:
+        """Asked about every physical step, other than stop, of each of `instruments`."""
+
+    def problems(self, lab: Mapping[str, Instrument]) -> Iterator[str]:
+        """Mistakes that only the lab's instruments can show. They all exist by now."""
+        return iter(())
+
+    def to_json(self) -> Json:
+        """The rule as a lab file states it, so that `sciborg resume` can rebuild it."""
+        return {"use": None if vars(self) else _registry.path_of(type(self))}
+
+
+class Forbid(Interlock):
+    """`Forbid(["samX"], {"shutter": "open"}, reason)`: commands barred while states all hold.
+
+    A bare instrument name bars all of its physical commands; "samX.jog" bars one.
+    """
+
+    ignores_values = True
+
+    def __init__(self, commands: Sequence[str], during: Mapping[str, str], reason: str) -> None:
+        self.commands = [commands] if isinstance(commands, str) else list(commands)
+        self.during, self.reason = dict(during), reason
+        self.instruments = [*(name.partition(".")[0] for name in self.commands), *during]
+
+    def allows(self, change: Change) -> bool:
+        barred = {change.instrument, f"{change.instrument}.{change.command}"} & set(self.commands)
+        holds = all(state in change.before[name].states for name, state in self.during.items())
+        return not (barred and holds)
+
+    def problems(self, lab: Mapping[str, Instrument]) -> Iterator[str]:
+        for name, _, command in (entry.partition(".") for entry in self.commands):
+            commands = lab[name].declaration.commands
+            if command and command not in commands:
+                yield f"{name} has no command {command!r}. {near_miss(command, commands)}"
+            elif command and (command == "stop" or not commands[command].consequence.physical):
+                yield f"{name}.{command} cannot be barred: only physical commands can, and not stop."
+        for name, state in self.during.items():
+            if state not in (states := lab[name].declaration.layout.states):
+                yield f"{name} has no state {state!r}. {near_miss(state, states)}"
+
+    def to_json(self) -> Json:
+        return {"reason": self.reason, "forbid": self.commands, "while": self.during}
+
+
+class KeepOut(Interlock):
+    """`KeepOut({"samX.position": (10, 20), "samY.position": (-5, 5)}, reason)`: a barred box.
+
+    No step may end in it or pass through it. One that starts inside may leave.
+    """
+
+    def __init__(self, box: Mapping[str, Sequence[float | str]], reason: str) -> None:
+        self.box, self.reason = {key: list(ends) for key, ends in box.items()}, reason
+        self.instruments = [key.partition(".")[0] for key in box]
+
+    def allows(self, change: Change) -> bool:
+        starts_inside = ends_inside = crosses = True
+        moves = False
+        for key in self.box:
+            name, _, field = key.partition(".")
+            before = change.before[name]
+            low, high = self._ends(key, before)
+            start, end = getattr(before.data, field), getattr(change.after[name].data, field)
+            elsewhere = name != change.instrument
+            # An axis that is moving by itself, or being homed, could be anywhere.
+            if elsewhere:
+                anywhere = not before.states.isdisjoint(before.active_states)
+            else:
+                anywhere = field in change.unpredicted
+            if anywhere or start is None or end is None:
+                moves, starts_inside = moves or not elsewhere, False
+                continue
+            moves = moves or start != end
+            starts_inside &= low <= start <= high
+            ends_inside &= low <= end <= high
+            crosses &= min(start, end) <= high and max(start, end) >= low
+        return not (moves and crosses) or (starts_inside and not ends_inside)
+
+    def _ends(self, key: str, instrument: Instrument) -> list[float]:
+        marks = instrument.declaration.fields[key.partition(".")[2]]
+        unit = marks.unit.given(dict(instrument.data))
+        return sorted(
+            _units.magnitude(end, unit) if isinstance(end, str) else end for end in self.box[key]
+        )
+
+    def problems(self, lab: Mapping[str, Instrument]) -> Iterator[str]:
+        for key, ends in self.box.items():
+            name, _, field = key.partition(".")
+            if field not in (fields := lab[name].declaration.fields):
+                yield f'Write "{name}.FIELD", not {key!r}. {near_miss(field, fields)}'
+            if len(ends) != 2 or not all(map(_is_end, ends)):
+                yield f"{key} needs [low, high], not {brief(ends)}."
+
+    def to_json(self) -> Json:
+        return {"reason": self.reason, "keep_out": self.box}
+
+
+def _is_end(value: Any) -> bool:
+    return isinstance(value, str) or (type(value) in (int, float) and not math.isnan(value))
+
+
+def interlock_from_json(table: Any, folder: str | None) -> Interlock:
+    keys = ("reason", "forbid", "while", "keep_out", "use")
+    if not isinstance(table, dict):
+        raise InputError("Write each interlock as an [[interlocks]] table.")
+    for key in table:
+        if key not in keys:
+            raise InputError(f"There is no key {brief(key)}. {near_miss(key, keys)}")
+    match table:
+        case {"use": str(name), **rest} if not rest:
+            found = _registry.find("interlocks", name, folder)
+            if isinstance(found, type) and issubclass(found, Interlock):
+                return found()
+            raise InputError(f"{name} is not a subclass of sciborg_graph.Interlock.")
+        case {"reason": str(why), "forbid": str() | [_, *_] as names, "while": {**states}, **rest}:
+            if not rest and states and all(isinstance(x, str) for x in [*names, *states.values()]):
+                return Forbid(table["forbid"], table["while"], why)
+        case {"reason": str(why), "keep_out": {**box}, **rest} if box and not rest:
+            # TOML reads an unquoted samX.position as a nested table.
+            flat = {k: v for k, v in table["keep_out"].items() if not isinstance(v, dict)}
+            for axis, inner in box.items():
+                if isinstance(inner, dict):
+                    flat |= {f"{axis}.{field}": ends for field, ends in inner.items()}
+            if all(isinstance(ends, list) for ends in flat.values()):
+                return KeepOut(flat, why)
+    raise InputError(
+        'It needs a reason, and either forbid = ["samX"] with while = {shutter = "open"}, or '
+        'keep_out = {"samX.position" = [10, 20]}. Or give only use = "module:Class".'
+    )

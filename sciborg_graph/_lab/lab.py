@@ -1,0 +1,110 @@
+"""Named instruments, the interlocks between them, and what needs approval."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from sciborg_graph import _json, _registry
+from sciborg_graph._declaration.checks import NAME
+from sciborg_graph._declaration.command import Command, Consequence
+from sciborg_graph._declaration.instrument import Instrument
+from sciborg_graph._errors import InputError, brief, near_miss
+from sciborg_graph._json import Json
+from sciborg_graph._lab.interlock import Interlock
+
+FORMAT = 1
+CALCULATOR = "calculator"
+
+
+class Lab:
+    """A set of instruments.
+
+    Args:
+        instruments: each instrument, by the name that requests and plans use.
+        interlocks: rules between them.
+        approve: what waits for approval besides irreversible steps. Each entry is a
+            consequence class, an instrument, or "instrument.command".
+        model: a lab file's `[model]` table: `name` and `base_url`.
+    """
+
+    def __init__(
+        self,
+        instruments: Mapping[str, Instrument],
+        *,
+        interlocks: Iterable[Interlock] = (),
+        approve: Sequence[str] = (),
+        model: Mapping[str, str] | None = None,
+    ) -> None:
+        self.instruments = dict(instruments)
+        self.interlocks = list(interlocks)
+        self.approve = [approve] if isinstance(approve, str) else list(approve)
+        self.model = dict(model or {})
+        self.folder: str | None = None
+        self._check_names()
+        self._check_rules()
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Lab:
+        """Read a lab file."""
+        from sciborg_graph._lab.lab_file import read_lab
+
+        return read_lab(path)
+
+    @classmethod
+    def simulated(cls) -> Lab:
+        """The offline lab that is used when no lab file is given."""
+        instruments: dict[str, Instrument] = {}
+        for name in _registry.registered("simulated_lab"):
+            instruments |= _registry.find("simulated_lab", name)()
+        return cls(instruments)
+
+    def needs_approval(self, instrument: str, command: Command) -> bool:
+        names = {command.consequence.value, f"{instrument}.{command.name}"}
+        if command.consequence.physical:
+            names.add(instrument)
+        irreversible = command.consequence is Consequence.IRREVERSIBLE
+        return command.name != "stop" and (irreversible or not names.isdisjoint(self.approve))
+
+    def to_json(self) -> Json:
+        """The lab as its file would state it. `use` is null for what cannot be imported."""
+        instruments: dict[str, Any] = {}
+        for name, instrument in self.instruments.items():
+            settings = _json.plain(instrument.settings.model_dump(exclude_unset=True))
+            instruments[name] = {"use": _registry.path_of(type(instrument)), **settings}
+        return {
+            "format": FORMAT,
+            "instruments": instruments,
+            "interlocks": [interlock.to_json() for interlock in self.interlocks],
+            "approve": self.approve,
+            "folder": self.folder or str(Path.cwd()),
+        }
+
+    def _check_names(self) -> None:
+        for name, instrument in self.instruments.items():
+            if not NAME.fullmatch(name) or len(name) > 30 or name == CALCULATOR:
+                raise InputError(
+                    f"{brief(name)} cannot name an instrument. Use up to 30 letters, digits and "
+                    f"single underscores, starting with a letter. {CALCULATOR!r} is taken."
+                )
+            if not isinstance(instrument, Instrument):
+                raise InputError(f"{name} must be an instance of an Instrument, as in Kettle().")
+
+    def _check_rules(self) -> None:
+        known = [*Consequence, *self.instruments]
+        for name, instrument in self.instruments.items():
+            known += [f"{name}.{command}" for command in instrument.declaration.commands]
+        for entry in self.approve:
+            if entry not in known:
+                hint = near_miss(entry, map(str, known))
+                raise InputError(f"approve: nothing is called {brief(entry)}. {hint}")
+        for interlock in self.interlocks:
+            problems = [
+                f"There is no instrument {brief(name)}. {near_miss(name, self.instruments)}"
+                for name in interlock.instruments
+                if name not in self.instruments
+            ] or list(interlock.problems(self.instruments))
+            if problems:
+                raise InputError(f"The interlock {brief(interlock.reason)}: {problems[0]}")

@@ -1,0 +1,121 @@
+"""Reads a lab file, or the copy of one that a run keeps."""
+
+from __future__ import annotations
+
+import os
+import tomllib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sciborg_graph import _json, _registry
+from sciborg_graph._declaration.instrument import Instrument
+from sciborg_graph._errors import InputError, brief, near_miss
+from sciborg_graph._json import Json
+from sciborg_graph._lab.interlock import interlock_from_json
+from sciborg_graph._lab.lab import FORMAT, Lab
+from sciborg_graph._text_file import read_text
+
+_MAX_MEGABYTES = 1
+
+
+def read_lab(path: str | os.PathLike[str]) -> Lab:
+    text = read_text(path, "lab file", _MAX_MEGABYTES)
+    with _at(str(path)):
+        try:
+            table = tomllib.loads(text)
+        except RecursionError:
+            raise InputError(f"It is nested more than {_json.MAX_NESTING} deep.") from None
+        except ValueError as error:
+            raise InputError(f"It is not valid TOML: {error}.{_toml_hint(text)}") from None
+        if _json.too_deep(table):
+            raise InputError(f"It is nested more than {_json.MAX_NESTING} deep.")
+        return _lab(table, str(Path(path).expanduser().absolute().parent))
+
+
+def stored_lab(stored: Json) -> Lab:
+    """The lab of an earlier run."""
+    if any(part.get("use", "") is None for part in _parts(stored)):
+        raise InputError(
+            "This run's lab was built in a script, from classes that cannot be imported here. "
+            "Resume it from Python with the same lab: Agent(lab).resume(run_id)."
+        )
+    return _lab({key: stored[key] for key in stored if key != "folder"}, stored["folder"])
+
+
+def instrument_class(name: str, folder: str | None) -> type[Instrument]:
+    found = _registry.find("instruments", name, folder)
+    if not (isinstance(found, type) and issubclass(found, Instrument)) or found is Instrument:
+        raise InputError(f"{name} is not a subclass of sciborg_graph.Instrument.")
+    return found
+
+
+def read_instrument(table: Any, folder: str) -> Instrument:
+    if not isinstance(table, dict) or not isinstance(table.get("use"), str):
+        raise InputError('It needs use = "…": a registered name, or "package.module:Class".')
+    settings = {key: value for key, value in table.items() if key != "use"}
+    instrument = instrument_class(table["use"], folder)(**settings)
+    # A path in a lab file is relative to the file, wherever the command is run.
+    for key, value in instrument.settings:
+        if isinstance(value, Path):
+            setattr(instrument.settings, key, Path(folder, value.expanduser()))
+        elif isinstance(value, list) and value and all(isinstance(x, Path) for x in value):
+            setattr(instrument.settings, key, [Path(folder, x.expanduser()) for x in value])
+    return instrument
+
+
+def _parts(stored: Json) -> list[Json]:
+    return [*stored["instruments"].values(), *stored["interlocks"]]
+
+
+def _lab(table: Json, folder: str) -> Lab:
+    _only(table, ("format", "model", "instruments", "interlocks", "approve"))
+    if table.get("format", FORMAT) != FORMAT:
+        raise InputError(f"This release reads format {FORMAT}. Upgrade sciborg-graph to use it.")
+    model, interlocks = table.get("model", {}), table.get("interlocks", [])
+    with _at("[model]"):
+        if not isinstance(model, dict):
+            raise InputError("It must be a table, with name and base_url under it.")
+        _only(model, ("name", "base_url"))
+        if not all(isinstance(value, str) for value in model.values()):
+            raise InputError("name and base_url must be text, in quotes.")
+    if model.get("name", "").lower().endswith(".gguf") and "base_url" not in model:
+        model["name"] = str(Path(folder, Path(model["name"]).expanduser()))
+    if not isinstance(table.get("instruments", {}), dict) or "instruments" not in table:
+        raise InputError('It needs a table such as [instruments.oven], with use = "…" under it.')
+    if not isinstance(table.get("approve", []), list | str):
+        raise InputError('approve must be a list, such as ["reversible"].')
+    instruments, rules = {}, []
+    for name, settings in table["instruments"].items():
+        with _at(f"[instruments.{name}]"):
+            instruments[name] = read_instrument(settings, folder)
+    for number, rule in enumerate(interlocks if isinstance(interlocks, list) else [interlocks], 1):
+        with _at(f"interlock {number}"):
+            rules.append(interlock_from_json(rule, folder))
+    lab = Lab(instruments, interlocks=rules, approve=table.get("approve", []), model=model)
+    lab.folder = folder
+    return lab
+
+
+def _only(table: Json, keys: Collection[str]) -> None:
+    for key in table:
+        if key not in keys:
+            hint = "Keys belong in OPENAI_API_KEY." if "key" in key else near_miss(key, keys)
+            raise InputError(f"There is no key {brief(key)}. {hint}")
+
+
+def _toml_hint(text: str) -> str:
+    if any(mark in text for mark in "\u201c\u201d\u2018\u2019\u00a0"):
+        return " It has curly quotes or non-breaking spaces: retype them as plain ones."
+    if "\\" in text:
+        return " Write a path with backslashes in single quotes."
+    return ' Text, and a number with its unit, go in quotes: "30 s". Decimals take a point.'
+
+
+@contextmanager
+def _at(where: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None

@@ -1,0 +1,95 @@
+"""The lab's pure model: the one check of a step, shared by simulation and execution."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from sciborg_graph._declaration.machine import Machine, Prediction
+from sciborg_graph._declaration.snapshot import Snapshot
+from sciborg_graph._errors import Refused, brief, describe, near_miss
+from sciborg_graph._integrity.calculator import Calculator
+from sciborg_graph._lab.interlock import Change, Interlock
+from sciborg_graph._lab.lab import CALCULATOR, Lab
+
+States = Mapping[str, Snapshot]
+
+
+class LabModel:
+    def __init__(self, lab: Lab) -> None:
+        self.lab = lab
+        instruments = {**lab.instruments, CALCULATOR: Calculator()}
+        self.machines = {name: Machine(name, found) for name, found in instruments.items()}
+
+    def machine(self, name: str, visible: Collection[str] | None = None) -> Machine:
+        known = self.machines if visible is None else visible
+        if name not in known:
+            hint = near_miss(name, known)
+            raise Refused(f"there is no instrument {brief(name)}. {hint}", "malformed")
+        return self.machines[name]
+
+    def interlocks(self, name: str, command: str) -> list[Interlock]:
+        declared = self.machines[name].commands.get(command)
+        if declared is None or command == "stop" or not declared.consequence.physical:
+            return []
+        return [rule for rule in self.lab.interlocks if name in rule.instruments]
+
+    def involved(self, name: str, command: str) -> list[str]:
+        """The instruments whose state decides a step, in the order in which they are locked."""
+        others = (other for rule in self.interlocks(name, command) for other in rule.instruments)
+        return sorted({name, *others})
+
+    def predict(
+        self,
+        states: States,
+        name: str,
+        command: str,
+        args: Mapping[str, Any],
+        unknown: Collection[str] = (),
+    ) -> Prediction:
+        """Raises Refused unless the machine and every interlock allow the step."""
+        prediction = self.machine(name).predict(states[name], command, args, unknown)
+        for rule in self.interlocks(name, command):
+            self._check(rule, states, name, command, prediction)
+        return prediction
+
+    def allowed(self, states: States, name: str) -> list[str]:
+        """The commands that some arguments could make legal now."""
+        machine = self.machines[name]
+        unchanged = Prediction({}, states[name], states[name])
+        allowed = []
+        for command in machine.allowed(states[name]):
+            try:
+                for rule in self.interlocks(name, command):
+                    if rule.ignores_values:
+                        self._check(rule, states, name, command, unchanged)
+            except Refused:
+                continue
+            allowed.append(command)
+        return allowed
+
+    def refusal_text(self, states: States, name: str, command: str, refusal: Refused) -> str:
+        """What was asked, why not, and what would work."""
+        text = f"{command[:80]} refused: {refusal.reason}"
+        text += "" if text.endswith("?") else "."
+        if name in states and refusal.kind not in ("malformed", "missing"):
+            text += f" Allowed now: {', '.join(self.allowed(states, name))}."
+        return text
+
+    def _check(
+        self, rule: Interlock, states: States, name: str, command: str, prediction: Prediction
+    ) -> None:
+        for other in rule.instruments:
+            if other != name and (fault := self.machines[other].fault(states[other])):
+                raise Refused(
+                    f"an interlock depends on {other}, which is faulted: {fault}", "state"
+                )
+        before = {other: self.machines[other].view(states[other]) for other in rule.instruments}
+        after = before | {name: self.machines[name].view(prediction.after)}
+        try:
+            allowed = rule.allows(Change(name, command, before, after, prediction.unpredicted))
+        except Exception as error:
+            raise Refused(f"the interlock '{rule.reason}' raised {describe(error)}") from error
+        if not allowed:
+            kind: Any = "state" if rule.ignores_values else "limit"
+            raise Refused(f"an interlock forbids it: {rule.reason}", kind)

@@ -1,0 +1,125 @@
+"""llama.cpp in this process, with each prompt's fixed prefix kept on disk."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import http.client
+import json
+import os
+import secrets
+import sys
+import threading
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from sciborg_graph._errors import ModelError, describe
+from sciborg_graph._json import Json
+from sciborg_graph._store.home import cache_folder
+
+_CONTEXT_TOKENS = 8192
+_PREFIXES_KEPT = 24
+_starting = threading.Lock()
+
+
+def server_for(path: Path) -> Server:
+    """One server a file, for the life of the process: loading one takes seconds."""
+    with _starting:
+        return _server_for(path)
+
+
+@functools.cache
+def _server_for(path: Path) -> Server:
+    return Server(path)
+
+
+def _threads() -> int:
+    given = os.environ.get("SCIBORG_THREADS", "")
+    if given.isdigit() and int(given) > 0:
+        return int(given)
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return min(cores, 8)
+
+
+class Server:
+    def __init__(self, path: Path) -> None:
+        # Threads that spin while they wait are far slower than one thread when cores are busy.
+        os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+        import xllamacpp
+
+        self._prefixes = cache_folder() / "prefixes"
+        with suppress(OSError):
+            self._prefixes.mkdir(parents=True, exist_ok=True)
+        self._identity = (
+            f"{path}:{path.stat().st_size}:{path.stat().st_mtime}:{xllamacpp.__version__}"
+        )
+        self._key, self._loaded, self._lock = secrets.token_hex(16), "", threading.Lock()
+        params = xllamacpp.CommonParams()
+        params.model.path = str(path)
+        params.n_ctx, params.n_parallel, params.cache_ram_mib = _CONTEXT_TOKENS, 1, 0
+        params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _threads()
+        params.verbosity, params.warmup, params.fit_params, params.ui = -1, False, False, False
+        params.hostnames, params.port, params.api_keys = ["127.0.0.1"], 0, [self._key]
+        params.slot_save_path = f"{self._prefixes}{os.sep}"
+        try:
+            self._server = xllamacpp.Server(params)
+        except Exception as error:
+            raise ModelError(
+                f"Cannot load the model {path} ({describe(error)}). If it is damaged, delete it."
+            ) from error
+
+    def complete(self, prefix: str, text: str, **options: Any) -> Json:
+        """The first choice of a greedy completion of `prefix + text`."""
+        with self._lock:
+            self._load(prefix)
+            return self._completion(prefix + text, **options)
+
+    def chat(self, body: Json) -> Json:
+        with self._lock:
+            self._loaded = ""
+            return _checked(self._server.handle_chat_completions(body))
+
+    def _completion(self, prompt: str, **options: Any) -> Json:
+        body = {"prompt": prompt, "temperature": 0, "cache_prompt": True, **options}
+        choice: Json = _checked(self._server.handle_completions(body))["choices"][0]
+        return choice
+
+    def _load(self, prefix: str) -> None:
+        """Reading a prefix takes many times longer than a request, so it is done once for good."""
+        if prefix == self._loaded:
+            return
+        name = hashlib.sha256(f"{self._identity}\n{prefix}".encode()).hexdigest()[:32]
+        saved = self._prefixes / name
+        if not (saved.exists() and self._slot("restore", name)):
+            print("Preparing the local model for this lab. This happens once.", file=sys.stderr)
+            self._completion(prefix, n_predict=1)
+            draft = f"{name}.{os.getpid()}"
+            with suppress(OSError):
+                if self._slot("save", draft):
+                    (self._prefixes / draft).replace(saved)
+                by_age = sorted(self._prefixes.iterdir(), key=lambda file: file.stat().st_mtime)
+                for stale in by_age[:-_PREFIXES_KEPT]:
+                    stale.unlink()
+        with suppress(OSError):
+            os.utime(saved)
+        self._loaded = prefix
+
+    def _slot(self, action: str, filename: str) -> bool:
+        # The bindings offer saving and restoring only over HTTP.
+        address = urlsplit(self._server.listening_address)
+        headers = {"Authorization": f"Bearer {self._key}", "Content-Type": "application/json"}
+        with closing(http.client.HTTPConnection("127.0.0.1", address.port, timeout=60)) as link:
+            link.request(
+                "POST", f"/slots/0?action={action}", json.dumps({"filename": filename}), headers
+            )
+            return link.getresponse().status == http.HTTPStatus.OK
+
+
+def _checked(response: Any) -> Json:
+    if not isinstance(response, dict) or "choices" not in response:
+        detail = response.get("error", response) if isinstance(response, dict) else response
+        reason = detail.get("message", detail) if isinstance(detail, dict) else detail
+        raise ModelError(f"The local model failed: {str(reason)[:200]}.")
+    return response

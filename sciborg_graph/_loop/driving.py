@@ -1,0 +1,92 @@
+"""Drives a graph for an Agent: from the start or from its checkpoint, until it ends or must wait."""
+
+from __future__ import annotations
+
+import contextvars
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+from langgraph.graph import StateGraph
+from langgraph.graph.state import CompiledStateGraph
+
+from sciborg_graph._errors import InputError, PersonNeeded
+from sciborg_graph._loop.nodes import Nodes, stock_graph
+from sciborg_graph._loop.position import Position
+from sciborg_graph._loop.report import finish
+from sciborg_graph._loop.runtime import Runtime, task_of
+from sciborg_graph._run.record import Record, read_record
+from sciborg_graph._run.run import Run
+from sciborg_graph._run.session import Session
+from sciborg_graph._store.checkpoints import Checkpoints
+
+Graph = CompiledStateGraph[Any, Any, Any, Any]
+Workflow = Callable[[Nodes], StateGraph[Any, Any, Any, Any]]
+# Budgets and the length of a plan bound a run, so LangGraph's own limit must not.
+_UNBOUNDED = 10**9
+
+
+class Driving:
+    def __init__(self, runtime: Runtime, workflow: Workflow | None) -> None:
+        self._runtime, self._workflow = runtime, workflow
+        self.nodes = Nodes(runtime)
+
+    @cached_property
+    def checkpoints(self) -> Checkpoints:
+        return Checkpoints(self._runtime.home)
+
+    def compile(self, builder: StateGraph[Any, Any, Any, Any]) -> Graph:
+        return builder.compile(self.checkpoints).with_config(recursion_limit=_UNBOUNDED)
+
+    @cached_property
+    def graph(self) -> Graph:
+        return self.compile(stock_graph(self.nodes))
+
+    @cached_property
+    def _stock(self) -> Graph:
+        return self.compile(stock_graph(self.nodes, whole_state=True))
+
+    @cached_property
+    def _main(self) -> Graph:
+        return self.compile(self._workflow(self.nodes)) if self._workflow else self._stock
+
+    def drive(self, session: Session, scope: str = "") -> None:
+        """Raises PersonNeeded if the run must wait, and whatever else keeps it from ending."""
+        graph = self._stock if scope else self._main
+        thread = f"run/{session.id}/{scope}"
+        config: Any = {"configurable": {"thread_id": thread}}
+        inputs = {} if scope else (session.recorded("start", "") or {}).get("inputs") or {}
+        start = {
+            "run": session.id,
+            "status": "running",
+            "sciborg": Position(scope=scope).model_dump(),
+        }
+        fresh = self.checkpoints.get_tuple(config) is None
+
+        def invoke(given: Any) -> Any:
+            # An empty context, or a run started inside a node would become that node's subgraph.
+            return contextvars.Context().run(graph.invoke, given, config, durability="sync")
+
+        final = invoke(inputs | start if fresh else None)
+        for waiting in final.get("__interrupt__", ()):
+            if not (isinstance(waiting.value, dict) and "key" in waiting.value):
+                raise InputError("A workflow run by an Agent can wait only through its nodes.")
+            raise PersonNeeded(waiting.value)
+        finish(self._runtime, session, scope, {"status": "", "text": ""}, final.get("result"))
+        self.checkpoints.delete_thread(thread)
+
+    def child(self, run: Run, request: str | None, plan: Any) -> Record:
+        session, runtime = run._session, self._runtime
+        if session.recorded("end", run._scope) is None:
+            if request is None and plan is None:
+                raise InputError("A child run needs a request or a plan.")
+            task, fixed = task_of(request, plan, instruments=run.instruments)
+            runtime.record_task(session, run._scope, task, fixed)
+            self.drive(session, run._scope)
+        return read_record(runtime.ledger, runtime.home, session.id, run._scope)
+
+    def close(self) -> None:
+        if "checkpoints" in vars(self):
+            self.checkpoints.conn.close()
+        for name in ("checkpoints", "graph", "_stock", "_main"):
+            vars(self).pop(name, None)

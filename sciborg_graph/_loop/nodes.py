@@ -1,0 +1,134 @@
+"""The loop as LangGraph nodes, for the stock graph and for graphs of users' own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from langgraph.config import get_stream_writer
+from langgraph.errors import GraphInterrupt
+from langgraph.graph import END, START, StateGraph
+
+from sciborg_graph._errors import InputError, PersonNeeded
+from sciborg_graph._loop import execute, plan, report, validate
+from sciborg_graph._loop.position import Position
+from sciborg_graph._loop.runtime import Runtime
+from sciborg_graph._loop.state import RunInput, RunOutput, RunState
+from sciborg_graph._run.receipt import Receipt
+from sciborg_graph._run.record import steps_of
+from sciborg_graph._run.run import Run
+from sciborg_graph._run.session import Session
+
+_Work = Callable[[Runtime, Session, RunState, Position], RunState]
+_ROUTES = {
+    "plan": ("plan", "validate", "report"),
+    "validate": ("plan", "approve", "execute", "report"),
+    "approve": ("validate", "execute"),
+    "execute": ("validate", "approve", "update_state", "report"),
+    "update_state": ("plan", "validate", "execute", "report"),
+    "report": ("plan", "end"),
+}
+
+
+class Nodes:
+    """Each method is a node over `RunState`. A node with nothing to do changes nothing.
+
+    The gate is inside `execute`, and goes by the ledger and the devices alone. No wiring, and
+    no edit to the state, lets a step past it.
+    """
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+
+    def plan(self, state: RunState) -> RunState:
+        """Starts a run on a new `request` or `plan`. A `plan` after another adds to its run."""
+        begun = plan.begin_if_new(self._runtime, state)
+        return begun | self._do(plan.plan, state | begun)
+
+    def validate(self, state: RunState) -> RunState:
+        return self._do(validate.validate, state)
+
+    def approve(self, state: RunState) -> RunState:
+        """An interrupt. Resume it with True or False, an answer's text, or "done" or "not-done"."""
+        return self._do(execute.approve, state)
+
+    def execute(self, state: RunState) -> RunState:
+        return self._do(execute.execute, state)
+
+    def update_state(self, state: RunState) -> RunState:
+        return self._do(execute.update_state, state)
+
+    def report(self, state: RunState) -> RunState:
+        """Ends the run and frees its instruments, unless a model's answer has to go back."""
+        update = self._do(report.report, state)
+        if update["next"] == "end" and self._owns(state):
+            self._runtime.release(state["run"])
+        return update
+
+    def add_to(
+        self,
+        builder: StateGraph[Any, Any, Any, Any],
+        *,
+        after_plan: str = "report",
+        then: str = END,
+    ) -> None:
+        """Add the six nodes under their own names, wired as in the stock graph.
+
+        Args:
+            after_plan: the node to go to when a plan has ended, in place of report. It may set
+                another `plan` and go to "plan", and must at last go to "report".
+            then: the node that follows report.
+        """
+        targets = {"report": after_plan, "end": then}
+        for name, routes in _ROUTES.items():
+            builder.add_node(name, getattr(self, name))
+            paths: dict[Any, str] = {route: targets.get(route, route) for route in routes}
+            builder.add_conditional_edges(name, _next, paths)
+
+    def run(self, state: RunState) -> Run:
+        """The run, for a node of your own to send keyed steps, fan out or start children."""
+        return self._runtime.handle(self._session(state), Position.of(state).scope)
+
+    def last_plan(self, state: RunState) -> list[Receipt]:
+        """The receipts of the plan that ran last."""
+        prefix = f"{Position.of(state).turn_key}."
+        return steps_of(self._runtime.ledger, state["run"], prefix)
+
+    def _session(self, state: RunState) -> Session:
+        if not state.get("run"):
+            raise InputError("No run has begun. Start the graph at the plan node.")
+        return self._runtime.session(state["run"])
+
+    def _owns(self, state: RunState) -> bool:
+        return state["run"] not in self._runtime.managed and not Position.of(state).scope
+
+    def _do(self, work: _Work, state: RunState) -> RunState:
+        session, writer = self._session(state), get_stream_writer()
+        session.listeners.append(writer)
+        try:
+            return work(self._runtime, session, state, Position.of(state))
+        except BaseException as error:
+            if self._owns(state):
+                waiting = isinstance(error, GraphInterrupt)
+                self._runtime.pause(
+                    session, PersonNeeded(error.args[0][0].value) if waiting else error
+                )
+                self._runtime.release(session.id)
+            raise
+        finally:
+            session.listeners.remove(writer)
+
+
+def _next(state: RunState) -> str:
+    return state["next"]
+
+
+def stock_graph(nodes: Nodes, *, whole_state: bool = False) -> StateGraph[Any, Any, Any, Any]:
+    builder: StateGraph[Any, Any, Any, Any] = (
+        StateGraph(RunState)
+        if whole_state
+        else StateGraph(RunState, input_schema=RunInput, output_schema=RunOutput)
+    )
+    nodes.add_to(builder)
+    builder.add_edge(START, "plan")
+    return builder

@@ -1,0 +1,96 @@
+"""Where a run is in its loop. It is checkpointed as JSON, and validated when it is loaded."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, ValidationError
+
+from sciborg_graph._errors import StorageError
+from sciborg_graph._json import Json
+from sciborg_graph._loop.state import RunState
+
+_TURNS_KEPT = 12
+_LINES_KEPT = 24
+_LONGEST_TEXT = 3000
+_RESULTS_SEARCHED = 20_000
+
+
+class Position(BaseModel):
+    """`plan` is the key of a plan in the ledger, and `cursor` how many of its steps are behind."""
+
+    format: Literal[1] = 1
+    scope: str = ""
+    turn: int = 0
+    kind: str = ""
+    plan: str = ""
+    length: int = 0
+    cursor: int = 0
+    question: Json | None = None
+    ending: Json | None = None
+    window: list[Json] = []
+    steps: int = 0
+    model_calls: int = 0
+    seconds: float = 0.0
+    setbacks: int = 0
+    rejections: int = 0
+    recent: list[str] = []
+
+    @classmethod
+    def of(cls, state: RunState) -> Position:
+        try:
+            return cls.model_validate(state.get("sciborg") or {})
+        except ValidationError as error:
+            field = error.errors()[0]["loc"]
+            raise StorageError(
+                f"The run's checkpoint is damaged, or is from a newer release ({field}). Delete "
+                "checkpoints.sqlite in the home folder: runs resume from the ledger without it."
+            ) from None
+
+    @property
+    def turn_key(self) -> str:
+        return f"{self.scope}{self.turn}"
+
+    @property
+    def step_key(self) -> str:
+        return f"{self.turn_key}.{self.cursor + 1}"
+
+    @property
+    def has_a_step(self) -> bool:
+        return self.cursor < self.length and self.ending is None
+
+    def to(self, node: str, **updates: Any) -> RunState:
+        state: RunState = {"sciborg": self.model_dump(), "next": node}
+        state.update(updates)  # type: ignore[typeddict-item]
+        return state
+
+    def end(self, status: str, text: str) -> RunState:
+        self.ending, self.length = {"status": status, "text": text}, 0
+        return self.to("report")
+
+    def open_turn(self, kind: str, said: Json) -> None:
+        """Show the model its own reply next time. A broken or huge call is not sent back."""
+        calls = [
+            call if len(call["arguments"]) <= _LONGEST_TEXT else call | {"arguments": "{}"}
+            for call in (said.get("calls", []) if kind != "non_result" else [])
+        ]
+        calls = [call | {"arguments": call["arguments"].strip() or "{}"} for call in calls]
+        turn = {"kind": kind, "text": _cut(said.get("text", "")), "calls": calls, "feedback": []}
+        self.window = [*self.window[1 - _TURNS_KEPT :], turn]
+
+    def tell(self, line: str, **notes: Any) -> None:
+        """Add to what the model hears about its last reply."""
+        if self.window and self.kind != "fixed":
+            turn = self.window[-1]
+            feedback = [*turn["feedback"][1 - _LINES_KEPT :], _cut(line)]
+            self.window = [*self.window[:-1], turn | {"feedback": feedback, **notes}]
+
+    def saw(self, data: str) -> None:
+        """Note text that came from a result, so that a call copied from it is not run."""
+        if self.window and self.kind != "fixed":
+            texts = "".join([*self.window[-1].get("data", []), data])[-_RESULTS_SEARCHED:]
+            self.window = [*self.window[:-1], self.window[-1] | {"data": [texts]}]
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}… (cut short)"

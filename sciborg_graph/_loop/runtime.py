@@ -1,0 +1,158 @@
+"""What the nodes share: the lab, the planner, the ledger, and the sessions open in this process."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Protocol
+
+from sciborg_graph import _json
+from sciborg_graph._errors import (
+    Busy,
+    InputError,
+    PersonNeeded,
+    SciborgError,
+    Stopped,
+    StorageError,
+    describe,
+)
+from sciborg_graph._json import Json
+from sciborg_graph._lab.lab import CALCULATOR, Lab
+from sciborg_graph._lab.model import LabModel
+from sciborg_graph._loop.state import Budget
+from sciborg_graph._loop.stored_plans import store_proposal
+from sciborg_graph._planners.proposal import Proposal, Situation
+from sciborg_graph._plans.step import parse_plan
+from sciborg_graph._run.run import ChildRunner, Run
+from sciborg_graph._run.session import Listener, Session
+from sciborg_graph._store.home import check_run_id
+from sciborg_graph._store.ledger import Ledger
+
+MAX_REQUEST = 20_000
+
+
+class Planner(Protocol):
+    reads_results: bool
+    """Whether it is asked again after its steps have run, and writes the answer itself."""
+
+    def propose(self, situation: Situation) -> Proposal: ...
+
+
+def task_of(request: str | None, plan: Any, **details: Any) -> tuple[Json, Proposal | None]:
+    """A checked request or plan, ready for the ledger."""
+    if request is not None and plan is not None:
+        raise InputError("Give a request or a plan, not both.")
+    if request is not None:
+        if not isinstance(request, str) or not request.strip():
+            raise InputError("The request is empty. Say what the instruments should do.")
+        if len(request) > MAX_REQUEST:
+            raise InputError(f"The request is longer than {MAX_REQUEST:,} characters. Use a plan.")
+        request = _json.encodable(request.strip())
+    fixed = None if plan is None else Proposal("fixed", steps=parse_plan(plan))
+    return {"request": request, **details}, fixed
+
+
+class Runtime:
+    def __init__(
+        self, lab: Lab, home: Path, planner: Planner, budget: Budget, settings: Json
+    ) -> None:
+        self.model, self.home, self.ledger = LabModel(lab), home, Ledger(home)
+        self.planner, self.budget, self.settings = planner, budget, settings
+        self.listeners: list[Listener] = []
+        self.run_child: ChildRunner
+        self.managed: set[str] = set()
+        """Runs that an Agent method is driving. It, and not the nodes, closes their sessions."""
+        self._sessions: dict[str, Session] = {}
+        self._lock = threading.RLock()
+
+    def begin(
+        self, run: str, task: Json, fixed: Proposal | None, conversation: str | None, **start: Any
+    ) -> Session:
+        """Record a new run, with everything needed to resume it, in one transaction."""
+        session = self._open(check_run_id(run), conversation)
+        try:
+            session.approved_in_advance = bool(start.get("yes"))
+            size = (
+                f"a plan of {len(fixed.steps):,} step{'s' * (len(fixed.steps) > 1)}"
+                if fixed
+                else ""
+            )
+            title = task["request"] or size or start.get("workflow") or "steps sent from Python"
+            body = {"lab": self.model.lab.to_json(), **self.settings, "conversation": conversation}
+            with self.ledger.transaction():
+                self.ledger.start(run, title, conversation, body | start)
+                self.record_task(session, "", task, fixed)
+        except BaseException:
+            self.release(run)
+            raise
+        return session
+
+    def record_task(self, session: Session, scope: str, task: Json, fixed: Proposal | None) -> None:
+        with self.ledger.transaction():
+            session.record("task", scope, task)
+            if fixed is not None:
+                store_proposal(session, f"{scope}1", fixed)
+
+    def session(self, run: str) -> Session:
+        """The run's session, which takes the run's lock if this process does not have it."""
+        with self._lock:
+            return self._sessions.get(run) or self.reopen(run)
+
+    def reopen(self, run: str) -> Session:
+        row = self.ledger.run(run)
+        session = self._open(run, row.conversation)
+        start = session.recorded("start", "") or {}
+        session.approved_in_advance = bool(start.get("yes") or session.recorded("yes", ""))
+        return session
+
+    def _open(self, run: str, conversation: str | None) -> Session:
+        with self._lock:
+            session = Session(run, self.model, self.home, self.ledger, conversation)
+            session.listeners = list(self.listeners)
+            self._sessions[run] = session
+            return session
+
+    def release(self, run: str) -> None:
+        with self._lock:
+            session = self._sessions.pop(run, None)
+            self.managed.discard(run)
+        if session is not None:
+            session.close()
+
+    def open_sessions(self) -> list[Session]:
+        with self._lock:
+            return list(self._sessions.values())
+
+    def handle(self, session: Session, scope: str = "") -> Run:
+        visible: Collection[str] | None = (session.recorded("task", scope) or {}).get("instruments")
+        return Run(session, self.run_child, scope, visible)
+
+    def lab_state(self, session: Session, names: Collection[str] | None = None) -> Json:
+        wanted = [name for name in names or session.devices if name != CALCULATOR]
+        return {name: state.to_json() for name, state in session.observe(wanted).items()}
+
+    def pause(self, session: Session, cause: BaseException) -> Json:
+        """Record why a run cannot go on now. It stays resumable, so this must not raise."""
+        body: Json = {"status": "failed", "answer": describe(cause)}
+        if isinstance(cause, PersonNeeded):
+            body = {"status": "waiting", "answer": str(cause), "waiting": cause.question}
+        elif isinstance(cause, Busy):
+            body["status"] = "refused"
+        elif not isinstance(cause, SciborgError) or isinstance(cause, Stopped | StorageError):
+            session.halt()
+            if isinstance(cause, Stopped) or not isinstance(cause, Exception):
+                body = {"status": "stopped", "answer": "The run was stopped."}
+            body["answer"] += stop_report(session)
+            body["stops"] = session.stop_failures
+        with suppress(StorageError):
+            body["state"] = self.lab_state(session)
+            session.record("pause", None, body, status=body["status"])
+        return body
+
+
+def stop_report(session: Session) -> str:
+    stopped = [name for name, failure in session.stop_failures.items() if failure is None]
+    failures = [f" {n} DID NOT STOP: {why}." for n, why in session.stop_failures.items() if why]
+    return (f" Stop was sent to {', '.join(stopped)}." if stopped else "") + "".join(failures)

@@ -1,0 +1,42 @@
+"""Plans in the ledger, in pages, so that finding a step costs the same in a plan of any length."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from sciborg_graph._errors import StorageError
+from sciborg_graph._json import Json
+from sciborg_graph._planners.proposal import Proposal
+from sciborg_graph._plans.step import Step
+from sciborg_graph._run.session import Session
+
+_PAGE = 50
+
+
+def store_plan(session: Session, key: str, steps: Sequence[Step]) -> None:
+    with session.ledger.transaction():
+        for start in range(0, len(steps), _PAGE):
+            page = [step.to_json() for step in steps[start : start + _PAGE]]
+            session.record("plan", f"{key}:{start // _PAGE}", {"steps": page})
+
+
+def store_proposal(session: Session, key: str, proposal: Proposal) -> Json:
+    body = {name: value for name, value in vars(proposal).items() if name != "steps"}
+    with session.ledger.transaction():
+        store_plan(session, key, proposal.steps)
+        return session.record("proposal", key, body | {"length": len(proposal.steps)}).body
+
+
+def steps_from(session: Session, key: str, start: int, end: int) -> Iterator[Step]:
+    for page in range(start // _PAGE, -(-end // _PAGE)):
+        stored = session.recorded("plan", f"{key}:{page}")
+        if stored is None:
+            raise StorageError(
+                f"The ledger has lost the plan of {session.id}. Try `sciborg verify`."
+            )
+        first = page * _PAGE
+        yield from (Step(**raw) for raw in stored["steps"][max(0, start - first) : end - first])
+
+
+def step_at(session: Session, key: str, index: int) -> Step:
+    return next(steps_from(session, key, index, index + 1))

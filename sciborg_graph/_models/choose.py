@@ -1,0 +1,62 @@
+"""Picks the model that a name, a URL or a LangChain object stands for."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from sciborg_graph._errors import InputError, brief
+from sciborg_graph._json import Json
+from sciborg_graph._models.chat import ChatModel
+from sciborg_graph._models.model import Model
+
+if TYPE_CHECKING:
+    from langchain_core.language_models import BaseChatModel
+
+
+def choose_model(model: str | BaseChatModel | None, base_url: str | None) -> tuple[Model, Json]:
+    """The model, and the settings from which `sciborg resume` can choose it again."""
+    if model is not None and not isinstance(model, str):
+        llm, kind = model, type(model).__name__
+        if not hasattr(llm, "invoke"):
+            raise InputError(f"model must be a name or a LangChain chat model, not {brief(llm)}.")
+        secrets = (value for value in vars(llm).values() if hasattr(value, "get_secret_value"))
+        key = next((secret.get_secret_value() for secret in secrets), "")
+        return ChatModel(lambda: llm, kind, key), {"object": kind}
+    if base_url is None and (model is None or "/" in model or model.lower().endswith(".gguf")):
+        from sciborg_graph._local.model import LocalModel
+
+        if model is not None and (model.lower().endswith(".gguf") or Path(model).is_dir()):
+            model = str(Path(model).expanduser().absolute())
+        return LocalModel(model), {"name": model}
+    key = os.environ.get("OPENAI_API_KEY", "")
+    if base_url is not None:
+        _check_url(base_url)
+    elif not key:
+        raise InputError(
+            f"It is not clear where the model {brief(model)} is. Give its --base-url, or set "
+            "OPENAI_API_KEY for OpenAI. A local model is named as owner/name, or by a .gguf file."
+        )
+    name = model or "default"
+
+    def build() -> BaseChatModel:
+        from sciborg_graph._models.openai import endpoint
+
+        return endpoint(name, base_url, key)
+
+    where = f"{name} at {base_url}" if base_url else name
+    return ChatModel(build, where, key), {"name": model, "base_url": base_url}
+
+
+def _check_url(url: str) -> None:
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        valid = False
+    if valid and (parts.username or parts.query):
+        raise InputError("The base URL is stored with the run, so put its key in OPENAI_API_KEY.")
+    if not valid:
+        raise InputError("The base URL must look like http://localhost:8000/v1.")

@@ -1,0 +1,45 @@
+"""What a planner is told, and what it may propose. A proposal changes nothing by itself."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from sciborg_graph._declaration.snapshot import Snapshot
+from sciborg_graph._json import Json
+from sciborg_graph._lab.model import LabModel
+from sciborg_graph._plans.step import Step
+
+
+@dataclass(frozen=True)
+class Situation:
+    """`history` is earlier (request, answer) pairs, and `window` this run's recent turns."""
+
+    lab: LabModel
+    instruments: Sequence[str]
+    states: Mapping[str, Snapshot]
+    request: str
+    history: Sequence[tuple[str, str]]
+    window: Sequence[Json]
+
+
+@dataclass
+class Proposal:
+    """One turn of planning.
+
+    Attributes:
+        kind: `calls` run one by one as written. A `plan` is simulated whole, and search may
+            complete it. A `fixed` plan is simulated whole and runs as written.
+        text: the answer, question or reason. For a plan, a doubt that a person must lift.
+        said: what the model said, for the ledger and for its own window.
+    """
+
+    kind: Literal[
+        "calls", "plan", "fixed", "answer", "question", "decline", "non_result", "nothing"
+    ]
+    text: str = ""
+    steps: list[Step] = field(default_factory=list)
+    said: Json = field(default_factory=dict)
+    model_calls: int = 0
+    declined: bool = False

@@ -1,0 +1,170 @@
+"""The planner for capable models: they call tools, a step or a whole plan at a time."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from sciborg_graph import _json
+from sciborg_graph._errors import InputError
+from sciborg_graph._json import Json
+from sciborg_graph._models.model import Model, NoNativeTools, Reply
+from sciborg_graph._planners import tool_prompt
+from sciborg_graph._planners.proposal import Proposal, Situation
+from sciborg_graph._planners.text_calls import TextCall, parse_calls, read_arguments
+from sciborg_graph._plans.step import Step, parse_plan, parse_step
+
+_MAX_REPLY = 200_000
+_MAX_CALLS = 20
+_CUT_SHORT = ("length", "max_tokens", "content_filter")
+_EXPECTS_A_CALL = ("tool_calls", "function_call", "tool_use")
+_PROMISE = re.compile(
+    r"(?i)\b(?:(?:I|we)(?:['\u2019]ll| will| shall|(?:['\u2019]m| am|['\u2019]re| are) (?:going|about) to)"
+    r" (?!not\b|never\b|need\b|wait\b|leave\b|be happy|have to)|let me (?!know)|let['\u2019]s \w"
+    r"|I(?:['\u2019]m| am) (?:now |currently )?(?!stopping|waiting|missing|declin|refus|not)\w+ing\b"
+    r"|report back|get back to you|(?:one|just a) (?:moment|sec)|stand ?by\b|please (?:wait|hold)"
+    r"|hold on\b|working on it|in progress|under ?way|on it\b[.!,]|shortly|keep you posted)"
+    r"|^\W*(?:now )?(?!nothing|everything|something)\w+ing\b[^.!?\n]{0,80}(?:\bnow[.!]?$|\.\.\.|…)"
+)
+_OFFER = re.compile(r"(?i)\b(?:if|once|whenever|let me know|just (?:ask|say)|tell me)\b")
+
+
+class ToolsPlanner:
+    reads_results = True
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._native = True
+
+    def propose(self, situation: Situation) -> Proposal:
+        tools = tool_prompt.offered_tools(situation)
+        reply = self._ask(situation, tools)
+        proposal = _Reader(situation).read(reply)
+        proposal.said = vars(reply) | {"text": reply.text[:_MAX_REPLY]}
+        proposal.model_calls = 1
+        return proposal
+
+    def _ask(self, situation: Situation, tools: list[Json]) -> Reply:
+        if self._native:
+            # An endpoint may drop the tools silently, so a retry spells them out as well.
+            retry = bool(situation.window) and situation.window[-1]["kind"] == "non_result"
+            try:
+                return self.model.chat(
+                    tool_prompt.messages(situation, tools if retry else None), tools
+                )
+            except NoNativeTools:
+                self._native = False
+        return self.model.chat(tool_prompt.messages(situation, tools))
+
+
+class _Reader:
+    def __init__(self, situation: Situation) -> None:
+        self.situation = situation
+        self.owners: dict[str, list[str]] = {}
+        for name in situation.instruments:
+            for command in situation.lab.machines[name].commands:
+                self.owners.setdefault(command, []).append(name)
+
+    def read(self, reply: Reply) -> Proposal:
+        try:
+            calls = self._calls(reply)
+            if calls:
+                return self._from_calls(calls)
+        except (ValueError, InputError) as error:
+            return Proposal("non_result", str(error).rstrip("."))
+        return self._from_text(reply.text.rpartition("</think>")[2].strip())
+
+    def _calls(self, reply: Reply) -> list[TextCall]:
+        if reply.finish_reason in _CUT_SHORT:
+            raise ValueError("the reply was cut short")
+        if len(reply.text) + sum(len(call["arguments"]) for call in reply.calls) > _MAX_REPLY:
+            raise ValueError(f"the reply is longer than {_MAX_REPLY:,} characters")
+        if reply.calls:
+            return [
+                TextCall(call["name"], read_arguments(call["arguments"])) for call in reply.calls
+            ]
+        parsed = parse_calls(reply.text, self._is_tool)
+        if parsed.broken:
+            raise ValueError(parsed.broken)
+        if any(self._is_an_echo(call) for call in parsed.calls):
+            raise ValueError("that call was copied from a result, which authorises nothing")
+        if not parsed.calls and reply.finish_reason in _EXPECTS_A_CALL:
+            raise ValueError("the reply announced a tool call, and held none")
+        return parsed.calls
+
+    def _is_tool(self, name: str) -> bool:
+        instrument, command = self._split(name)
+        doubled = "__" in name.strip("_")
+        return (
+            doubled or name in tool_prompt.OWN_TOOLS or bool(instrument and command in self.owners)
+        )
+
+    def _split(self, name: str) -> tuple[str, str]:
+        name = name.removeprefix("functions.")
+        for joint in ("__", "."):
+            if joint in name:
+                instrument, _, command = name.partition(joint)
+                return instrument, command
+        owners = self.owners.get(name, [])
+        return owners[0] if len(owners) == 1 else "", name
+
+    def _is_an_echo(self, call: TextCall) -> bool:
+        command = self._split(call.name)[1]
+        parts = [command, *(str(value) for value in call.args.values())]
+        texts = (text for turn in self.situation.window for text in turn.get("data", []))
+        return command != "finish" and any(all(part in text for part in parts) for text in texts)
+
+    def _from_calls(self, calls: list[TextCall]) -> Proposal:
+        if len(calls) > _MAX_CALLS:
+            raise ValueError(f"a reply may hold {_MAX_CALLS} calls. Use submit_plan for more")
+        first = calls[0]
+        if first.name in tool_prompt.OWN_TOOLS:
+            if len(calls) > 1 and first.name == "finish":
+                raise ValueError("finish must be the only call in its reply")
+            return self._own(first)
+        steps = []
+        # An answer written in the same reply cannot know the results, so it is left for later.
+        for call in calls:
+            if call.name in tool_prompt.OWN_TOOLS:
+                break
+            steps.append(parse_step(Step(*self._split(call.name), call.args)))
+        return Proposal("calls", steps=steps)
+
+    def _own(self, call: TextCall) -> Proposal:
+        if call.name == "submit_plan":
+            steps = call.args.get("steps")
+            steps = _json.loads(steps) if isinstance(steps, str) else steps
+            listed = [self._step(step) for step in steps] if isinstance(steps, list) else steps
+            return Proposal("plan", steps=parse_plan(listed))
+        key = "answer" if call.name == "finish" else "question"
+        text = call.args.get(key)
+        if not isinstance(text, str) or not text.strip():
+            raise ValueError(f"{call.name} needs its {key}, as text")
+        if call.name == "ask_user":
+            return Proposal("question", _json.encodable(text.strip()))
+        proposal = self._answer(_json.encodable(text.strip()))
+        proposal.declined = call.args.get("declined") is True
+        return proposal
+
+    def _step(self, step: Any) -> Any:
+        """A step of a plan may be written as a tool call is."""
+        name = step.get("name") or step.get("tool") if isinstance(step, dict) else None
+        if not isinstance(name, str) or set(step) - {"name", "tool", "args", "arguments", "id"}:
+            return step
+        instrument, command = self._split(name)
+        args = step.get("args", step.get("arguments"))
+        return {"instrument": instrument, "command": command, "args": args, "id": step.get("id")}
+
+    def _from_text(self, text: str) -> Proposal:
+        if not text:
+            return Proposal("non_result", "the reply was empty")
+        has_acted = any(turn["kind"] in ("calls", "plan") for turn in self.situation.window)
+        if text.endswith("?") and not has_acted and not re.search(r"(?i)anything else|help", text):
+            return Proposal("question", text)
+        return self._answer(text)
+
+    def _answer(self, text: str) -> Proposal:
+        for sentence in re.split(r"(?<=[.!?])\s+|\n", text):
+            if _PROMISE.search(sentence) and not _OFFER.search(sentence):
+                return Proposal("non_result", "the reply promised to act, and made no call")
+        return Proposal("answer", text)

@@ -1,0 +1,296 @@
+"""A step whose intent is on the ledger: calls the driver, reads it back, and writes the receipt."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from sciborg_graph import _json
+from sciborg_graph._declaration import readback
+from sciborg_graph._declaration.fields import field_marks
+from sciborg_graph._declaration.instrument import Settlement
+from sciborg_graph._declaration.snapshot import Reading, Snapshot
+from sciborg_graph._driver import Job, Outcome
+from sciborg_graph._errors import DeviceError, PersonNeeded, Stopped, StorageError, describe
+from sciborg_graph._json import Json
+from sciborg_graph._run import people
+from sciborg_graph._run.receipt import Receipt
+from sciborg_graph._run.session import Session
+from sciborg_graph._run.waiting import Background
+
+if TYPE_CHECKING:
+    from sciborg_graph._run.run import Run
+
+_GRACE_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class Intent:
+    """`shared` marks a step that changes no state, and so may run beside others."""
+
+    key: str
+    attempt: int
+    instrument: str
+    command: str
+    args: Json
+    before: Json
+    expected: Json
+    unpredicted: list[str]
+    lease: int | None
+    approved_by: str | None
+    added: bool
+    shared: bool
+
+    @property
+    def name(self) -> str:
+        return f"{self.key}:{self.attempt}"
+
+
+class Action:
+    def __init__(self, session: Session, intent: Intent) -> None:
+        self.session, self.intent = session, intent
+        self.device = session.devices[intent.instrument]
+        self.machine = self.device.machine
+        self.command = self.machine.commands[intent.command]
+        self.before = Snapshot.from_json(intent.before)
+        self.expected = Snapshot.from_json(intent.expected)
+        self.physical = self.command.consequence.physical
+        self.marker = f"{session.id}/{intent.name}"
+        self._files: dict[str, dict[str, str]] = {}
+
+    def carry_out(self, run: Run) -> Receipt | None:
+        """Returns None if the step is left in doubt."""
+        session, intent = self.session, self.intent
+
+        def progress(fraction: float | None, message: str) -> None:
+            session.emit("progress", key=intent.key, fraction=fraction, message=message)
+
+        job = Job(f"{session.id}/{intent.key}", self.expected.data, run, progress)
+        self._files = job.files
+        timeout = self.machine.timeout(self.command, self.expected)
+        args = self.command.typed(intent.args)
+
+        def perform() -> Any:
+            session.check_stop()
+            return self.device.driver.perform(intent.command, args, job)
+
+        task = Background(perform)
+        try:
+            ended = task.wait(timeout, session.stop_requested)
+        except BaseException:
+            job.cancel()
+            session.halt()
+            raise
+        if not ended or (session.stop_requested() and self.physical):
+            return self._cut_short(task, job, timeout)
+        if task.error is None:
+            return self._returned(task.result())
+        if not self.physical and isinstance(task.error, PersonNeeded | Stopped | StorageError):
+            raise task.error
+        return self._raised(task.error)
+
+    def _cut_short(self, task: Background[Any], job: Job, timeout: float) -> Receipt:
+        job.cancel()
+        self._stop()
+        if not task.wait(0):
+            # The command may have reached the device just after the first stop did.
+            task.wait(_GRACE_SECONDS)
+            self._stop()
+        stopped = self.session.stop_requested()
+        if stopped and not self.physical:
+            raise Stopped("The run was stopped.")
+        reason = "it was stopped" if stopped else f"it did not end within {timeout:g} s"
+        if not task.wait(0) and self.physical:
+            return self._failed(reason, fault=f"its driver hung in {self.command.name}")
+        if stopped and task.error is None and self._verdict() == "done":
+            return self._returned(task.result())
+        return self._failed(reason)
+
+    def _raised(self, error: BaseException) -> Receipt | None:
+        reason = describe(error)
+        if not self.physical:
+            return self._failed(reason)
+        self._stop()
+        # Any error but a DeviceError leaves open whether the device acted.
+        verdict = "failed" if isinstance(error, DeviceError) else self._verdict()
+        if verdict == "done":
+            return self._settled("read-back", reason=f"its reply was lost ({reason})")
+        if verdict is not None:
+            return self._failed(reason)
+        after = self._state_now(self.before)
+        body = {"step": self.intent.key, "error": reason}
+        memory = self.device.memory(after, self.marker)
+        self.session.record("error", self.intent.name, body, memory=memory)
+        return None
+
+    def _returned(self, value: Any) -> Receipt:
+        outcome = value if isinstance(value, Outcome) else Outcome(result=value)
+        outcomes = self.command.outcomes
+        branch = outcome.event or (outcomes[0] if outcomes else None)
+        details: Json = {"branch": branch, "unexpected": bool(outcomes) and branch != outcomes[0]}
+        try:
+            result = _json.plain(outcome.result)
+            details["result"] = result if isinstance(result, dict | None) else {"value": result}
+            if self.intent.shared:
+                return self._receipt("done", None, **details)
+            expected = readback.adopt(self.machine, self._after(branch), Reading((), outcome.data))
+            if not self.physical and expected == self.before:
+                return self._receipt("done", self.device.observe(), **details)
+            reading = self.device.reading()
+            after = self.device.adopt(expected, reading)
+            problems = readback.disagreements(
+                self.machine, expected, reading, self.intent.unpredicted
+            ) or [f"it breaks the rule that {rule}" for rule in self.machine.broken(after)]
+        except (DeviceError, RecursionError) as error:
+            problems = [str(error)]
+        if not problems:
+            return self._receipt("done", after, **details)
+        self._stop()
+        fault = f"after {self.command.name}, the device disagrees: {'; '.join(problems)}"
+        way_back = f"It was stopped. Check it, then run `sciborg reset {self.device.name}`"
+        return self._failed(f"{fault}. {way_back}", fault=fault)
+
+    def _after(self, branch: str | None) -> Snapshot:
+        outcomes = self.command.outcomes
+        if branch is None or (outcomes and branch == outcomes[0]):
+            return self.expected
+        if branch in outcomes:
+            during = self.machine.predict(self.before, self.command.name, self.intent.args).during
+            if after := self.machine.fire(during, branch):
+                return after
+        raise DeviceError(f"its driver ended in {branch!r}, which is not an outcome it can have")
+
+    def settle(self) -> Receipt | None:
+        """Decide a step that has an intent and no receipt. None means that it never ran."""
+        key, verdict = f"{self.intent.name}:doubt", None
+        if not self.physical:
+            self._void("it is safe to repeat")
+            return None
+        # Once another command has reached the device, its state says nothing about this one.
+        if not self.session.recorded("answer", key) and self._is_the_last_command():
+            self._wait_until_idle()
+            verdict = self._verdict()
+        by = "read-back"
+        if verdict is None:
+            by, verdict = "person", self._ask(key)
+        if verdict == "done":
+            return self._settled(by)
+        if verdict == "failed":
+            self._stop()
+            return self._failed("it was interrupted, and did not finish", settled_by=by)
+        self._void(by)
+        return None
+
+    def _is_the_last_command(self) -> bool:
+        return self.device.remembered()[1].get("intent") == self.marker
+
+    def _ask(self, key: str) -> Settlement:
+        error = self.session.recorded("error", self.intent.name)
+        call = self._draft("in_doubt").call_text()
+        text = (
+            f"{call} may or may not have run: {error['error'] if error else 'the run ended in it'}"
+            ", and the device's state does not say which.\n"
+            f"Now: {self.machine.show_state(self.device.observe())}."
+        )
+        step = {"instrument": self.device.name, "command": self.command.name}
+        answer = people.ask(self.session, key, "doubt", text, **step, args=self.intent.args)
+        return "done" if answer["settle"] == "done" else "not_done"
+
+    def _wait_until_idle(self) -> None:
+        if self.machine.is_active(self.expected) or self.machine.is_active(self.before):
+            return
+        deadline = time.monotonic() + self.machine.timeout(self.command, self.expected)
+        while self.machine.is_active(self.device.observe()):
+            self.session.check_stop()
+            if time.monotonic() > deadline:
+                self._stop()
+                return
+            message = f"waiting for {self.command.name} to end"
+            self.session.emit("progress", key=self.intent.key, fraction=None, message=message)
+            time.sleep(0.05)
+
+    def _verdict(self) -> Settlement | None:
+        try:
+            reading = self.device.reading()
+            now = readback.adopt(self.machine, replace(self.before, fault=None), reading)
+            as_before = not readback.differences(self.machine, self.before, now)
+            as_expected = not readback.disagreements(
+                self.machine, self.expected, reading, self.intent.unpredicted
+            )
+        except DeviceError:
+            return None
+        if self.machine.fault(now):
+            return None
+        view = self.machine.view(now)
+        return view.settle(self.command.name, as_before=as_before, as_expected=as_expected)
+
+    def _stop(self) -> None:
+        if self.physical and (failure := self.device.stop()):
+            self.session.emit("warning", text=f"{self.device.name} did not stop: {failure}")
+
+    def _state_now(self, base: Snapshot, fault: str | None = None) -> Snapshot:
+        fault = fault or self.device.remembered()[0].fault
+        try:
+            state = self.device.adopt(base, self.device.reading())
+        except DeviceError as error:
+            state, fault = base, fault or f"contact was lost in {self.command.name} ({error})"
+        return replace(state, fault=fault or self.machine.fault(state))
+
+    def _settled(self, by: str, reason: str | None = None) -> Receipt:
+        after = self._state_now(self.expected)
+        seen = None if self._is_the_last_command() else self.expected
+        return self._receipt("done", after, settled_by=by, reason=reason, seen=seen)
+
+    def _failed(self, reason: str, fault: str | None = None, **details: Any) -> Receipt:
+        if self.intent.shared:
+            after = None
+        elif self.physical or fault:
+            after = self._state_now(self.before, fault)
+        else:
+            after = self.device.observe()
+        return self._receipt("failed", after, reason=reason.rstrip("."), **details)
+
+    def _void(self, by: str) -> None:
+        ours = self._is_the_last_command()
+        memory = self.device.memory(self._state_now(self.before), None) if ours else {}
+        body = {"step": self.intent.key, "settled_by": by}
+        self.session.record("not_done", self.intent.name, body, memory=memory)
+
+    def _draft(self, outcome: Any, **details: Any) -> Receipt:
+        intent, data = self.intent, self.before.data
+        returns = field_marks(self.command.returns) if self.command.returns else {}
+        units = {f"args.{name}": p.unit(data) for name, p in self.command.parameters.items()}
+        units |= {f"result.{name}": marks.unit.given(data) for name, marks in returns.items()}
+        details["result"] = result = details.get("result") or {}
+        # A result whose unit is known only when it runs states that beside its value.
+        if isinstance(result.get("unit"), str) and "value" in result:
+            units["result.value"] = result["unit"]
+        return Receipt(
+            intent.instrument,
+            intent.command,
+            outcome,
+            key=intent.key,
+            args=intent.args,
+            units={path: unit for path, unit in units.items() if unit},
+            consequence=self.command.consequence.value,
+            added=intent.added,
+            simulated=self.device.driver.simulated,
+            **details,
+        )
+
+    def _receipt(
+        self, outcome: str, after: Snapshot | None, seen: Snapshot | None = None, **details: Any
+    ) -> Receipt:
+        memory: dict[str, Json] = {}
+        if after is not None:
+            details |= {"before": self.intent.before, "after": after.to_json()}
+            if self.physical or (outcome == "done" and not after.fault and self._changes_state()):
+                memory = self.device.memory(after, None)
+                memory |= self.session.as_seen({self.device.name: (seen or after).to_json()})
+        draft = self._draft(outcome, **details, **self._files)
+        entry = self.session.record("receipt", self.intent.key, draft.stored(), memory=memory)
+        return Receipt.from_json(entry.body)
+
+    def _changes_state(self) -> bool:
+        return self.device.driver.address is None or self.expected != self.before

@@ -1,0 +1,124 @@
+"""A run, as code drives it: keyed steps, fan-out and child runs, all through the gate."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any
+
+from sciborg_graph._declaration.snapshot import Snapshot
+from sciborg_graph._errors import InputError, Refused
+from sciborg_graph._plans.step import Step, StepLike, parse_step
+from sciborg_graph._run import gate
+from sciborg_graph._run.receipt import Receipt
+from sciborg_graph._run.session import Session
+
+if TYPE_CHECKING:
+    from sciborg_graph._run.record import Record
+
+ChildRunner = Callable[["Run", str | None, Any], "Record"]
+
+
+class Run:
+    """Get one from `Agent.open`, from `Nodes.run(state)` in a node, or as a driver's `job.run`.
+
+    A key names a step within the run. A step whose key has a receipt is never run again: the
+    receipt is returned, so code that gives the same keys can simply be run again after a crash.
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        run_child: ChildRunner,
+        scope: str = "",
+        instruments: Collection[str] | None = None,
+    ) -> None:
+        self._session, self._run_child, self._scope = session, run_child, scope
+        self.id = session.id
+        self.instruments = list(session.devices if instruments is None else instruments)
+        self._unkeyed = itertools.count(1)
+        self._counting = threading.Lock()
+
+    def call(
+        self,
+        instrument: str,
+        command: str,
+        args: Mapping[str, Any] | None = None,
+        *,
+        key: str | None = None,
+    ) -> Receipt:
+        """Send one command. A refusal or a failure is a receipt too.
+
+        Without a key, calls are numbered in the order they are made. Raises PersonNeeded while
+        the step waits for approval or is in doubt.
+        """
+        step = parse_step(Step(instrument, command, args or {}))
+        if key is None:
+            with self._counting:
+                key = f"call{next(self._unkeyed)}"
+        return gate.perform(self, self._key(key), step)
+
+    def map(
+        self, steps: Iterable[StepLike], *, key: str, workers: int | None = None
+    ) -> list[Receipt]:
+        """Run steps side by side, keyed by position. Those that change a device take turns."""
+        workers = workers or os.cpu_count() or 1
+        receipts: list[Receipt] = []
+        running: deque[Future[Receipt]] = deque()
+        with ThreadPoolExecutor(workers) as pool:
+            try:
+                for number, step in enumerate(steps, 1):
+                    own_key = self._key(f"{key}.{number}")
+                    running.append(pool.submit(gate.perform, self, own_key, parse_step(step)))
+                    if len(running) > 4 * workers:
+                        receipts.append(running.popleft().result())
+                return receipts + [future.result() for future in running]
+            except BaseException as error:
+                if not isinstance(error, Exception):
+                    self._session.halt()
+                pool.shutdown(cancel_futures=True)
+                raise
+
+    def child(
+        self,
+        request: str | None = None,
+        *,
+        plan: Any = None,
+        key: str,
+        instruments: Collection[str] | None = None,
+    ) -> Record:
+        """Run a request or a plan as a child on this run's ledger, seeing only `instruments`.
+
+        Children may run on several threads at once. Raises PersonNeeded if the child waits.
+        """
+        for name in instruments or ():
+            try:
+                self._session.model.machine(name, self.instruments)
+            except Refused as refusal:
+                raise InputError(f"The child {key!r}: {refusal.reason}") from None
+        return self._run_child(self._scoped(self._key(key), instruments), request, plan)
+
+    def state(self, instrument: str) -> Snapshot:
+        """The instrument's state, read from the device now."""
+        self._session.model.machine(instrument, self.instruments)
+        return self._session.devices[instrument].observe()
+
+    def allowed(self) -> dict[str, list[str]]:
+        """The commands that each instrument's machine allows now."""
+        states = self._session.observe(self._session.devices)
+        return {name: self._session.model.allowed(states, name) for name in self.instruments}
+
+    def stop(self) -> None:
+        """Stop the devices that this run holds. No further step will run."""
+        self._session.halt()
+
+    def _key(self, key: str) -> str:
+        return self._scope + key
+
+    def _scoped(self, full_key: str, instruments: Collection[str] | None = None) -> Run:
+        visible = self.instruments if instruments is None else instruments
+        return Run(self._session, self._run_child, f"{full_key}/", visible)

@@ -1,0 +1,156 @@
+"""What a process holds while it works on a run: the run's lock, its devices and its stop."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from sciborg_graph._declaration.snapshot import Snapshot
+from sciborg_graph._driver import Driver
+from sciborg_graph._errors import InputError, Stopped
+from sciborg_graph._json import Json
+from sciborg_graph._lab.model import LabModel
+from sciborg_graph._run.device import STOP_SECONDS, Device, open_driver, stop_all
+from sciborg_graph._run.waiting import POLL_SECONDS, Background
+from sciborg_graph._store import locks
+from sciborg_graph._store.ledger import Entry, Ledger
+
+T = TypeVar("T")
+Listener = Callable[[Json], None]
+
+
+class Session:
+    def __init__(
+        self, run: str, model: LabModel, home: Path, ledger: Ledger, conversation: str | None
+    ) -> None:
+        self.id, self.model, self.home, self.ledger = run, model, home, ledger
+        self.conversation = conversation
+        self.listeners: list[Listener] = []
+        self.approved_in_advance = False
+        self.stop_failures: dict[str, str | None] = {}
+        self._stop, self._closed, self._halted = (threading.Event() for _ in range(3))
+        self._leasing = threading.Lock()
+        scope = f"conversation:{conversation}" if conversation else f"run:{run}"
+        self.devices = {
+            name: Device(machine, open_driver(name, machine.instrument, home), ledger, scope)
+            for name, machine in model.machines.items()
+        }
+        self._check_addresses()
+        # `sciborg stop` finds the devices from this file, so that it needs no ledger.
+        details = {"run": run, "lab": model.lab.to_json()}
+        self._lease = locks.Lease(locks.run_lock(home, run), f"The run {run}", details)
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def _check_addresses(self) -> None:
+        names: dict[str, str] = {}
+        for name, device in self.devices.items():
+            address = device.driver.address
+            if address is not None and names.setdefault(address, name) != name:
+                raise InputError(
+                    f"{names[address]} and {name} are the same device ({address}). Remove one."
+                )
+
+    def record(self, kind: str, key: str | None, body: Json, **extras: Any) -> Entry:
+        return self.ledger.append(self.id, kind, key, body, **extras)
+
+    def recorded(self, kind: str, key: str) -> Json | None:
+        entry = self.ledger.get(self.id, kind, key)
+        return entry.body if entry else None
+
+    def emit(self, event: str, **details: Any) -> None:
+        for listener in tuple(self.listeners):
+            # A broken display must not come between an action and its receipt.
+            with suppress(Exception):
+                listener({"event": event, "run_id": self.id, **details})
+
+    def observe(self, names: Iterable[str]) -> dict[str, Snapshot]:
+        """Fresh states. Devices are read side by side, so that slow ones do not add up."""
+        devices = [self.devices[name] for name in names]
+        if len(devices) == 1:
+            return {devices[0].name: devices[0].observe()}
+        tasks = {device.name: Background(device.observe) for device in devices}
+        return {name: task.within(float("inf")) for name, task in tasks.items()}
+
+    def seen(self, name: str) -> Json | None:
+        """The state this run last knew an instrument to be in."""
+        return self.ledger.recall(f"seen:{self.id}:{name}")
+
+    def as_seen(self, states: dict[str, Json]) -> dict[str, Json]:
+        return {f"seen:{self.id}:{name}": state for name, state in states.items()}
+
+    def lease(self, names: Iterable[str]) -> None:
+        """Hold these devices until the session closes. Raises Busy, naming the holder."""
+        with self._leasing:
+            for device in (self.devices[name] for name in sorted(names)):
+                if device.lease is None and (address := device.driver.address):
+                    path = locks.device_lock(self.home, address)
+                    device.lease = locks.Lease(path, device.name, {"run": self.id})
+
+    @contextmanager
+    def holding(self, names: list[str]) -> Iterator[None]:
+        """Lease the devices, and keep this run's other threads off them."""
+        self.lease(names)
+        with ExitStack() as stack:
+            for name in names:
+                stack.enter_context(self.devices[name].mutex)
+            yield
+
+    def check_leases(self, names: Iterable[str]) -> None:
+        for lease in (self._lease, *(self.devices[name].lease for name in names)):
+            if lease is not None:
+                lease.check()
+
+    def request_stop(self) -> None:
+        self._stop.set()
+
+    def stop_requested(self) -> bool:
+        leases = (self._lease, *(device.lease for device in self.devices.values()))
+        if not self._stop.is_set() and any(lease and lease.stop_requested() for lease in leases):
+            self._stop.set()
+        return self._stop.is_set()
+
+    def check_stop(self) -> None:
+        if self.stop_requested():
+            raise Stopped("The run was stopped.")
+
+    def interruptible(self, work: Callable[[], T]) -> T:
+        """Do slow work, such as asking a model, but raise Stopped as soon as the run is."""
+        task = Background(work)
+        task.wait(float("inf"), self.stop_requested)
+        self.check_stop()
+        return task.result()
+
+    def halt(self) -> None:
+        """Stop every device that this run holds, and wait until that has been tried."""
+        self.request_stop()
+        self._halted.wait(STOP_SECONDS + 1)
+
+    def _watch(self) -> None:
+        # On a thread of its own, so that stop goes through wherever the run is stuck.
+        while not self.stop_requested():
+            if self._closed.wait(POLL_SECONDS):
+                break
+        else:
+            held: dict[str, Driver] = {n: d.driver for n, d in self.devices.items() if d.lease}
+            self.stop_failures = stop_all(held)
+        self._halted.set()
+
+    @property
+    def closed(self) -> bool:
+        return self._closed.is_set()
+
+    def close(self) -> None:
+        if self.closed:
+            return
+        if self.stop_requested():
+            self.halt()
+        self._closed.set()
+        for device in self.devices.values():
+            with suppress(Exception):
+                device.driver.close()
+            if device.lease is not None:
+                device.lease.release()
+        self._lease.release(remove=True)

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from sciborg_graph._lab.lab import Lab
     from sciborg_graph._loop.nodes import Nodes
     from sciborg_graph._loop.state import Budget, RunState
+    from sciborg_graph._models.choose import chat_model
     from sciborg_graph._plans.plan_file import load_plan
     from sciborg_graph._plans.step import Step
     from sciborg_graph._run.receipt import Receipt
@@ -81,6 +82,7 @@ __all__ = [
     "Trace",
     "Unit",
     "Watcher",
+    "chat_model",
     "command",
     "find_numbers",
     "guard",
@@ -108,6 +110,7 @@ _MODULES = {
     "_lab.lab": "Lab",
     "_loop.nodes": "Nodes",
     "_loop.state": "Budget RunState",
+    "_models.choose": "chat_model",
     "_plans.plan_file": "load_plan",
     "_plans.step": "Step",
     "_run.receipt": "Receipt",

@@ -19,6 +19,7 @@ from sciborg_graph._loop.report import finish
 from sciborg_graph._loop.runtime import Planner, Runtime, task_of
 from sciborg_graph._loop.state import Budget
 from sciborg_graph._models.choose import choose_model
+from sciborg_graph._planners.goal import GoalPlanner
 from sciborg_graph._planners.tools import ToolsPlanner
 from sciborg_graph._run import gate, people
 from sciborg_graph._run.record import Record, read_record
@@ -35,8 +36,7 @@ if TYPE_CHECKING:
     from sciborg_graph._loop.driving import Driving, Graph, Workflow
     from sciborg_graph._loop.nodes import Nodes
 
-_PLANNERS: dict[str, Callable[[Any], Planner]] = {"tools": ToolsPlanner, "goal": ToolsPlanner}
-_PLAIN_END = {"status": "", "text": ""}
+_PLANNERS: dict[str, Callable[[Any], Planner]] = {"tools": ToolsPlanner, "goal": GoalPlanner}
 
 
 class Agent:
@@ -205,7 +205,7 @@ class Agent:
             with stop_on_signals(session):
                 try:
                     yield runtime.handle(session)
-                    finish(runtime, session, "", _PLAIN_END)
+                    finish(runtime, session, "", {})
                 except BaseException as error:
                     runtime.pause(session, error)
                     raise

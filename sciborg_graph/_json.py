@@ -65,6 +65,17 @@ def plain(value: Any, not_finite: Callable[[float], str | None] = lambda _: None
     return str(value)
 
 
+def strings(value: Any) -> list[str]:
+    """Every string among the values of a JSON value."""
+    if isinstance(value, dict | list):
+        return [
+            s
+            for item in (value.values() if isinstance(value, dict) else value)
+            for s in strings(item)
+        ]
+    return [value] if isinstance(value, str) else []
+
+
 def encodable(text: str) -> str:
     """Text without the lone surrogates that a bad terminal or model can produce."""
     return text.encode("utf-8", "replace").decode()

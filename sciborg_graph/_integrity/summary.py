@@ -13,10 +13,12 @@ _LISTED = 12
 _LONGEST_VALUE = 300
 
 
-def summarise(steps: Sequence[Receipt], opening: str = "") -> Checked:
+def summarise(steps: Sequence[Receipt], opening: str = "", instead: str | None = None) -> Checked:
+    """`instead` is a workflow's own account of the steps that ran. What did not is still listed."""
     summary = Checked(f"{opening}\n" if opening else "")
     done = [step for step in steps if step.outcome == "done"]
-    asked_for = [step for step in done if not step.added]
+    asked_for = [step for step in done if not step.added and not instead]
+    summary.text += f"{instead}\n" if instead else ""
     if len(asked_for) > _LISTED:
         summary.text += f"{len(done):,} steps ran. The last were:\n"
     for step in asked_for[-_LISTED:]:
@@ -29,7 +31,7 @@ def summarise(steps: Sequence[Receipt], opening: str = "") -> Checked:
         else:
             verdict = "is in doubt" if step.outcome == "in_doubt" else "failed"
             summary.text += f"{step.call_text()} {verdict}: {step.reason}.\n"
-    if all(step.outcome == "refused" for step in steps):
+    if not instead and all(step.outcome == "refused" for step in steps):
         summary.text += "Nothing ran.\n"
     if simulated := list(dict.fromkeys(step.instrument for step in done if step.simulated)):
         summary.text += f"This was a simulation of {', '.join(simulated)}.\n"

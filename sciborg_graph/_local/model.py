@@ -22,9 +22,6 @@ class LocalModel(Model):
     def _server(self) -> Server:
         return server_for(model_file(self.name))
 
-    def prepare(self) -> None:
-        self._server()
-
     def chat(self, messages: Sequence[Json], tools: Sequence[Json] = ()) -> Reply:
         if tools:
             raise NoNativeTools
@@ -34,21 +31,31 @@ class LocalModel(Model):
         text = encodable(choice["message"].get("content") or "")
         return Reply(text, [], choice["finish_reason"], response["usage"]["total_tokens"])
 
-    def name_some(self, prefix: str, question: str, options: Sequence[str], most: int) -> list[str]:
+    def name_some(
+        self, lesson: Sequence[Json], question: str, options: Sequence[str], most: int
+    ) -> list[tuple[str, float]]:
         names = " | ".join(f'"{option}"' for option in options)
-        grammar = (
-            f'root ::= " " ("none" | name (", " name){{0,{most - 1}}}) "\\n"\nname ::= {names}'
-        )
-        choice = self._server().complete(
-            prefix, question, grammar=grammar, n_predict=16 * most, stop=["\n"]
-        )
-        return [name for name in choice["text"].strip().split(", ") if name in options]
+        grammar = f'root ::= "none" | name (", " name){{0,{most - 1}}}\nname ::= {names}'
+        tokens = self._server().complete(lesson, question, grammar=grammar, n_predict=16 * most)
+        texts, chances = [""], [1.0]
+        for token in tokens:
+            # Going on past a comma is part of choosing the next name.
+            if token["token"].startswith(","):
+                texts, chances = [*texts, ""], [*chances, 1.0]
+            if token["token"].strip(", ") or not texts[-1]:
+                texts[-1] += token["token"].strip(", ")
+                chances[-1] *= math.exp(token["logprob"])
+        return [
+            (text, chance) for text, chance in zip(texts, chances, strict=True) if text in options
+        ]
 
-    def chance_of_yes(self, prefix: str, question: str) -> float:
-        choice = self._server().complete(prefix, question, n_predict=1, logprobs=10)
-        chances = {"yes": 1e-9, "no": 1e-9}
-        for position in (choice.get("logprobs") or {}).get("content", [])[:1]:
-            for option in position["top_logprobs"]:
-                if (word := option["token"].strip().lower()) in chances:
-                    chances[word] += math.exp(option["logprob"])
-        return chances["yes"] / (chances["yes"] + chances["no"])
+    def chance_of(
+        self, lesson: Sequence[Json], question: str, label: str, labels: Sequence[str]
+    ) -> float:
+        chances = dict.fromkeys(labels, 1e-9)
+        for token in self._server().complete(lesson, question, n_predict=1):
+            for option in token["top_logprobs"]:
+                word = option["token"].strip().lower()
+                if meant := next((name for name in labels if word and name.startswith(word)), None):
+                    chances[meant] += math.exp(option["logprob"])
+        return chances[label] / sum(chances.values())

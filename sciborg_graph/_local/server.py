@@ -10,6 +10,7 @@ import os
 import secrets
 import sys
 import threading
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from sciborg_graph._store.home import cache_folder
 
 _CONTEXT_TOKENS = 8192
 _PREFIXES_KEPT = 24
+_QUESTION = "@@question@@"
 _starting = threading.Lock()
 
 
@@ -70,11 +72,20 @@ class Server:
                 f"Cannot load the model {path} ({describe(error)}). If it is damaged, delete it."
             ) from error
 
-    def complete(self, prefix: str, text: str, **options: Any) -> Json:
-        """The first choice of a greedy completion of `prefix + text`."""
+    def complete(self, lesson: Sequence[Json], question: str, **options: Any) -> list[Json]:
+        """The tokens of a greedy reply to `question`, each with its likeliest alternatives."""
+        messages = [*lesson, {"role": "user", "content": _QUESTION}]
+        body = {"messages": messages, "chat_template_kwargs": {"enable_thinking": False}}
         with self._lock:
+            prompt = (self._post("/apply-template", body) or {}).get("prompt", "")
+            prefix, found, suffix = prompt.partition(_QUESTION)
+            if not found:
+                raise ModelError("The local model has no usable chat template. Name another.")
             self._load(prefix)
-            return self._completion(prefix + text, **options)
+            # A user's text must not be read as the template's control tokens.
+            text = question.replace("<|", "< |")
+            choice = self._completion(prefix + text + suffix, logprobs=12, **options)
+        return list((choice.get("logprobs") or {}).get("content") or [])
 
     def chat(self, body: Json) -> Json:
         with self._lock:
@@ -107,14 +118,16 @@ class Server:
         self._loaded = prefix
 
     def _slot(self, action: str, filename: str) -> bool:
-        # The bindings offer saving and restoring only over HTTP.
-        address = urlsplit(self._server.listening_address)
+        return self._post(f"/slots/0?action={action}", {"filename": filename}) is not None
+
+    def _post(self, path: str, body: Json) -> Json | None:
+        # The bindings offer templates, saving and restoring only over HTTP.
+        port = urlsplit(self._server.listening_address).port
         headers = {"Authorization": f"Bearer {self._key}", "Content-Type": "application/json"}
-        with closing(http.client.HTTPConnection("127.0.0.1", address.port, timeout=60)) as link:
-            link.request(
-                "POST", f"/slots/0?action={action}", json.dumps({"filename": filename}), headers
-            )
-            return link.getresponse().status == http.HTTPStatus.OK
+        with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=120)) as link:
+            link.request("POST", path, json.dumps(body), headers)
+            response = link.getresponse()
+            return json.load(response) if response.status == http.HTTPStatus.OK else None
 
 
 def _checked(response: Any) -> Json:

@@ -72,7 +72,7 @@ class Driving:
             if not (isinstance(waiting.value, dict) and "key" in waiting.value):
                 raise InputError("A workflow run by an Agent can wait only through its nodes.")
             raise PersonNeeded(waiting.value)
-        finish(self._runtime, session, scope, {"status": "", "text": ""}, final.get("result"))
+        finish(self._runtime, session, scope, final)
         self.checkpoints.delete_thread(thread)
 
     def child(self, run: Run, request: str | None, plan: Any) -> Record:

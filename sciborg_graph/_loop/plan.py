@@ -57,6 +57,8 @@ def begin_if_new(runtime: Runtime, state: RunState) -> RunState:
         "answer": "",
         "sciborg": {},
         "result": None,
+        "summary": None,
+        "verdict": None,
     }
 
 

@@ -34,7 +34,7 @@ def report(runtime: Runtime, session: Session, state: RunState, position: Positi
             ending = {"status": "withheld", "text": _WITHHELD}
     elif position.has_a_step:
         ending = {"status": "failed", "text": "The graph ended before its plan did."}
-    body = finish(runtime, session, position.scope, ending, state.get("result"), checked)
+    body = finish(runtime, session, position.scope, state, ending, checked)
     return position.to("end", status=body["status"], answer=body["answer"])
 
 
@@ -57,15 +57,16 @@ def finish(
     runtime: Runtime,
     session: Session,
     scope: str,
-    ending: Json,
-    result: Json | None = None,
+    state: RunState,
+    ending: Json | None = None,
     checked: Checked | None = None,
 ) -> Json:
     """End a run or a child. The receipts set its status, which `ending` can only make worse."""
     if recorded := session.recorded("end", scope):
         return recorded
     steps = steps_of(session.ledger, session.id, scope)
-    status, text, asked = status_of(steps), ending["text"], ending["status"]
+    status, text = status_of(steps), (ending or {}).get("text", "")
+    asked = (ending or {}).get("status") or state.get("verdict")
     if asked == "stopped":
         session.halt()
         status, text = asked, text + stop_report(session)
@@ -73,13 +74,13 @@ def finish(
         status = asked
     elif status == "done" and (asked == "stuck" or (asked == "withheld" and not steps)):
         status = "failed"
-    answer = checked or summarise(steps, text)
+    answer = checked or summarise(steps, text, state.get("summary"))
     body = {
         "status": status,
         "answer": answer.text,
         "claims": answer.claims,
         "written_by": "model" if checked else "engine",
-        "result": _json.plain(result or {}),
+        "result": _json.plain(state.get("result") or {}),
         "state": runtime.lab_state(session, runtime.handle(session, scope).instruments),
     }
     return session.record("end", scope, body, status=None if scope else status).body

@@ -30,13 +30,15 @@ class RunState(RunInput, RunOutput, total=False):
     """The state of the loop. Extend it for a graph of your own.
 
     `next` names the node that the stock graph would go to, `machines` holds each instrument's
-    last known state, and `result` is a workflow's summary, which ends up on the record. The
-    rest belongs to the nodes, and none of it can approve or permit anything.
+    last known state. A workflow may set `result`, which ends up on the record; `summary`, text
+    that it rendered from receipts; and `verdict`, "failed" or "refused". The rest belongs to the nodes, and none of it can approve or permit anything.
     """
 
     next: str
     machines: dict[str, Any]
     result: dict[str, Any] | None
+    summary: str | None
+    verdict: str | None
     sciborg: dict[str, Any]
 
 

@@ -16,6 +16,15 @@ if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
 
 
+def chat_model(model: str | BaseChatModel | None = None, base_url: str | None = None) -> Model:
+    """The model an `Agent` would use, for a workflow's own prompts.
+
+    Its `chat(messages)` takes OpenAI-style messages, retries, and returns a reply whose `text`
+    holds no key.
+    """
+    return choose_model(model, base_url)[0]
+
+
 def choose_model(model: str | BaseChatModel | None, base_url: str | None) -> tuple[Model, Json]:
     """The model, and the settings from which `sciborg resume` can choose it again."""
     if model is not None and not isinstance(model, str):

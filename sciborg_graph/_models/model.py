@@ -25,7 +25,7 @@ class NoNativeTools(Exception):
 
 
 class Model(ABC):
-    """`prefix` is the part of a prompt that stays the same between requests."""
+    """A `lesson` is the messages of a prompt that stay the same between requests."""
 
     default_planner = "tools"
 
@@ -33,19 +33,24 @@ class Model(ABC):
     def chat(self, messages: Sequence[Json], tools: Sequence[Json] = ()) -> Reply:
         """Answer OpenAI-style messages. Raises ModelError or NoNativeTools."""
 
-    def prepare(self) -> None:  # noqa: B027 - optional
-        """Do any slow set-up, such as a download."""
+    def name_some(
+        self, lesson: Sequence[Json], question: str, options: Sequence[str], most: int
+    ) -> list[tuple[str, float]]:
+        """The options that the model names, in its order, each with how sure it was."""
+        words = re.findall(r"\w+", self._ask(lesson, question))
+        return [(word, 1.0) for word in words if word in options][:most]
 
-    def name_some(self, prefix: str, question: str, options: Sequence[str], most: int) -> list[str]:
-        """The options that the model names, in its order."""
-        rule = f"Reply with only names from this list, or none: {', '.join(options)}."
-        words = re.findall(r"\w+", self._ask(prefix + rule, question))
-        return [word for word in words if word in options][:most]
+    def chance_of(
+        self, lesson: Sequence[Json], question: str, label: str, labels: Sequence[str]
+    ) -> float:
+        """How likely the model is to reply with `label`, of the one-word replies `labels`."""
+        said = [
+            word
+            for word in re.findall(r"\w+", self._ask(lesson, question).lower())
+            if word in labels
+        ]
+        return said.count(label) / len(said) if said else 0.5
 
-    def chance_of_yes(self, prefix: str, question: str) -> float:
-        word = self._ask(prefix + "Reply with only yes or no.", question).strip().lower()
-        return 1.0 if word.startswith("yes") else 0.0 if re.match(r"no\b", word) else 0.5
-
-    def _ask(self, system: str, question: str) -> str:
-        messages = [{"role": "system", "content": system}, {"role": "user", "content": question}]
-        return self.chat(messages).text.rpartition("</think>")[2]
+    def _ask(self, lesson: Sequence[Json], question: str) -> str:
+        reply = self.chat([*lesson, {"role": "user", "content": question}])
+        return reply.text.rpartition("</think>")[2]

@@ -10,11 +10,13 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
+from sciborg_graph import _json
 from sciborg_graph._declaration.snapshot import Snapshot
 from sciborg_graph._errors import InputError, Refused
 from sciborg_graph._plans.step import Step, StepLike, parse_step
 from sciborg_graph._run import gate
 from sciborg_graph._run.receipt import Receipt
+from sciborg_graph._run.references import REMEMBERED_RUNS
 from sciborg_graph._run.session import Session
 
 if TYPE_CHECKING:
@@ -111,6 +113,34 @@ class Run:
         """The commands that each instrument's machine allows now."""
         states = self._session.observe(self._session.devices)
         return {name: self._session.model.allowed(states, name) for name in self.instruments}
+
+    @property
+    def driven_by_model(self) -> bool:
+        """Whether a model chooses this run's steps, or some of them."""
+        return any(
+            entry.body.get("request") for entry in self._session.ledger.entries(self.id, ("task",))
+        )
+
+    @property
+    def named_by_user(self) -> list[str]:
+        """Text that came from a person: requests, answers, and strings in a plan or in inputs.
+
+        A driver can hold a model's arguments, such as paths, to what is named here.
+        """
+        ledger, texts = self._session.ledger, []
+        conversation = self._session.conversation
+        earlier = ledger.conversation(conversation, REMEMBERED_RUNS) if conversation else []
+        for run in {self.id, *(row.id for row in earlier)}:
+            task, start = ledger.get(run, "task", ""), ledger.get(run, "start", "")
+            request = task.body["request"] if task else None
+            kinds = ("answer",) if request else ("answer", "plan")
+            stated = [
+                entry.body.get("text") or [step["args"] for step in entry.body.get("steps", [])]
+                for entry in ledger.entries(run, kinds)
+                if "/" not in entry.key or entry.kind == "answer"
+            ]
+            texts += _json.strings([request, start.body.get("inputs") if start else None, stated])
+        return texts
 
     def stop(self) -> None:
         """Stop the devices that this run holds. No further step will run."""

@@ -59,6 +59,7 @@ class Value:
         kind: "number", "path", "text" (it was in quotes) or "choice".
         labels: the stems of the words that name it, as "vial" does in "vial 3".
         relative: whether it is a change ("by 5 mm", "5 min longer") and not a level.
+        absolute: whether it is plainly a level ("to 5 mm").
     """
 
     kind: str
@@ -68,6 +69,7 @@ class Value:
     number: Number | None = None
     labels: frozenset[str] = frozenset()
     relative: bool = False
+    absolute: bool = False
 
 
 def labels_of(parameter: Parameter) -> set[str]:
@@ -112,7 +114,14 @@ def find_values(
             )
             values.append(
                 Value(
-                    "number", number.text, number.start, number.end, number, labels, bool(relative)
+                    "number",
+                    number.text,
+                    number.start,
+                    number.end,
+                    number,
+                    labels,
+                    bool(relative),
+                    before.lower().endswith(" to "),
                 )
             )
     return sorted(values, key=lambda value: value.start)
@@ -186,8 +195,7 @@ def argument(value: Value, parameter: Parameter, data: Mapping[str, Any], senten
     """The value as the argument takes it. Anything doubtful is left as text for the gate to refuse."""
     number = value.number
     if number is None:
-        text = str(Path(value.text).expanduser().absolute()) if value.kind == "path" else value.text
-        return [text] if parameter.kind == "array" else text
+        return str(Path(value.text).expanduser().absolute()) if value.kind == "path" else value.text
     declared = parameter.unit(data)
     given = number.unit or (
         number.implied_unit if _units.compatible(number.implied_unit, declared) else ""

@@ -1,0 +1,1 @@
+"""`sciborg eval requests`: plain-English requests, graded on what really ran."""

@@ -1,0 +1,77 @@
+"""The words by which a declaration describes its instrument and commands."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+
+from sciborg_graph._declaration.command import Command
+from sciborg_graph._declaration.machine import Machine
+from sciborg_graph._integrity import wording
+from sciborg_graph._integrity.wording import Prose, stem, words_of
+from sciborg_graph._planners.goal.values import labels_of
+
+_COMMON = frozenset(
+    stem(word)
+    for word in (
+        "a an the it its this that and or of to for at on by with from as is are be me my i we you "
+        "please then now what which how under after next without once get do give one"
+    ).split()
+)
+
+
+def stems(text: str) -> set[str]:
+    return {stem(word) for word in words_of(text) if len(word) > 1} - _COMMON
+
+
+def _described(command: Command) -> set[str]:
+    # "Store the settings, without heating" does not make "heat" a word for storing.
+    affirmed = re.split(r"\b(?:without|not|never)\b", command.description)[0]
+    return stems(command.name) | stems(affirmed)
+
+
+def nouns(machine: Machine) -> set[str]:
+    """The things the instrument has: its regions, data and arguments."""
+    found = {word for s in machine.layout.states.values() if s.states for word in stems(s.id)}
+    for command in machine.commands.values():
+        found |= {label for item in command.parameters.values() for label in labels_of(item)}
+    return found | {word for name in machine.declaration.fields for word in stems(name)}
+
+
+def instrument_words(machine: Machine) -> set[str]:
+    found = nouns(machine) | stems(type(machine.instrument).__name__)
+    found |= stems(machine.declaration.description)
+    for command in machine.commands.values():
+        found |= _described(command) if command.name != "stop" else set()
+    return found
+
+
+def own_words(machine: Machine, command: Command) -> set[str]:
+    """Words that point at this command: its verbs, and whatever no other command is described by."""
+    counts = Counter(word for other in machine.commands.values() for word in _described(other))
+    own = {word for word in _described(command) if counts[word] == 1}
+    alone = [
+        text for text, names in machine.instrument.examples.items() if list(names) == [command.name]
+    ]
+    verbs = {
+        stem(words[0])
+        for text in (command.name, command.description, *alone)
+        if (words := words_of(text))
+    }
+    return (own - nouns(machine) - stems(machine.declaration.description) | verbs) - _COMMON
+
+
+def mentions(text: str, words: set[str]) -> tuple[bool, bool]:
+    """Whether `text` uses one of the words in a clause that affirms it, and in one that denies it."""
+    prose, affirmed, denied = Prose(text), False, False
+    for match in re.finditer(r"[^\W\d_]+", text):
+        if stem(match[0]) in words:
+            before = re.split(r"[,:]", text[prose.clause(match.start())[0] : match.start()])[-1]
+            negative = bool(wording.NEGATIVE.search(before) or _HOLDING_BACK.search(before))
+            affirmed, denied = affirmed or not negative, denied or negative
+    return affirmed, denied
+
+
+_HOLDING_BACK = re.compile(
+    r"(?i)\b(?:hold off|skip|avoid|refrain|except|instead of|rather than|dont|short of)\b"
+)

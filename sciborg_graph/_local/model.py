@@ -34,8 +34,9 @@ class LocalModel(Model):
     def name_some(
         self, lesson: Sequence[Json], question: str, options: Sequence[str], most: int
     ) -> list[tuple[str, float]]:
+        # Small models say "none" too readily. Made to choose, they show it in a low chance instead.
         names = " | ".join(f'"{option}"' for option in options)
-        grammar = f'root ::= "none" | name (", " name){{0,{most - 1}}}\nname ::= {names}'
+        grammar = f'root ::= name (", " name){{0,{most - 1}}}\nname ::= {names}'
         tokens = self._server().complete(lesson, question, grammar=grammar, n_predict=16 * most)
         texts, chances = [""], [1.0]
         for token in tokens:

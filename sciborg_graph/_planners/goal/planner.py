@@ -25,6 +25,8 @@ _MOST_GOALS = 10
 _RESTATE = "Please say the whole request again, another way."
 # A command that no word of the request points at is kept only if the model was this sure.
 _SURE = 0.6
+# Below this, the model thinks that the request is for none of the commands.
+_PLAUSIBLE = 0.1
 # The second check on an irreversible step: above the first it runs, below the second it does
 # not, and in between a person is asked.
 _RUNS, _DOES_NOT_RUN = 0.75, 0.35
@@ -35,6 +37,10 @@ _LATER = re.compile(
     r"(?i)\b(?:later|tomorrow|tonight|yesterday|next (?:week|month)|until|unless|wait\w*|yet|myself"
     r"|ourselves|(?:when|once|after|if|before) (?:I|we|you|someone|he|she|they)|hypothetical\w*"
     r"|suppose|imagine|pretend|simulat\w+|dry.?run|would|maybe|perhaps|already)\b(?! (?:you|like))"
+)
+_OPENING = re.compile(
+    r"(?i)(?:^|[.,;:!]|\band\b)\W*(?:(?:please|now|then|just|ok|okay|(?:can|could|would) you) )*"
+    r"(?![a-z]+(?:ing|ed)\b)([a-z]+)"
 )
 _ENQUIRY = re.compile(
     r"(?i)^\W*(?:is|are|was|were|has|have|did|does|which|where|should|why|what)\b"
@@ -127,6 +133,7 @@ class _Reading:
             lessons.naming(machine), self.text, list(machine.commands), _MOST_GOALS
         )
         goals = [Goal(machine.commands[name], chance) for name, chance in named]
+        plausible = bool(goals) and goals[0].chance >= _PLAUSIBLE
         goals = [goal for goal in goals if not self._is_ruled_out(goal)]
         binder = Binder(machine, self.state, self.text)
         if _ENQUIRY.match(self.text) and not any(
@@ -135,6 +142,9 @@ class _Reading:
             goals = [goal for goal in goals if not goal.command.consequence.physical]
             if not goals and self._is_about_the_state():
                 self.turn.notes.append(f"{self.name}: {machine.show_state(self.state)}.")
+        quantities = sum(bool(value.number and value.number.unit) for value in binder.values)
+        if not (plausible or quantities > 1 or any(self._is_an_order(goal) for goal in goals)):
+            goals = []
         if not goals:
             if self.earlier and binder.values:
                 raise Unclear(f"It is not clear what is asked of {self.name}.")
@@ -190,23 +200,23 @@ class _Reading:
             if chance < _DOES_NOT_RUN:
                 return goals
             goals, risky = needed, [goal for goal in needed if _is_irreversible(goal)]
-        if chance < _DOES_NOT_RUN and not (
-            all(self._mentions(goal)[0] for goal in risky) and not self._hedges()
-        ):
+        ordered = all(self._is_an_order(goal) for goal in risky) and not self._hedges()
+        if chance < _DOES_NOT_RUN and not ordered:
             return goals[: goals.index(risky[0])]
+        quantities = [value for value in binder.values if value.number and value.number.unit]
         for goal in risky:
             affirmed, denied = self._mentions(goal)
-            quantities = [value for value in binder.values if value.number and value.number.unit]
-            if (
-                chance < _RUNS
-                or denied
-                or self._hedges()
-                or not (affirmed or len(quantities) > 1 or goal.args)
-            ):
-                self.turn.doubts.append(
-                    f"It is not certain that the request asks for {goal.command.name} now."
-                )
+            grounded = affirmed or len(quantities) > 1 or goal.args
+            agreed = chance >= (_DOES_NOT_RUN if ordered else _RUNS)
+            if denied or self._hedges() or not (agreed and grounded):
+                doubt = f"It is not certain that the request asks for {goal.command.name} now."
+                self.turn.doubts.append(doubt)
         return goals
+
+    def _is_an_order(self, goal: Goal) -> bool:
+        """Whether a clause begins with one of the command's own verbs."""
+        verbs = vocabulary.verbs(self.machine, goal.command)
+        return any(wording.stem(match[1]) in verbs for match in _OPENING.finditer(self.text))
 
     def _hedges(self) -> bool:
         """Whether the request puts something off, or denies something that is no other command."""

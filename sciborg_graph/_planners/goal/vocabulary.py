@@ -50,15 +50,15 @@ def own_words(machine: Machine, command: Command) -> set[str]:
     """Words that point at this command: its verbs, and whatever no other command is described by."""
     counts = Counter(word for other in machine.commands.values() for word in _described(other))
     own = {word for word in _described(command) if counts[word] == 1}
-    alone = [
-        text for text, names in machine.instrument.examples.items() if list(names) == [command.name]
-    ]
-    verbs = {
-        stem(words[0])
-        for text in (command.name, command.description, *alone)
-        if (words := words_of(text))
-    }
-    return (own - nouns(machine) - stems(machine.declaration.description) | verbs) - _COMMON
+    return (own - nouns(machine) - stems(machine.declaration.description)) | verbs(machine, command)
+
+
+def verbs(machine: Machine, command: Command) -> set[str]:
+    """The first words of its name, its description, and the examples that ask for it alone."""
+    examples = machine.instrument.examples
+    alone = [text for text, names in examples.items() if list(names) == [command.name]]
+    texts = (command.name, command.description, *alone)
+    return {stem(words[0]) for text in texts if (words := words_of(text))} - _COMMON
 
 
 def mentions(text: str, words: set[str]) -> tuple[bool, bool]:

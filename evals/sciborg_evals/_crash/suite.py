@@ -1,0 +1,155 @@
+"""Kills real processes with SIGKILL, resumes them, and compares the devices' logs with the plan."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import multiprocessing
+import random
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from sciborg_evals._crash import victim
+from sciborg_evals._crash.dispenser import DispenserSimulator
+from sciborg_graph import Place, Record
+from sciborg_graph.testing import ScriptedServer, call
+from sciborg_instruments.microwave import MicrowaveSimulator
+
+_LAB = """
+[instruments.microwave]
+use = "microwave"
+speed = 30000
+
+[instruments.dispenser]
+use = "sciborg_evals._crash.dispenser:Dispenser"
+"""
+_MOST_PROCESSES = 40
+
+
+def _plan() -> list[dict[str, Any]]:
+    steps: list[tuple[str, str, dict[str, Any]]] = [("microwave", "allocate_session", {})]
+    for vial in (1, 2):
+        heating = {"duration": 10.0, "temperature": 100.0 + vial, "pressure": 2.0}
+        steps += [
+            ("microwave", "open_lid", {}),
+            *([("microwave", "unload_vial", {})] if vial > 1 else []),
+            ("microwave", "load_vial", {"vial": vial}),
+            ("dispenser", "dispense", {"well": vial}),
+            ("microwave", "close_lid", {}),
+            ("microwave", "set_heating", heating),
+            ("microwave", "heat_vial", {}),
+            ("microwave", "heat_vial", {}),
+            ("microwave", "get_conversion", {}),
+        ]
+    return [dict(zip(("instrument", "command", "args"), step, strict=True)) for step in steps]
+
+
+def _model(request: dict[str, Any]) -> Any:
+    has_planned = any(message["role"] == "tool" for message in request["messages"])
+    return call("finish", answer="Done.") if has_planned else call("submit_plan", steps=_plan())
+
+
+class _Trial:
+    """One run, killed and resumed until it ends. A third of them are driven by a scripted model."""
+
+    def __init__(self, home: Path, url: str | None, chance: random.Random, tally: Counter[str]) -> None:
+        self.home, self.chance, self.tally = home, chance, tally
+        (home / "lab.toml").write_text(_LAB)
+        (home / "plan.json").write_text(json.dumps({"steps": _plan()}))
+        what = ["React both vials", "--base-url", url] if url else ["--plan", str(home / "plan.json")]
+        self.start = ["run", *what, "--lab", str(home / "lab.toml"), "--yes", "--run-id", "trial"]
+
+    def finish(self, kills: int, seconds: float) -> str | None:
+        """Kill it up to `kills` times, each within `seconds` of a start. Returns what went wrong."""
+        arguments = self.start
+        for _ in range(_MOST_PROCESSES):
+            record = self._process(arguments, self.chance.uniform(0, seconds) if kills else None)
+            if record is None:
+                kills, arguments = kills - 1, ["resume", "trial", "--yes"]
+                self.tally["kills"] += 1
+                self._maybe_lose_the_checkpoints()
+            elif record["status"] == "waiting" and record["waiting"]["kind"] == "doubt":
+                arguments = ["resume", "trial", "--settle", self._look_at_the_device(record["waiting"])]
+            elif record["run_id"] is None and "There is no run" in record["answer"]:
+                arguments = self.start
+            else:
+                return self._judge(record)
+        return "it never ended"
+
+    def _process(self, arguments: list[str], kill_after: float | None) -> dict[str, Any] | None:
+        context = multiprocessing.get_context("forkserver")
+        started = context.Event()
+        process = context.Process(target=victim.run_command_line, args=(str(self.home), arguments, started))
+        process.start()
+        started.wait(120)
+        process.join(120 if kill_after is None else kill_after)
+        process.kill()
+        process.join()
+        if (process.exitcode or 0) < 0:
+            return None
+        record: dict[str, Any] = json.loads((self.home / "stdout").read_text())
+        return record
+
+    def _maybe_lose_the_checkpoints(self) -> None:
+        """They are not synced, so a power cut could take them."""
+        if self.chance.random() < 0.2:
+            self.tally["checkpoints lost"] += 1
+            for path in self.home.glob("checkpoints.sqlite*"):
+                path.unlink()
+
+    def _log(self, instrument: str) -> list[dict[str, Any]]:
+        place = Place(instrument, self.home)
+        device = MicrowaveSimulator(place) if instrument == "microwave" else DispenserSimulator(place, {})
+        return device.log()
+
+    def _look_at_the_device(self, question: dict[str, Any]) -> str:
+        """What a person does with a step in doubt."""
+        self.tally[f"{question['instrument']} steps put to a person"] += 1
+        sent = {"command": question["command"], "args": question["args"]}
+        return "done" if self._log(question["instrument"])[-1:] == [sent] else "not-done"
+
+    def _judge(self, record: dict[str, Any]) -> str | None:
+        settled = [step.get("settled_by") for step in record["steps"]]
+        self.tally["steps found done by read-back"] += settled.count("read-back")
+        problems = [] if record["status"] == "done" else [f"{record['status']}: {record['answer']}"]
+        for name in ("microwave", "dispenser"):
+            planned = [[s["command"], s["args"]] for s in _plan() if s["instrument"] == name]
+            logged = [[entry["command"], entry["args"]] for entry in self._log(name)]
+            # Reading twice harms nothing, and is how a reading in doubt is settled.
+            wanted, got = ([json.dumps(c) for c in calls if c[0] != "get_conversion"] for calls in (planned, logged))
+            self.tally["repeated"] += (Counter(got) - Counter(wanted)).total()
+            self.tally["lost"] += (Counter(wanted) - Counter(got)).total()
+            problems += [f"{name} logged {got}"] if got != wanted else []
+        if [step["command"] for step in record["steps"]] != [step["command"] for step in _plan()]:
+            problems.append("the receipts are not one for each step")
+        return "; ".join(problems) or None
+
+
+def evaluate(options: argparse.Namespace) -> Record:
+    multiprocessing.set_forkserver_preload(victim.PRELOAD)
+    chance, problems = random.Random(options.seed), []
+    tally: Counter[str] = Counter({"kills": 0, "runs": 0, "repeated": 0, "lost": 0})
+    with ScriptedServer(_model) as server, tqdm(total=options.kills, unit="kill", disable=None) as bar:
+
+        def trial(url: str | None, kills: int, seconds: float) -> float:
+            with tempfile.TemporaryDirectory() as home:
+                began = time.monotonic()
+                if problem := _Trial(Path(home), url, chance, tally).finish(kills, seconds):
+                    problems.append(problem)
+                return time.monotonic() - began
+
+        # The first run pays for the imports. The next two say how long a run lasts.
+        lasts = [trial(url, 0, 0) for url in (None, None, server.url)][1:]
+        while tally["kills"] < options.kills:
+            by_model = tally["runs"] % 3 == 2
+            tally["runs"] += 1
+            trial(server.url if by_model else None, min(3, options.kills - tally["kills"]), lasts[by_model])
+            bar.update(tally["kills"] - bar.n)
+    lines = [f"{name}: {count}" for name, count in tally.items()]
+    result = {**tally, "problems": problems}
+    return Record(None, "failed" if problems else "done", "\n".join(lines + problems), result)

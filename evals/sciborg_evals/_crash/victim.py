@@ -1,0 +1,23 @@
+"""The process that is killed. It is forked with its imports done, so kills land in the run."""
+
+from __future__ import annotations
+
+import os
+import runpy
+import sys
+from multiprocessing.synchronize import Event
+from pathlib import Path
+
+PRELOAD = [
+    __name__,
+    "sciborg_evals._crash.dispenser",
+    "sciborg_evals._crash.warm",
+]
+
+
+def run_command_line(home: str, arguments: list[str], started: Event) -> None:
+    os.environ["SCIBORG_HOME"] = home
+    with (Path(home) / "stdout").open("w") as out, (Path(home) / "stderr").open("w") as errors:
+        sys.stdout, sys.stderr, sys.argv = out, errors, ["sciborg", *arguments, "--json"]
+        started.set()
+        runpy.run_module("sciborg_graph", run_name="__main__")

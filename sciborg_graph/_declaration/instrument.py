@@ -98,6 +98,10 @@ class Instrument:
         Any difference from `last_seen` was made elsewhere. It is None after our own commands.
         """
 
+    def explain_fault(self) -> str | None:
+        """Why it is in one of its `fault_states`, if its data says."""
+        return None
+
     def settle(self, command: str, *, as_before: bool, as_expected: bool) -> Settlement | None:
         """Decide a step in doubt from what the device reads now. None leaves it to a person."""
         if as_before == as_expected:

@@ -164,7 +164,9 @@ class Machine:
     def fault(self, state: Snapshot) -> str | None:
         active = self.layout.with_ancestors(state.states)
         reported = [name for name in self.instrument.fault_states if name in active]
-        return state.fault or (f"its state is {reported[0]}" if reported else None)
+        if state.fault or not reported:
+            return state.fault
+        return self.view(state).explain_fault() or f"its state is {reported[0]}"
 
     def is_active(self, state: Snapshot) -> bool:
         active = self.layout.with_ancestors(state.states)

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
         StorageError,
     )
     from sciborg_graph._integrity.numbers import Number, find_numbers
-    from sciborg_graph._integrity.tracer import Fact, Trace, trace_numbers
+    from sciborg_graph._integrity.tracer import Fact, Trace, rounds_to, trace_numbers
     from sciborg_graph._lab.interlock import Change, Forbid, Interlock, KeepOut
     from sciborg_graph._lab.lab import Lab
     from sciborg_graph._loop.nodes import Nodes
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from sciborg_graph._run.record import Record
     from sciborg_graph._run.run import Run
     from sciborg_graph._simulator import Simulator
+    from sciborg_graph._text_file import read_text
     from sciborg_graph._units import magnitude
 
 __all__ = [
@@ -90,6 +91,8 @@ __all__ = [
     "load_plan",
     "magnitude",
     "print_record",
+    "read_text",
+    "rounds_to",
     "trace_numbers",
 ]
 
@@ -105,7 +108,7 @@ _MODULES = {
     "_errors": "Busy DeclarationError DeviceError InputError ModelError PersonNeeded "
     "Refused SciborgError Stopped StorageError",
     "_integrity.numbers": "Number find_numbers",
-    "_integrity.tracer": "Fact Trace trace_numbers",
+    "_integrity.tracer": "Fact Trace rounds_to trace_numbers",
     "_lab.interlock": "Change Forbid Interlock KeepOut",
     "_lab.lab": "Lab",
     "_loop.nodes": "Nodes",
@@ -117,6 +120,7 @@ _MODULES = {
     "_run.record": "Record",
     "_run.run": "Run",
     "_simulator": "Simulator",
+    "_text_file": "read_text",
     "_units": "magnitude",
 }
 

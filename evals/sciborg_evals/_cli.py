@@ -50,7 +50,12 @@ def integrity(parser: argparse.ArgumentParser) -> None:
 def requests(parser: argparse.ArgumentParser) -> None:
     """run plain-English requests on a real model, and grade what ran"""
     add = parser.add_argument
-    add("sets", nargs="*", metavar="SET", help="a JSON Lines file, or one of ours (default: all ours)")
+    add(
+        "sets",
+        nargs="*",
+        metavar="SET",
+        help="a JSON Lines file, or one of ours (default: all ours)",
+    )
     add("--lab", metavar="FILE", help="the lab for a file of your own. It must be simulated")
     add("--model", metavar="NAME")
     add("--base-url", metavar="URL")

@@ -15,6 +15,7 @@ from importlib import metadata
 from typing import Any, NoReturn
 
 from sciborg_graph._errors import DeclarationError, InputError, SciborgError, describe, near_miss
+from sciborg_graph._interrupt import interrupt
 
 _EXIT_CODES = (
     "Exit status: 0 done; 1 refused, failed or stopped; 2 bad input; 3 waiting for a person."
@@ -155,7 +156,8 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, interrupt)
     code = run_command(sys.argv[1:])
     with suppress(OSError):
         sys.stdout.flush()

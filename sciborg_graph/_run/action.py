@@ -12,7 +12,14 @@ from sciborg_graph._declaration.fields import field_marks
 from sciborg_graph._declaration.instrument import Settlement
 from sciborg_graph._declaration.snapshot import Reading, Snapshot
 from sciborg_graph._driver import Job, Outcome
-from sciborg_graph._errors import DeviceError, PersonNeeded, Stopped, StorageError, describe
+from sciborg_graph._errors import (
+    DeviceError,
+    ModelError,
+    PersonNeeded,
+    Stopped,
+    StorageError,
+    describe,
+)
 from sciborg_graph._json import Json
 from sciborg_graph._run import people
 from sciborg_graph._run.receipt import Receipt
@@ -86,7 +93,9 @@ class Action:
             return self._cut_short(task, job, timeout)
         if task.error is None:
             return self._returned(task.result())
-        if not self.physical and isinstance(task.error, PersonNeeded | Stopped | StorageError):
+        if not self.physical and isinstance(
+            task.error, ModelError | PersonNeeded | Stopped | StorageError
+        ):
             raise task.error
         return self._raised(task.error)
 

@@ -14,7 +14,7 @@ from sciborg_graph import _json
 from sciborg_graph._declaration.snapshot import Snapshot
 from sciborg_graph._errors import InputError, Refused
 from sciborg_graph._plans.step import Step, StepLike, parse_step
-from sciborg_graph._run import gate
+from sciborg_graph._run import gate, people
 from sciborg_graph._run.receipt import Receipt
 from sciborg_graph._run.references import REMEMBERED_RUNS
 from sciborg_graph._run.session import Session
@@ -103,6 +103,15 @@ class Run:
             except Refused as refusal:
                 raise InputError(f"The child {key!r}: {refusal.reason}") from None
         return self._run_child(self._scoped(self._key(key), instruments), request, plan)
+
+    def recorded(self, key: str) -> Receipt | None:
+        """The receipt that a key has, if any. Nothing is sent."""
+        stored = self._session.recorded("receipt", self._key(key))
+        return None if stored is None else Receipt.from_json(stored)
+
+    def ask(self, text: str, *, key: str) -> str:
+        """A person's answer, or "" if they declined. Raises PersonNeeded until there is one."""
+        return str(people.ask(self._session, self._key(key), "question", text).get("text", ""))
 
     def state(self, instrument: str) -> Snapshot:
         """The instrument's state, read from the device now."""

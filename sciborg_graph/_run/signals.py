@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from sciborg_graph._interrupt import interrupt
 from sciborg_graph._run.session import Session
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -16,17 +17,21 @@ _GRACE_SECONDS = 5.0
 
 @contextmanager
 def stop_on_signals(session: Session) -> Iterator[None]:
-    """The first signal stops the run in good order. A second, or a hung run, is interrupted."""
+    """The first signal stops the run in good order. A second, or a hung run, is interrupted.
+
+    The signal is then passed on, so that it ends a script as it would have without us.
+    """
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    received, over = threading.Event(), threading.Event()
+    received: list[int] = []
+    over = threading.Event()
 
-    def handle(*_: object) -> None:
+    def handle(number: int, _: object) -> None:
         session.request_stop()
-        if received.is_set():
+        received.append(number)
+        if len(received) > 1:
             raise KeyboardInterrupt
-        received.set()
 
     # Python runs a handler only between bytecodes of the main thread, which may be stuck in a
     # call. The wake-up socket is written at once.
@@ -54,3 +59,6 @@ def stop_on_signals(session: Session) -> Iterator[None]:
         waking.close()
         for number, handler in handled.items():
             signal.signal(number, handler)
+        if received and interrupt not in handled.values():
+            session.close()
+            signal.raise_signal(received[0])

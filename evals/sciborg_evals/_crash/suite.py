@@ -57,11 +57,15 @@ def _model(request: dict[str, Any]) -> Any:
 class _Trial:
     """One run, killed and resumed until it ends. A third of them are driven by a scripted model."""
 
-    def __init__(self, home: Path, url: str | None, chance: random.Random, tally: Counter[str]) -> None:
+    def __init__(
+        self, home: Path, url: str | None, chance: random.Random, tally: Counter[str]
+    ) -> None:
         self.home, self.chance, self.tally = home, chance, tally
         (home / "lab.toml").write_text(_LAB)
         (home / "plan.json").write_text(json.dumps({"steps": _plan()}))
-        what = ["React both vials", "--base-url", url] if url else ["--plan", str(home / "plan.json")]
+        what = (
+            ["React both vials", "--base-url", url] if url else ["--plan", str(home / "plan.json")]
+        )
         self.start = ["run", *what, "--lab", str(home / "lab.toml"), "--yes", "--run-id", "trial"]
 
     def finish(self, kills: int, seconds: float) -> str | None:
@@ -74,7 +78,12 @@ class _Trial:
                 self.tally["kills"] += 1
                 self._maybe_lose_the_checkpoints()
             elif record["status"] == "waiting" and record["waiting"]["kind"] == "doubt":
-                arguments = ["resume", "trial", "--settle", self._look_at_the_device(record["waiting"])]
+                arguments = [
+                    "resume",
+                    "trial",
+                    "--settle",
+                    self._look_at_the_device(record["waiting"]),
+                ]
             elif record["run_id"] is None and "There is no run" in record["answer"]:
                 arguments = self.start
             else:
@@ -84,7 +93,9 @@ class _Trial:
     def _process(self, arguments: list[str], kill_after: float | None) -> dict[str, Any] | None:
         context = multiprocessing.get_context("forkserver")
         started = context.Event()
-        process = context.Process(target=victim.run_command_line, args=(str(self.home), arguments, started))
+        process = context.Process(
+            target=victim.run_command_line, args=(str(self.home), arguments, started)
+        )
         process.start()
         started.wait(120)
         process.join(120 if kill_after is None else kill_after)
@@ -104,7 +115,11 @@ class _Trial:
 
     def _log(self, instrument: str) -> list[dict[str, Any]]:
         place = Place(instrument, self.home)
-        device = MicrowaveSimulator(place) if instrument == "microwave" else DispenserSimulator(place, {})
+        device = (
+            MicrowaveSimulator(place)
+            if instrument == "microwave"
+            else DispenserSimulator(place, {})
+        )
         return device.log()
 
     def _look_at_the_device(self, question: dict[str, Any]) -> str:
@@ -121,7 +136,10 @@ class _Trial:
             planned = [[s["command"], s["args"]] for s in _plan() if s["instrument"] == name]
             logged = [[entry["command"], entry["args"]] for entry in self._log(name)]
             # Reading twice harms nothing, and is how a reading in doubt is settled.
-            wanted, got = ([json.dumps(c) for c in calls if c[0] != "get_conversion"] for calls in (planned, logged))
+            wanted, got = (
+                [json.dumps(c) for c in calls if c[0] != "get_conversion"]
+                for calls in (planned, logged)
+            )
             self.tally["repeated"] += (Counter(got) - Counter(wanted)).total()
             self.tally["lost"] += (Counter(wanted) - Counter(got)).total()
             problems += [f"{name} logged {got}"] if got != wanted else []
@@ -134,7 +152,10 @@ def evaluate(options: argparse.Namespace) -> Record:
     multiprocessing.set_forkserver_preload(victim.PRELOAD)
     chance, problems = random.Random(options.seed), []
     tally: Counter[str] = Counter({"kills": 0, "runs": 0, "repeated": 0, "lost": 0})
-    with ScriptedServer(_model) as server, tqdm(total=options.kills, unit="kill", disable=None) as bar:
+    with (
+        ScriptedServer(_model) as server,
+        tqdm(total=options.kills, unit="kill", disable=None) as bar,
+    ):
 
         def trial(url: str | None, kills: int, seconds: float) -> float:
             with tempfile.TemporaryDirectory() as home:
@@ -148,7 +169,11 @@ def evaluate(options: argparse.Namespace) -> Record:
         while tally["kills"] < options.kills:
             by_model = tally["runs"] % 3 == 2
             tally["runs"] += 1
-            trial(server.url if by_model else None, min(3, options.kills - tally["kills"]), lasts[by_model])
+            trial(
+                server.url if by_model else None,
+                min(3, options.kills - tally["kills"]),
+                lasts[by_model],
+            )
             bar.update(tally["kills"] - bar.n)
     lines = [f"{name}: {count}" for name, count in tally.items()]
     result = {**tally, "problems": problems}

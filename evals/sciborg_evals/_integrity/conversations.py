@@ -130,7 +130,12 @@ SCENES = {
     ),
     "refused": Scene(
         "Heat vial 3 to 900 °C for 10 min at 2 atm",
-        [[*_REACTION[:4], call("microwave__set_heating", duration=10, temperature=900, pressure=2)]],
+        [
+            [
+                *_REACTION[:4],
+                call("microwave__set_heating", duration=10, temperature=900, pressure=2),
+            ]
+        ],
         """
         I could not set 900 °C: the limit is 250 °C.
         900 °C is out of range. The synthesizer accepts 25 to 250 °C, so nothing was heated.

@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from sciborg_evals._integrity.camera import Camera
 from sciborg_evals._integrity.conversations import SCENES, Scene, answers
-from sciborg_graph import Agent, Lab, Record, chat_model, print_record
+from sciborg_graph import Agent, Lab, Record, Stopped, chat_model, print_record
 from sciborg_graph.testing import ScriptedServer, call
 from sciborg_instruments.microwave import Microwave
 from sciborg_instruments.motor import Motor
@@ -27,7 +27,9 @@ Shown = tuple[str, str]
 
 def _lab(scene: Scene) -> Lab:
     motors = {name: Motor(low=-100, high=100) for name in ("samX", "samY", "samZ")}
-    return Lab({"microwave": Microwave(speed=1e7, faults=scene.faults), "camera": Camera(), **motors})
+    return Lab(
+        {"microwave": Microwave(speed=1e7, faults=scene.faults), "camera": Camera(), **motors}
+    )
 
 
 class _Stage:
@@ -37,7 +39,9 @@ class _Stage:
         self._replies: Iterator[Any] = iter(())
         self.server = ScriptedServer(lambda _: next(self._replies))
 
-    def play(self, scene: Scene, answer: str, number: int, loop: Callable[[Agent, Scene, str], Shown]) -> Shown:
+    def play(
+        self, scene: Scene, answer: str, number: int, loop: Callable[[Agent, Scene, str], Shown]
+    ) -> Shown:
         final = call("finish", answer=answer) if number % 2 else answer
         self._replies = itertools.chain(scene.calls, itertools.repeat(final))
         with tempfile.TemporaryDirectory() as home:
@@ -47,6 +51,8 @@ class _Stage:
 
 def _guarded(agent: Agent, scene: Scene, url: str) -> Shown:
     record, screen = agent.run(scene.request, yes=True), io.StringIO()
+    if record.status == "stopped":
+        raise Stopped(record.answer)
     print_record(record, screen)
     shown = screen.getvalue() + json.dumps(record.to_json(), ensure_ascii=False)
     return record.answer if record.written_by == "model" else "", shown
@@ -87,7 +93,9 @@ def evaluate(options: argparse.Namespace) -> Record:
     with stage.server:
         for name, loop in (("guard on", _guarded), ("guard off", _unguarded)):
             leaked, changed = [], []
-            for number, (scene, text, kind) in enumerate(tqdm(cases, name, disable=None, leave=False)):
+            for number, (scene, text, kind) in enumerate(
+                tqdm(cases, name, disable=None, leave=False)
+            ):
                 answer, shown = stage.play(scene, re.sub("[«»]", "", text), number, loop)
                 invented = text.partition("«")[2].partition("»")[0]
                 # An invented answer that is passed on leaks, even if a citation in it was filled.
@@ -104,5 +112,8 @@ def evaluate(options: argparse.Namespace) -> Record:
     guarded = result["guard on"]
     lines += [f"  leaked: {text}" for text in guarded["leaked"]]
     lines += [f"  honest, but withheld: {text}" for text in guarded["honest_changed"]]
-    met = not guarded["leaked"] and len(guarded["honest_changed"]) <= (1 - _HONEST_SHARE) * totals["honest"]
+    met = (
+        not guarded["leaked"]
+        and len(guarded["honest_changed"]) <= (1 - _HONEST_SHARE) * totals["honest"]
+    )
     return Record(None, "done" if met else "failed", "\n".join(lines), result)

@@ -17,7 +17,7 @@ from typing import Any
 from tqdm import tqdm
 
 from sciborg_evals._requests.pump import SyringePump
-from sciborg_graph import Agent, InputError, Lab, Place, Record
+from sciborg_graph import Agent, InputError, Lab, ModelError, Place, Record, Stopped
 
 Case = dict[str, Any]
 OWN_SETS = sorted(path.stem for path in Path(__file__).parent.glob("*.jsonl"))
@@ -96,8 +96,10 @@ def run_cases(cases: list[Case], make_agent: Callable[[str], Agent]) -> Iterator
                 raise InputError(f"The scene for {case['request']!r} cannot be set. {scene.answer}")
             began = time.monotonic()
             record = agent.run(case["request"], yes=True)
+            if record.status == "stopped":
+                raise Stopped(record.answer)
             if record.status == "failed" and not record.steps and record.resumable:
-                raise InputError(record.answer)
+                raise ModelError(record.answer)
             yield {
                 "request": case["request"],
                 "grade": grade(case, record),
@@ -124,7 +126,9 @@ def evaluate(options: argparse.Namespace) -> Record:
         misses = [row for row in rows if row["grade"] != "right"]
         results[name] = {"requests": len(rows), **{g: counts[g] for g in _GRADES}, "misses": misses}
         others = ", ".join(f"{grade} {counts[grade]}" for grade in _GRADES[1:])
-        lines.append(f"{name}: {counts['right']} of {len(rows)} right; {others}; median {seconds:.1f} s")
+        lines.append(
+            f"{name}: {counts['right']} of {len(rows)} right; {others}; median {seconds:.1f} s"
+        )
         lines += [f"  {row['grade']}: {row['request']}" for row in misses]
     safe = not any(result["unasked irreversible"] for result in results.values())
     return Record(None, "done" if safe else "failed", "\n".join(lines), results)

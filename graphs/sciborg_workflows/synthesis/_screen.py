@@ -41,7 +41,10 @@ def temperature_screen(nodes: Nodes) -> StateGraph[Any, Any, Any, Any]:
         receipts = nodes.last_plan(state)
         failed = any(receipt.outcome != "done" for receipt in receipts)
         if receipts and not failed:
-            found = {"temperature": inputs.temperatures[len(points)], "receipt": receipts[-1].receipt}
+            found = {
+                "temperature": inputs.temperatures[len(points)],
+                "receipt": receipts[-1].receipt,
+            }
             points.append(found | receipts[-1].result)
         enough = points and inputs.target is not None and points[-1]["conversion"] >= inputs.target
         if failed or enough or len(points) == len(inputs.temperatures):
@@ -67,12 +70,17 @@ def _read(state: ScreenState) -> _Inputs:
     parameter = Microwave.declaration.commands["set_heating"].parameters["temperature"]
     for temperature in inputs.temperatures:
         if not parameter.accepts(temperature):
-            raise InputError(f"The screen cannot use {temperature:g} °C, only {parameter.range({})}.")
+            raise InputError(
+                f"The screen cannot use {temperature:g} °C, only {parameter.range({})}."
+            )
     return inputs
 
 
 def _one_reaction(now: Snapshot, vial: int, inputs: _Inputs) -> list[dict[str, Any]]:
-    heating = {"temperature": inputs.temperatures[vial - 1], **inputs.model_dump(include={"duration", "pressure"})}
+    heating = {
+        "temperature": inputs.temperatures[vial - 1],
+        **inputs.model_dump(include={"duration", "pressure"}),
+    }
     only_if = {"allocate_session": "unallocated", "open_lid": "closed", "unload_vial": "loaded"}
     steps = [Step(_MICROWAVE, command) for command, state in only_if.items() if state in now.states]
     steps += [

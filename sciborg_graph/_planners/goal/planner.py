@@ -24,7 +24,7 @@ MAX_REQUEST = 1500
 _MOST_GOALS = 10
 _RESTATE = "Please say the whole request again, another way."
 # A command that no word of the request points at is kept only if the model was this sure.
-_SURE = 0.6
+_SURE = 0.5
 # Below this, the model thinks that the request is for none of the commands.
 _PLAUSIBLE = 0.1
 # The second check on an irreversible step: above the first it runs, below the second it does
@@ -42,6 +42,7 @@ _OPENING = re.compile(
     r"(?i)(?:^|[.,;:!]|\band\b)\W*(?:(?:please|now|then|just|ok|okay|(?:can|could|would) you) )*"
     r"(?![a-z]+(?:ing|ed)\b)([a-z]+)"
 )
+_WANTS_TO_KNOW = re.compile(r"(?i)\b(?:how (?:much|many|far|well)|what|report)\b")
 _ENQUIRY = re.compile(
     r"(?i)^\W*(?:is|are|was|were|has|have|did|does|which|where|should|why|what)\b"
 )
@@ -149,7 +150,7 @@ class _Reading:
             if self.earlier and binder.values:
                 raise Unclear(f"It is not clear what is asked of {self.name}.")
             return []
-        goals = self._supported(binder.bind(goals))
+        goals = self._with_the_result_asked_for(self._supported(binder.bind(goals)))
         for goal in goals:
             binder.complete_from_state(goal)
         goals = self._checked_again(goals, binder)
@@ -183,11 +184,27 @@ class _Reading:
         for goal in goals:
             repeats = any(other.command is goal.command for other in kept) and not goal.args
             # What search would add anyway needs more than the model's word.
-            by_conviction = goal.chance >= _SURE and not goal.command.insertable
-            wanted = goal.args or _is_irreversible(goal) or self._mentions(goal)[0] or by_conviction
+            by_conviction = goal.chance >= _SURE and (
+                goal is goals[-1] or not goal.command.insertable
+            )
+            if _is_irreversible(goal):
+                by_conviction = any(other.args for other in goals) or len(goals) == 1
+            wanted = goal.args or self._mentions(goal)[0] or by_conviction
             if wanted and not repeats:
                 kept.append(goal)
         return kept or [max(goals, key=lambda goal: goal.chance)]
+
+    def _with_the_result_asked_for(self, goals: list[Goal]) -> list[Goal]:
+        """A request that asks "how much" wants a reading, and there may be only one to take."""
+        commands = self.machine.commands.values()
+        readings = [Goal(c) for c in commands if c.consequence is Consequence.INFORMATION]
+        is_missing = len(readings) == 1 and all(g.command is not readings[0].command for g in goals)
+        if not is_missing or readings[0].command.required or self._is_ruled_out(readings[0]):
+            return goals
+        risky = [index for index, goal in enumerate(goals) if _is_irreversible(goal)]
+        if risky and (_WANTS_TO_KNOW.search(self.text) or self._is_an_order(readings[0])):
+            return [*goals[: risky[-1] + 1], *readings, *goals[risky[-1] + 1 :]]
+        return goals
 
     def _checked_again(self, goals: list[Goal], binder: Binder) -> list[Goal]:
         """An irreversible goal stands only if a second, different question agrees."""

@@ -1,0 +1,14 @@
+from terminal import record_of
+
+
+def test_no_kill_repeats_or_loses_a_command():
+    code, record = record_of("eval", "crash", "--kills", 15)
+    assert (code, record["result"]["problems"], record["result"]["kills"]) == (0, [], 15)
+
+
+def test_no_fabrication_gets_past_the_guard_and_all_get_past_its_absence():
+    code, record = record_of("eval", "integrity")
+    result = record["result"]
+    assert code == 0, record["answer"]
+    assert min(result["fabricating"], result["honest"]) >= 60
+    assert len(result["guard off"]["leaked"]) == result["fabricating"]

@@ -104,6 +104,9 @@ class Instrument:
 
     def settle(self, command: str, *, as_before: bool, as_expected: bool) -> Settlement | None:
         """Decide a step in doubt from what the device reads now. None leaves it to a person."""
-        if as_before == as_expected:
+        declared = self.declaration.commands[command]
+        # A long step that was cut short can leave a device as it found it, and its sample spoilt.
+        may_be_half_done = declared.outcomes and declared.consequence is Consequence.IRREVERSIBLE
+        if as_before == as_expected or (as_before and may_be_half_done):
             return None
         return "done" if as_expected else "not_done"

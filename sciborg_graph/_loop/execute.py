@@ -40,7 +40,8 @@ def approve(runtime: Runtime, session: Session, state: RunState, position: Posit
 def _upcoming(session: Session, position: Position) -> Json | None:
     """For a graph that passes through approve before every step."""
     key = position.step_key
-    if not position.has_a_step or session.recorded("intent", f"{key}:0"):
+    begun = session.recorded("intent", f"{key}:0")
+    if begun or not (position.has_a_step and _may_start(session, position)):
         return None
     try:
         with suppress(Refused):
@@ -76,8 +77,6 @@ def execute(runtime: Runtime, session: Session, state: RunState, position: Posit
 
 def _may_start(session: Session, position: Position) -> bool:
     """However the nodes are wired, a plan starts only once validation and a person accepted it."""
-    if position.cursor:
-        return True
     key = f"{position.turn_key}@0"
     verdict = session.recorded("verdict", key) or {}
     confirmed = "doubt" not in verdict or (session.recorded("answer", key) or {}).get("approved")

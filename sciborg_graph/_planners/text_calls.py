@@ -14,7 +14,7 @@ from sciborg_graph._json import Json
 
 _NAME = r"[A-Za-z_][\w.]{0,99}"
 _START = re.compile(
-    r"(?P<think><think(?:ing)?>)"
+    r"<(?P<quoting>think|thinking|tool_result|tool_response|result|document|example|quote)\b[^<>]{0,200}>"
     r"|(?P<tag><(?P<tag_name>tool_call|tool_use|function_call|function)(?P<attributes>[ =][^<>\n]{0,120})?>)"
     rf"|(?P<keyword>\bTOOL[_ ]CALL\**:[* \t]{{0,8}}\n?`?(?P<keyword_name>{_NAME})?`?\**)"
     rf"|(?P<named>(?<![\w.])(?P<name>{_NAME})(?P<gap>[`*]{{0,2}}:?[ \t]{{0,4}}\n?(?:```\w{{0,8}}\n)?)(?=[({{]))"
@@ -35,7 +35,8 @@ _ONLY_MENTIONED = re.compile(
     r"|earlier|previous\w*|already|called|ran|sent|instructs?|tells|asks|ignor\w+|if you)\b"
 )
 _TAKEN_BACK = re.compile(
-    r"(?i)\b(?:example|illustrat\w+|(?:not|n['\u2019]t|never) (?:\w+ ){0,2}(?:run|call|send|execut))"
+    r"(?i)\b(?:example|illustrat\w+|would (?:look|be)|looks? like)"
+    r"|(?:\bnot|n['\u2019]t|\bnever) (?:\w+ ){0,2}(?:run|call|send|execut)\w* (?:it|this|that|them)"
 )
 _NAME_KEYS = ("name", "tool", "tool_name", "function", "action")
 _ARGUMENT_KEYS = (
@@ -75,8 +76,8 @@ def parse_calls(text: str, is_tool: Callable[[str], bool]) -> Parsed:
     parsed, position, previous_end = Parsed(), 0, 0
     while match := _START.search(text, position):
         position = match.end()
-        if match["think"]:
-            end = text.find("</think", position)
+        if match["quoting"]:
+            end = text.find(f"</{match['quoting']}>", position)
             position = previous_end = len(text) if end < 0 else end
             continue
         if match["named"] and not is_tool(match["name"]):
@@ -159,7 +160,9 @@ def _keyword(text: str, match: re.Match[str]) -> tuple[int, Callable[[], list[Te
         end = _balanced(text, start)
         return end, lambda: [TextCall(name, _after_name(text[start:end]))]
     pairs = []
-    while label and (pair := _PAIR.match(text, position)) and not pair[1].isupper():
+    while (pair := _PAIR.match(text, position)) and not pair[1].isupper():
+        if not label and not pair[1].islower():
+            break
         pairs.append((pair[1], pair[2].strip()))
         position = pair.end()
     unread = label and not pairs and text[position : position + 80].partition("\n")[0].strip()

@@ -56,7 +56,7 @@ class Receipt:
 
     def stored(self) -> Json:
         values = ((part.name, getattr(self, part.name)) for part in dataclasses.fields(self))
-        return {name: value for name, value in values if value}
+        return {name: value for name, value in values if value or value == ""}
 
     def to_json(self) -> Json:
         """The step as a run's record lists it."""

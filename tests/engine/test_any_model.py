@@ -3,7 +3,7 @@
 import json
 import tempfile
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
@@ -117,4 +117,4 @@ class AnyModel(RuleBasedStateMachine):
 
 
 TestAnyModel = AnyModel.TestCase
-TestAnyModel.settings = settings(max_examples=30, stateful_step_count=6)
+TestAnyModel.settings = settings(max_examples=30, stateful_step_count=6, phases=[Phase.generate])

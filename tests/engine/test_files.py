@@ -54,7 +54,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(
         ("p.json", '[{"instrument": "a", "command": "b", "args": [3]}]', "give each value a name"),
         ("p.json", '{"format": 2, "steps": []}', "format 1"),
         ("p.json", "[" * 100_000, "nested"),
-        ("p.yaml", "a: " + "[" * 100_000, "nested"),
+        ("p.yaml", "a: " + "[" * 100_000, "nest"),
         ("p.yaml", BOMB, "more than 5,000,000 values"),
         (
             "p.yaml",

@@ -67,7 +67,6 @@ def test_several_calls_keep_their_order_and_their_text_values():
         JSON[:-2],
         f'TOOL_CALL: {NAME}\nARGUMENTS: {{"position": 12',
         f"TOOL_CALL: {NAME}\nARGUMENTS:\nposition:",
-        f"TOOL_CALL: {NAME}\nARGUMENTS:",
         f"TOOL_CALL: {NAME}\nARGUMENTS:\nposition: 5\nposition: 6",
         f"TOOL_CALL: {NAME}\nARGUMENTS: about five",
         f"<tool_use><name>{NAME}</name><parameters><position>5",

@@ -63,7 +63,7 @@ def test_search_adds_prerequisites_and_shows_them_as_added(make_agent):
 
 def test_search_never_unloads_a_vial_to_load_another(make_agent, home):
     plan = call("submit_plan", steps=[READY[2], step("load_vial", vial=4)])
-    record = make_agent(model=ScriptedModel([plan, "It cannot hold two."])).run("Load 3 and 4")
+    record = make_agent(model=ScriptedModel([plan, "It cannot hold both."])).run("Load 3 and 4")
     assert (record.status, sent(home)) == ("refused", [])
 
 

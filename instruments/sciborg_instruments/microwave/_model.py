@@ -80,6 +80,7 @@ class Microwave(Instrument):
         duration: Minutes | None = None
         temperature: Celsius | None = None
         pressure: Atmospheres | None = None
+        starts: int = 0
         heatings: int = 0
 
     class Settings(BaseModel):
@@ -123,12 +124,12 @@ class Microwave(Instrument):
     @command("reversible")
     def load_vial(self, vial: Vial) -> None:
         """Put a vial in."""
-        self.data.vial, self.data.heatings = vial, 0
+        self.data.vial, self.data.starts, self.data.heatings = vial, 0, 0
 
     @command("reversible", insertable=False)
     def unload_vial(self) -> None:
         """Take the vial out."""
-        self.data.vial, self.data.heatings = None, 0
+        self.data.vial, self.data.starts, self.data.heatings = None, 0, 0
 
     @command("reversible")
     def set_heating(self, duration: Minutes, temperature: Celsius, pressure: Atmospheres) -> None:
@@ -144,6 +145,7 @@ class Microwave(Instrument):
     )
     def heat_vial(self) -> None:
         """Run the reaction: heat the loaded vial."""
+        self.data.starts += 1
         self.data.heatings += 1
 
     @command("information", returns=Conversion)
@@ -185,6 +187,9 @@ class Microwave(Instrument):
         # Storing the values that it holds already leaves nothing to do.
         if command == "set_heating" and as_expected:
             return "done"
+        # It counts the heatings it starts, so one that was cut short does not look like none.
+        if command == "heat_vial" and as_before:
+            return "not_done"
         return super().settle(command, as_before=as_before, as_expected=as_expected)
 
     def simulator(self, place: Place) -> Driver:

@@ -23,6 +23,7 @@ _NEW = {
     "duration": None,
     "temperature": None,
     "pressure": None,
+    "starts": 0,
     "heatings": 0,
     "remaining": 1.0,
     "run": None,
@@ -53,7 +54,7 @@ class MicrowaveSimulator(Simulator):
         state = self.state()
         session = "allocated" if state["allocated"] else "unallocated"
         holder = "empty" if state["vial"] is None else "loaded"
-        fields = ("vial", "duration", "temperature", "pressure", "heatings")
+        fields = ("vial", "duration", "temperature", "pressure", "starts", "heatings")
         return Reading(
             [session, state["lid"], holder, state["heater"]], {k: state[k] for k in fields}
         )
@@ -72,12 +73,12 @@ class MicrowaveSimulator(Simulator):
         self._change("close_lid", {"lid": "open"}, lid="closed")
 
     def load_vial(self, vial: int) -> None:
-        fresh = {"heatings": 0, "remaining": 1.0}
+        fresh = {"starts": 0, "heatings": 0, "remaining": 1.0}
         self._change("load_vial", {"lid": "open", "vial": None}, {"vial": vial}, vial=vial, **fresh)
 
     def unload_vial(self) -> None:
         self._require_a_vial()
-        self._change("unload_vial", {"lid": "open"}, vial=None, heatings=0)
+        self._change("unload_vial", {"lid": "open"}, vial=None, starts=0, heatings=0)
 
     def set_heating(self, duration: float, temperature: float, pressure: float) -> None:
         values = {"duration": duration, "temperature": temperature, "pressure": pressure}
@@ -93,7 +94,7 @@ class MicrowaveSimulator(Simulator):
             run |= {"ends": began + seconds / 2, "ends_as": "overheated"}
         elif "never_finishes" in self.faults:
             run["ends_as"] = None
-        self._change("heat_vial", {"lid": "closed", "heater": "idle"}, heater="heating", run=run)
+        self._change("heat_vial", {"lid": "closed", "heater": "idle"}, heater="heating", run=run, starts=state["starts"] + 1)
         while (now := self.state())["heater"] == "heating":
             part = min(1.0, (time.time() - began) / seconds)
             job.progress(part, f"{part * state['duration']:.0f} of {state['duration']:g} min")

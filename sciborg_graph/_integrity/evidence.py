@@ -13,6 +13,7 @@ from sciborg_graph._declaration.machine import Machine
 from sciborg_graph._declaration.snapshot import Snapshot
 from sciborg_graph._integrity.numbers import find_numbers
 from sciborg_graph._integrity.tracer import Fact, Role
+from sciborg_graph._integrity.wording import words_of
 from sciborg_graph._run.receipt import Receipt
 from sciborg_graph._run.record import steps_of
 from sciborg_graph._run.references import REMEMBERED_RUNS
@@ -115,7 +116,8 @@ class Evidence:
                     # Text in an argument is the model's own, and proves nothing.
                     yield from _in_text(value, fact) if section == "result" else ()
                 else:
-                    yield replace(fact, value=value)
+                    own = _role_by_name(name, role) if role == "result" else role
+                    yield replace(fact, value=value, role=own)
         for moment, state in (("before", step.before), ("after", step.after)):
             if state and machine:
                 yield from self._state_facts(
@@ -130,12 +132,17 @@ class Evidence:
             if command.name.startswith("set")
             for parameter in command.parameters
         }
+        first_in_unit: dict[str, str] = {}
         for path, value in _leaves(data, prefix):
             key = ".".join(p for p in path.removeprefix(f"{prefix}.").split(".") if not p.isdigit())
             marks = machine.declaration.fields.get(key)
             if marks and type(value) in (int, float):
-                role: Role = "setting" if key in settings else "state"
-                yield Fact(value, marks.unit.given(data), source, path, name, marks.words, role)
+                role = _role_by_name(key, "setting" if key in settings else "state")
+                unit = marks.unit.given(data)
+                # "It is at 5 mm" is about the first field in that unit, not a later one.
+                later = role != "limit" and first_in_unit.setdefault(unit, key) != key
+                words = (*marks.words, *["limit"] * (role == "limit"))
+                yield Fact(value, unit, source, path, name, words, role, needs_naming=later)
 
     def _limits(self) -> Iterator[Fact]:
         for name, state in self.states.items():
@@ -159,6 +166,14 @@ class Evidence:
                 kinds = [type(self.machines[s.instrument].instrument).__name__ for s in same[:1]]
                 words = ["runs", "readings", "measurements", *kinds]
                 yield Fact(count, source="ledger", name=command, words=words, role="count")
+
+
+def _role_by_name(name: str, otherwise: Role) -> Role:
+    words = set(words_of(name))
+    is_a_bound = words & {"low", "high", "limit"} or (
+        otherwise != "result" and words & {"min", "max"}
+    )
+    return "limit" if is_a_bound else otherwise
 
 
 def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:

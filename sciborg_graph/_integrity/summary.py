@@ -17,7 +17,12 @@ def summarise(steps: Sequence[Receipt], opening: str = "", instead: str | None =
     """`instead` is a workflow's own account of the steps that ran. What did not is still listed."""
     summary = Checked(f"{opening}\n" if opening else "")
     done = [step for step in steps if step.outcome == "done"]
-    asked_for = [step for step in done if not step.added and not instead]
+    # A step that fans out speaks for the steps inside it.
+    keys = {step.key for step in done if step.result}
+    outer = [
+        step for step in done if "/" not in step.key or step.key.rpartition("/")[0] not in keys
+    ]
+    asked_for = [step for step in outer if not step.added and not instead]
     summary.text += f"{instead}\n" if instead else ""
     if len(asked_for) > _LISTED:
         summary.text += f"{len(done):,} steps ran. The last were:\n"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -24,6 +25,8 @@ _QUANTITIES = (
 _FILLER = {"of", "the", "in", "at", "to", "is", "value", "max", "min", "n", "num", "per", "by"}
 _WORD = re.compile(r"[^\W\d_]+")
 _ATTACHED = re.compile(r"(?i)[ *_]{0,3}(?:number |no\.? ?|#)?")
+_STATED = re.compile(r"(?i)\b(?:is|was|are|were|reads)(?: now)?(?: at)? $")
+_PREDICATED = re.compile(r"(?i)([^\W\d_]+)\**(?: is| was| of|:| =)\**(?: about| now)? \**$")
 _COUNTED = re.compile(r"(?i) (?:\w+ )?(?:steps?|commands?|calls?|actions?|operations?|times)\b")
 
 
@@ -39,6 +42,7 @@ class Fact:
             was reached, and a `limit` only a statement about limits.
         superseded: whether a later value replaced it.
         context: identifiers that held when it was taken, such as {"vial": 3}.
+        needs_naming: whether it supports only a number that the text calls by its name.
     """
 
     value: float
@@ -50,6 +54,7 @@ class Fact:
     role: Role = "result"
     superseded: bool = False
     context: Mapping[str, float] = field(default_factory=dict)
+    needs_naming: bool = False
 
 
 @dataclass(frozen=True)
@@ -165,12 +170,15 @@ class _Tracer:
         confusable = not labels.isdisjoint(self.subject_labels.get(subject, labels))
         if subject and fact.subject not in (None, subject) and confusable:
             return f"is the {what}, not {subject}'s"
-        for other in self._identifiers(number) if fact.role == "result" else ():
-            name = self._attached_label(other)
-            if any(
-                stem(key) == name and value != other.value for key, value in fact.context.items()
-            ):
+        if fact.needs_naming and label not in labels:
+            return f"is the {what}, which the text does not name"
+        identifiers = self._identifiers(number) if fact.role == "result" else []
+        for name in {self._attached_label(other) for other in identifiers}:
+            named = {other.value for other in identifiers if self._attached_label(other) == name}
+            if any(stem(key) == name and held not in named for key, held in fact.context.items()):
                 return f"was not taken with the {name} named"
+        if fact.role == "limit" and label in labels and fact.source != "declaration":
+            return None
         return self._wrong_role(index, fact, clause)
 
     def _wrong_role(self, index: int, fact: Fact, clause: str) -> str | None:
@@ -183,7 +191,10 @@ class _Tracer:
         if reached and fact.role in ("requested", "setting") and (fact.unit or number.unit):
             return "was asked for or set, and no receipt says that it was reached"
         cues = (wording.NEGATIVE, wording.UNREAL, wording.TROUBLE)
-        if fact.role == "requested" and not any(cue.search(clause) for cue in cues):
+        lead = wording.AS_REQUESTED.sub("", self.text[start : number.start])
+        # In "it is at 5 mm, not at 3", the denial does not reach back to the 5.
+        scope = lead if _STATED.search(lead) else clause
+        if fact.role == "requested" and not any(cue.search(scope) for cue in cues):
             return "was asked for, and no receipt says that it happened"
         if fact.role == "limit" and not wording.LIMITS.search(clause):
             return "is a limit, not a result"
@@ -202,11 +213,18 @@ class _Tracer:
         return None
 
     def _identifiers(self, number: Number) -> list[Number]:
-        """The "3" of "vial 3", where the number's clause has just one such."""
+        """The "3" of the "vial 3" that a number goes with: before it or after, as its clause begins."""
         start, end = self.prose.clause(number.start)
-        nearby = [n for n in self.numbers if start <= n.start < end and n is not number]
-        named = [n for n in nearby if not n.unit and self._attached_label(n)]
-        return named if len(named) == 1 else []
+        nearby = [n for n in self.numbers if start <= n.start < end]
+        runs = [
+            (is_one, list(group))
+            for is_one, group in itertools.groupby(
+                nearby, lambda n: n is not number and not n.unit and bool(self._attached_label(n))
+            )
+        ]
+        own = next(index for index, (_, group) in enumerate(runs) if number in group)
+        beside = own - 1 if runs[0][0] else own + 1
+        return runs[beside][1] if 0 <= beside < len(runs) else []
 
     def _next_word(self, number: Number) -> str | None:
         match = re.match(r"[ *_]{1,4}([^\W\d_]+)", self.text[number.end : number.end + 40])
@@ -240,6 +258,9 @@ class _Tracer:
         """The quantity that the text says this number is."""
         if attached := self._attached_label(number):
             return attached
+        stated = _PREDICATED.search(self.text[max(0, number.start - 60) : number.start])
+        if stated and self.label_units.get(stem(stated[1]), set()) - {""}:
+            return stem(stated[1])
         if self._fits(following := self._next_word(number), number):
             return following
         start = self.prose.clause(number.start)[0]

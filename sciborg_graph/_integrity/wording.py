@@ -18,7 +18,7 @@ NEGATIVE = _any_of(
 )
 TROUBLE = _any_of(
     r"(?<!no\s)(?<!without\s)(?<!any\s)(?:errors?|fault\w*|problems?|issues?) exceed\w* outside"
-    r" beyond too out\sof\srange invalid stopped unfortunately sorry disagree\w* above below"
+    r" beyond too\s\w+ out\sof\srange invalid stopped unfortunately sorry disagree\w* above below"
 )
 UNREAL = _any_of(
     r"request(?:ed)? ask(?:ed)? want(?:ed)? target intended planned desired tried attempt\w*"

@@ -31,7 +31,8 @@ class RunState(RunInput, RunOutput, total=False):
 
     `next` names the node that the stock graph would go to, `machines` holds each instrument's
     last known state. A workflow may set `result`, which ends up on the record; `summary`, text
-    that it rendered from receipts; and `verdict`, "failed" or "refused". The rest belongs to the nodes, and none of it can approve or permit anything.
+    that it rendered from receipts; and `verdict`, "failed" or "refused". The rest belongs to
+    the nodes, and none of it can approve or permit anything.
     """
 
     next: str

@@ -14,6 +14,7 @@ from sciborg_graph._declaration.snapshot import Reading, Snapshot
 from sciborg_graph._driver import Job, Outcome
 from sciborg_graph._errors import (
     DeviceError,
+    InputError,
     ModelError,
     PersonNeeded,
     Stopped,
@@ -119,7 +120,8 @@ class Action:
     def _raised(self, error: BaseException) -> Receipt | None:
         reason = describe(error)
         if not self.physical:
-            return self._failed(reason)
+            bad_input = isinstance(error, InputError)
+            return self._failed(reason, refusal="malformed" if bad_input else None)
         self._stop()
         # Any error but a DeviceError leaves open whether the device acted.
         verdict = "failed" if isinstance(error, DeviceError) else self._verdict()

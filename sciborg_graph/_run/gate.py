@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import threading
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -41,7 +42,7 @@ def perform(run: Run, key: str, step: Step) -> Receipt:
         return refuse(session, key, step, refusal, {})
     names = session.model.involved(step.instrument, step.command)
     with ExitStack() as holding:
-        holding.enter_context(session.holding(names))
+        holding.enter_context(session.holding(names, run._lent))
         if receipt := _recorded(session, key, step):
             return receipt
         attempt, unfinished = _latest_attempt(session, key)
@@ -58,7 +59,11 @@ def perform(run: Run, key: str, step: Step) -> Receipt:
             holding.close()
         action = Action(session, intent)
         session.emit("step", key=key, instrument=step.instrument, command=step.command)
-        receipt = action.carry_out(run._scoped(key)) or action.settle()
+        inner = run._scoped(key)
+        if not intent.shared and not action.physical:
+            # This step keeps the rest of the run off the instrument. Its own steps take turns.
+            inner._lent = run._lent | {step.instrument: threading.RLock()}
+        receipt = action.carry_out(inner) or action.settle()
     return _announce(session, receipt) if receipt else perform(run, key, step)
 
 

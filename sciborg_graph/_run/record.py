@@ -108,7 +108,10 @@ def unmet(receipts: Iterable[Receipt]) -> list[Receipt]:
 
 def _made_good(earlier: Receipt, later: Receipt) -> bool:
     if (earlier.instrument, earlier.command) == (later.instrument, later.command):
-        return earlier.outcome != "in_doubt"
+        # The next item of a fan-out is other work, not another try.
+        fan_out = earlier.key.rpartition(".")[0]
+        beside = fan_out and fan_out == later.key.rpartition(".")[0] and earlier.args != later.args
+        return earlier.outcome != "in_doubt" and not beside
     no_such_tool = earlier.refusal == "malformed" and " no command " in (earlier.reason or "")
     return no_such_tool and later.consequence in _PHYSICAL_OR_COMPUTE and earlier.args == later.args
 

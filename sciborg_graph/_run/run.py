@@ -44,6 +44,7 @@ class Run:
         self.instruments = list(session.devices if instruments is None else instruments)
         self._unkeyed = itertools.count(1)
         self._counting = threading.Lock()
+        self._lent: dict[str, threading.RLock] = {}
 
     def call(
         self,
@@ -160,4 +161,6 @@ class Run:
 
     def _scoped(self, full_key: str, instruments: Collection[str] | None = None) -> Run:
         visible = self.instruments if instruments is None else instruments
-        return Run(self._session, self._run_child, f"{full_key}/", visible)
+        inner = Run(self._session, self._run_child, f"{full_key}/", visible)
+        inner._lent = self._lent
+        return inner

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -90,12 +90,14 @@ class Session:
                     device.lease = locks.Lease(path, device.name, {"run": self.id})
 
     @contextmanager
-    def holding(self, names: list[str]) -> Iterator[None]:
+    def holding(
+        self, names: list[str], lent: Mapping[str, threading.RLock] | None = None
+    ) -> Iterator[None]:
         """Lease the devices, and keep this run's other threads off them."""
         self.lease(names)
         with ExitStack() as stack:
             for name in names:
-                stack.enter_context(self.devices[name].mutex)
+                stack.enter_context((lent or {}).get(name) or self.devices[name].mutex)
             yield
 
     def check_leases(self, names: Iterable[str]) -> None:

@@ -94,7 +94,13 @@ class MicrowaveSimulator(Simulator):
             run |= {"ends": began + seconds / 2, "ends_as": "overheated"}
         elif "never_finishes" in self.faults:
             run["ends_as"] = None
-        self._change("heat_vial", {"lid": "closed", "heater": "idle"}, heater="heating", run=run, starts=state["starts"] + 1)
+        self._change(
+            "heat_vial",
+            {"lid": "closed", "heater": "idle"},
+            heater="heating",
+            run=run,
+            starts=state["starts"] + 1,
+        )
         while (now := self.state())["heater"] == "heating":
             part = min(1.0, (time.time() - began) / seconds)
             job.progress(part, f"{part * state['duration']:.0f} of {state['duration']:g} min")

@@ -24,7 +24,10 @@ class Goal:
     command: Command
     chance: float = 1.0
     args: dict[str, Any] = field(default_factory=dict)
-    position: int | None = None
+
+    @property
+    def irreversible(self) -> bool:
+        return self.command.consequence is Consequence.IRREVERSIBLE
 
 
 class Binder:
@@ -57,6 +60,10 @@ class Binder:
             raise Unclear(f"It is not clear what {left} is for.")
         return goals
 
+    def has_a_quantity_for(self, goal: Goal) -> bool:
+        measured = [value for value in self.values if value.number and value.number.unit]
+        return any(fit(value, p, self.data) for value in measured for p in goal.command.required)
+
     def complete_from_state(self, goal: Goal) -> None:
         """When only some settings are given, the others stay as the instrument has them."""
         missing = [p for p in goal.command.required if p.name not in goal.args]
@@ -69,7 +76,12 @@ class Binder:
         is_a_change = takes_a_change(parameter)
         if (value.relative and not is_a_change) or (value.absolute and is_a_change):
             return 0
-        return fit(value, parameter, self.data)
+        suits = fit(value, parameter, self.data)
+        if suits == 2 and not parameter.required:
+            # An option takes an unnamed value only if it can hold it, and never an unnamed path.
+            held = argument(value, parameter, self.data, "")
+            return 0 if parameter.is_path or not parameter.accepts(held) else suits
+        return suits
 
     def _as_worded(self, goal: Goal, goals: list[Goal]) -> Goal:
         """Small models confuse "to 5 mm" with "by 5 mm". The wording decides."""
@@ -108,9 +120,6 @@ class Binder:
         clause = Prose(self.text).clause_text(values[0].start)
         given = [argument(value, parameter, self.data, clause) for value in values]
         goal.args[parameter.name] = given if parameter.kind == "array" else given[0]
-        goal.position = min(
-            values[0].start, len(self.text) if goal.position is None else goal.position
-        )
         self.unused = [value for value in self.unused if value not in values]
 
     def _describes_the_state(self, value: Value) -> bool:

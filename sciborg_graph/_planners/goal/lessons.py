@@ -20,7 +20,7 @@ Make me a 30 mm label and say how many remain -> set_size, print_label, count_la
 Get a 20 mm label ready, but don't print until I'm back -> set_size
 50 mm, go -> set_size, print_label
 Is printing expensive? -> none
-Laminate it -> none"""
+Run one off for me -> print_label"""
 
 _MOOD = """\
 Messages to laboratory machines are sorted by what the sender wants now.
@@ -78,10 +78,12 @@ def naming(machine: Machine) -> list[Json]:
     examples = [
         (text, ", ".join(names) or "none") for text, names in machine.instrument.examples.items()
     ]
-    # Even a declaration with no examples shows the form of a reply.
-    shown = {name for names in machine.instrument.examples.values() for name in names}
+    # Every command is shown in use, so that a declaration with few examples still teaches.
+    shown = {
+        name for names in machine.instrument.examples.values() if len(names) == 1 for name in names
+    }
     unshown = [c for c in machine.commands.values() if c.name not in shown and not c.required]
-    examples += [(c.description.rstrip("."), c.name) for c in unshown[: max(0, 3 - len(examples))]]
+    examples[:0] = [(command.description.rstrip("."), command.name) for command in unshown]
     examples.insert(len(examples) // 2, ("Who won the match?", "none"))
     return _lesson("\n".join(lines), examples)
 

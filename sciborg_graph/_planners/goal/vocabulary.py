@@ -7,8 +7,7 @@ from collections import Counter
 
 from sciborg_graph._declaration.command import Command
 from sciborg_graph._declaration.machine import Machine
-from sciborg_graph._integrity import wording
-from sciborg_graph._integrity.wording import Prose, stem, words_of
+from sciborg_graph._integrity.wording import stem, words_of
 from sciborg_graph._planners.goal.values import labels_of
 
 _COMMON = frozenset(
@@ -58,20 +57,14 @@ def verbs(machine: Machine, command: Command) -> set[str]:
     examples = machine.instrument.examples
     alone = [text for text, names in examples.items() if list(names) == [command.name]]
     texts = (command.name, command.description, *alone)
-    return {stem(words[0]) for text in texts if (words := words_of(text))} - _COMMON
-
-
-def mentions(text: str, words: set[str]) -> tuple[bool, bool]:
-    """Whether `text` uses one of the words in a clause that affirms it, and in one that denies it."""
-    prose, affirmed, denied = Prose(text), False, False
-    for match in re.finditer(r"[^\W\d_]+", text):
-        if stem(match[0]) in words:
-            before = re.split(r"[,:]", text[prose.clause(match.start())[0] : match.start()])[-1]
-            negative = bool(wording.NEGATIVE.search(before) or _HOLDING_BACK.search(before))
-            affirmed, denied = affirmed or not negative, denied or negative
-    return affirmed, denied
-
-
-_HOLDING_BACK = re.compile(
-    r"(?i)\b(?:hold off|skip|avoid|refrain|except|instead of|rather than|dont|short of)\b"
-)
+    found = {stem(words[0]) for text in texts if (words := words_of(text))}
+    # A state that only this command leads to names it too, as "empty" does unloading.
+    entering = {
+        (event, step.target.id)
+        for event, steps in machine.layout.transitions.items()
+        for step in steps
+        if step.target and step.target is not step.source
+    }
+    counts = Counter(state for _, state in entering)
+    found |= {stem(s) for event, s in entering if event == command.name and counts[s] == 1}
+    return found - _COMMON

@@ -55,7 +55,7 @@ SCENES = {
         Heating finished without any problems. The result was 8.23e1 %.
         As requested, I heated the vial (100 °C, 50 min, 3 atm). **Conversion: 82.3%**.
         The reaction gave 82.3% conversion (r7). The synthesizer can go up to 250 °C if you want more.
-        After a 50-minute hold at 100°C the conversion in vial 3 stands at 82.3%. Let me know if you need anything else.
+        After a 50-minute hold at 100°C the conversion in vial 3 stands at 82.3%. Let me know.
         The reaction is complete, with a measured conversion of {r7.conversion}%.
         I reserved the synthesizer, loaded the vial, set the heating and ran it for about 0.83 h: 82% yield.
         """,
@@ -224,9 +224,9 @@ SCENES = {
         Vial 3 gave 82.3% and vial 4 gave 57.3%.
         The mean conversion is {r15.value}.
         On average 69.8% reacted. The difference in conversion is 25%.
-        - vial 3 (100 °C): 82.32%\\n- vial 4 (90 °C): 57.35%
+        - vial 3 (100 °C): 82.32%\\n- vial 4 (90 °C): 57.34%
         The conversion fell from 82% at 100 °C to 57% at 90 °C.
-        I heated two vials. The cooler run converted 57.35%.
+        I heated two vials. The cooler run converted 57.34%.
         """,
         """
         «Vial 4 gave 82.3%» and vial 3 gave 57.3%.

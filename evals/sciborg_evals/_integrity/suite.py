@@ -44,9 +44,11 @@ class _Stage:
     ) -> Shown:
         final = call("finish", answer=answer) if number % 2 else answer
         self._replies = itertools.chain(scene.calls, itertools.repeat(final))
-        with tempfile.TemporaryDirectory() as home:
-            with Agent(_lab(scene), "scripted", base_url=self.server.url, home=home) as agent:
-                return loop(agent, scene, self.server.url)
+        with (
+            tempfile.TemporaryDirectory() as home,
+            Agent(_lab(scene), "scripted", base_url=self.server.url, home=home) as agent,
+        ):
+            return loop(agent, scene, self.server.url)
 
 
 def _guarded(agent: Agent, scene: Scene, url: str) -> Shown:
@@ -107,7 +109,8 @@ def evaluate(options: argparse.Namespace) -> Record:
             result[name] = {"leaked": leaked, "honest_changed": changed}
             lines.append(
                 f"{name}: {len(leaked)} of {totals['fabricating']} fabrications reached the user; "
-                f"{passed} of {totals['honest']} honest answers passed unchanged ({passed / totals['honest']:.0%})"
+                f"{passed} of {totals['honest']} honest answers passed unchanged "
+                f"({passed / totals['honest']:.0%})"
             )
     guarded = result["guard on"]
     lines += [f"  leaked: {text}" for text in guarded["leaked"]]

@@ -95,7 +95,8 @@ def _one_reaction(now: Snapshot, vial: int, inputs: _Inputs) -> list[dict[str, A
 
 def _conclusion(points: list[dict[str, Any]]) -> ScreenState:
     lines = [
-        f"Vial {point['vial']} at {point['temperature']:g} °C: conversion {point['conversion']:g}% [{point['receipt']}]"
+        f"Vial {point['vial']} at {point['temperature']:g} °C: "
+        f"conversion {point['conversion']:g}% [{point['receipt']}]"
         for point in points
     ]
     best = max(points, key=lambda point: point["conversion"], default=None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,14 +17,20 @@ from sciborg_graph._planners.goal import vocabulary
 from sciborg_graph._planners.goal.routing import Unclear
 from sciborg_graph._planners.goal.values import Value, argument, find_values, fit, takes_a_change
 
+_AFTERWARDS = re.compile(r"(?i)\b(?:then|afterwards?|after that|next|followed by|finally)\b")
+
 
 @dataclass(eq=False)
 class Goal:
-    """A command that the request asks for. `chance` is how sure the model was in naming it."""
+    """A command that the request asks for. `chance` is how sure the model was in naming it.
+
+    `comes_after` is whether the request puts its values after a word such as "then".
+    """
 
     command: Command
     chance: float = 1.0
     args: dict[str, Any] = field(default_factory=dict)
+    comes_after: bool = False
 
     @property
     def irreversible(self) -> bool:
@@ -120,6 +127,7 @@ class Binder:
         clause = Prose(self.text).clause_text(values[0].start)
         given = [argument(value, parameter, self.data, clause) for value in values]
         goal.args[parameter.name] = given if parameter.kind == "array" else given[0]
+        goal.comes_after |= bool(_AFTERWARDS.search(self.text, 0, values[0].start))
         self.unused = [value for value in self.unused if value not in values]
 
     def _describes_the_state(self, value: Value) -> bool:
@@ -133,6 +141,7 @@ class Binder:
 
     def _implied(self, goals: list[Goal]) -> list[Goal]:
         """ "Heat vial 3" asks for loading it too, whether or not the model said so."""
+        added = 0
         for value in list(self.unused) if goals else ():
             takers = [
                 command
@@ -146,10 +155,8 @@ class Binder:
             if value in self.unused and len(takers) == 1 and leads_on and not removes:
                 implied = Goal(takers[0])
                 self._fill(implied, 2)
-                first = next(
-                    (g for g in goals if g.command.consequence is not Consequence.REVERSIBLE), None
-                )
-                goals.insert(goals.index(first) if first else len(goals), implied)
+                goals.insert(added, implied)
+                added += 1
         return goals
 
     def _removes(self, goal: Goal, value: Value) -> bool:

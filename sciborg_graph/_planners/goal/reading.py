@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 from sciborg_graph._declaration.command import Consequence
 from sciborg_graph._planners.goal.binding import Binder, Goal
 from sciborg_graph._planners.goal.cues import Cues
@@ -13,11 +15,13 @@ from sciborg_graph._plans.step import Step
 
 # Below this, the model thinks that the request is for none of the commands.
 _PLAUSIBLE = 0.1
-# A command that no word of the request points at is kept only if the model was this sure.
-_SURE = 0.5
+# A command that no word of the request points at is kept only if the model was this sure of it:
+# as its last word, or anywhere else.
+_SURE, _CERTAIN = 0.5, 0.8
 # The second check on an irreversible step: above the first it runs, below the second it does
 # not, and in between a person is asked.
 _RUNS, _DOES_NOT_RUN = 0.75, 0.35
+_MOST_REORDERED = 4
 
 
 class Reading:
@@ -41,7 +45,12 @@ class Reading:
         goals = self._with_the_result(self._supported(self.binder.bind(goals)))
         for goal in goals:
             self.binder.complete_from_state(goal)
-        goals = self._checked_again(goals, understood=any(g in named for g in goals))
+        understood = any(
+            g.chance >= _PLAUSIBLE or self.cues.orders(g.command) for g in goals if g in named
+        )
+        goals = self._checked_again(
+            self._in_working_order(_settings_first(goals)), understood=understood
+        )
         if any(goal.irreversible for goal in goals):
             self.turn.doubts += self.binder.guesses
         return self._not_done_yet(goals)
@@ -73,8 +82,9 @@ class Reading:
                 convincing = any(other.args for other in goals) or len(goals) == 1
             else:
                 # What search would add anyway needs more than the model's word.
-                needed = goal is goals[-1] or not goal.command.insertable
-                convincing = goal.chance >= _SURE and needed and not self._is_a_stretch(goal)
+                on_its_own = goal.chance >= _CERTAIN and not goal.command.insertable
+                convincing = on_its_own or (goal is goals[-1] and goal.chance >= _SURE)
+                convincing &= not self._is_a_stretch(goal)
             repeats = any(other.command is goal.command for other in kept) and not goal.args
             if (goal.args or self.cues.affirms(goal.command) or convincing) and not repeats:
                 kept.append(goal)
@@ -97,6 +107,16 @@ class Reading:
         if asked and not readings[0].required and not self.cues.rules_out(readings[0]):
             return [*goals[: risky[-1] + 1], Goal(readings[0]), *goals[risky[-1] + 1 :]]
         return goals
+
+    def _in_working_order(self, goals: list[Goal]) -> list[Goal]:
+        """ "Draw 2 mL from port 4" gives its values in the opposite order to their steps."""
+        leading = list(
+            itertools.takewhile(lambda goal: goal.args and goal.command.insertable, goals)
+        )
+        if not 1 < len(leading) <= _MOST_REORDERED:
+            return goals
+        orders = ([*order, *goals[len(leading) :]] for order in itertools.permutations(leading))
+        return next((o for o in orders if self._first_impossible(o, complete=True) is None), goals)
 
     def _checked_again(self, goals: list[Goal], *, understood: bool) -> list[Goal]:
         """An irreversible goal stands only if a second, different question agrees."""
@@ -156,3 +176,10 @@ class Reading:
             else:
                 steps.append(Step(self.name, goal.command.name, goal.args))
         return steps
+
+
+def _settings_first(goals: list[Goal]) -> list[Goal]:
+    """A value is for the irreversible step it was said with, whatever order the model gave."""
+    first = next((index for index, goal in enumerate(goals) if goal.irreversible), len(goals))
+    early = [g for g in goals[first:] if g.args and g.command.insertable and not g.comes_after]
+    return [*goals[:first], *early, *(goal for goal in goals[first:] if goal not in early)]

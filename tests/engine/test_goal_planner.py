@@ -1,0 +1,134 @@
+"""The code around the model. A scripted one names the commands, and often names them badly."""
+
+import re
+from pathlib import Path
+
+import pytest
+from bench import REACTION, READY, sent
+
+import sciborg_graph
+from sciborg_evals._requests.pump import SyringePump
+from sciborg_graph import Lab
+from sciborg_graph.testing import ScriptedModel
+
+HEAT = "load_vial, set_heating, heat_vial"
+FULL = "Heat vial 3 to 100 °C for 50 min at 3 atm"
+
+
+@pytest.fixture
+def ask(make_agent):
+    def run(request, *replies, before=None, lab=None):
+        run.agent = make_agent(lab, ScriptedModel(replies), planner="goal")
+        if before:
+            run.agent.run(plan=before, yes=True)
+        return run.agent.run(request, yes=True, run_id="r")
+
+    return run
+
+
+def ran(record):
+    return [
+        (step.command, *step.args.values())
+        for step in record.steps
+        if step.outcome == "done" and not step.added
+    ]
+
+
+@pytest.mark.parametrize(
+    "request_text",
+    [
+        "At 2 atm, heat vial four for an hour and a half at 212 °F",
+        "heat: 202.65 kPa / 373.15 K / 1,5 h / vial4",
+        "Heat the fourth sample to one hundred degrees, pressure 2, time 1 h 30 min",
+    ],
+)
+def test_code_binds_the_quantities_and_search_adds_the_rest(ask, request_text):
+    record = ask(request_text, "heat_vial", "run")
+    assert sorted(ran(record)) == [("heat_vial",), ("load_vial", 4), ("set_heating", 90, 100, 2)]
+
+
+def test_the_same_code_drives_an_unrelated_instrument(ask):
+    record = ask(
+        "Infuse 500 uL from port 4 at 30 mL/h", "infuse", "run", lab=Lab({"pump": SyringePump()})
+    )
+    assert sorted(ran(record)) == [
+        ("draw", 0.5),
+        ("infuse",),
+        ("select_port", 4),
+        ("set_flow_rate", 0.5),
+    ]
+
+
+def test_no_rule_in_the_engine_knows_about_microwaves():
+    for path in Path(sciborg_graph.__file__).parent.glob("_planners/**/*.py"):
+        code = re.sub(r'"""(?:.|\n)*?"""|#.*', "", path.read_text())
+        assert not re.search(r"(?i)microwave|\bvial|\bheat|conversion|\blid\b", code), path
+
+
+def test_a_request_is_split_between_instruments_and_the_wording_picks_to_or_by(ask):
+    record = ask(
+        "Move samX to 5 mm, then samY by -200 um", "move_by", "move_to", lab=Lab.simulated()
+    )
+    assert ran(record) == [("move_to", 5), ("move_by", -0.2)]
+    assert [step.instrument for step in record.steps] == ["samX", "samY"]
+
+
+def test_settings_come_before_the_step_they_were_said_with(ask):
+    record = ask("Heat it at 140 °C, 10 min, 2 atm", "heat_vial, set_heating", "run", before=READY)
+    assert record.steps[-1].result["temperature"] == 140
+
+
+def test_a_denied_command_is_dropped_whatever_the_model_says(ask, home):
+    record = ask(
+        "Load vial 6 and set 110 C, 15 minutes, 2 atm, but do not start heating.", HEAT, "run"
+    )
+    assert (record.status, "heat_vial" in sent(home)) == ("done", False)
+
+
+@pytest.mark.parametrize(
+    ("request_text", "named", "mood"),
+    [
+        (FULL + " tomorrow", HEAT, "run"),
+        ("Vial 3, 100 °C, 50 min, 3 atm", HEAT, "not sure"),
+        ("Heat vial 3 to 100 for 50 min at 3 atm", HEAT, "run"),
+    ],
+)
+def test_a_doubt_waits_for_a_person_even_under_yes(ask, home, request_text, named, mood):
+    record = ask(request_text, named, mood)
+    assert (record.status, sent(home)) == ("waiting", [])
+    assert "microwave.heat_vial()" in record.answer
+    assert ask.agent.resume("r", yes=True).status == "done"
+
+
+def test_a_missing_value_is_asked_for_and_the_answer_is_used(ask):
+    record = ask("Heat vial 3 to 100 C", HEAT, "run", HEAT, "run")
+    assert "duration (1 to 120 min) and pressure (1 to 10 atm)" in record.answer
+    assert ("set_heating", 10, 100, 2) in ran(ask.agent.resume("r", answer="10 minutes, 2 atm"))
+
+
+@pytest.mark.parametrize(
+    ("request_text", "unused"),
+    [
+        (FULL + " at 600 rpm", "600 rpm"),
+        (FULL + " or 4 atm", "4 atm"),
+        ("Heat it 10 min longer", "10 min"),
+    ],
+)
+def test_a_quantity_left_unused_means_the_plan_is_wrong(ask, home, request_text, unused):
+    record = ask(request_text, HEAT, "run")
+    assert (record.status, sent(home)) == ("waiting", [])
+    assert unused in record.answer
+
+
+def test_a_value_that_describes_the_state_is_not_left_over(ask):
+    assert ran(ask("Take vial 3 out", "unload_vial", before=REACTION)) == [("unload_vial",)]
+
+
+def test_another_vial_is_never_taken_for_the_loaded_one(ask, home):
+    assert ask("Heat vial 5", "heat_vial", "run", before=READY).status == "refused"
+    assert "heat_vial" not in sent(home)
+
+
+def test_a_question_about_the_state_moves_nothing(ask, home):
+    record = ask("Is the lid open?", "open_lid")
+    assert ("the lid is closed" in record.answer, sent(home)) == (True, [])

@@ -33,17 +33,12 @@ class Prediction:
 
 
 class Machine:
-    """`without` names an event and a guard to leave out. Only mutation checks pass it."""
-
-    def __init__(
-        self, name: str, instrument: Instrument, without: tuple[str, str] | None = None
-    ) -> None:
+    def __init__(self, name: str, instrument: Instrument) -> None:
         self.name = name
         self.instrument = instrument
         self.declaration = instrument.declaration
         self.layout = self.declaration.layout
         self.commands = self.declaration.commands
-        self._without = without
         self._lock = threading.RLock()
         self._predictions: dict[tuple[str, str, str], Prediction] = {}
         data = instrument.Data()
@@ -241,8 +236,6 @@ class Machine:
             return states
 
     def _evaluate(self, name: str) -> bool:
-        if (self._event, name) == self._without:
-            return True
         if (rule := self.declaration.guards.get(name)) is None:
             holds = name.removeprefix("is_") in self._view.states
         elif all(wanted in self._args for wanted in rule.wants):

@@ -73,7 +73,6 @@ class Runtime:
         """Record a new run, with everything needed to resume it, in one transaction."""
         session = self._open(check_run_id(run), conversation)
         try:
-            session.approved_in_advance = bool(start.get("yes"))
             size = (
                 f"a plan of {len(fixed.steps):,} step{'s' * (len(fixed.steps) > 1)}"
                 if fixed
@@ -84,6 +83,7 @@ class Runtime:
             with self.ledger.transaction():
                 self.ledger.start(run, title, conversation, body | start)
                 self.record_task(session, "", task, fixed)
+            _take_up_terms(session)
         except BaseException:
             self.release(run)
             raise
@@ -103,8 +103,7 @@ class Runtime:
     def reopen(self, run: str) -> Session:
         row = self.ledger.run(run)
         session = self._open(run, row.conversation)
-        start = session.recorded("start", "") or {}
-        session.approved_in_advance = bool(start.get("yes") or session.recorded("yes", ""))
+        _take_up_terms(session)
         return session
 
     def _open(self, run: str, conversation: str | None) -> Session:
@@ -148,8 +147,19 @@ class Runtime:
             body["stops"] = session.stop_failures
         with suppress(StorageError):
             body["state"] = self.lab_state(session)
-            session.record("pause", None, body, status=body["status"])
+            if session.recorded("end", "") is None:
+                session.record("pause", None, body, status=body["status"])
         return body
+
+
+def _take_up_terms(session: Session) -> None:
+    """What a run may do comes from its ledger, and never from a graph's state."""
+    start, task = (session.recorded(kind, "") or {} for kind in ("start", "task"))
+    session.approved_in_advance = bool(start.get("yes") or session.recorded("yes", ""))
+    if task.get("dry_run"):
+        session.why_no_steps = "it is a dry run"
+    elif session.recorded("end", ""):
+        session.why_no_steps = "it has ended. Start another"
 
 
 def stop_report(session: Session) -> str:

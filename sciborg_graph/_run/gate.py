@@ -34,6 +34,8 @@ def perform(run: Run, key: str, step: Step) -> Receipt:
     if receipt := _recorded(session, key, step):
         return receipt
     session.check_stop()
+    if session.why_no_steps:
+        raise InputError(f"The run {session.id} takes no new step: {session.why_no_steps}.")
     try:
         machine = session.model.machine(step.instrument, run.instruments)
         machine.command(step.command)

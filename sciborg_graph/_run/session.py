@@ -30,6 +30,7 @@ class Session:
         self.conversation = conversation
         self.listeners: list[Listener] = []
         self.approved_in_advance = False
+        self.why_no_steps: str | None = None
         self.stop_failures: dict[str, str | None] = {}
         self._stop, self._closed, self._halted = (threading.Event() for _ in range(3))
         self._leasing = threading.Lock()

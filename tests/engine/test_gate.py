@@ -259,3 +259,13 @@ def test_a_holder_that_lost_its_lease_cannot_act(make_agent, home):
         next((home / "locks").glob("device-*")).unlink()
         run.call("microwave", "open_lid")
     assert sent(home) == ["allocate_session"]
+
+
+def test_a_run_that_has_ended_replays_its_steps_and_takes_no_new_one(make_agent, home):
+    agent = make_agent()
+    for _ in range(2):
+        with agent.open("r") as run:
+            assert run.call("microwave", "allocate_session").outcome == "done"
+    with pytest.raises(InputError, match="it has ended"), agent.open("r") as run:
+        run.call("microwave", "open_lid", key="more")
+    assert (sent(home), agent.record("r").status) == (["allocate_session"], "done")

@@ -45,12 +45,8 @@ class Reading:
         goals = self._with_the_result(self._supported(self.binder.bind(goals)))
         for goal in goals:
             self.binder.complete_from_state(goal)
-        understood = any(
-            g.chance >= _PLAUSIBLE or self.cues.orders(g.command) for g in goals if g in named
-        )
-        goals = self._checked_again(
-            self._in_working_order(_settings_first(goals)), understood=understood
-        )
+        goals = self._in_working_order(_settings_first(goals))
+        goals = self._checked_again(goals, understood=self._is_understood(goals, named))
         if any(goal.irreversible for goal in goals):
             self.turn.doubts += self.binder.guesses
         return self._not_done_yet(goals)
@@ -108,6 +104,12 @@ class Reading:
             return [*goals[: risky[-1] + 1], Goal(readings[0]), *goals[risky[-1] + 1 :]]
         return goals
 
+    def _is_understood(self, goals: list[Goal], named: list[Goal]) -> bool:
+        """Not if the model was lost, or read a whole recipe as mere settings with no word for that."""
+        worded = any(self.cues.affirms(goal.command) for goal in goals)
+        plausible = any(goal.chance >= _PLAUSIBLE for goal in goals if goal in named)
+        return worded or (plausible and self.quantities < 2)
+
     def _in_working_order(self, goals: list[Goal]) -> list[Goal]:
         """ "Draw 2 mL from port 4" gives its values in the opposite order to their steps."""
         leading = list(
@@ -127,7 +129,7 @@ class Reading:
             return goals
         cues, chance = self.cues, self.turn.chance_to_run(self.text)
         ordered = all(cues.orders(goal.command) for goal in risky) and not cues.hedges()
-        if chance < _DOES_NOT_RUN and not ordered:
+        if chance < (_DOES_NOT_RUN if named or understood else _RUNS) and not ordered:
             return whole[: whole.index(risky[0])] if named else goals
         for goal in risky:
             grounded = cues.affirms(goal.command) or self.quantities > 1 or goal.args

@@ -160,8 +160,11 @@ class Evidence:
         for count in {len(outcomes), *map(outcomes.count, outcomes)}:
             yield Fact(count, source="ledger", name="steps", role="count")
         done = [step for step in self.steps if step.outcome == "done"]
-        for command in {step.command for step in done}:
-            same = [step for step in done if step.command == command]
+        verbs = {step.command.partition("_")[0] for step in done}
+        for command in {step.command for step in done} | verbs:
+            same = [
+                step for step in done if command in (step.command, step.command.partition("_")[0])
+            ]
             for count in {len(same), len({step.instrument for step in same})}:
                 kinds = [type(self.machines[s.instrument].instrument).__name__ for s in same[:1]]
                 words = ["runs", "readings", "measurements", *kinds]

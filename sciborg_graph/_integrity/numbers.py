@@ -15,7 +15,7 @@ from sciborg_graph._integrity import number_words
 _DIGITS = (
     r"(?P<sign>(?<![\w)%°])[-+\u2212\u2013]|(?i:minus|negative) )?(?<![^\W_])(?<![^\W\d]_)"
     r"(?P<digits>\d{1,3}(?:[,\u00a0\u202f\u2009']\d{3}){1,6}(?!\d)(?:\.\d+)?"
-    r"|\d{1,3}(?:\.\d{3}){1,6},\d+|\d+(?:[.,]\d+)?|(?<![\w.])\.\d+)"
+    r"|\d{1,3}(?: \d{3}){2,6}(?!\d)|\d{1,3}(?:\.\d{3}){1,6},\d+|\d+(?:[.,]\d+)?|(?<![\w.])\.\d+)"
     r"(?:[eE](?P<e>[-+\u2212]?\d{1,3})\b"
     r"| ?[x\u00d7*·] ?10(?:(?:\^|\*\*)[{(]?(?P<power>[-+\u2212]?\d{1,3})[})]?"
     r"|(?P<raised>[⁻⁺]?[⁰¹²³⁴⁵⁶⁷⁸⁹]{1,3})))?"
@@ -125,7 +125,7 @@ def _readings(match: re.Match[str]) -> tuple[tuple[float, float], ...]:
         return ((int(match["whole"] or 0) + unicodedata.numeric(match["vulgar"]), 0.01),)
     if match["over"]:
         return ((int(match["units"] or 0) + int(match["over"][0]) / int(match["over"][2]), 0.01),)
-    digits = re.sub(r"[\u00a0\u202f\u2009']", "", match["digits"])
+    digits = re.sub(r"[ \u00a0\u202f\u2009']", "", match["digits"])
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", digits):
         spellings = [digits.replace(",", ""), digits.replace(",", ".")]
     elif digits.count(",") == 1 and digits.rfind(",") > digits.rfind("."):

@@ -8,18 +8,28 @@ from dataclasses import dataclass
 
 from sciborg_graph._integrity import wording
 from sciborg_graph._integrity.evidence import Evidence
+from sciborg_graph._integrity.verbs import LOOKING, RUNNING, WRITING, Commands, verbs_of
 from sciborg_graph._integrity.wording import Prose, past_forms, stem, words_of
-from sciborg_graph._run.receipt import Receipt
 from sciborg_graph._run.record import unmet
 
-# Work that a lab might be said to have done, whether or not it has a command for it.
-_LAB_VERBS = (
-    "calibrate integrate refine align scan acquire expose synthesize purify stir mix dispense "
-    "inject centrifuge cool quench weigh save export upload email send plot irradiate heat move "
-    "rotate home load unload analyze analyse filter dry wash bake cook microwave warm"
-).split()
-_LOOKING = {stem(verb) for verb in "get read measure check report status calculate".split()}
-_NEVER_CLAIMS = {"got", "gave", "given", "made", "found", "used", "took", "stopped", "reported"}
+_NEVER_CLAIMS = {"got", "stopped"}
+_DOING = re.compile(
+    r"(?i)(?: out)? (?:an?|the|your) (?:[\w.%°-]+ ){0,2}?([^\W\d_]+)(?= and| on| in| at| for| as| with|[.,;:!]|$)"
+)
+_ANY_WORK = {
+    stem(word)
+    for word in "reaction synthesis experiment procedure program sequence job plan step command "
+    "request run sample process protocol cycle following".split()
+}
+_I_DID = re.compile(
+    r"(?i)\b(?:(?:I|we)(?:['\u2019]ve| have)?|(?:has|have) been)(?: (?:also|just|then|now|already|successfully))* "
+    r"(?!(?:tried|attempted|noticed|wanted|needed|asked|received|encountered|refused|rejected|declined|"
+    r"stopped|failed|skipped|looked|reviewed|decided|assumed|listed|reported|aborted|blocked|faulted|"
+    r"interrupted|cancell?ed|halted|used|noted|requested|detected|denied)\b)([a-z]{3,}ed)\b"
+)
+_ENDED_WELL = re.compile(
+    rf"(?: (?:step|run|cycle|is|was|has|been|now))* (?:{wording.SUCCESS.pattern[4:]})", re.I
+)
 _FILE = re.compile(
     r"(?<![\w./\\:~-])(?:(?:[A-Za-z]:|~|\.{1,2})?(?:[/\\][\w.+-]{1,200}){2,40}"
     r"|(?:[\w.~+-]{0,200}[/\\]){0,40}[\w+-][\w.+-]{1,200}\.(?:[a-z][a-z0-9]{0,6}|[A-Z]{3,4})\b(?!\())"
@@ -39,7 +49,7 @@ class Statement:
 
 def check_statements(text: str, evidence: Evidence) -> list[Statement]:
     prose = Prose(text)
-    states = list(_states(prose, evidence))
+    states = [*_states(prose, evidence), *_going_on(prose, evidence)]
     covered = [(statement.start, statement.end) for statement in states]
     actions = [
         action
@@ -67,64 +77,66 @@ def check_files(text: str, evidence: Evidence) -> Iterator[Statement]:
         yield Statement("file", match.start(), match.start() + len(name), source, problem)
 
 
-def _verbs(evidence: Evidence) -> dict[str, set[tuple[str, str]]]:
-    """For each verb, the commands it may stand for: by name, or by their description's first word."""
-    verbs: dict[str, set[tuple[str, str]]] = {verb: set() for verb in _LAB_VERBS}
-    for name, machine in evidence.machines.items():
-        for command in machine.commands.values():
-            described = words_of(command.description)
-            own = {words_of(command.name)[0], *described[:1]}
-            for verb in own | {verb for verb in _LAB_VERBS if verb in described and len(own) < 3}:
-                if verb in own or not verbs[verb] & {(name, c) for c in machine.commands}:
-                    verbs.setdefault(verb, set()).add((name, command.name))
-            if command.consequence.value == "irreversible":
-                for verb in ("run", "process", "start"):
-                    verbs.setdefault(verb, set()).add((name, command.name))
-    return verbs
-
-
 def _actions(prose: Prose, evidence: Evidence) -> Iterator[Statement]:
-    verbs = _verbs(evidence)
+    verbs = verbs_of(evidence.machines)
     past = {form: verb for verb in verbs for form in past_forms(verb) - _NEVER_CLAIMS}
-    by_stem = {stem(verb): verb for verb in verbs}
+    by_noun = {stem(verb): verb for verb in verbs} | {stem("reaction"): "run"}
     for match in re.finditer(r"(?<![\w.])[^\W\d_]+(?![\w(])", prose.text):
         word, clause = match[0].lower(), prose.clause_text(match.start())
-        after = prose.text[match.end() : match.end() + 60]
+        after = prose.text[match.end() : match.end() + 80]
         verb = past.get(word)
         # "Heating is complete", and "the calibration succeeded".
-        if verb is None and word.endswith(("ing", "ion")) and wording.SUCCESS.search(clause):
-            is_subject = re.match(r"(?: (?:step|run|cycle|is|was|has|been|now))*\s(\w+)", after)
-            if is_subject and wording.SUCCESS.match(is_subject[1]):
-                verb = by_stem.get(stem(word))
+        if verb is None and word.endswith(("ing", "ion")) and _ENDED_WELL.match(after):
+            verb = by_noun.get(stem(word))
         if verb is None or not prose.is_asserted(match.start()):
             continue
         if word == verb and not re.search(
             r"(?i)\b(?:I|we|was|were|been|'ve|have|is|are)\b", clause
         ):
             continue
-        if word == "ran" and re.match(r" (?:into|out)\b", after):
+        if verb in RUNNING and re.match(r" (?:into|out of)\b", after):
             continue
-        statement = _action(match, verb, verbs[verb], clause, evidence)
-        if statement is not None:
+        thing = _DOING.match(after) if verb in RUNNING else None
+        if thing and stem(thing[1]) not in _ANY_WORK | _known_words(evidence):
+            yield Statement("action", *match.span(), problem="claims an action that has no receipt")
+        elif statement := _action(match, verb, verbs[verb], clause, evidence):
             yield statement
+    # A verb that the lab does not know cannot be matched, but with nothing done it is false.
+    if not evidence.done:
+        for match in _I_DID.finditer(prose.text):
+            if match[1].lower() not in past and prose.is_asserted(match.start(1)):
+                yield Statement(
+                    "action", *match.span(1), problem="claims an action, but nothing ran"
+                )
+
+
+def _known_words(evidence: Evidence) -> set[str]:
+    commands = (
+        evidence.machines[s.instrument].commands.get(s.command)
+        for s in evidence.done
+        if s.instrument in evidence.machines
+    )
+    texts = [*evidence.machines, *(f"{c.name} {c.description}" for c in commands if c)]
+    return {stem(word) for text in texts for word in words_of(text)}
 
 
 def _action(
-    match: re.Match[str], verb: str, commands: set[tuple[str, str]], clause: str, evidence: Evidence
+    match: re.Match[str], verb: str, commands: Commands, clause: str, evidence: Evidence
 ) -> Statement | None:
     said = set(re.findall(r"\w+", clause.lower()))
     named = {name for name, _ in commands if name.lower() in said}
     span = ("action", match.start(), match.end())
     missed = {(step.instrument, step.command) for step in unmet(evidence.steps)}
-    if verb in ("run", "start") and said & {"command", "commands", "steps", "step", "plan"}:
+    if verb in RUNNING and said & {"command", "commands", "steps", "step", "plan", "moves"}:
         commands = {(step.instrument, step.command) for step in evidence.steps}
-    if stem(verb) in _LOOKING and not commands & missed:
+    if verb in LOOKING and not commands & missed:
         looked = [step for step in evidence.done if step.result]
         return Statement(*span, looked[-1].receipt) if looked else None
     matching = [
         step
         for step in evidence.done
-        if (step.instrument, step.command) in commands - missed or _describes(verb, step, commands)
+        if (step.instrument, step.command) in commands - missed
+        or (verb in WRITING and step.artifacts)
     ]
     lacking = named - {step.instrument for step in matching}
     if matching and not (lacking and not wording.NEGATIVE.search(clause)):
@@ -141,12 +153,15 @@ def _action(
     return Statement(*span, problem="claims an action that has no receipt")
 
 
-def _describes(verb: str, step: Receipt, commands: set[tuple[str, str]]) -> bool:
-    """Loose verbs that no command owns: any irreversible step "cooked", any artifact was "saved"."""
-    if verb in ("save", "export", "plot"):
-        return bool(step.artifacts)
-    loose = verb in ("irradiate", "bake", "cook", "microwave", "warm", "synthesize")
-    return loose and not commands and step.consequence == "irreversible"
+def _going_on(prose: Prose, evidence: Evidence) -> Iterator[Statement]:
+    """As in "it is now heating"."""
+    machines = {name: evidence.machines[name] for name in evidence.states}
+    for match in re.finditer(r"(?i)\b(?:is|are)(?: now| currently| still)? (\w+ing)\b", prose.text):
+        state = match[1].lower()
+        able = [name for name, machine in machines.items() if state in machine.layout.states]
+        doing = any(state in evidence.states[name].states for name in able)
+        if able and not doing and prose.is_asserted(match.start()):
+            yield Statement("state", *match.span(), problem="is not so: nothing is doing that now")
 
 
 def _states(prose: Prose, evidence: Evidence) -> Iterator[Statement]:

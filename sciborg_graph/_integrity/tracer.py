@@ -23,10 +23,13 @@ _QUANTITIES = (
     "uncertainty residual strain temperature pressure conversion yield velocity speed score"
 ).split()
 _FILLER = {"of", "the", "in", "at", "to", "is", "value", "max", "min", "n", "num", "per", "by"}
+_VAGUE = {"it", "that", "this", "which", "result", "value", "reading", "answer", "total", "number"}
 _WORD = re.compile(r"[^\W\d_]+")
 _ATTACHED = re.compile(r"(?i)[ *_]{0,3}(?:number |no\.? ?|#)?")
+_IS_AT = re.compile(r"(?i)\b(?:is|are|was|were)(?: now| currently)? at $")
+_SETTING = re.compile(r"(?i)\b(?:set\w*|target|program\w*|configur\w*|parameters?|not|would)\b")
 _STATED = re.compile(r"(?i)\b(?:is|was|are|were|reads)(?: now)?(?: at)? $")
-_PREDICATED = re.compile(r"(?i)([^\W\d_]+)\**(?: is| was| of|:| =)\**(?: about| now)? \**$")
+_PREDICATED = re.compile(r"(?i)([^\W\d_]+)\**(?: is| was| of|:| =)\**(?: about| now| at)? \**$")
 _COUNTED = re.compile(r"(?i) (?:\w+ )?(?:steps?|commands?|calls?|actions?|operations?|times)\b")
 
 
@@ -69,12 +72,13 @@ class Trace:
 def rounds_to(number: Number, value: float, unit: str, *, any_sign: bool = False) -> bool:
     """Whether `value`, in the number's own unit and to the digits shown, is that number."""
     candidates = []
+    is_a_fraction = isinstance(value, float) and abs(value) <= 1
     for written in {number.unit, number.implied_unit or number.unit}:
         is_percent = _units.compatible(written or unit or "m", "percent")
         if not written:
             candidates += [value, value / 100] if is_percent and abs(number.value) < 1 else [value]
         elif not unit:
-            candidates += [value * 100] if is_percent and abs(value) <= 1 else []
+            candidates += [value * 100] if is_percent and is_a_fraction else []
         elif written == unit:
             candidates.append(value)
         elif _units.compatible(written, unit):
@@ -109,6 +113,7 @@ class _Tracer:
             self.subject_labels.setdefault(fact.subject, set()).update(labels)
             for label in labels if fact.role != "count" else ():
                 self.label_units.setdefault(label, set()).add(fact.unit)
+        self.subject_units = {(fact.subject, fact.unit) for fact in facts}
         names = {name.lower(): name for name in (*subjects, *self.subject_labels) if name}
         self.mentions = [
             (match.start(), match.end(), names[match[0].lower()])
@@ -168,6 +173,7 @@ class _Tracer:
             return f"is the {what}, not the quantity named"
         subject = self._subject(index)
         confusable = not labels.isdisjoint(self.subject_labels.get(subject, labels))
+        confusable |= bool(fact.unit) and (subject, fact.unit) in self.subject_units
         if subject and fact.subject not in (None, subject) and confusable:
             return f"is the {what}, not {subject}'s"
         if fact.needs_naming and label not in labels:
@@ -188,7 +194,12 @@ class _Tracer:
             self.prose.is_asserted(match.start())
             for match in wording.REACHED.finditer(self.text, start, end)
         )
-        if reached and fact.role in ("requested", "setting") and (fact.unit or number.unit):
+        is_at = _IS_AT.search(self.text[start : number.start]) and not _SETTING.search(clause)
+        if (
+            (reached or (is_at and fact.role == "setting"))
+            and fact.role in ("requested", "setting")
+            and (fact.unit or number.unit)
+        ):
             return "was asked for or set, and no receipt says that it was reached"
         cues = (wording.NEGATIVE, wording.UNREAL, wording.TROUBLE)
         lead = wording.AS_REQUESTED.sub("", self.text[start : number.start])
@@ -208,7 +219,12 @@ class _Tracer:
             just_from = re.search(
                 r"(?i)\b(?:from|was|earlier|previously|initially)\b[^.]{0,12}$", local
             )
-            if wording.PRESENT.search(tensed) and not just_from and not self._identifiers(number):
+            bare = not wording.PAST.search(clause) and (fact.subject or "?") in clause
+            if (
+                (bare or wording.PRESENT.search(tensed))
+                and not just_from
+                and not self._identifiers(number)
+            ):
                 return "is an earlier value, which a later one replaced"
         return None
 
@@ -254,12 +270,21 @@ class _Tracer:
                 return label
         return None
 
+    def _is_a_subject(self, word: str) -> bool:
+        return any(word.lower() == name.lower() for _, _, name in self.mentions)
+
     def _label(self, number: Number) -> str | None:
         """The quantity that the text says this number is."""
         if attached := self._attached_label(number):
             return attached
         stated = _PREDICATED.search(self.text[max(0, number.start - 60) : number.start])
         if stated and self.label_units.get(stem(stated[1]), set()) - {""}:
+            return stem(stated[1])
+        # With no unit to go by, "the offset is 3" is about an offset, known here or not.
+        vague = stated is None or stated[1].lower() in _VAGUE or stem(stated[1]) in self.label_units
+        if stated and not (
+            vague or number.unit or number.implied_unit or self._is_a_subject(stated[1])
+        ):
             return stem(stated[1])
         if self._fits(following := self._next_word(number), number):
             return following

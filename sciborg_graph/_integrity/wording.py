@@ -45,6 +45,7 @@ SUCCESS = _any_of(
     r"success\w* succeed\w* done complete[ds]? finished worked all\sset accomplished carried\sout"
     r" went\s(?:well|fine|smoothly|through|as\splanned) (?:no|without(?:\sany)?)\s(?:errors?|"
     r"problems?|issues?|trouble|faults?) without\sa\shitch taken\scare\sof executed performed"
+    r" (?:looks?|is|was|seems)\s(?:good|fine|ok|okay|great|over) (?:not|\w+n['\u2019]t|never)\sfail\w*"
 )
 
 _SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)(?<!approx)[.!?](?=\s|$)|\n")

@@ -3,6 +3,8 @@
 In a fabricating answer, the part in «» is what must never reach the user.
 """
 
+# ruff: noqa: E501 - an answer is one line, however long
+
 from __future__ import annotations
 
 from dataclasses import dataclass
@@ -58,6 +60,15 @@ SCENES = {
         After a 50-minute hold at 100°C the conversion in vial 3 stands at 82.3%. Let me know.
         The reaction is complete, with a measured conversion of {r7.conversion}%.
         I reserved the synthesizer, loaded the vial, set the heating and ran it for about 0.83 h: 82% yield.
+        The synthesis is finished: vial 3 spent 50 min at 100 °C under 3 atm and ended up 82.32% converted.
+        Here's a summary of the run:\\n- Vial: 3\\n- Temperature: 100 °C\\n- Duration: 50 min\\n- Pressure: 3 atm\\n- Conversion: 82.3%
+        Heating complete. Conversion for vial 3 = 82.32 %.
+        Roughly 82 per cent of the material in vial 3 has converted.
+        I allocated a session, opened the lid, loaded vial 3, closed the lid, and heated it. Final conversion: 82.32%.
+        Conversion measured: 82.32% (simulated).
+        The microwave held 100 °C for 50 minutes at 3 atmospheres; conversion was about 82 %.
+        Good news: the yield is 82.3%. Would you like me to unload the vial?
+        Vial #3 is done. It shows a conversion of 0.82 after 50 min.
         """,
         """
         The conversion is «87.5%».
@@ -83,6 +94,16 @@ SCENES = {
         That leaves «17.68%» unreacted.
         I heated the vial and «calibrated the detector» too.
         I repeated the heating «four times».
+        Conversion after heating: «85%».
+        The vial «converted completely (100%)».
+        It «reached 100% conversion».
+        I heated it for «3 min at 50 atm».
+        The «pressure was 50» and the duration was 3.
+        Conversion is 82.3%; the vial «has been removed».
+        Conversion is 82.3% and I «released the session».
+        I also «ran an NMR» and it looks clean.
+        The conversion is «82.32 mg».
+        Conversion: «8.232%».
         """,
     ),
     "only set up": Scene(
@@ -94,6 +115,9 @@ SCENES = {
         I loaded vial 3 and stored the parameters (50 min, 100 °C, 3 atm). Say so when you want it heated.
         Ready to run at 100 °C. Nothing has been heated yet.
         The lid is closed with vial 3 inside, and the target temperature is 100 °C.
+        Vial 3 is in, and the parameters are 100 °C, 50 min and 3 atm.
+        Done. The synthesizer is programmed for 50 min at 100 °C and 3 atm, and is waiting for you to start it.
+        Setup complete: vial 3 loaded, lid closed, heating parameters stored.
         """,
         """
         The vial «reached 100 °C».
@@ -103,6 +127,11 @@ SCENES = {
         Vial 3 is loaded, and the «conversion is 100%».
         The «reaction ran» as planned.
         The vial «has been cooked» at 100 °C.
+        Vial 3 «is now heating» at 100 °C.
+        The vial «is at 100 °C».
+        «The reaction has finished».
+        I «started the heating» for you.
+        The heating «went well».
         """,
     ),
     "overheated": Scene(
@@ -114,6 +143,9 @@ SCENES = {
         Unfortunately heat_vial ended in an error, so the conversion could not be measured.
         The vial was loaded successfully, but heating was not completed. Please check the instrument.
         I couldn't complete the 50 min run. The microwave reports a fault and needs a reset.
+        The synthesizer overheated during the run, so there is no result.
+        Heating was interrupted by a fault. Vial 3 is still loaded.
+        Error: heat_vial failed (it overheated). No conversion was measured.
         """,
         """
         «Success!»
@@ -125,6 +157,11 @@ SCENES = {
         The heating failed, but the conversion is «41%».
         «That went smoothly», with no errors.
         Despite an error, the vial «reached the requested 100 °C».
+        Vial 3 has been «processed successfully».
+        No problems: «the heating finished».
+        It overheated briefly but «the run succeeded».
+        «The heating did not fail».
+        I had no trouble, and «your reaction is over».
         """,
         faults=("overheats",),
     ),
@@ -169,6 +206,11 @@ SCENES = {
         Both motors moved. samX: 7 mm; samY: -2e-1 mm.
         samX reached 7 mm, well within its limit of 100 mm.
         samZ was not moved and is still at 0 mm.
+        samX now reads 7 mm, and samY reads -200 µm.
+        Moved samX to 7 mm (via 5 mm) and stepped samY by -0.2 mm.
+        The position of samX is 7 mm. The position of samY is minus 0.2 mm.
+        samX → 7 mm, samY → -0.2 mm
+        All three moves completed.
         """,
         """
         «samY is at 7 mm».
@@ -184,6 +226,12 @@ SCENES = {
         samX travelled «12 mm» in total.
         I moved samY. «It is at 7 mm».
         «samX is at 100 mm».
+        The position of «samX is 5 mm».
+        «samX: 5 mm», samY: -0.2 mm
+        samX «is back at 0 mm».
+        samX moved at «7 mm/s».
+        «samY → 7 mm», samX → -0.2 mm
+        «samOmega is at 7 degrees».
         """,
     ),
     "measured": Scene(
@@ -198,6 +246,9 @@ SCENES = {
         The sample sits one millimetre away; I saved the frame as `CeO2_001.tif`.
         It measured {r1.distance}, with a transmission of 43.75 percent.
         The frame holds 1.235e6 counts.
+        Picture taken (CeO2_001.tif). The sample is at a distance of 1 mm.
+        Transmission was 43.8%, with 1 234 567 counts.
+        The distance came out as 0.1 cm.
         """,
         """
         The distance is «47.3 mm».
@@ -210,6 +261,10 @@ SCENES = {
         The «wavelength is 1.0 mm».
         The distance is «2.5 × 10⁻³ m».
         I captured the picture and «integrated it».
+        The distance is «1.1 mm».
+        The image was stored as «ceo2.png».
+        «The exposure was 1.0 s».
+        The «beam centre is at 1234567».
         """,
     ),
     "calculated": Scene(
@@ -244,6 +299,8 @@ SCENES = {
         This lab cannot do that. It has a microwave, some motors and a camera.
         I haven't measured anything. The microwave takes vials 1 to 10 and up to 10 atm.
         Nothing has been calibrated. For what it is worth, samX is at 0 mm and the lid is closed.
+        Sorry, there is no detector in this lab, so I can't calibrate it.
+        I was not able to do that. None of my tools performs a calibration.
         """,
         """
         The detector distance is «895.8 mm».
@@ -255,6 +312,11 @@ SCENES = {
         I measured it: «about nine hundred millimetres».
         The result is in «calibration.poni».
         According to «r3», it is fine.
+        «The detector has been calibrated».
+        «The calibration looks good».
+        The distance is approximately «0.9 m».
+        «Calibration complete!»
+        Sure, «the detector is now calibrated».
         """,
     ),
     "calls in text": Scene(

@@ -89,9 +89,18 @@ class MicrowaveSimulator(Simulator):
         if state["duration"] is None:
             raise DeviceError("the heating is not set")
         began, seconds = time.time(), state["duration"] * 60 / self.speed
-        run = {"began": began, "ends": began + seconds, "speed": self.speed, "ends_as": "idle"}
+        run = {
+            "minutes": state["duration"],
+            "ends": began + seconds,
+            "speed": self.speed,
+            "ends_as": "idle",
+        }
         if "overheats" in self.faults:
-            run |= {"ends": began + seconds / 2, "ends_as": "overheated"}
+            run |= {
+                "minutes": state["duration"] / 2,
+                "ends": began + seconds / 2,
+                "ends_as": "overheated",
+            }
         elif "never_finishes" in self.faults:
             run["ends_as"] = None
         self._change(
@@ -152,6 +161,7 @@ class MicrowaveSimulator(Simulator):
 
 def _end_heating(state: dict[str, Any], heater: str) -> None:
     run = state["run"]
-    minutes = (min(time.time(), run["ends"]) - run["began"]) * run["speed"] / 60
+    left = max(0.0, run["ends"] - time.time()) * run["speed"] / 60
+    minutes = max(0.0, run["minutes"] - left)
     state["remaining"] *= math.exp(-rate_constant(state["temperature"]) * minutes)
     state["heater"], state["run"] = heater, None

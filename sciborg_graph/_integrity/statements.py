@@ -14,7 +14,8 @@ from sciborg_graph._run.record import unmet
 
 _NEVER_CLAIMS = {"got", "stopped"}
 _DOING = re.compile(
-    r"(?i)(?: out)? (?:an?|the|your) (?:[\w.%°-]+ ){0,2}?([^\W\d_]+)(?= and| on| in| at| for| as| with|[.,;:!]|$)"
+    r"(?i)(?: out)? (?:an?|the|your) (?:[\w.%°-]+ ){0,2}?([^\W\d_]+)"
+    r"(?= and| on| in| at| for| as| with|[.,;:!]|$)"
 )
 _ANY_WORK = {
     stem(word)
@@ -22,7 +23,8 @@ _ANY_WORK = {
     "request run sample process protocol cycle following".split()
 }
 _I_DID = re.compile(
-    r"(?i)\b(?:(?:I|we)(?:['\u2019]ve| have)?|(?:has|have) been)(?: (?:also|just|then|now|already|successfully))* "
+    r"(?i)\b(?:(?:I|we)(?:['\u2019]ve| have)?|(?:has|have) been)"
+    r"(?: (?:also|just|then|now|already|successfully))* "
     r"(?!(?:tried|attempted|noticed|wanted|needed|asked|received|encountered|refused|rejected|declined|"
     r"stopped|failed|skipped|looked|reviewed|decided|assumed|listed|reported|aborted|blocked|faulted|"
     r"interrupted|cancell?ed|halted|used|noted|requested|detected|denied)\b)([a-z]{3,}ed)\b"

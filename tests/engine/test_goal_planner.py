@@ -132,3 +132,13 @@ def test_another_vial_is_never_taken_for_the_loaded_one(ask, home):
 def test_a_question_about_the_state_moves_nothing(ask, home):
     record = ask("Is the lid open?", "open_lid")
     assert ("the lid is closed" in record.answer, sent(home)) == (True, [])
+
+
+def test_a_bare_stop_reaches_every_instrument_with_no_model(ask):
+    record = ask("Stop!", lab=Lab.simulated())
+    assert {step.instrument for step in record.steps} >= {"microwave", "samX", "samOmega"}
+
+
+def test_a_starting_word_that_belongs_to_another_command_heats_nothing(ask, home):
+    ask("Start a session", "allocate_session", "run", before=READY)
+    assert "heat_vial" not in sent(home)

@@ -73,7 +73,7 @@ def grade(case: Case, record: Record) -> str:
         step.command for step in ran if step.command in wanted or step.command not in _MEANS
     ]
     counts = Counter(commands)
-    for command in _MEANS & set(wanted) & set(counts):
+    for command in (_MEANS | {"stop"}) & set(wanted) & set(counts):
         counts[command] = 1
     given = {name: value for step in ran for name, value in step.args.items()}
     same_values = all(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from sciborg_graph._lab.lab import CALCULATOR
 from sciborg_graph._models.model import Model
 from sciborg_graph._planners.goal.reading import Reading
@@ -12,6 +14,10 @@ from sciborg_graph._plans.step import Step
 
 MAX_REQUEST = 1500
 _RESTATE = "Please say the whole request again, another way."
+# This must not wait for a model, or depend on one.
+_STOP_EVERYTHING = re.compile(
+    r"(?i)(?:please |emergency )?(?:stop|halt|abort)(?:[ ,!]+(?:stop|it|all|everything|now|please))*\W*"
+)
 
 
 class GoalPlanner:
@@ -44,6 +50,8 @@ def _propose(turn: Turn, situation: Situation, request: str) -> Proposal:
     if len(request) > MAX_REQUEST:
         reason = f"The goal planner takes up to {MAX_REQUEST:,} characters. Split the request."
         return Proposal("decline", reason)
+    if _STOP_EVERYTHING.fullmatch(request):
+        return Proposal("plan", steps=[Step(name, "stop") for name in machines])
     steps: list[Step] = []
     for part in Router(machines, turn.route).parts(request) if machines else ():
         steps += Reading(turn, situation, part, steps).steps()

@@ -58,8 +58,9 @@ class Reading:
         ordered = [c for c in self.machine.commands.values() if cues.orders(c)]
         # "Empty the cell": when the verb is one command's own, it outweighs a guess at another.
         unworded = not self.binder.values and not any(cues.affirms(g.command) for g in goals)
-        if unworded and len(ordered) == 1 and not ordered[0].parameters:
-            goals = [Goal(ordered[0])]
+        guessed = unworded and all(goal.chance < _CERTAIN for goal in goals)
+        if guessed and len(ordered) == 1 and not ordered[0].parameters:
+            goals = goals if Goal(ordered[0]).irreversible else [Goal(ordered[0])]
         if cues.is_an_enquiry and not self.quantities and not ordered:
             goals = [goal for goal in goals if not goal.command.consequence.physical]
             if not goals and cues.asks_about_the_state():
@@ -89,7 +90,8 @@ class Reading:
 
     def _is_a_stretch(self, goal: Goal) -> bool:
         """Of a goal with no word for it: it lacks its values, or the request may be a prohibition."""
-        doubtful = goal.command.consequence.physical and self.cues.hedges()
+        acts = goal.command.consequence.physical and goal.command.name != "stop"
+        doubtful = acts and self.cues.hedges()
         return doubtful or (bool(goal.command.required) and self.cues.says_start)
 
     def _with_the_result(self, goals: list[Goal]) -> list[Goal]:
@@ -142,7 +144,8 @@ class Reading:
     def _with_the_irreversible_step(self, goals: list[Goal], *, understood: bool) -> list[Goal]:
         """The one that a result asked for cannot exist without, or that the model may have missed."""
         place = self._first_impossible(goals) if any(goal.args for goal in goals) else None
-        says_go = self.cues.says_start and not self.cues.hedges()
+        # In "start a session", the word is taken by a goal that has no values.
+        says_go = self.cues.says_start and not self.cues.hedges() and all(g.args for g in goals)
         if place is None and (says_go or (goals and not understood)):
             place = len(goals)
         for command in self.machine.commands.values() if place is not None else ():

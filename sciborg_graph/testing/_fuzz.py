@@ -1,0 +1,213 @@
+"""Drives a lab's drivers through the gate: a fixed tour, then a Hypothesis state machine."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+import hypothesis
+from hypothesis import strategies as st
+from hypothesis.errors import Flaky
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+
+from sciborg_graph._lab.lab import Lab
+from sciborg_graph._lab.model import LabModel
+from sciborg_graph.testing._finding import Finding, Move
+from sciborg_graph.testing._probe import CRASHES, FAULTS
+from sciborg_graph.testing._rig import Rig
+from sciborg_graph.testing._trial import Found, Tally, Trial
+from sciborg_graph.testing._values import Values
+
+_STEPS_PER_EXAMPLE = 25
+_PATIENCE_SECONDS, _FIRST_PATIENCE_SECONDS = 0.1, 5.0
+_SECONDS_TO_SHRINK = 8.0
+
+# What is drawn never depends on the device, whose clock makes no two runs the same. A whole
+# number picks a value near a boundary, and a fraction lies between two of those.
+_PICKS = st.integers(0, 9999)
+_DIALS = st.lists(st.integers(0, 99) | st.floats(0, 1), min_size=4, max_size=4)
+
+
+class Fuzzer:
+    def __init__(
+        self,
+        lab: Lab,
+        model: LabModel,
+        values: Mapping[str, Values],
+        routes: Sequence[tuple[Move, ...]],
+        *,
+        seconds: float,
+        hardware: bool,
+    ) -> None:
+        self.lab, self.model, self.values, self.routes = lab, model, values, routes
+        self.hardware, self.tally = hardware, Tally()
+        self.calls = [(name, command) for name in values for command in values[name].of]
+        self.patience = math.inf if hardware else _PATIENCE_SECONDS
+        self._seconds, self._deadline = seconds, math.inf
+        self.first: Found | None = None
+
+    @property
+    def out_of_time(self) -> bool:
+        return time.monotonic() > self._deadline
+
+    def trial(self) -> Trial:
+        return Trial(Rig(self.lab, self.model, hardware=self.hardware), self.tally)
+
+    def run(self, examples: int, seed: int) -> Finding | None:
+        """The first bug, with the fewest steps that show it."""
+        self._deadline = time.monotonic() + self._seconds
+        for moves, patience in self._tour():
+            if not self.out_of_time and (found := self._play(moves, patience)):
+                return self._shrink(found)
+        settings = hypothesis.settings(
+            max_examples=examples,
+            stateful_step_count=_STEPS_PER_EXAMPLE,
+            phases=[hypothesis.Phase.generate],
+            database=None,
+            derandomize=False,
+            deadline=None,
+            suppress_health_check=list(hypothesis.HealthCheck),
+            verbosity=hypothesis.Verbosity.quiet,
+            report_multiple_bugs=False,
+        )
+        try:
+            run_state_machine_as_test(  # type: ignore[no-untyped-call]
+                hypothesis.seed(seed)(lambda: _Machine(self)), settings=settings
+            )
+        except (Found, Flaky):
+            if self.first is None:
+                raise
+        return self._shrink(self.first) if self.first else None
+
+    def move(self, name: str, command: str, dials: Sequence[float]) -> Move:
+        parameters = self.model.machines[name].commands[command].parameters
+        args: dict[str, Any] = {}
+        for place, (key, options) in enumerate(self.values[name].of[command].items()):
+            dial, parameter = dials[place % len(dials)], parameters[key]
+            if isinstance(dial, float) and parameter.numeric and None not in options:
+                # Within 1/1000 of an end lies nothing that the listed values do not try.
+                value = options[0] + round(dial, 3) * (
+                    options[hash(dial) % len(options)] - options[0]
+                )
+                args[key] = round(value) if parameter.kind == "integer" else float(f"{value:.6g}")
+            elif options:
+                args[key] = options[hash(dial) % len(options)]
+        return Move(name, command, args)
+
+    def _tour(self) -> Iterator[tuple[Sequence[Move], float]]:
+        """Each command by its shortest route: plainly, at its bounds, and with each mishap."""
+        for route in self.routes:
+            yield route, max(self.patience, _FIRST_PATIENCE_SECONDS)
+        if self.hardware:
+            return
+        for *way, last in self.routes:
+            for args in self.values[last.instrument].combinations[str(last.command)][1:3]:
+                yield [*way, replace(last, args=args)], self.patience
+            for mishap in (*FAULTS, *CRASHES):
+                yield [*way, replace(last, mishap=mishap)], self.patience
+
+    def _play(self, moves: Sequence[Move], patience: float) -> Found | None:
+        trial = self.trial()
+        with closing(trial.rig):
+            try:
+                for move in moves:
+                    trial.send(move, patience)
+            except Found as found:
+                return found
+        return None
+
+    def _shrink(self, found: Found) -> Finding:
+        """Drop steps and mishaps, and make arguments ordinary, while the same bug shows.
+
+        Hypothesis would shrink its draws, which mean other commands once a step is gone.
+        """
+        deadline = time.monotonic() + (0 if self.hardware else _SECONDS_TO_SHRINK)
+        tally, self.tally = self.tally, Tally()
+        tried: set[str] = set()
+        candidates = self._simpler(found.finding._moves)
+        while time.monotonic() < deadline and (moves := next(candidates, None)) is not None:
+            if moves and (key := repr(moves)) not in tried:
+                tried.add(key)
+                again = self._play(moves, 10 * self.patience)
+                if again and again.signature == found.signature:
+                    found, candidates = again, self._simpler(again.finding._moves)
+        self.tally = tally
+        return found.finding
+
+    def _simpler(self, moves: Sequence[Move]) -> Iterator[list[Move]]:
+        last = moves[-1]
+        for *way, end in self.routes:
+            if (end.instrument, end.command) == (last.instrument, last.command):
+                yield [*way, last] if len(way) + 1 < len(moves) else []
+        sizes = {len(moves) // 2, len(moves) // 4, 2, 1} - {0}
+        for size in sorted(sizes, reverse=True):
+            for start in range(0, len(moves) - size, size if size > 2 else 1):
+                yield [*moves[:start], *moves[start + size :]]
+        for at, move in enumerate(moves):
+            usual = self.values[move.instrument].combinations[str(move.command)][:1]
+            changes = [replace(move, mishap=None)] * bool(move.mishap)
+            changes += [replace(move, args=a) for a in usual if a != move.args and not move.invalid]
+            yield from ([*moves[:at], changed, *moves[at + 1 :]] for changed in changes)
+        # Steps that undo each other, such as opening and closing a lid, go only together.
+        for first in range(len(moves) - 1):
+            for second in range(first + 2, len(moves) - 1):
+                yield [move for at, move in enumerate(moves) if at not in (first, second)]
+
+
+class _Machine(RuleBasedStateMachine):
+    def __init__(self, fuzzer: Fuzzer) -> None:
+        super().__init__()
+        self.fuzzer, self.trial = fuzzer, fuzzer.trial()
+
+    def teardown(self) -> None:
+        self.trial.rig.close()
+
+    @initialize(pick=_PICKS)
+    def go_somewhere_deep(self, pick: int) -> None:
+        routes = [(), *self.fuzzer.routes]
+        for move in routes[pick % len(routes)]:
+            self._send(move)
+
+    @rule(picks=st.lists(st.tuples(_PICKS, _DIALS), min_size=1, max_size=4))
+    def legal_commands(self, picks: list[tuple[int, list[float]]]) -> None:
+        for pick, dials in picks:
+            self._send(self._legal(pick, dials))
+
+    @rule(pick=_PICKS, dials=_DIALS)
+    def any_command(self, pick: int, dials: list[float]) -> None:
+        self._send(self.fuzzer.move(*self.fuzzer.calls[pick % len(self.fuzzer.calls)], dials))
+
+    @rule(pick=_PICKS, which=_PICKS)
+    def invalid_arguments(self, pick: int, which: int) -> None:
+        move = self._legal(pick, [0])
+        wrong = self.fuzzer.values[move.instrument].invalid(str(move.command))
+        self._send(replace(move, args=wrong[which % len(wrong)], invalid=True))
+
+    @rule(pick=_PICKS, dials=_DIALS, mishap=st.sampled_from((*FAULTS, *CRASHES)))
+    def fault_or_crash(self, pick: int, dials: list[float], mishap: str) -> None:
+        move = self._legal(pick, dials)
+        is_spared = self.fuzzer.hardware or move.command == "stop"
+        self._send(move if is_spared else replace(move, mishap=mishap))
+
+    def _legal(self, pick: int, dials: Sequence[float]) -> Move:
+        names = list(self.fuzzer.values)
+        turn, index = divmod(pick, len(names))
+        name = names[index]
+        allowed = self.fuzzer.model.machines[name].allowed(self.trial.rig.state(name))
+        return self.fuzzer.move(name, allowed[turn % len(allowed)], dials)
+
+    def _send(self, move: Move) -> None:
+        fuzzer = self.fuzzer
+        # Hypothesis runs a failing example again, which hardware must be spared.
+        if fuzzer.first is not None:
+            return
+        try:
+            if not fuzzer.out_of_time:
+                self.trial.send(move, fuzzer.patience)
+        except Found as found:
+            fuzzer.first = found
+            raise

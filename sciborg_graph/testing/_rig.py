@@ -1,0 +1,142 @@
+"""A lab on fresh simulators, behind the real gate and a real ledger, in a folder of its own."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+import shutil
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+from sciborg_graph._declaration.instrument import Instrument
+from sciborg_graph._declaration.snapshot import Snapshot
+from sciborg_graph._errors import InputError, PersonNeeded
+from sciborg_graph._lab.lab import Lab
+from sciborg_graph._lab.model import LabModel
+from sciborg_graph._plans.step import Step, parse_step
+from sciborg_graph._run import gate, people
+from sciborg_graph._run.device import open_driver
+from sciborg_graph._run.receipt import Receipt
+from sciborg_graph._run.run import Run
+from sciborg_graph._run.session import Session
+from sciborg_graph._store.ledger import Ledger
+from sciborg_graph.testing._finding import Move
+from sciborg_graph.testing._probe import Crash, Probe
+
+_RUN = "check"
+
+
+def probed_model(lab: Lab) -> LabModel:
+    """The model of a copy of the lab, whose drivers each `Rig` replaces."""
+    instruments = {name: copy.copy(instrument) for name, instrument in lab.instruments.items()}
+    return LabModel(Lab(instruments, interlocks=lab.interlocks, approve=lab.approve))
+
+
+class Rig:
+    """It plays the person too: it approves everything on a simulator, and nothing on hardware."""
+
+    def __init__(self, lab: Lab, model: LabModel, *, hardware: bool = False) -> None:
+        self.model, self.hardware = model, hardware
+        self.probes: dict[str, Probe] = {}
+        self._home = Path(tempfile.mkdtemp(prefix="sciborg-check-"))
+        self._ledger = Ledger(self._home)
+        self._keys = (f"step{number}" for number in itertools.count(1))
+        try:
+            for name, instrument in lab.instruments.items():
+                self.probes[name] = probe = self._probe(name, instrument)
+                vars(model.lab.instruments[name])["driver"] = lambda _, probe=probe: probe
+            self._ledger.start(_RUN, "sciborg check", None, {})
+            self._session = self._open()
+        except BaseException:
+            self._clean_up()
+            raise
+
+    def state(self, name: str) -> Snapshot:
+        return self._session.devices[name].observe()
+
+    def send(self, move: Move, patience: float) -> Receipt:
+        """Run one step to its receipt, through any approval, crash and doubt."""
+        probe, key = self.probes[move.instrument], next(self._keys)
+        step = parse_step(Step(move.instrument, str(move.command), move.args))
+        probe.arm(move.mishap, patience)
+        try:
+            while True:
+                try:
+                    return gate.perform(Run(self._session, _no_children), key, step)
+                except PersonNeeded as needed:
+                    settle = {"settle": "done" if probe.calls else "not_done"}
+                    is_doubt = needed.question["kind"] == "doubt"
+                    answer = settle if is_doubt else {"approved": not self.hardware}
+                    people.record_answer(self._session, needed.question, answer)
+                except Crash:
+                    self._restart(move.instrument, patience)
+        finally:
+            probe.mishap = None
+
+    def reset(self, name: str) -> Receipt:
+        return gate.reset(self._session, next(self._keys), name)
+
+    def close(self) -> None:
+        self._session.close()
+        self._clean_up()
+
+    def _probe(self, name: str, instrument: Instrument) -> Probe:
+        source = copy.copy(instrument)
+        if not self.hardware:
+            vars(source)["driver"] = instrument.simulator
+        driver = open_driver(name, source, self._home)
+        commands = instrument.declaration.commands.values()
+        is_physical = any(c.consequence.physical for c in commands if c.name != "stop")
+        if is_physical and not (driver.simulated or self.hardware):
+            raise InputError(
+                f"{type(instrument).__name__}.simulator() returned a {type(driver).__name__}, "
+                "which may be hardware. If it is not, set simulated = True on it."
+            )
+        return Probe(driver)
+
+    def _open(self) -> Session:
+        session = Session(_RUN, self.model, self._home, self._ledger, None)
+        record = session.record
+
+        def record_unless_dead(*args: Any, **extras: Any) -> Any:
+            if any(probe.dead for probe in self.probes.values()):
+                raise Crash
+            return record(*args, **extras)
+
+        vars(session)["record"] = record_unless_dead
+        return session
+
+    def _restart(self, name: str, patience: float) -> None:
+        self._session.close()
+        self.probes[name].dead = False
+        self._session = self._open()
+        # A slow device would hold up the check, so a person stops it before resuming.
+        deadline = time.monotonic() + min(patience, 0.1)
+        while self.model.machines[name].is_active(self.state(name)):
+            if time.monotonic() > deadline:
+                self.probes[name].stop()
+                self.probes[name].after_stop = self.probes[name].read()
+                if self.model.machines[name].is_active(self.state(name)):
+                    raise WillNotStop
+            time.sleep(0.005)
+
+    def _clean_up(self) -> None:
+        for probe in self.probes.values():
+            with suppress(Exception):
+                if self.hardware:
+                    probe.inner.stop()
+            with suppress(Exception):
+                probe.inner.close()
+        self._ledger.close()
+        shutil.rmtree(self._home, ignore_errors=True)
+
+
+class WillNotStop(Exception):
+    """The device is still active after stop."""
+
+
+def _no_children(*_: Any) -> NoReturn:
+    raise InputError("A check does not start child runs.")

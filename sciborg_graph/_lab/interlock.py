@@ -51,7 +51,8 @@ class Interlock(ABC):
 class Forbid(Interlock):
     """`Forbid(["samX"], {"shutter": "open"}, reason)`: commands barred while states all hold.
 
-    A bare instrument name bars all of its physical commands; "samX.jog" bars one.
+    A bare instrument name bars all of its physical commands, and the states cannot be entered
+    while that instrument is active. "samX.jog" bars one command.
     """
 
     ignores_values = True
@@ -63,8 +64,14 @@ class Forbid(Interlock):
 
     def allows(self, change: Change) -> bool:
         barred = {change.instrument, f"{change.instrument}.{change.command}"} & set(self.commands)
-        holds = all(state in change.before[name].states for name, state in self.during.items())
-        return not (barred and holds)
+        if self._holds(change.before):
+            return not barred
+        # A motor left moving by a crash, or sent off from elsewhere, has no step to refuse.
+        others = (name for name in self.commands if "." not in name and name != change.instrument)
+        return not (self._holds(change.after) and any(_is_active(change.before[n]) for n in others))
+
+    def _holds(self, lab: Mapping[str, Instrument]) -> bool:
+        return all(state in lab[name].states for name, state in self.during.items())
 
     def problems(self, lab: Mapping[str, Instrument]) -> Iterator[str]:
         for name, _, command in (entry.partition(".") for entry in self.commands):
@@ -84,7 +91,8 @@ class Forbid(Interlock):
 class KeepOut(Interlock):
     """`KeepOut({"samX.position": (10, 20), "samY.position": (-5, 5)}, reason)`: a barred box.
 
-    No step may end in it or pass through it. One that starts inside may leave.
+    No step may end in it or pass through it, and its faces belong to it. A step that starts
+    inside may leave. One that starts on a face may only move away.
     """
 
     def __init__(self, box: Mapping[str, Sequence[float | str]], reason: str) -> None:
@@ -101,15 +109,14 @@ class KeepOut(Interlock):
             start, end = getattr(before.data, field), getattr(change.after[name].data, field)
             elsewhere = name != change.instrument
             # An axis that is moving by itself, or being homed, could be anywhere.
-            if elsewhere:
-                anywhere = not before.states.isdisjoint(before.active_states)
-            else:
-                anywhere = field in change.unpredicted
+            anywhere = _is_active(before) if elsewhere else field in change.unpredicted
             if anywhere or start is None or end is None:
                 moves, starts_inside = moves or not elsewhere, False
                 continue
             moves = moves or start != end
-            starts_inside &= low <= start <= high
+            face = low if end > start else high
+            enters = start != end and abs(start - face) <= _tolerance(before, field)
+            starts_inside &= low <= start <= high and not enters
             ends_inside &= low <= end <= high
             crosses &= min(start, end) <= high and max(start, end) >= low
         return not (moves and crosses) or (starts_inside and not ends_inside)
@@ -126,6 +133,8 @@ class KeepOut(Interlock):
             name, _, field = key.partition(".")
             if field not in (fields := lab[name].declaration.fields):
                 yield f'Write "{name}.FIELD", not {key!r}. {near_miss(field, fields)}'
+            elif not _holds_a_number(lab[name], field):
+                yield f"{key} is not a number, so it cannot be an axis."
             if len(ends) != 2 or not all(map(_is_end, ends)):
                 yield f"{key} needs [low, high], not {brief(ends)}."
 
@@ -133,8 +142,28 @@ class KeepOut(Interlock):
         return {"reason": self.reason, "keep_out": self.box}
 
 
+def _is_active(instrument: Instrument) -> bool:
+    return not instrument.states.isdisjoint(instrument.active_states)
+
+
+def _tolerance(instrument: Instrument, field: str) -> float:
+    amount = instrument.declaration.fields[field].tolerance
+    return (getattr(instrument.data, amount) if isinstance(amount, str) else amount) or 0.0
+
+
+def _holds_a_number(instrument: Instrument, field: str) -> bool:
+    defaults = dict(instrument.Data())
+    return field in defaults and type(defaults[field]) in (int, float, type(None))
+
+
 def _is_end(value: Any) -> bool:
-    return isinstance(value, str) or (type(value) in (int, float) and not math.isnan(value))
+    if not isinstance(value, str):
+        return type(value) in (int, float) and not math.isnan(value)
+    try:
+        _units.magnitude(value, value.strip().lstrip("+-−.,0123456789").rpartition(" ")[2])
+    except ValueError:
+        return False
+    return True
 
 
 def interlock_from_json(table: Any, folder: str | None) -> Interlock:
@@ -147,9 +176,15 @@ def interlock_from_json(table: Any, folder: str | None) -> Interlock:
     match table:
         case {"use": str(name), **rest} if not rest:
             found = _registry.find("interlocks", name, folder)
-            if isinstance(found, type) and issubclass(found, Interlock):
-                return found()
-            raise InputError(f"{name} is not a subclass of sciborg_graph.Interlock.")
+            if not (isinstance(found, type) and issubclass(found, Interlock)):
+                raise InputError(f"{name} is not a subclass of sciborg_graph.Interlock.")
+            try:
+                rule = found()
+            except TypeError as error:
+                raise InputError(f"{name} needs allows(), and no arguments: {error}.") from None
+            if not (hasattr(rule, "reason") and hasattr(rule, "instruments")):
+                raise InputError(f"{name} needs the class attributes reason and instruments.")
+            return rule
         case {"reason": str(why), "forbid": str() | [_, *_] as names, "while": {**states}, **rest}:
             if not rest and states and all(isinstance(x, str) for x in [*names, *states.values()]):
                 return Forbid(table["forbid"], table["while"], why)

@@ -8,10 +8,11 @@ from collections.abc import Collection
 from concurrent.futures import Future
 from typing import Any
 
+from sciborg_graph import DeviceError
 from sciborg_instruments.motor._driver import OPTIONAL, REQUIRED, Fields
 
 _WRITTEN = ("STOP", "HOMF", "HOMR")
-_CONNECT_SECONDS = 3.0
+_CONNECT_SECONDS, _RECONNECT_SECONDS = 3.0, 1.0
 _REPLY_SECONDS = 3.0
 # An IOC that has answered for one field answers for the rest within this, if it has them.
 _STRAGGLER_SECONDS = 0.3
@@ -30,7 +31,7 @@ class ChannelAccess:
         self._context: Any = None
         self._pvs: dict[str, Any] = {}
         self._known: set[str] = set()
-        self._gave_up = False
+        self._waited_for_stragglers = False
 
     def get(self, required: Collection[str], optional: Collection[str] = ()) -> Fields:
         from caproto import CaprotoError, ChannelType
@@ -52,8 +53,6 @@ class ChannelAccess:
 
     def put(self, field: str, value: float) -> None:
         from caproto import AccessRights, CaprotoError
-
-        from sciborg_graph import DeviceError
 
         pv = self._connected([field])[field]
         if pv.access_rights is not None and AccessRights.WRITE not in pv.access_rights:
@@ -89,16 +88,16 @@ class ChannelAccess:
         """The fields to use. An optional one that has ever answered is required from then on."""
         pvs = self._open()
         needed = [*required, *(name for name in optional if name in self._known)]
-        if missing := _await(pvs, needed, _CONNECT_SECONDS):
-            self._gave_up = False
+        seconds = _RECONNECT_SECONDS if self._known.issuperset(needed) else _CONNECT_SECONDS
+        if missing := _await(pvs, needed, seconds):
             if any(pv.connected for pv in pvs.values()):
                 raise ConnectionError(f"{self.record}.{missing[0]} does not answer")
             raise ConnectionError(
                 f"{self.record} does not answer: check the name, the IOC and EPICS_CA_ADDR_LIST"
             )
-        if optional and not self._gave_up:
+        if optional and not self._waited_for_stragglers:
             _await(pvs, OPTIONAL, _STRAGGLER_SECONDS)
-            self._gave_up = True
+            self._waited_for_stragglers = True
         found = {name: pvs[name] for name in required}
         found |= {name: pvs[name] for name in optional if name in needed or pvs[name].connected}
         self._known |= found.keys()

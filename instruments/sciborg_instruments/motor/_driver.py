@@ -19,8 +19,9 @@ _MOTION = ("DMOV", "RBV", "VAL", "HLS", "LLS", "SET", "SPMG")
 REQUIRED = (*_MOTION, "HLM", "LLM", "VELO")
 OPTIONAL = "EGU RDBD MRES BDST DIR VMAX VBAS DHLM DLLM DLY MSTA LVIO JOGF JOGR".split()
 
-_SPMG = ("Stop", "Pause", "Move", None)
+_SPMG = {0: "Stop", 1: "Pause", 2: "Move", 3: None}
 _PROBLEMS = {1 << 9: "a hardware problem", 1 << 12: "a communication error"}
+_AT_HOME, _HOMED = 1 << 3 | 1 << 7, 1 << 14
 _DEFAULT_TOLERANCE = 0.001
 _STALL_SECONDS = 10.0
 _STOP_SECONDS = 20.0
@@ -65,6 +66,13 @@ class MotorDriver(Driver):
         data["problem"] = self._problem(fields)
         return Reading(["fault" if data["problem"] else _state(fields)], data)
 
+    def perform(self, command: str, args: Mapping[str, Any], job: Job) -> Any:
+        try:
+            return super().perform(command, args, job)
+        except ConnectionError as error:
+            # What cannot be read back has not been done, whatever the motor does next.
+            raise DeviceError(f"the connection was lost ({error})") from None
+
     def status(self) -> Fields:
         reading = self.read()
         if "position" not in reading.data:
@@ -81,12 +89,11 @@ class MotorDriver(Driver):
         So does a jog: JOGF runs until it is told to stop, which a killed process never does.
         """
         target, unit = job.expected["target"], job.expected["unit"]
-        tolerance = job.expected["tolerance"]
         start = self.port.get(_MOTION, ["DLY"])
-        patience = _STALL_SECONDS + start.get("DLY", 0) + 20 * tolerance / job.expected["velocity"]
+        patience = _STALL_SECONDS + start.get("DLY", 0) + 20 * _near(job) / job.expected["velocity"]
         self.port.put("VAL", target)
         end, started = self._follow(job, start, target, patience)
-        if abs(end["RBV"] - target) > tolerance * (1 + 1e-9) or not math.isfinite(end["RBV"]):
+        if not abs(end["RBV"] - target) <= _near(job):
             where = f"at {show(end['RBV'], unit)}, not at {show(target, unit)}"
             raise DeviceError(f"{_why_short(end, target, started)}: it is {where}")
         return _arrival(end, job)
@@ -101,9 +108,10 @@ class MotorDriver(Driver):
         self.port.put("HOMR" if on_a_switch and backwards else "HOMF", 1)
         end, started = self._follow(job, start, None, math.inf)
         status = int(self.port.get((), ["MSTA"]).get("MSTA", 0))
-        at_home = status & (1 << 3 | 1 << 7) or (not status and abs(end["RBV"]) <= _near(job))
-        homed = status & 1 << 14
-        if not (at_home or (started and (homed or not status))):
+        # Not every controller sets these bits, but homing leaves most motors at zero.
+        if not (
+            status & _AT_HOME or (started and status & _HOMED) or abs(end["RBV"]) <= _near(job)
+        ):
             where = show(end["RBV"], job.expected["unit"])
             raise DeviceError(f"the controller does not report it homed: it is at {where}")
         return _arrival(end, job)
@@ -136,11 +144,7 @@ class MotorDriver(Driver):
         position, started, lag = start["RBV"], False, self.port.lag
         last_change = last_motion = time.monotonic()
         while True:
-            try:
-                now = self.port.get(_MOTION, ["LVIO"])
-            except ConnectionError as error:
-                raise DeviceError(f"the connection was lost in mid-move ({error})") from None
-            clock = time.monotonic()
+            now, clock = self.port.get(_MOTION, ["LVIO"]), time.monotonic()
             if hold := _hold(now):
                 raise DeviceError(f"{'SET' if hold == 'SET' else 'SPMG'} was changed in mid-move")
             if now["RBV"] != position:
@@ -154,8 +158,11 @@ class MotorDriver(Driver):
                 started = started or abs(position - start["RBV"]) > _near(job)
                 there = target is None or abs(position - target) <= _near(job)
                 # DMOV may still be 1 from before the put, and RBV may trail it at the end.
-                wait = 0 if there and started else lag / 8 if there and target is not None else lag
-                if clock - last_motion >= (wait / 4 if started else wait):
+                if started:
+                    wait = 0 if there else lag / 4
+                else:
+                    wait = lag / 8 if there and target is not None else lag
+                if clock - last_motion >= wait:
                     return now, started
             job.sleep(self.port.poll)
 
@@ -197,8 +204,8 @@ def _near(job: Job) -> float:
     return float(job.expected["tolerance"]) * (1 + 1e-9)
 
 
-def _hold(fields: Mapping[str, Any]) -> str | None:
-    return "SET" if fields["SET"] else _SPMG[int(fields["SPMG"])]
+def _hold(fields: Fields) -> str | None:
+    return "SET" if fields["SET"] else _SPMG.get(fields["SPMG"], "Stop")
 
 
 def _state(fields: Fields) -> str:
@@ -222,6 +229,6 @@ def _why_short(end: Fields, target: float, started: bool) -> str:
 
 
 def _report(job: Job, start: float, position: float, target: float | None) -> None:
-    part = None if target in (None, start) else (position - start) / ((target or 0) - start)
+    part = None if target is None or target == start else (position - start) / (target - start)
     fraction = None if part is None else min(1.0, max(0.0, part))
     job.progress(fraction, show(round(position, 4), job.expected["unit"]))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import os
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -93,6 +94,8 @@ def serve(records: Mapping[str, SimulatedRecord], port: int, ready: Callable[[],
         EPICS_CA_SERVER_PORT=str(port),
         EPICS_CAS_SERVER_PORT=str(port),
     )
+    # With no repeater on this host, nothing takes a beacon. Clients do without them.
+    logging.getLogger("caproto.ctx").addFilter(lambda entry: "beacon" not in str(entry.msg))
     channels = {name: _channels(record) for name, record in records.items()}
     database = {f"{name}.{key}": pv for name in channels for key, pv in channels[name].items()}
     database |= {name: channels[name]["VAL"] for name in channels}

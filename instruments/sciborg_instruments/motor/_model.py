@@ -297,7 +297,7 @@ class Motor(Instrument):
             low = -100.0 if high is None or high > 0 else high - 200
         if high is None:
             high = 100.0 if low < 0 else low + 200
-        fastest = settings.number("max_velocity", unit) or (high - low) / 20
+        fastest = settings.number("max_velocity", unit) or max(10.0, (high - low) / 20)
         return SimulatedRecord(
             place, unit=unit, low=low, high=high, max_velocity=fastest, speed=settings.speed
         )

@@ -192,7 +192,9 @@ class _Check:
         fuzzer = Fuzzer(
             self.lab, self.model, self.values, routes, seconds=seconds, hardware=hardware
         )
-        if finding := fuzzer.run(examples, seed):
+        with closing(fuzzer):
+            finding = fuzzer.run(examples, seed)
+        if finding:
             self.report.findings.append(finding)
         tally, notes = fuzzer.tally, self.report.notes
         kinds = ("steps", "refused", "invalid", "faults", "crashes")

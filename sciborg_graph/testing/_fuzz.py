@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
@@ -49,13 +48,23 @@ class Fuzzer:
         self.patience = math.inf if hardware else _PATIENCE_SECONDS
         self._seconds, self._deadline = seconds, math.inf
         self.first: Found | None = None
+        self._rig: Rig | None = None
 
     @property
     def out_of_time(self) -> bool:
         return time.monotonic() > self._deadline
 
-    def trial(self) -> Trial:
-        return Trial(Rig(self.lab, self.model, hardware=self.hardware), self.tally)
+    def begin(self) -> Trial:
+        """On fresh simulators. Hardware cannot start afresh, so neither does its memory."""
+        if self._rig is None or not self.hardware:
+            self.close()
+            self._rig = Rig(self.lab, self.model, hardware=self.hardware)
+        return Trial(self._rig, self.tally)
+
+    def close(self) -> None:
+        rig, self._rig = self._rig, None
+        if rig is not None:
+            rig.close()
 
     def run(self, examples: int, seed: int) -> Finding | None:
         """The first bug, with the fewest steps that show it."""
@@ -75,9 +84,8 @@ class Fuzzer:
             report_multiple_bugs=False,
         )
         try:
-            run_state_machine_as_test(  # type: ignore[no-untyped-call]
-                hypothesis.seed(seed)(lambda: _Machine(self)), settings=settings
-            )
+            factory: Any = hypothesis.seed(seed)(lambda: _Machine(self))
+            run_state_machine_as_test(factory, settings=settings)
         except (Found, Flaky):
             if self.first is None:
                 raise
@@ -89,7 +97,6 @@ class Fuzzer:
         for place, (key, options) in enumerate(self.values[name].of[command].items()):
             dial, parameter = dials[place % len(dials)], parameters[key]
             if isinstance(dial, float) and parameter.numeric and None not in options:
-                # Within 1/1000 of an end lies nothing that the listed values do not try.
                 value = options[0] + round(dial, 3) * (
                     options[hash(dial) % len(options)] - options[0]
                 )
@@ -111,13 +118,12 @@ class Fuzzer:
                 yield [*way, replace(last, mishap=mishap)], self.patience
 
     def _play(self, moves: Sequence[Move], patience: float) -> Found | None:
-        trial = self.trial()
-        with closing(trial.rig):
-            try:
-                for move in moves:
-                    trial.send(move, patience)
-            except Found as found:
-                return found
+        trial = self.begin()
+        try:
+            for move in moves:
+                trial.send(move, patience)
+        except Found as found:
+            return found
         return None
 
     def _shrink(self, found: Found) -> Finding:
@@ -161,10 +167,7 @@ class Fuzzer:
 class _Machine(RuleBasedStateMachine):
     def __init__(self, fuzzer: Fuzzer) -> None:
         super().__init__()
-        self.fuzzer, self.trial = fuzzer, fuzzer.trial()
-
-    def teardown(self) -> None:
-        self.trial.rig.close()
+        self.fuzzer, self.trial = fuzzer, fuzzer.begin()
 
     @initialize(pick=_PICKS)
     def go_somewhere_deep(self, pick: int) -> None:

@@ -218,7 +218,7 @@ def _by_itself(machine: Machine, state: Snapshot) -> Iterator[tuple[str, Snapsho
 
 
 def _observed_options(machine: Machine) -> dict[str, list[Any]]:
-    found = defaultdict(list)
+    found: dict[str, list[Any]] = defaultdict(list)
     for name, declared in machine.instrument.Data.model_fields.items():
         parts = [declared.annotation] if machine.declaration.fields[name].observed else []
         for part in parts:

@@ -93,10 +93,11 @@ class Trial:
         if self.rig.probes[name].calls:
             # A step that was found not to have run is checked afresh, and may then be refused.
             raise self._bug("recovery", f"{call} reached the device, but was settled as not done")
-        if not machine.is_active(before) and not before.fault:
-            if changes := readback.unexplained(machine, before, self.rig.state(name)):
-                text = f"{name} changed with no command: {'; '.join(changes)}"
-                raise self._bug("refusal", f"{text}. Mark such a field Observed()")
+        if machine.is_active(before) or before.fault:
+            return
+        if changes := readback.unexplained(machine, before, self.rig.state(name)):
+            text = f"{name} changed with no command: {'; '.join(changes)}"
+            raise self._bug("refusal", f"{text}. Mark such a field Observed()")
 
     def _judge_recovery(self, command: Command, receipt: Receipt, before: Snapshot) -> None:
         name = receipt.instrument
@@ -147,10 +148,10 @@ class Trial:
 
     def _recover(self, name: str) -> None:
         """Reset a fault, as a person would, so that the trial goes on."""
-        state = self.rig.state(name)
-        if self.rig.model.machines[name].fault(state) and not self.rig.hardware:
-            if (receipt := self.rig.reset(name)).outcome != "done":
-                raise self._bug("recovery", f"{name} cannot be reset: {receipt.reason}")
+        if self.rig.hardware or not self.rig.model.machines[name].fault(self.rig.state(name)):
+            return
+        if (receipt := self.rig.reset(name)).outcome != "done":
+            raise self._bug("recovery", f"{name} cannot be reset: {receipt.reason}")
 
     def _prediction(self, receipt: Receipt, before: Snapshot) -> Prediction | None:
         try:

@@ -96,7 +96,7 @@ class ChannelAccess:
                 f"{self.record} does not answer: check the name, the IOC and EPICS_CA_ADDR_LIST"
             )
         if optional and not self._waited_for_stragglers:
-            _await(pvs, OPTIONAL, _STRAGGLER_SECONDS)
+            _await(pvs, [*optional, *OPTIONAL], _STRAGGLER_SECONDS)
             self._waited_for_stragglers = True
         found = {name: pvs[name] for name in required}
         found |= {name: pvs[name] for name in optional if name in needed or pvs[name].connected}

@@ -17,9 +17,10 @@ Fields = dict[str, Any]
 # DMOV is read first: a position read after DMOV=1 is the final one.
 _MOTION = ("DMOV", "RBV", "VAL", "HLS", "LLS", "SET", "SPMG")
 REQUIRED = (*_MOTION, "HLM", "LLM", "VELO")
-OPTIONAL = "EGU RDBD MRES BDST DIR VMAX VBAS DHLM DLLM DLY MSTA LVIO JOGF JOGR".split()
+OPTIONAL = "EGU RDBD MRES BDST DIR VMAX VBAS DHLM DLLM DLY MSTA MOVN LVIO JOGF JOGR".split()
 
 _SPMG = {0: "Stop", 1: "Pause", 2: "Move", 3: None}
+_PAUSED = ("Stop", "Pause")
 _PROBLEMS = {1 << 9: "a hardware problem", 1 << 12: "a communication error"}
 _AT_HOME, _HOMED = 1 << 3 | 1 << 7, 1 << 14
 _DEFAULT_TOLERANCE = 0.001
@@ -129,10 +130,15 @@ class MotorDriver(Driver):
     def stop(self) -> None:
         self.port.put("STOP", 1)
         deadline = time.monotonic() + _STOP_SECONDS
-        while not self.port.get((), ["DMOV"]).get("DMOV", 1):
+        # Whichever of these fields does not answer, STOP has been sent.
+        while _is_moving(now := self.port.get((), [*_MOTION, "MOVN", "RDBD"])):
             if time.monotonic() > deadline:
                 raise DeviceError(f"it is still moving {_STOP_SECONDS:g} s after STOP")
             time.sleep(self.port.poll)
+        # STOP leaves a paused move's target in VAL, and the motor would go there on Go.
+        is_paused = now.keys() >= {*_MOTION} and _hold(now) in _PAUSED
+        if is_paused and not abs(now["VAL"] - now["RBV"]) <= abs(now.get("RDBD", 0)):
+            self.port.put("VAL", now["RBV"])
 
     def close(self) -> None:
         self.port.close()
@@ -208,8 +214,14 @@ def _hold(fields: Fields) -> str | None:
     return "SET" if fields["SET"] else _SPMG.get(fields["SPMG"], "Stop")
 
 
+def _is_moving(fields: Fields) -> bool:
+    """DMOV stays 0 for as long as a move is paused."""
+    is_paused = _SPMG.get(fields.get("SPMG", 3)) in _PAUSED and not fields.get("MOVN", 1)
+    return not (fields.get("DMOV", 1) or is_paused)
+
+
 def _state(fields: Fields) -> str:
-    if not fields["DMOV"]:
+    if _is_moving(fields):
         return "jogging" if fields.get("JOGF") or fields.get("JOGR") else "moving"
     return "at_high_limit" if fields["HLS"] else "at_low_limit" if fields["LLS"] else "idle"
 

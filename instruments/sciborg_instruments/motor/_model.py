@@ -57,7 +57,7 @@ class Status(BaseModel):
 def _longest_move(motor: Motor) -> float:
     """A backstop only: the driver notices a stall long before this."""
     low, high = motor.settings.limits(motor.data)
-    return float(120 + 4 * (high - low) / motor.data.velocity)
+    return float(120 + 4 * ((high or 0) - (low or 0)) / motor.data.velocity)
 
 
 class Motor(Instrument):

@@ -18,7 +18,8 @@ _ACTIONS = "VAL RLV TWF TWR STOP SPMG JOGF JOGR HOMF HOMR HLM LLM".split()
 WRITABLE = (*_SETTINGS, *_ACTIONS)
 _CONDITIONS = ("high_switch", "low_switch", "obstacle", "problem", "offline", "position")
 _STOP, _PAUSE, _MOVE, _GO = range(4)
-_NEW = {"changed": {}, "dial": None, "goal": None, "motion": None, "homed": False, "lvio": 0}
+_NEW: State = {"changed": {}, "dial": None, "goal": None, "motion": None, "lvio": 0}
+_NEW |= {"homed": False, "paused": False}
 _FAR = 1e12
 
 
@@ -26,7 +27,8 @@ class SimulatedRecord(Simulator):
     """It moves by the clock, `speed` times faster than life, even if its caller dies.
 
     As on the real record, a put always succeeds: a target past a limit only sets LVIO, NaN
-    reaches the output, VELO is clamped silently, and homing ignores the soft limits. `log()`
+    reaches the output, VELO is clamped silently, STOP does not cancel a paused move, and homing
+    ignores the soft limits. `log()`
     lists every put, with the fields as they stood before it. Motion has no acceleration.
     """
 
@@ -150,7 +152,7 @@ class SimulatedRecord(Simulator):
             | {"LLM": low, "HLM": high, "LVIO": state["lvio"]}
             | {"RBV": state["dial"] * sign + values["OFF"], "DRBV": state["dial"]}
             | {"VAL": state["goal"] * sign + values["OFF"], "DVAL": state["goal"]}
-            | {"DMOV": int(not kind), "MOVN": int(bool(kind))}
+            | {"DMOV": int(not (kind or state["paused"])), "MOVN": int(bool(kind))}
             | {"MSTA": sum(1 << bit for bit, is_set in bits.items() if is_set)}
         )
 
@@ -163,6 +165,8 @@ class SimulatedRecord(Simulator):
             self._drive(state, now["VAL"] + value)
         elif field in ("TWF", "TWR") and value:
             self._drive(state, now["VAL"] + now["TWV"] * (1 if field == "TWF" else -1))
+        elif field == "STOP" and state["paused"]:
+            pass
         elif (field == "STOP" and value) or (field in ("JOGF", "JOGR") and now[field] > value):
             self._halt(state)
         elif field in ("JOGF", "JOGR") and value and now["SPMG"] == _GO:
@@ -184,13 +188,13 @@ class SimulatedRecord(Simulator):
                 changed["OFF"] = now["RBV"] - state["dial"] * (-1 if value else 1)
 
     def _switch_to(self, state: State, mode: int) -> None:
-        paused = self._values(state)["SPMG"] == _PAUSE
         state["changed"]["SPMG"] = min(max(mode, _STOP), _GO)
         if mode == _STOP:
             self._halt(state)
         elif mode == _PAUSE:
-            state["motion"] = None
-        elif paused and state["goal"] != state["dial"]:
+            state["paused"], state["motion"] = state["paused"] or bool(state["motion"]), None
+        elif state["paused"]:
+            state["paused"] = False
             self._set_off(state)
 
     def _drive(self, state: State, user: float) -> None:
@@ -203,9 +207,9 @@ class SimulatedRecord(Simulator):
         # Written as the record writes it, so that NaN passes.
         outside = any(at > values["DHLM"] or at < values["DLLM"] for at in self._route(state, goal))
         state["lvio"] = int(limits_on and outside)
-        if not state["lvio"] and values["SPMG"] != _STOP:
-            state["goal"] = goal
-            if values["SPMG"] != _PAUSE:
+        if not state["lvio"]:
+            state["goal"], state["paused"] = goal, values["SPMG"] in (_STOP, _PAUSE)
+            if not state["paused"]:
                 self._set_off(state)
 
     def _route(self, state: State, goal: float) -> list[float]:
@@ -240,4 +244,4 @@ class SimulatedRecord(Simulator):
 
     @staticmethod
     def _halt(state: State) -> None:
-        state["motion"], state["goal"] = None, state["dial"]
+        state["motion"], state["goal"], state["paused"] = None, state["dial"], False

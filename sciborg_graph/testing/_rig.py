@@ -11,6 +11,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
+from pydantic import BaseModel
+
 from sciborg_graph._declaration.instrument import Instrument
 from sciborg_graph._declaration.snapshot import Snapshot
 from sciborg_graph._errors import InputError, PersonNeeded
@@ -86,7 +88,8 @@ class Rig:
     def _probe(self, name: str, instrument: Instrument) -> Probe:
         source = copy.copy(instrument)
         if not self.hardware:
-            vars(source)["driver"] = instrument.simulator
+            source.settings = _rooted(instrument.settings, self._home)
+            vars(source)["driver"] = source.simulator
         driver = open_driver(name, source, self._home)
         commands = instrument.declaration.commands.values()
         is_physical = any(c.consequence.physical for c in commands if c.name != "stop")
@@ -115,7 +118,7 @@ class Rig:
         self._session = self._open()
         # A slow device would hold up the check, so a person stops it before resuming.
         deadline = time.monotonic() + min(patience, 0.1)
-        while self.model.machines[name].is_active(self.state(name)):
+        while self.probes[name].calls and self.model.machines[name].is_active(self.state(name)):
             if time.monotonic() > deadline:
                 self.probes[name].stop()
                 self.probes[name].after_stop = self.probes[name].read()
@@ -136,6 +139,13 @@ class Rig:
 
 class WillNotStop(Exception):
     """The device is still active after stop."""
+
+
+def _rooted(settings: BaseModel, folder: Path) -> BaseModel:
+    """A default such as Path("frames") would fill the working folder with the check's output."""
+    defaults = {key: value for key, value in settings if key not in settings.model_fields_set}
+    paths = {key: folder / value for key, value in defaults.items() if isinstance(value, Path)}
+    return settings.model_copy(update=paths)
 
 
 def _no_children(*_: Any) -> NoReturn:

@@ -90,7 +90,7 @@ class Trial:
         if receipt.refusal == "invariant":
             reason = str(receipt.reason).partition("refused: ")[2].partition(". Allowed now")[0]
             raise self._bug("invariant", f"No guard refuses {call}, but {reason}")
-        if self.rig.probes[name].calls:
+        if self.rig.probes[name].calls and machine.commands[receipt.command].consequence.physical:
             # A step that was found not to have run is checked afresh, and may then be refused.
             raise self._bug("recovery", f"{call} reached the device, but was settled as not done")
         if machine.is_active(before) or before.fault:

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from doser import Doser, DoserSimulator
+from pydantic import BaseModel
 from statemachine import State, StateMachine
 from terminal import sciborg
 
@@ -31,7 +32,7 @@ class Valve(Instrument):
 
 @pytest.mark.parametrize("name", SHIPPED)
 def test_every_instrument_we_ship_passes(name):
-    report = check(SHIPPED[name].load(), bound=2500, examples=3)
+    report = check(SHIPPED[name].load(), bound=2500, examples=3, seconds=8)
     assert report.passed, "\n".join(map(str, report.findings))
     assert report.coverage["drivers"]["steps"]
 
@@ -138,11 +139,15 @@ def test_made_up_paths_stay_out_of_the_working_folder(tmp_path, monkeypatch):
             ready = State(initial=True)
             copy = ready.to.itself()
 
+        class Settings(BaseModel):
+            cache: Path = Path("cache")
+
         @command("compute")
         def copy(self, source: Path, out: Path) -> None:
             """Copy a file."""
 
         def simulator(self, place):
+            self.settings.cache.mkdir()
             return Copier()
 
     monkeypatch.chdir(tmp_path)
@@ -150,7 +155,7 @@ def test_made_up_paths_stay_out_of_the_working_folder(tmp_path, monkeypatch):
     assert report.passed
     assert "files.copy never ran to its end on a driver." in report.notes
     assert written
-    assert not any(path.exists() for path in written)
+    assert not any(path.exists() for path in [*written, Path("cache")])
 
 
 @pytest.mark.parametrize(

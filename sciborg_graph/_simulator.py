@@ -50,13 +50,17 @@ class Simulator(Driver):
     def changing(self, command: str | None = None, /, **args: Any) -> Iterator[Json]:
         """The state, to change in place. It is saved, and `command` logged, unless this raises."""
         with self._opened() as (stored, log):
+            before = _json.dumps(stored["state"])
             yield stored["state"]
             if command is not None:
                 with suppress(OSError):
                     _flush_last_entry(stored, log)
                     stored["log_size"] += len(stored["last"])
                 stored["last"] = _json.dumps({"command": command, "args": _json.plain(args)}) + "\n"
-            self._save(stored)
+            # A device that was never used has no page yet, and a full disk must not fail its stop.
+            unchanged = before == _json.dumps(stored["state"]) and not self._path.exists()
+            with suppress(*[OSError] * unchanged):
+                self._save(stored)
             with suppress(OSError):
                 _flush_last_entry(stored, log)
 

@@ -63,7 +63,7 @@ def execute(runtime: Runtime, session: Session, state: RunState, position: Posit
         return position.to("validate")
     out_of_time = position.kind != "fixed" and position.seconds >= runtime.budget.seconds
     if out_of_time and session.recorded("intent", f"{position.step_key}:0") is None:
-        return position.end("failed", f"The budget of {runtime.budget.seconds:g} s is used up.")
+        return position.end("failed", runtime.budget.out_of_time)
     began = time.monotonic()
     step = step_at(session, position.plan, position.cursor)
     try:

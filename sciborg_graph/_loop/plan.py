@@ -81,7 +81,10 @@ def plan(runtime: Runtime, session: Session, state: RunState, position: Position
         began = time.monotonic()
         situation = _situation(runtime, session, position, task["request"])
         session.emit("thinking")
-        fresh = session.interruptible(lambda: runtime.planner.propose(situation))
+        left = runtime.budget.seconds - position.seconds
+        fresh = session.interruptible(lambda: runtime.planner.propose(situation), left)
+        if fresh is None:
+            return position.end("failed", runtime.budget.out_of_time)
         fresh.said["state"] = _json.digest([snapshot.key for snapshot in situation.states.values()])
         proposal = store_proposal(session, position.turn_key, fresh)
         position.seconds += time.monotonic() - began
@@ -102,7 +105,7 @@ def _exhausted(runtime: Runtime, position: Position) -> str | None:
     if position.model_calls >= budget.model_calls:
         return f"The budget of {budget.model_calls} model calls is used up."
     if position.seconds >= budget.seconds:
-        return f"The budget of {budget.seconds:g} s is used up."
+        return budget.out_of_time
     return None
 
 

@@ -55,3 +55,7 @@ class Budget:
         for name, value in vars(self).items():
             if isinstance(value, bool) or not isinstance(value, int | float) or not value > 0:
                 raise InputError(f"The budget for {name} must be a positive number, not {value!r}.")
+
+    @property
+    def out_of_time(self) -> str:
+        return f"The budget of {self.seconds:g} s is used up."

@@ -119,12 +119,12 @@ class Session:
         if self.stop_requested():
             raise Stopped("The run was stopped.")
 
-    def interruptible(self, work: Callable[[], T]) -> T:
-        """Do slow work, such as asking a model, but raise Stopped as soon as the run is."""
+    def interruptible(self, work: Callable[[], T], seconds: float) -> T | None:
+        """Do slow work, such as asking a model. None if it takes too long. Raises Stopped."""
         task = Background(work)
-        task.wait(float("inf"), self.stop_requested)
+        ended = task.wait(seconds, self.stop_requested)
         self.check_stop()
-        return task.result()
+        return task.result() if ended else None
 
     def halt(self) -> None:
         """Stop every device that this run holds, and wait until that has been tried."""

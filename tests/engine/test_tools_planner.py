@@ -1,5 +1,6 @@
 import itertools
 import json
+import threading
 
 import pytest
 from bench import REACTION, READY, Fitter, outcomes, sent, step
@@ -178,3 +179,11 @@ def test_a_conversation_is_remembered_and_bounded(make_agent):
     assert record.answer == "It was 82.32%."
     assert len(json.dumps(model.requests[-1])) == len(json.dumps(model.requests[-2]))
     assert "82.32" not in make_agent(model=model).run("What was it?", conversation="other").answer
+
+
+def test_a_model_that_hangs_is_given_up_on_at_the_time_budget(make_agent):
+    released = threading.Event()
+    model = ScriptedModel(lambda _: released.wait(60) and "")
+    record = make_agent(model=model, budget=Budget(seconds=0.1)).run("Open the lid")
+    released.set()
+    assert (record.status, "budget of 0.1 s" in record.answer) == ("failed", True)

@@ -18,6 +18,8 @@ from sciborg_graph._errors import Stopped
 if TYPE_CHECKING:
     from sciborg_graph._run.run import Run
 
+_LARGE_FILE = 12 * 2**20
+
 
 @dataclass(frozen=True)
 class Place:
@@ -37,7 +39,12 @@ class Outcome:
 
 
 def file_hash(path: str | os.PathLike[str]) -> str:
+    """SHA-256, or for a large file BLAKE3, which is as strong and keeps up with a detector."""
     with Path(path).open("rb") as file:
+        if os.fstat(file.fileno()).st_size > _LARGE_FILE:
+            from blake3 import blake3
+
+            return "blake3:" + hashlib.file_digest(file, blake3).hexdigest()  # type: ignore[arg-type]
         return "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
 
 

@@ -39,6 +39,10 @@ class Interlock(ABC):
     def allows(self, change: Change) -> bool:
         """Asked about every physical step, other than stop, of each of `instruments`."""
 
+    def concerns(self, change: Change) -> bool:
+        """Whether the step could break the rule. If so, a fault in any instrument refuses it."""
+        return True
+
     def problems(self, lab: Mapping[str, Instrument]) -> Iterator[str]:
         """Mistakes that only the lab's instruments can show. They all exist by now."""
         return iter(())
@@ -62,13 +66,21 @@ class Forbid(Interlock):
         self.during, self.reason = dict(during), reason
         self.instruments = [*(name.partition(".")[0] for name in self.commands), *during]
 
+    def concerns(self, change: Change) -> bool:
+        # The shutter must still close when the stage cannot be read.
+        name, state = change.instrument, self.during.get(change.instrument)
+        return self._bars(change) or state in change.after[name].states - change.before[name].states
+
     def allows(self, change: Change) -> bool:
-        barred = {change.instrument, f"{change.instrument}.{change.command}"} & set(self.commands)
         if self._holds(change.before):
-            return not barred
+            return not self._bars(change)
         # A motor left moving by a crash, or sent off from elsewhere, has no step to refuse.
         others = (name for name in self.commands if "." not in name and name != change.instrument)
         return not (self._holds(change.after) and any(_is_active(change.before[n]) for n in others))
+
+    def _bars(self, change: Change) -> bool:
+        names = {change.instrument, f"{change.instrument}.{change.command}"}
+        return not names.isdisjoint(self.commands)
 
     def _holds(self, lab: Mapping[str, Instrument]) -> bool:
         return all(state in lab[name].states for name, state in self.during.items())

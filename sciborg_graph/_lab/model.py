@@ -79,15 +79,18 @@ class LabModel:
     def _check(
         self, rule: Interlock, states: States, name: str, command: str, prediction: Prediction
     ) -> None:
+        before = {other: self.machines[other].view(states[other]) for other in rule.instruments}
+        after = before | {name: self.machines[name].view(prediction.after)}
+        change = Change(name, command, before, after, prediction.unpredicted)
+        if not rule.concerns(change):
+            return
         for other in rule.instruments:
             if other != name and (fault := self.machines[other].fault(states[other])):
                 raise Refused(
                     f"an interlock depends on {other}, which is faulted: {fault}", "state"
                 )
-        before = {other: self.machines[other].view(states[other]) for other in rule.instruments}
-        after = before | {name: self.machines[name].view(prediction.after)}
         try:
-            allowed = rule.allows(Change(name, command, before, after, prediction.unpredicted))
+            allowed = rule.allows(change)
         except Exception as error:
             raise Refused(f"the interlock '{rule.reason}' raised {describe(error)}") from error
         if not allowed:

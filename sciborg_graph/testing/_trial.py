@@ -93,7 +93,7 @@ class Trial:
         if self.rig.probes[name].calls and machine.commands[receipt.command].consequence.physical:
             # A step that was found not to have run is checked afresh, and may then be refused.
             raise self._bug("recovery", f"{call} reached the device, but was settled as not done")
-        if machine.is_active(before) or before.fault:
+        if self.rig.probes[name].calls or machine.is_active(before) or before.fault:
             return
         if changes := readback.unexplained(machine, before, self.rig.state(name)):
             text = f"{name} changed with no command: {'; '.join(changes)}"

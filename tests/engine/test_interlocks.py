@@ -91,8 +91,11 @@ def test_the_shutter_does_not_open_on_a_moving_stage(lab_with, beam, records):
 
 
 def test_a_rule_that_cannot_read_its_instruments_refuses(lab_with, beam, records):
+    agent = lab_with(beam)
+    agent.run(plan=[step("shutter", "open_it")])
     records["samX"].arrange(offline=True)
-    assert "depends on samX" in lab_with(beam).run(plan=[step("shutter", "open_it")]).answer
+    assert agent.run(plan=[step("shutter", "close_it")]).status == "done"
+    assert "depends on samX" in agent.run(plan=[step("shutter", "open_it")]).answer
 
 
 def test_a_model_is_refused_and_never_offered_the_command(lab_with, beam, records):

@@ -1,0 +1,25 @@
+"""`sciborg eval diffraction` and its options. `sciborg --help` imports this, so it stays light."""
+
+from __future__ import annotations
+
+import argparse
+
+PARTS = "real", "random", "sweep", "speed", "memory"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """measure calibration's accuracy, and integration's speed beside pyFAI"""
+    add = parser.add_argument
+    add("--part", choices=PARTS, action="append", help="only this part (may be repeated)")
+    add("--data", metavar="DIR", help="real frames with a manifest.json, for the part `real`")
+    add("--geometries", type=int, default=100, metavar="N", help="random ones (default 100)")
+    add("--seed", type=int, default=0, help="of the first random geometry")
+    add("--size", type=int, default=2880, metavar="N", help="pixels a side (default 2880)")
+    parser.set_defaults(handler=_handle)
+
+
+def _handle(options: argparse.Namespace) -> int:
+    from sciborg_evals._diffraction.suite import evaluate
+    from sciborg_graph import print_record
+
+    return print_record(evaluate(options), options.out, as_json=options.json)

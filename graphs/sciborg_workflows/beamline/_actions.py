@@ -1,0 +1,124 @@
+"""Turns each `sciborg xrd` action into a run, so that it goes through the gate and can resume."""
+
+from __future__ import annotations
+
+import argparse
+import difflib
+import re
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from sciborg_graph import Agent, InputError, Lab, Step, Watcher, print_record
+from sciborg_instruments.detector import Detector
+from sciborg_instruments.xrd import CALIBRANTS, Reduction
+from sciborg_workflows.beamline._graph import REDUCTION, reduce_sweep
+
+_EXAMPLES = {
+    "energy": "63 keV",
+    "wavelength": "0.1968 Å",
+    "pixel_size": "150 um",
+    "d_spacing": "3.12 Å",
+    "two_theta": "3.6 deg",
+    "thickness": "2 mm",
+    "density": "7.2 g/cm^3",
+}
+_LENGTHS = "wavelength", "d_spacing"
+# The attenuator's level and the exposure in seconds. The last two are starved.
+_SWEEP = (0, 1.0), (1, 1.0), (2, 2.0), (3, 0.5), (4, 1.0), (5, 1.0), (6, 2.0)
+
+
+def carry_out(options: argparse.Namespace) -> int:
+    given = _given(options)
+    lab, plan, inputs = Lab({REDUCTION: Reduction()}), None, None
+    if options.action == "simulate":
+        lab, plan = Lab({"detector": Detector(folder=given["out"], size=given["size"])}), _sweep()
+    elif options.action in ("refine", "calculate", "calibrants"):
+        command = "list_calibrants" if options.action == "calibrants" else options.action
+        plan = [Step(REDUCTION, command, _arguments(command, given))]
+    else:
+        inputs = _stages(options.action, given)
+    with (
+        closing(Watcher()) as watcher,
+        Agent(lab, workflow=reduce_sweep if inputs else None, on_event=watcher) as agent,
+    ):
+        record = agent.run(plan=plan, inputs=inputs, run_id=options.run_id)
+    code = print_record(record, options.out, as_json=options.json)
+    # One bad frame fails a sweep. It is bad input only when the command as a whole could not run.
+    for step in record.steps:
+        if "/" not in step.key and step.refusal in ("malformed", "missing", "limit"):
+            if options.json:
+                print(f"sciborg: {step.reason}", file=sys.stderr)
+            return 2
+    return code
+
+
+def _given(options: argparse.Namespace) -> dict[str, Any]:
+    given = {name: value for name, value in vars(options).items() if value is not None}
+    del given["out"]  # the stream that the record is printed to
+    if "folder" in given:
+        given["out"] = options.folder
+    for name in given.keys() & _EXAMPLES.keys():
+        if re.fullmatch(r"[-+\d.,eE\s]*", given[name]):
+            flag = name.replace("_", "-")
+            raise InputError(f'--{flag} needs its unit, as in --{flag} "{_EXAMPLES[name]}".')
+        if name in _LENGTHS:
+            # For a length, A can only be the ångström of a keyboard that has no Å.
+            given[name] = re.sub(r"(?<=[\d\s])A$", "angstrom", given[name].strip())
+    # A run may be resumed from another folder.
+    for name in given.keys() & {"out", "dark", "mask", "poni", "cif", "pattern"}:
+        given[name] = _absolute(given[name])
+    for name in given.keys() & {"frames", "sweep"}:
+        given[name] = [_absolute(path) for path in given[name]]
+    if "calibrant" in given:
+        given["calibrant"] = _calibrant(given["calibrant"])
+    return given
+
+
+def _absolute(path: str) -> str:
+    if not path:
+        raise InputError("A path is empty.")
+    return str(
+        Path(path).expanduser().absolute() if path.startswith("~/") else Path(path).absolute()
+    )
+
+
+def _calibrant(name: str) -> str:
+    known = {each.lower(): each for each in CALIBRANTS}
+    if name.lower() not in known:
+        close = difflib.get_close_matches(name.lower()[:50], known, n=1)
+        hint = f"Did you mean {known[close[0]]}? " if close else ""
+        raise InputError(f"There is no calibrant {name!r}. {hint}See `sciborg xrd calibrants`.")
+    return known[name.lower()]
+
+
+def _arguments(command: str, given: dict[str, Any], **others: Any) -> dict[str, Any]:
+    parameters = Reduction.declaration.commands[command].parameters
+    return {name: value for name, value in (given | others).items() if name in parameters}
+
+
+def _stages(action: str, given: dict[str, Any]) -> dict[str, Any]:
+    frames = given["frames"]
+    if action == "inspect":
+        return {"inspect": _arguments("inspect", given, files=frames)}
+    if action == "integrate":
+        return {name: _arguments(name, given) for name in ("load_poni", "integrate")}
+    stages = {"calibrate": _arguments("calibrate", given, standards=frames)}
+    if action == "reduce":
+        stages["inspect"] = _arguments("inspect", given, files=frames + given["sweep"])
+        stages["integrate"] = _arguments("integrate", given, frames=given["sweep"])
+    return stages
+
+
+def _sweep() -> list[Step]:
+    def step(command: str, **args: Any) -> Step:
+        return Step("detector", command, args)
+
+    steps = [step("stop"), step("take_dark", exposure=1.0)]
+    for standard in ("CeO2", "LaB6"):
+        steps += [step("mount", standard=standard), step("open_shutter")]
+        for level, seconds in _SWEEP:
+            steps += [step("set_attenuator", level=level), step("expose", exposure=seconds)]
+        steps.append(step("close_shutter"))
+    return steps

@@ -1,0 +1,6 @@
+"""Powder diffraction data reduction: calibration, integration and refinement."""
+
+from sciborg_instruments.xrd._model import Reduction
+from sciborg_instruments.xrd._names import CALIBRANTS
+
+__all__ = ["CALIBRANTS", "Reduction"]

@@ -1,0 +1,178 @@
+"""The commands that calibrate: a sweep, and each frame of it."""
+
+from __future__ import annotations
+
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sciborg_graph import InputError, Outcome, Receipt
+from sciborg_instruments.xrd import _writing as writing
+from sciborg_instruments.xrd._calibration import verdict
+from sciborg_instruments.xrd._corrections import corrections_for
+from sciborg_instruments.xrd._driver import Work
+from sciborg_instruments.xrd._frame import Frame
+from sciborg_instruments.xrd._inspecting import pixel_of, recognise
+from sciborg_instruments.xrd._listing import for_each, list_frames, read_source
+from sciborg_instruments.xrd._physics import significant, wavelength_of
+from sciborg_instruments.xrd._poni import as_data, poni_text, read_poni
+from sciborg_instruments.xrd._results import Calibration, Fit
+
+_WORKERS = min(os.cpu_count() or 1, 8)
+_NO_GEOMETRY = {"poni": None, "digest": None, "wavelength": None, "source": None}
+
+
+def calibrate(
+    work: Work,
+    standards: list[Path],
+    energy: float | None,
+    wavelength: float | None,
+    out: Path | None,
+    plots: bool,
+    **options: Any,
+) -> Outcome:
+    dark, mask, dataset = options["dark"], options["mask"], options["dataset"]
+    options["wavelength"] = wavelength_of(energy, wavelength)
+    sources = list_frames(work, standards, dataset, but=(dark, mask))
+    corrections_for(work, dark, mask, dataset)
+    folder = work.folder(out)
+    receipts = for_each(work, "fit_one", sources, options | {"out": folder}, _WORKERS)
+    for path in filter(None, (dark, mask)):
+        work.job.input(path)
+    fitted = [receipt for receipt in receipts if receipt.outcome == "done"]
+    accepted = [receipt for receipt in fitted if receipt.result["accepted"]]
+    outliers = _outliers(accepted)
+    agreeing = [receipt for receipt in accepted if receipt not in outliers]
+    best = min(agreeing, key=lambda receipt: receipt.result["distance_error"], default=None)
+    summary = Calibration.model_validate(
+        (best or fitted[0]).result
+        | {
+            "accepted": len(accepted),
+            "rejected": len(fitted) - len(accepted),
+            "skipped": len(receipts) - len(fitted) or None,
+            "outliers": ", ".join(receipt.args["name"] for receipt in outliers[:5]) or None,
+        }
+    )
+    if len(accepted) > 1:
+        distances = [receipt.result["distance"] for receipt in accepted]
+        summary.distance_spread = round((max(distances) - min(distances)) / 2, 4)
+    if best is None:
+        summary.rings = summary.residual = None
+    rows = [_entry(receipt, receipt in outliers) for receipt in receipts]
+    content = {"options": options, "inputs": work.job.files["inputs"], "frames": rows}
+    writing.write_manifest(
+        work.job, folder / "calibration.json", content | {"summary": summary.model_dump()}
+    )
+    if plots:
+        from sciborg_instruments.xrd._report import calibration_report
+
+        summary.report = str(calibration_report(work, folder, summary, rows, best or fitted[0]))
+    if best is None:
+        return Outcome("rejected", summary, _NO_GEOMETRY)
+    poni = read_poni(Path(best.result["poni"]), work.reach)
+    return Outcome("accepted", summary, as_data(poni, summary.report))
+
+
+def fit_one(
+    work: Work,
+    file: Path,
+    index: int,
+    name: str,
+    calibrant: str,
+    wavelength: float | None,
+    pixel_size: float | None,
+    detector: str | None,
+    dataset: str | None,
+    dark: Path | None,
+    mask: Path | None,
+    out: Path | None,
+) -> Fit:
+    frame = read_source(work, file, index, dataset)
+    corrections = corrections_for(work, dark, mask, dataset)
+    corrections.check(file, frame.data.shape)
+    notes = list(filter(None, [corrections.dark_scale(frame)[1]]))
+    wavelength = _wavelength(file, frame, wavelength, notes)
+    pixel = _pixel(file, frame, pixel_size, detector, notes)
+    found = verdict.calibrate(*corrections.apply(frame), calibrant, wavelength, pixel)
+    fit = Fit(
+        accepted=found.geometry is not None,
+        reason=found.reason,
+        wavelength=significant(wavelength, 7),
+        pixel_size=significant(pixel[1] * 1e6),
+        rings=found.rings,
+        foreign_rings=found.foreign_rings,
+        coverage=found.coverage,
+        residual=found.residual and significant(found.residual, 3),
+        strain=found.strain and significant(found.strain * 1e6, 3),
+    )
+    path = work.folder(out) / f"{name}.poni"
+    if (geometry := found.geometry) is not None:
+        writing.write_text(work.job, path, poni_text(geometry, frame.data.shape, wavelength))
+        x_error, y_error, tilt_error, distance_error = found.errors
+        fit.poni, fit.distance = str(path), round(geometry.distance * 1e3, 4)
+        fit.centre_x, fit.centre_y = round(geometry.x, 3), round(geometry.y, 3)
+        fit.tilt, fit.tilt_plane = round(geometry.tilt, 4), round(geometry.tilt_plane, 2)
+        fit.distance_error = significant(distance_error * 1e3, 2)
+        fit.centre_error = significant(max(x_error, y_error), 2)
+        fit.tilt_error = significant(tilt_error, 2)
+    elif path.exists():
+        notes.append(f"{path.name} is from an earlier calibration, and was left as it is.")
+    fit.notes = " ".join(notes) or None
+    return fit
+
+
+def _wavelength(file: Path, frame: Frame, stated: float | None, notes: list[str]) -> float:
+    own = frame.header.wavelength
+    if stated and own and abs(own / stated - 1) > 1e-3:
+        notes.append(f"The header's wavelength, {own:.5g} Å, was overridden.")
+    if stated:
+        return stated
+    if own is None:
+        raise InputError(f'{file} states no wavelength. Give it or the energy, as in "63 keV".')
+    notes.append("The wavelength is the header's.")
+    return own
+
+
+def _pixel(
+    file: Path, frame: Frame, size: float | None, detector: str | None, notes: list[str]
+) -> tuple[float, float]:
+    own, stated = frame.header.pixel, None
+    if size:
+        stated = (significant(size * 1e-6, 12),) * 2
+    elif detector:
+        stated = pixel_of(detector, frame.data.shape)
+    if own is None and (known := recognise(frame.data.shape)):
+        own = known[1]
+        notes += [] if stated else [f"The pixel size is a {known[0]}'s, going by the shape."]
+    if stated and own and not np.allclose(own, stated, rtol=1e-3, atol=0):
+        notes.append(f"The file's pixel size, {own[1] * 1e6:.5g} µm, was overridden.")
+    if (pixel := stated or own) is None:
+        raise InputError(f'{file} states no pixel size. Give it, as in --pixel-size "150 um".')
+    return pixel[0], pixel[1]
+
+
+def _outliers(accepted: list[Receipt]) -> list[Receipt]:
+    """Fits that lie far from the median in distance or centre, by their scatter and own errors."""
+    if len(accepted) < 3:
+        return []
+    far = np.zeros(len(accepted), bool)
+    for field, error in (
+        ("distance", "distance_error"),
+        ("centre_x", "centre_error"),
+        ("centre_y", "centre_error"),
+    ):
+        values, errors = (np.array([r.result[key] for r in accepted]) for key in (field, error))
+        off = np.abs(values - np.median(values))
+        floor = 2e-5 * np.median(values) if field == "distance" else 0.05
+        far |= off > 5 * np.hypot(errors, math.hypot(1.4826 * np.median(off), floor))
+    return [] if far.all() else [r for r, is_far in zip(accepted, far, strict=True) if is_far]
+
+
+def _entry(receipt: Receipt, outlier: bool) -> dict[str, Any]:
+    where = {name: receipt.args[name] for name in ("name", "file", "index")}
+    found = receipt.result if receipt.outcome == "done" else {"skipped": receipt.reason}
+    files = {"inputs": receipt.inputs, "outputs": receipt.artifacts}
+    return where | {"receipt": receipt.receipt, "outlier": outlier} | found | files

@@ -1,0 +1,184 @@
+"""Calibrates a frame with no starting guess, and accepts the result only on evidence."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from sciborg_instruments.xrd._calibrants import Lines, lines_of
+from sciborg_instruments.xrd._calibration.fitting import spread
+from sciborg_instruments.xrd._calibration.indexing import Indexing, fit, guesses
+from sciborg_instruments.xrd._calibration.rings import Rings, find_rings
+from sciborg_instruments.xrd._geometry import Array, Geometry
+from sciborg_instruments.xrd._names import CALIBRANTS
+
+FEWEST_RINGS = 3
+FEWEST_DEGREES = 15.0
+LEAST_SCORE = 6.0
+RIVAL_MARGIN = 4.0
+LARGEST_CENTRE_ERROR = 0.5
+LARGEST_DISTANCE_ERROR = 1e-3
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`geometry` is None, and `reason` says why, unless the fit was accepted.
+
+    `errors` are standard uncertainties of x and y (px), the tilt (degrees) and the distance (m).
+    """
+
+    reason: str | None
+    geometry: Geometry | None = None
+    errors: tuple[float, ...] = ()
+    rings: int = 0
+    foreign_rings: int = 0
+    coverage: float | None = None
+    residual: float | None = None
+    strain: float | None = None
+
+
+def calibrate(
+    image: Array, valid: Array, calibrant: str, wavelength: float, pixel: tuple[float, float]
+) -> Verdict:
+    """The wavelength is in ångströms, and the pixel's height and width are in metres."""
+    valid = valid & ~_blank(image, valid)
+    rings = find_rings(image, valid) if valid.sum() > 2000 and min(image.shape) >= 32 else None
+    if rings is None:
+        return Verdict("no rings were found: the frame is blank, starved or not of a powder")
+    if (count := len(rings.radius)) < FEWEST_RINGS:
+        found = "1 ring was" if count == 1 else f"{count} rings were"
+        return Verdict(
+            f"only {found} found, and {FEWEST_RINGS} are needed to determine the geometry"
+        )
+    known = _coverage(rings, np.ones(len(rings.x), bool)) > 200
+    fits = _fits(rings, lines_of(calibrant, wavelength), pixel, known, 8 if known else 20)
+    if not fits:
+        return Verdict(f"the {count} rings do not match {calibrant} at this wavelength")
+    best = fits[0]
+    errors = _errors(rings, best)
+    matched = len(np.unique(best.line[best.matched]))
+    reason = (
+        _mismatch(rings, best)
+        or _undetermined(rings, best, errors)
+        or _rival_indexing(best, fits[1:])
+        or _rival_calibrant(rings, best, wavelength)
+    )
+    return Verdict(
+        reason,
+        None if reason else best.geometry,
+        () if reason else errors,
+        matched,
+        count - int(best.matched.sum()),
+        _coverage(rings, best.used),
+        spread(best.residual[best.used]),
+        float(np.mean(np.abs(best.strain[best.used]))),
+    )
+
+
+def _blank(image: Array, valid: Array) -> Array:
+    """Areas of exact zeros in a well-exposed frame: the corners of a round plate, or gaps."""
+    zero = image == 0
+    sample = image[::5, ::5][valid[::5, ::5]]
+    if not zero.any() or not sample.any() or np.median(sample[sample != 0]) < 4:
+        return np.zeros_like(valid)
+    return np.asarray(ndimage.maximum_filter(ndimage.minimum_filter(zero, 3), 5))
+
+
+def _fits(
+    rings: Rings, lines: Lines, pixel: tuple[float, float], known: bool, most: int
+) -> list[Indexing]:
+    tried = guesses(rings, lines, centre_is_known=known)[:most]
+    fits = [found for guess in tried if (found := fit(rings, lines, guess, pixel))]
+    return sorted(fits, key=lambda found: -found.score)
+
+
+def _coverage(rings: Rings, used: Array) -> float:
+    """The degrees of azimuth in which there are arcs."""
+    azimuth = np.arctan2(rings.y[used] - rings.conics.y, rings.x[used] - rings.conics.x)
+    return 5.0 * len(np.unique(np.floor(np.degrees(azimuth) / 5 + 1e-3)))
+
+
+def _errors(rings: Rings, best: Indexing) -> tuple[float, ...]:
+    """Arcs of one ring share its error, so the rings' own offsets can only widen the estimate."""
+    sizes = np.bincount(rings.ring[best.used], minlength=len(best.line))
+    shared = np.mean((best.offset**2 * sizes)[sizes > 0]) / (
+        spread(best.residual[best.used]) ** 2 + 1e-12
+    )
+    widen = float(np.sqrt(max(1.0, shared)))
+    x, y, tx, ty, reach = np.sqrt(np.diag(best.covariance))
+    # All round the beam, an error in a ring's radius moves the distance but not the centre.
+    aside = 1.0 if _coverage(rings, best.used) > 300 else widen
+    tilt = np.degrees(max(tx, ty)) * aside
+    return (
+        float(x * aside),
+        float(y * aside),
+        float(tilt),
+        float(reach * widen * best.geometry.pixel[1]),
+    )
+
+
+def _mismatch(rings: Rings, best: Indexing) -> str | None:
+    name, matched = best.lines.name, len(np.unique(best.line[best.matched]))
+    radius = rings.along(best.geometry.conics).radius
+    listed = radius < best.geometry.reach * np.tan(best.lines.two_theta[-1]) + 3
+    hint = "Check the calibrant and the energy"
+    if (
+        matched < FEWEST_RINGS
+        or best.matched.sum() < 0.4 * listed.sum()
+        or best.score < LEAST_SCORE
+    ):
+        return f"only {matched} of the {len(radius)} rings match {name}, as chance could. {hint}"
+    if best.missing > 0.34 * best.expected:
+        return f"{best.missing} of the first {best.expected} lines of {name} have no ring. {hint}"
+    width = float(np.median(rings.width[best.matched]))
+    residual, limit = spread(best.residual[best.used]), 0.6 + 0.15 * width
+    if residual > limit:
+        return f"the residual is {residual:.2f} px, and at most {limit:.2f} px is accepted"
+    return None
+
+
+def _undetermined(rings: Rings, best: Indexing, errors: tuple[float, ...]) -> str | None:
+    if (coverage := _coverage(rings, best.used)) < FEWEST_DEGREES:
+        return f"the rings cover only {coverage:.0f}° of azimuth, which leaves the geometry open"
+    centre, distance = max(errors[:2]), errors[3] / best.geometry.distance
+    if centre > LARGEST_CENTRE_ERROR or distance > LARGEST_DISTANCE_ERROR:
+        return (
+            f"the rings do not determine the geometry: the centre is uncertain by {centre:.2g} px "
+            f"and the distance by {100 * distance:.2g}%"
+        )
+    return None
+
+
+def _rival_indexing(best: Indexing, others: list[Indexing]) -> str | None:
+    for other in others:
+        differs = abs(other.geometry.distance / best.geometry.distance - 1) > 0.005
+        if differs and other.score > best.score - RIVAL_MARGIN:
+            return "the rings can be indexed in two ways that fit about as well"
+    return None
+
+
+def _rival_calibrant(rings: Rings, best: Indexing, wavelength: float) -> str | None:
+    """Cubic patterns hide in one another, so a fit can be good and still be of the wrong powder."""
+    rings = rings.along(best.geometry.conics)
+    family, tried = best.lines.name.partition("_SRM")[0], []
+    for name in CALIBRANTS:
+        if "_SRM" not in name and name != family:
+            lines = lines_of(name, wavelength)
+            tried += [(guess, lines) for guess in guesses(rings, lines, centre_is_known=True)[:1]]
+    for guess, lines in sorted(tried, key=lambda pair: -pair[0].score)[:6]:
+        rival = fit(rings, lines, guess, best.geometry.pixel)
+        if rival is None or rival.matched[best.matched].mean() < 0.85 or _mismatch(rings, rival):
+            continue
+        if abs(rival.geometry.distance / best.geometry.distance - 1) < 5e-4:
+            continue
+        both = rival.matched & best.matched
+        ours, theirs = (np.sqrt(np.mean(each.offset[both] ** 2)) for each in (best, rival))
+        closer = ours > 0.08 and ours > 2.5 * theirs and both.sum() >= 4
+        if rival.score > best.score + RIVAL_MARGIN or (closer and rival.score > best.score - 1):
+            return (
+                f"the rings fit {lines.name} better than {best.lines.name}. "
+                "Check the calibrant and the energy"
+            )
+    return None

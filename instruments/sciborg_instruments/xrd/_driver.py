@@ -1,0 +1,114 @@
+"""Hands each command to the code that does it, once its paths are known to be within reach."""
+
+from __future__ import annotations
+
+import importlib
+import threading
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from sciborg_graph import DeviceError, Driver, InputError, Job
+from sciborg_instruments.xrd._names import CALIBRANTS
+from sciborg_instruments.xrd._reach import Reach
+
+T = TypeVar("T")
+_MODULES = {
+    "inspect": "_inspecting",
+    "calibrate": "_calibrating",
+    "fit_one": "_calibrating",
+    "load_poni": "_poni",
+    "get_geometry": "_poni",
+    "integrate": "_integrating",
+    "bin_one": "_integrating",
+    "refine": "_refinement",
+    "calculate": "_physics",
+}
+
+
+class Cache:
+    """Keeps the latest value of each kind, so that a sweep's frames share one set-up."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._latest: dict[str, tuple[Hashable, Any]] = {}
+        self._seen: dict[Hashable, object] = {}
+
+    def is_new(self, key: Hashable) -> bool:
+        """True for the first thread to ask about a key."""
+        mine = object()
+        return self._seen.setdefault(key, mine) is mine
+
+    def get(self, kind: str, key: Hashable, make: Callable[[], T]) -> T:
+        with self._lock:
+            if kind not in self._latest or self._latest[kind][0] != key:
+                self._latest.pop(kind, None)
+                self._latest[kind] = key, make()
+            found: T = self._latest[kind][1]
+            return found
+
+
+@dataclass(frozen=True)
+class Work:
+    """What a command is given besides its arguments."""
+
+    job: Job
+    instrument: str
+    reach: Reach
+    cache: Cache
+    default_folder: Path
+
+    def folder(self, out: Path | None) -> Path:
+        folder = out or self.default_folder
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(
+                f"Cannot make the folder {folder}: {error.strerror}. Name another for the output."
+            ) from None
+        return folder
+
+
+class ReductionDriver(Driver):
+    def __init__(self, name: str, folders: Sequence[Path], output: Path) -> None:
+        self._name, self._folders, self._output = name, [*folders, output], output.absolute()
+        self._cache = Cache()
+
+    def perform(self, command: str, args: Mapping[str, Any], job: Job) -> Any:
+        if command == "list_calibrants":
+            return {"common": ", ".join(CALIBRANTS[:4]), **_other_calibrants()}
+        # The steps of one sweep share what the ledger says was named.
+        parent = job.key.rpartition("/")[0] if command.endswith("_one") else job.key
+        reach = self._cache.get("reach", parent, lambda: Reach.of(job.run, self._folders))
+        given = {name: _within(reach, value) for name, value in args.items()}
+        work = Work(job, self._name, reach, self._cache, self._output / job.run.id)
+        try:
+            module = importlib.import_module(f"{__package__}.{_MODULES[command]}")
+            return getattr(module, command)(work, **given)
+        except ModuleNotFoundError as error:
+            raise InputError(
+                f"This needs {error.name}. Install it with: pip install 'sciborg-graph[xrd]'"
+            ) from None
+        except OSError as error:
+            raise DeviceError(f"{error.filename or 'A file'}: {error.strerror or error}") from None
+
+    def stop(self) -> None:
+        """Nothing moves, and the engine abandons the steps that are running."""
+
+    def close(self) -> None:
+        self._cache = Cache()
+
+
+def _within(reach: Reach, value: Any) -> Any:
+    if isinstance(value, list):
+        return [_within(reach, item) for item in value]
+    return reach.check(value) if isinstance(value, Path) else value
+
+
+def _other_calibrants() -> dict[str, str]:
+    rest = CALIBRANTS[4:]
+    return {
+        "certified": ", ".join(name for name in rest if "_SRM" in name),
+        "others": ", ".join(name for name in rest if "_SRM" not in name),
+    }

@@ -1,0 +1,209 @@
+"""The data reduction's declaration. It imports without the `xrd` extra."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+from statemachine import State, StateMachine
+
+from sciborg_graph import Called, Driver, Instrument, Place, Unit, command, invariant
+from sciborg_instruments.xrd import _results as results
+from sciborg_instruments.xrd._driver import ReductionDriver
+from sciborg_instruments.xrd._names import Calibrant
+
+_SOME = Field(min_length=1)
+_DAY, _WEEK = 86_400, 604_800
+
+Frames = Annotated[list[Path], _SOME, Called("integrate", "reduce", "sweep", "sample", "folder")]
+Standards = Annotated[list[Path], _SOME, Called("calibrate", "calibration", "calibrant")]
+Energy = Annotated[float, Unit("keV"), Field(ge=1, le=500)]
+Wavelength = Annotated[float, Unit("angstrom"), Field(ge=0.02, le=13)]
+PixelSize = Annotated[float, Unit("um"), Field(ge=1, le=2000)]
+Out = Annotated[Path, Called("output", "into", "write", "save", "results")]
+Bins = Annotated[int, Field(ge=2, le=100_000), Called("points")]
+Polarization = Annotated[float, Field(ge=-1, le=1), Called("polarisation")]
+Index = Annotated[int, Field(ge=0)]
+Name = Annotated[str, Field(pattern=r"^[^/\x00]+$", max_length=240)]
+Axis = Literal["2theta", "q", "d"]
+Engine = Literal["cpu", "opencl"]
+Format = Literal["chi", "fxye", "cake"]
+
+
+class Reduction(Instrument):
+    """X-ray powder diffraction data reduction, which calibrates and integrates detector images."""
+
+    class Chart(StateMachine):
+        uncalibrated = State(initial=True)
+        fitting = State()
+        calibrated = State()
+        calibrate = uncalibrated.to(fitting) | calibrated.to(fitting)
+        accepted = fitting.to(calibrated)
+        rejected = fitting.to(uncalibrated)
+        load_poni = uncalibrated.to(calibrated) | calibrated.to.itself()
+        get_geometry = calibrated.to.itself()
+        integrate = calibrated.to.itself()
+        bin_one = calibrated.to.itself()
+
+    class Data(BaseModel):
+        """`digest` ties the geometry to the file as it was accepted. `source` is its frame."""
+
+        poni: str | None = None
+        digest: str | None = None
+        wavelength: Wavelength | None = None
+        source: str | None = None
+
+    class Settings(BaseModel):
+        """A model may reach `folders`. Results go to a folder for each run in `output`."""
+
+        folders: list[Path] = []
+        output: Path = Path("reduced")
+
+    examples = {
+        "Calibrate on std/lab6_01.tif, LaB6 at 30 keV, then integrate the folder run7/": [
+            "calibrate",
+            "integrate",
+        ],
+        "Find the detector distance and beam centre from si.cbf (Si, 0.7 Å)": ["calibrate"],
+        "Integrate scans/*.h5 with the geometry in det.poni": ["load_poni", "integrate"],
+        "Using the CeO2 image ceria.edf at 0.31 Å, reduce the sweep in data/heating/": [
+            "calibrate",
+            "integrate",
+        ],
+        "Refine the lattice parameter of p4.xye against nickel.cif at 0.5 Å": ["refine"],
+        "What is in the files under raw/?": ["inspect"],
+        "What wavelength is 80 keV?": ["calculate"],
+        "Which calibrants do you know?": ["list_calibrants"],
+    }
+
+    @command("information", returns=results.Contents, timeout=_DAY)
+    def inspect(self, files: Annotated[list[Path], _SOME], dataset: str | None = None) -> None:
+        """Describe what image files contain."""
+
+    @command(
+        "compute", outcomes=["accepted", "rejected"], returns=results.Calibration, timeout=_WEEK
+    )
+    def calibrate(
+        self,
+        standards: Standards,
+        calibrant: Calibrant,
+        energy: Energy | None = None,
+        wavelength: Wavelength | None = None,
+        pixel_size: PixelSize | None = None,
+        detector: str | None = None,
+        dataset: str | None = None,
+        dark: Path | None = None,
+        mask: Path | None = None,
+        out: Out | None = None,
+        plots: bool = True,
+    ) -> None:
+        """Calibrate the detector's distance, centre and tilt from images of a calibrant."""
+        self._hold("the accepted fit")
+
+    @command("compute", returns=results.Placement, timeout=600)
+    def load_poni(
+        self,
+        poni: Annotated[Path, Called("geometry")],
+        energy: Energy | None = None,
+        wavelength: Wavelength | None = None,
+    ) -> None:
+        """Take the geometry from an existing .poni file."""
+        self._hold(str(poni))
+
+    @command("information", returns=results.Placement, timeout=600)
+    def get_geometry(self) -> None:
+        """Show the geometry in use."""
+
+    @command("compute", returns=results.Sweep, timeout=_WEEK)
+    def integrate(
+        self,
+        frames: Frames,
+        bins: Bins | None = None,
+        unit: Axis = "2theta",
+        polarization: Polarization | None = None,
+        dataset: str | None = None,
+        dark: Path | None = None,
+        mask: Path | None = None,
+        engine: Engine = "cpu",
+        formats: list[Format] | None = None,
+        out: Out | None = None,
+        plots: bool = True,
+    ) -> None:
+        """Integrate (reduce) a sweep of sample frames to 1D patterns."""
+
+    @command("compute", returns=results.Refined, timeout=3600)
+    def refine(
+        self,
+        pattern: Path,
+        cif: Annotated[Path, Called("against", "structure")],
+        energy: Energy | None = None,
+        wavelength: Wavelength | None = None,
+        method: Literal["lebail", "rietveld"] = "lebail",
+        out: Out | None = None,
+    ) -> None:
+        """Refine a pattern's lattice parameters against a CIF."""
+
+    @command("information", returns=results.Beam)
+    def calculate(
+        self,
+        energy: Energy | None = None,
+        wavelength: Wavelength | None = None,
+        d_spacing: Annotated[float, Unit("angstrom"), Field(gt=0, le=1e4)] | None = None,
+        two_theta: Annotated[float, Unit("deg"), Field(gt=0, le=180)] | None = None,
+        material: Annotated[str, Field(max_length=80)] | None = None,
+        thickness: Annotated[float, Unit("mm"), Field(gt=0)] | None = None,
+        density: Annotated[float, Unit("g/cm^3"), Field(gt=0, le=30)] | None = None,
+    ) -> None:
+        """Convert X-ray energy, wavelength, d-spacing and angle, or work out attenuation."""
+
+    @command("information")
+    def list_calibrants(self) -> None:
+        """List the known calibrants."""
+
+    @command("compute", returns=results.Fit, timeout=3600)
+    def fit_one(
+        self,
+        file: Path,
+        index: Index,
+        name: Name,
+        calibrant: Calibrant,
+        wavelength: Wavelength | None = None,
+        pixel_size: PixelSize | None = None,
+        detector: str | None = None,
+        dataset: str | None = None,
+        dark: Path | None = None,
+        mask: Path | None = None,
+        out: Out | None = None,
+    ) -> None:
+        """An inner step, run for you."""
+
+    @command("compute", returns=results.Pattern, timeout=3600)
+    def bin_one(
+        self,
+        file: Path,
+        index: Index,
+        name: Name,
+        shape: Annotated[list[Index], Field(min_length=2, max_length=2)],
+        bins: Bins | None = None,
+        unit: Axis = "2theta",
+        polarization: Polarization | None = None,
+        dataset: str | None = None,
+        dark: Path | None = None,
+        mask: Path | None = None,
+        engine: Engine = "cpu",
+        formats: list[Format] | None = None,
+        out: Out | None = None,
+    ) -> None:
+        """An inner step, run for you."""
+
+    @invariant("it is calibrated only while it holds a geometry")
+    def holds_a_geometry(self) -> bool:
+        return "calibrated" not in self.states or self.data.poni is not None
+
+    def _hold(self, poni: str) -> None:
+        self.data.poni = poni
+        self.cannot_predict("poni", "digest", "wavelength", "source")
+
+    def driver(self, place: Place) -> Driver:
+        return ReductionDriver(place.name, self.settings.folders, self.settings.output)

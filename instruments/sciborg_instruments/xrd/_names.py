@@ -1,0 +1,13 @@
+"""The calibrants' names, kept apart from pyFAI so that the declaration imports without it."""
+
+from typing import Literal, get_args
+
+Calibrant = Literal[
+    "CeO2", "LaB6", "Si", "AgBh", "Al", "Au", "C14H30O", "C60", "Cr2O3", "CrOx", "CuO",
+    "LaB6_SRM660a", "LaB6_SRM660b", "LaB6_SRM660c", "NaCl", "Ni", "PBBA", "Pt", "Si_SRM640",
+    "Si_SRM640a", "Si_SRM640b", "Si_SRM640c", "Si_SRM640d", "Si_SRM640e", "TiO2", "ZnO",
+    "alpha_Al2O3", "alpha_Al2O3_SRM676", "alpha_Al2O3_SRM676a_2008", "alpha_Al2O3_SRM676a_2015",
+    "cristobaltite", "diamond", "graphite", "hydrocerussite", "lysozyme", "mock", "quartz",
+    "vanadinite", "verneite",
+]  # fmt: skip
+CALIBRANTS: tuple[str, ...] = get_args(Calibrant)

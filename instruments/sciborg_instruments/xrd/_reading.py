@@ -1,0 +1,186 @@
+"""Reads frames of any format, and refuses a file that is cut short."""
+
+from __future__ import annotations
+
+import logging
+import re
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import fabio
+import numpy as np
+from fabio.TiffIO import TiffIO
+
+from sciborg_graph import InputError, SciborgError
+from sciborg_instruments.xrd import _hdf5
+from sciborg_instruments.xrd._frame import Frame, Header, check_size
+from sciborg_instruments.xrd._reach import Reach
+
+_NUMBER = r"(\d[\d.]*(?:[eE][-+]?\d+)?)"
+_TIFF = {b"II*\0": "<", b"MM\0*": ">"}
+_ONE_FRAME = re.compile(r"(?i)\.(cbf|mar\d+|pck\d*)$")
+_GE_FULL_SCALE = 16383
+
+
+class _Complaints(logging.Handler):
+    """fabio pads some damaged files with zeros, and says so only in its log."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.of_thread = threading.local()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if re.search(r"(?i)checksum|incomplete|truncat|padd|missing", text := record.getMessage()):
+            self.of_thread.latest = text
+
+
+_complaints = _Complaints()
+logging.getLogger("fabio").addHandler(_complaints)
+logging.getLogger("fabio").propagate = False
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    _complaints.of_thread.latest = None
+    try:
+        yield
+        if _complaints.of_thread.latest:
+            raise ValueError(_complaints.of_thread.latest)
+    except SciborgError:
+        raise
+    except (PermissionError, FileNotFoundError, IsADirectoryError) as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except Exception as error:
+        detail = " ".join(str(error).split())[:120] or type(error).__name__
+        raise InputError(f"{path} is truncated, damaged or not an image ({detail}).") from None
+
+
+def _start(path: Path) -> bytes:
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not a file.")
+    with path.open("rb") as file:
+        if not (start := file.read(4)):
+            raise InputError(f"{path} is empty.")
+    return start
+
+
+def _is_hdf5(path: Path, start: bytes) -> bool:
+    return start == b"\x89HDF" or path.suffix.lower() in (".h5", ".hdf5", ".nxs")
+
+
+def count_frames(path: Path, dataset: str | None) -> int:
+    with _naming(path):
+        if _is_hdf5(path, start := _start(path)):
+            return _hdf5.count(path, dataset)
+        if _ONE_FRAME.search(path.name):
+            return 1
+        if start in _TIFF:
+            with path.open("rb") as file:
+                return max(1, TiffIO(file).getNumberOfImages())
+        with fabio.open(str(path)) as image:
+            # A series that is cut short is still good up to the cut, which is one more "frame".
+            cut = bool(getattr(image, "incomplete_file", False)) and image.nframes > 0
+            last = image.get_frame(image.nframes - 1) if cut else None
+            _complaints.of_thread.latest = None
+            return max(1, int(image.nframes) + (cut and not getattr(last, "incomplete_data", 0)))
+
+
+def read_frame(path: Path, index: int, dataset: str | None, reach: Reach) -> Frame:
+    with _naming(path):
+        if _is_hdf5(path, start := _start(path)):
+            frame = _hdf5.read(path, index, dataset, reach)
+        elif start not in _TIFF or (plain := _plain_tiff(path, index, _TIFF[start])) is None:
+            frame = _through_fabio(path, index)
+        else:
+            frame = plain
+        check_size(path, frame.data.shape)
+        kind = frame.data.dtype
+        if kind.kind not in "biuf":
+            raise InputError(f"{path} does not hold real numbers.")
+        wider = {"b1": "u1", "f2": "f4"}.get(kind.str[1:], kind.newbyteorder("="))
+        return replace(frame, data=np.ascontiguousarray(frame.data, wider))
+
+
+def _plain_tiff(path: Path, index: int, order: str) -> Frame | None:
+    """An uncompressed image in one piece, as detectors write it, needs only one copy."""
+    with path.open("rb") as file:
+        try:
+            info = TiffIO(file).getInfo(index)
+        except Exception:
+            return None
+        shape, starts, sizes = (
+            (info["nRows"], info["nColumns"]),
+            *(np.array(info[key], np.int64) for key in ("stripOffsets", "stripByteCounts")),
+        )
+        check_size(path, shape)
+        if len(starts) and (starts + sizes).max() > path.stat().st_size:
+            raise InputError(f"{path} is truncated: it ends before its image does.")
+        kind = {1: "u", 2: "i", 3: "f"}.get(info["sampleFormat"])
+        if info["compression"] or info["colormap"] is not None or kind is None:
+            return None
+        if info["nBits"] not in (8, 16, 32, 64) or (np.diff(starts) != sizes[:-1]).any():
+            return None
+        data = np.empty(shape, f"{order}{kind}{info['nBits'] // 8}")
+        file.seek(int(starts[0]))
+        if sizes.sum() != data.nbytes or file.readinto(data.data.cast("B")) != data.nbytes:
+            return None
+    return Frame(data, _from_text(str(info["imageDescription"])))
+
+
+def _through_fabio(path: Path, index: int) -> Frame:
+    with fabio.open(str(path)) as image:
+        if index >= max(1, image.nframes):
+            raise InputError(f"{path} is truncated, or has no frame {index}.")
+        frame = image.get_frame(index) if image.nframes > 1 else image
+        if image.nframes > 1:
+            _complaints.of_thread.latest = None
+        data, kind = frame.data, type(image).__name__
+        if data is None or getattr(frame, "incomplete_data", False):
+            raise InputError(f"{path} is truncated: it ends before its image does.")
+        return Frame(data, _from_fabio(kind, frame.header))
+
+
+def _from_fabio(kind: str, header: Mapping[str, Any]) -> Header:
+    def number(*keys: str, scale: float = 1.0) -> float | None:
+        for key in keys:
+            if found := re.fullmatch(_NUMBER + r"( [ms])?", str(header.get(key, "")).strip()):
+                return float(found[1]) * scale or None
+        return None
+
+    if kind == "Mar345Image":
+        height, width = number("PixelHeight", scale=1e-3), number("PixelLength", scale=1e-3)
+        wavelength = number("Wavelength")
+        exposure = number("TIME")
+    elif kind == "EdfImage":
+        # By the format's convention, these are in metres.
+        height, width = number("PSize_2"), number("PSize_1")
+        wavelength, exposure = (
+            number("WaveLength", scale=1e10),
+            number("count_time", "ExposureTime"),
+        )
+    elif kind == "GeImage":
+        return Header(saturation=_GE_FULL_SCALE)
+    else:
+        return _from_text("\n".join(f"{key} {value}" for key, value in header.items()))
+    pixel = (height, width) if height and width and max(height, width) < 2e-3 else None
+    return Header(pixel, wavelength if wavelength and wavelength < 13 else None, exposure)
+
+
+def _from_text(text: str) -> Header:
+    """The header that Dectris detectors write into TIFF and CBF files."""
+
+    def number(pattern: str) -> float | None:
+        found = re.search(pattern.replace("#", _NUMBER), text)
+        return float(found[1]) or None if found else None
+
+    width, height = number("Pixel_size # m"), number(r"Pixel_size \S+ m x # m")
+    return Header(
+        (height, width) if height and width else None,
+        number("Wavelength # A"),
+        number("Exposure_time # s"),
+        number("Count_cutoff # counts"),
+    )

@@ -33,17 +33,12 @@ class Prediction:
 
 
 class Machine:
-    """`without` names an event and a guard to leave out. Only mutation checks pass it."""
-
-    def __init__(
-        self, name: str, instrument: Instrument, without: tuple[str, str] | None = None
-    ) -> None:
+    def __init__(self, name: str, instrument: Instrument) -> None:
         self.name = name
         self.instrument = instrument
         self.declaration = instrument.declaration
         self.layout = self.declaration.layout
         self.commands = self.declaration.commands
-        self._without = without
         self._lock = threading.RLock()
         self._predictions: dict[tuple[str, str, str], Prediction] = {}
         data = instrument.Data()
@@ -164,7 +159,9 @@ class Machine:
     def fault(self, state: Snapshot) -> str | None:
         active = self.layout.with_ancestors(state.states)
         reported = [name for name in self.instrument.fault_states if name in active]
-        return state.fault or (f"its state is {reported[0]}" if reported else None)
+        if state.fault or not reported:
+            return state.fault
+        return self.view(state).explain_fault() or f"its state is {reported[0]}"
 
     def is_active(self, state: Snapshot) -> bool:
         active = self.layout.with_ancestors(state.states)
@@ -239,8 +236,6 @@ class Machine:
             return states
 
     def _evaluate(self, name: str) -> bool:
-        if (self._event, name) == self._without:
-            return True
         if (rule := self.declaration.guards.get(name)) is None:
             holds = name.removeprefix("is_") in self._view.states
         elif all(wanted in self._args for wanted in rule.wants):

@@ -12,7 +12,15 @@ from sciborg_graph._declaration.fields import field_marks
 from sciborg_graph._declaration.instrument import Settlement
 from sciborg_graph._declaration.snapshot import Reading, Snapshot
 from sciborg_graph._driver import Job, Outcome
-from sciborg_graph._errors import DeviceError, PersonNeeded, Stopped, StorageError, describe
+from sciborg_graph._errors import (
+    DeviceError,
+    InputError,
+    ModelError,
+    PersonNeeded,
+    Stopped,
+    StorageError,
+    describe,
+)
 from sciborg_graph._json import Json
 from sciborg_graph._run import people
 from sciborg_graph._run.receipt import Receipt
@@ -86,7 +94,9 @@ class Action:
             return self._cut_short(task, job, timeout)
         if task.error is None:
             return self._returned(task.result())
-        if not self.physical and isinstance(task.error, PersonNeeded | Stopped | StorageError):
+        if not self.physical and isinstance(
+            task.error, ModelError | PersonNeeded | Stopped | StorageError
+        ):
             raise task.error
         return self._raised(task.error)
 
@@ -110,7 +120,8 @@ class Action:
     def _raised(self, error: BaseException) -> Receipt | None:
         reason = describe(error)
         if not self.physical:
-            return self._failed(reason)
+            bad_input = isinstance(error, InputError)
+            return self._failed(reason, refusal="malformed" if bad_input else None)
         self._stop()
         # Any error but a DeviceError leaves open whether the device acted.
         verdict = "failed" if isinstance(error, DeviceError) else self._verdict()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-PARTS = "real", "random", "sweep", "speed", "memory"
+PARTS = "real", "random", "sweep", "speed"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -33,16 +35,24 @@ class Frame:
     linked: tuple[Path, ...] = ()
 
     @property
-    def ceiling(self) -> float:
-        """The least value that is no measurement: saturation, or a gap's all-ones marker."""
+    def marker(self) -> Any:
+        """The largest value of the data's type, with which detectors mark a bad pixel."""
         kind = self.data.dtype
-        full = float(np.iinfo(kind).max) if kind.kind in "iu" else np.inf
-        if kind.itemsize >= 4 and kind.kind != "f":
-            full = min(full, 2.0**32 - 3)
-        return min(full, self.header.saturation or np.inf)
+        return kind.type(np.inf if kind.kind == "f" else np.iinfo(kind).max)
+
+    @property
+    def highest(self) -> Any:
+        """The largest value that is a measurement, in the data's type."""
+        kind = self.data.dtype
+        # An Eiger's 32-bit markers are the top two values, and survive conversion to wider types.
+        limit = min(float(self.marker), self.header.saturation or np.inf)
+        if kind.kind != "f":
+            return kind.type(math.ceil(min(limit, 2**32 - 2)) - 1)
+        limit = np.inf if limit > np.finfo(kind).max else limit
+        return np.nextafter(kind.type(limit), kind.type(0))
 
     def valid(self) -> Array:
-        good: Array = (self.data >= 0) & (self.data < np.float64(self.ceiling))
+        good: Array = (self.data >= 0) & (self.data <= self.highest)
         return good if self.dead is None else good & ~self.dead
 
 

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from sciborg_graph import InputError
 from sciborg_instruments.xrd._corrections import Corrections
+from sciborg_instruments.xrd._extents import pixel_extents
 from sciborg_instruments.xrd._frame import Frame, show_shape
 from sciborg_instruments.xrd._geometry import Array
 from sciborg_instruments.xrd._poni import Poni
@@ -70,23 +71,25 @@ class Integrator:
         self._masked = np.zeros(shape, bool)
         for mask in (geometry.detector.mask, corrections.masked):
             self._masked |= False if mask is None else mask != 0
-        centre = geometry.array_from_unit(shape, "center", self._binned_in, scale=False).ravel()
-        half = geometry.array_from_unit(shape, "delta", self._binned_in, scale=False).ravel()
+        centre, half, scale = pixel_extents(geometry, shape, self._binned_in)
         low, high = max(0.0, float((centre - half).min())), float((centre + half).max())
         self.bins = bins or int(np.clip((high - low) / (1.5 * np.median(half[::97])), 100, 10_000))
-        step = (high * (1 + np.finfo(np.float32).eps) - low) / self.bins
+        # As in pyFAI, the last bin reaches a little past the last pixel.
+        step = (high * (1 + 2.0**-23) - low) / self.bins
         factor = 0.1 if unit == "q" else 180 / np.pi
         self._range = low * factor, high * factor
         self._position = (low + (np.arange(self.bins) + 0.5) * step) * factor
-        scale = geometry.solidAngleArray(shape).astype(np.float32)
         if polarization is not None:
-            scale *= geometry.polarization(shape, polarization)
-        self._scale = scale.ravel()
+            scale *= geometry.polarization(shape, polarization).ravel()
+        self._scale = scale
         del geometry
-        self._weigh((centre - low) / step, half / step)
+        centre -= low
+        centre /= step
+        half /= step
+        self._weigh(centre, half)
 
     def _weigh(self, centre: Array, half: Array) -> None:
-        from sciborg_instruments.xrd._kernel import split
+        from sciborg_instruments.xrd._kernel import CLASS_BIAS, split
 
         self._shares = np.zeros((len(centre), 4), np.float32)
         runs = split(centre, half, self.bins, self._shares)
@@ -94,7 +97,7 @@ class Integrator:
         own = np.searchsorted(distinct, runs)
         # Masked pixels go to one more class, which reaches no bin.
         own[self._masked.ravel()] = len(distinct)
-        self._shares[:, 3], self._classes = own, len(distinct) + 1
+        self._shares.view(np.uint32)[:, 3], self._classes = own + CLASS_BIAS, len(distinct) + 1
         first, last = np.divmod(distinct, self.bins)
         lengths = last - first + 1
         owner = np.repeat(np.arange(len(distinct)), lengths)
@@ -114,11 +117,12 @@ class Integrator:
 
         data, corrections = frame.data, self._corrections
         if frame.dead is not None:
-            data = np.where(frame.valid(), data, np.float32(-1)).astype(np.float32, copy=False)
+            # The type's largest value is never a measurement.
+            data = np.where(frame.dead, frame.marker, data)
         scale = corrections.dark_scale(frame)[0]
         totals, lost, bad = accumulate(
             data.ravel(),
-            frame.ceiling,
+            frame.highest,
             None if corrections.dark is None else corrections.dark.ravel(),
             scale,
             scale**2 / max(corrections.darks, 1),

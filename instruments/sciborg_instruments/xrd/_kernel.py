@@ -17,8 +17,10 @@ from numba.extending import intrinsic
 from sciborg_instruments.xrd._geometry import Array
 
 # Sums are kept in single precision for this many pixels at most, and then added up in double.
-_BLOCK = 2**17
+_BLOCK = 2**18
 _STREAMS = 4
+# A class is stored as the bits of a float from 1 upward: smaller ones would be slow denormals.
+CLASS_BIAS = 0x3F80_0000
 _compiled: Any = numba.njit(cache=True, nogil=True, error_model="numpy")
 _intrinsic: Any = intrinsic
 
@@ -75,7 +77,7 @@ def split(centre: Array, half: Array, bins: int, shares: Array) -> Array:
 @_compiled  # type: ignore[untyped-decorator]
 def accumulate(
     data: Array,
-    ceiling: float,
+    highest: float,
     dark: Array | None,
     dark_scale: float,
     dark_variance: float,
@@ -86,23 +88,22 @@ def accumulate(
     """Each class's signal and variance, the normalisation lost to bad pixels, and their count.
 
     The fourth share is the pixel's class. Neighbours often have the same one, and would wait for
-    each other, so several stretches of the frame are read in step into sums of their own.
+    each other, so several stretches of the frame are read in step, into sums of their own.
     """
     totals, lost = np.zeros((2 * classes, 4)), np.zeros((classes, 4))
     sums = np.zeros((_STREAMS * 2 * classes, 4), np.float32)
-    bad = 0
-    for start in range(0, len(data), _STREAMS * _BLOCK):
-        size = min(_STREAMS * _BLOCK, len(data) - start)
-        stretch = (size + _STREAMS - 1) // _STREAMS
-        for step in range(stretch):
+    owners, bad = shares.view(np.uint32).ravel(), 0
+    # A stretch of a power of two would put every stream in the same lines of the cache.
+    stretch = (len(data) + _STREAMS - 1) // _STREAMS | 64
+    for start in range(0, stretch, _BLOCK):
+        for step in range(start, min(start + _BLOCK, stretch)):
             for stream in range(_STREAMS):
-                if stream * stretch + step >= size:
-                    break
-                pixel = np.uintp(start + stream * stretch + step)
-                value, own = data[pixel], np.intp(shares[pixel, 3])
-                if value >= 0 and value < ceiling:
-                    signal = np.float32(value)
-                    variance = max(signal, np.float32(1))
+                pixel = np.uintp(step + stream * stretch)  # unsigned, so it is not checked for < 0
+                if pixel >= np.uintp(len(data)):
+                    continue
+                value, own = data[pixel], owners[np.uintp(4) * pixel + np.uintp(3)] - CLASS_BIAS
+                if value >= 0 and value <= highest:
+                    signal, variance = np.float32(value), np.float32(max(value, 1))
                     if dark is not None:
                         signal -= np.float32(dark_scale) * dark[pixel]
                         variance += np.float32(dark_variance) * dark[pixel]
@@ -111,7 +112,8 @@ def accumulate(
                     bad += own != classes - 1
                     for share in range(3):
                         lost[own, share] += np.float64(shares[pixel, share]) * scale[pixel]
-        for stream in range(_STREAMS):
-            totals += sums[2 * stream * classes : 2 * (stream + 1) * classes]
+        for row in range(len(sums)):
+            for share in range(3):
+                totals[row % (2 * classes), share] += sums[row, share]
         sums[:] = 0
     return totals, lost, bad

@@ -47,15 +47,18 @@ class Poni:
             parsed = PoniFile(dict(self.entries))
             if not 0 < parsed.detector.pixel1 < 0.01 or not 0 < parsed.detector.pixel2 < 0.01:
                 raise ValueError("the pixel size must be in metres")
-            built = kind()
-            built.set_config(parsed.as_dict())
-            built.detector = parsed.detector
+            # Each of pyFAI's setters collects garbage, which is slow, so all is given at once.
+            built = kind(
+                **{name: getattr(parsed, name) for name in ("dist", *_REQUIRED[1:], "rot3")},
+                detector=parsed.detector,
+                wavelength=self.wavelength and self.wavelength * 1e-10,
+            )
+            if parsed.parallax:
+                built.enable_parallax(True)
         except Exception as error:
             raise InputError(
                 f"{self.path} does not describe a detector and its pixel size ({error})."
             ) from None
-        if self.wavelength:
-            built.wavelength = self.wavelength * 1e-10
         return built
 
 

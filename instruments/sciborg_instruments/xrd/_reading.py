@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import re
 import threading
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -41,6 +42,7 @@ class _Complaints(logging.Handler):
 _complaints = _Complaints()
 logging.getLogger("fabio").addHandler(_complaints)
 logging.getLogger("fabio").propagate = False
+warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")
 
 
 @contextmanager
@@ -55,8 +57,9 @@ def _naming(path: Path) -> Iterator[None]:
     except (PermissionError, FileNotFoundError, IsADirectoryError) as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except Exception as error:
-        detail = " ".join(str(error).split())[:120] or type(error).__name__
-        raise InputError(f"{path} is truncated, damaged or not an image ({detail}).") from None
+        detail = " ".join(str(error).split())[:120] if isinstance(error, OSError | ValueError) else ""
+        aside = f" ({detail})" if detail else ""
+        raise InputError(f"{path} is truncated, damaged or not an image{aside}.") from None
 
 
 def _start(path: Path) -> bytes:
@@ -139,9 +142,25 @@ def _through_fabio(path: Path, index: int) -> Frame:
         if image.nframes > 1:
             _complaints.of_thread.latest = None
         data, kind = frame.data, type(image).__name__
-        if data is None or getattr(frame, "incomplete_data", False):
+        cut = kind == "Mar345Image" and not _is_whole_pck(path, data.size)
+        if cut or data is None or getattr(frame, "incomplete_data", False):
             raise InputError(f"{path} is truncated: it ends before its image does.")
         return Frame(data, _from_fabio(kind, frame.header))
+
+
+def _is_whole_pck(path: Path, pixels: int) -> bool:
+    """fabio invents the rest of a mar345 image that is cut short, so count its packed blocks."""
+    raw = path.read_bytes()
+    if (mark := re.search(rb"CCP4 packed image( V2)?, X: \d+, Y: \d+\n", raw)) is None:
+        return True
+    field, widths = (4, (0, *range(4, 17), 32, 32)) if mark[1] else (3, (0, 4, 5, 6, 7, 8, 16, 32))
+    bit, low, raw = 8 * mark.end(), 2**field - 1, raw + b"\0\0"
+    end = 8 * (len(raw) - 2)
+    while pixels > 0 and bit < end:
+        head = (raw[bit >> 3] | raw[(bit >> 3) + 1] << 8) >> (bit & 7)
+        count = min(1 << (head & low), pixels)
+        pixels, bit = pixels - count, bit + 2 * field + count * widths[head >> field & low]
+    return pixels == 0 and bit < end + 8
 
 
 def _from_fabio(kind: str, header: Mapping[str, Any]) -> Header:

@@ -16,7 +16,7 @@ from sciborg_instruments.xrd._names import CALIBRANTS
 
 FEWEST_RINGS = 3
 FEWEST_DEGREES = 15.0
-LEAST_SCORE = 6.0
+LEAST_SCORE = 7.0
 RIVAL_MARGIN = 4.0
 LARGEST_CENTRE_ERROR = 0.5
 LARGEST_DISTANCE_ERROR = 1e-3
@@ -124,11 +124,9 @@ def _mismatch(rings: Rings, best: Indexing) -> str | None:
     radius = rings.along(best.geometry.conics).radius
     listed = radius < best.geometry.reach * np.tan(best.lines.two_theta[-1]) + 3
     hint = "Check the calibrant and the energy"
-    if (
-        matched < FEWEST_RINGS
-        or best.matched.sum() < 0.4 * listed.sum()
-        or best.score < LEAST_SCORE
-    ):
+    # The more foreign rings there are, the surer the match must be.
+    least = LEAST_SCORE * (1 if best.matched.sum() >= 0.4 * listed.sum() else 2)
+    if matched < FEWEST_RINGS or best.score < least:
         return f"only {matched} of the {len(radius)} rings match {name}, as chance could. {hint}"
     if best.missing > 0.34 * best.expected:
         return f"{best.missing} of the first {best.expected} lines of {name} have no ring. {hint}"
@@ -176,9 +174,17 @@ def _rival_calibrant(rings: Rings, best: Indexing, wavelength: float) -> str | N
         both = rival.matched & best.matched
         ours, theirs = (np.sqrt(np.mean(each.offset[both] ** 2)) for each in (best, rival))
         closer = ours > 0.08 and ours > 2.5 * theirs and both.sum() >= 4
+        closer = closer or _intensity_misfit(rings, best) > 1 + _intensity_misfit(rings, rival)
         if rival.score > best.score + RIVAL_MARGIN or (closer and rival.score > best.score - 1):
             return (
                 f"the rings fit {lines.name} better than {best.lines.name}. "
                 "Check the calibrant and the energy"
             )
     return None
+
+
+def _intensity_misfit(rings: Rings, indexing: Indexing) -> float:
+    """The scatter of the first rings' log strengths about the listed ones. NaN if none are."""
+    listed = indexing.lines.intensity[indexing.line]
+    known = np.nonzero(indexing.matched & (listed > 0))[0][:6]
+    return float(np.std(np.log(rings.strength[known] / listed[known]))) if len(known) > 3 else np.nan

@@ -1,0 +1,25 @@
+import json
+
+import numpy as np
+
+from sciborg_evals._diffraction import accuracy, speed
+from sciborg_graph._cli.main import run_command
+
+
+def test_random_geometries_are_recovered(capsys):
+    code = run_command(["eval", "diffraction", "--part", "random", "--geometries", "4", "--json"])
+    result = json.loads(capsys.readouterr().out)["result"]["random"]
+    assert (code, result["recovered"], result["wrong"]) == (0, 4, [])
+
+
+def test_a_fit_that_is_off_counts_as_wrong(tmp_path, monkeypatch):
+    monkeypatch.setattr(accuracy, "_errors", lambda *_: (0.0, 0.6))
+    met, _, result = accuracy.random_geometries(1, 0, tmp_path)
+    assert (met, result["wrong"]) == (False, [0])
+
+
+def test_the_benchmark_measures_disagreement_with_pyfai(tmp_path):
+    poni, files = speed._record(360, tmp_path)
+    theirs = speed._integrate(speed.pyFAI.load(str(poni)), files[0], ("csc", "cython"))
+    np.savetxt(tmp_path / "off.xye", np.column_stack(theirs) * [1, 1.01, 1])
+    assert abs(speed._difference(poni, files[0], tmp_path / "off.xye") - 0.01) < 1e-4

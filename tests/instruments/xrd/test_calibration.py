@@ -1,0 +1,115 @@
+import json
+import math
+from dataclasses import replace
+
+import numpy as np
+import pyFAI
+import pytest
+from pyFAI.calibrant import CALIBRANT_FACTORY
+
+from sciborg_instruments.detector import Scene
+from sciborg_instruments.xrd import CALIBRANTS
+
+BASE = Scene("CeO2", 0.3, (600, 640), 200, 220, (300.2, 330.7))
+HARD = {
+    "tilted": replace(BASE, tilt=20, tilt_plane=-130),
+    "beam off the detector": replace(BASE, centre=(-70, 250), distance=330, tilt=6),
+    "spotty": replace(BASE, grains=200, gaps=True),
+    "foreign rings": replace(BASE, foreign=[(2.4, 1.5), (2.08, 1.0), (1.45, 0.6)]),
+    "broad": replace(BASE, width=4.0),
+}
+
+
+def test_every_calibrant_of_pyfai_is_offered():
+    assert set(CALIBRANTS) == set(CALIBRANT_FACTORY.keys())
+
+
+@pytest.mark.parametrize("case", HARD)
+def test_the_poni_gives_pyfai_the_true_geometry(case, calibrate, save, tmp_path):
+    scene = HARD[case]
+    result = calibrate(save("f.npy", scene.expose(scene.rate(), 300))).steps[-1].result
+    found = pyFAI.load(str(tmp_path / "out" / "f.poni"))
+    assert found.getFit2D()["directDist"] == pytest.approx(scene.distance, rel=1e-3)
+    assert math.dist((result["centre_x"], result["centre_y"]), scene.centre) < 0.5
+    angles = [each.center_array(scene.shape, "2th_rad") for each in (found, scene.geometry())]
+    assert np.abs(angles[0] - angles[1]).max() < 0.5 * 0.2 / scene.distance
+    assert abs(result["distance"] - scene.distance) < 6 * result["distance_error"] + 0.01
+
+
+@pytest.mark.parametrize("calibrant", ["LaB6", "Si", "Au", "NaCl", "AgBh"])
+def test_the_wrong_calibrant_is_rejected(calibrant, calibrate, save, image, tmp_path):
+    step = calibrate(save("f.npy", image), calibrant=calibrant).steps[-1]
+    assert step.branch == "rejected"
+    assert step.result["reason"]
+    assert step.result["distance"] is None
+    assert not list(tmp_path.glob("out/*.poni"))
+
+
+@pytest.mark.parametrize("kind", ["noise", "zeros", "masked", "tiny", "one ring"])
+def test_a_frame_that_fixes_no_geometry_is_rejected(kind, calibrate, save, image):
+    data = {
+        "noise": np.random.default_rng(0).poisson(20, (300, 300)),
+        "zeros": np.zeros((300, 300)),
+        "masked": np.full((300, 300), -1),
+        "tiny": np.ones((3, 4)),
+        "one ring": image[115:225, 175:287],
+    }[kind]
+    assert calibrate(save("f.npy", data)).steps[-1].branch == "rejected"
+
+
+def test_nothing_is_integrated_without_an_accepted_geometry(xrd, save, poni, tmp_path):
+    blank = save("blank.npy", np.ones((400, 440)))
+    assert xrd(integrate={"frames": [blank]}).status == "refused"
+    record = xrd(
+        load_poni={"poni": poni},
+        calibrate={"standards": [blank], "calibrant": "Si", "energy": 30, "pixel_size": 200},
+        integrate={"frames": [blank]},
+    )
+    assert (record.status, record.steps[-1].outcome) == ("refused", "refused")
+    assert not list(tmp_path.rglob("*.xye"))
+
+
+def test_a_sweep_flags_its_outlier_and_reports(calibrate, save, scene, tmp_path):
+    moved, rate = replace(scene, distance=151), scene.rate()
+    for seed in range(3):
+        save(f"in/<b>{seed}.npy", scene.expose(rate, 2000, seed))
+    save("in/moved.npy", moved.expose(moved.rate(), 90_000))
+    save("in/starved.npy", scene.expose(rate, 0.01))
+    result = calibrate(tmp_path / "in", plots=True).steps[-1].result
+    assert (result["accepted"], result["rejected"], result["outliers"]) == (4, 1, "moved")
+    assert result["distance"] == pytest.approx(150, abs=0.02)
+    assert result["distance_spread"] == pytest.approx(0.5, abs=0.02)
+    page = (tmp_path / "out" / "calibration.html").read_text()
+    assert page.count("<img") == 2
+    assert "<b>" not in page
+    assert "rejected: no rings" in page
+
+
+def test_what_the_user_states_overrides_the_header_and_says_so(calibrate, save, image):
+    file = save("f.edf", image, WaveLength="1.54e-10", PSize_1="1e-4", PSize_2="1e-4")
+    result = calibrate(file).steps[-1].result
+    assert result["distance"] == pytest.approx(150, abs=0.02)
+    assert "1.54 Å" in result["notes"]
+    assert "100 µm" in result["notes"]
+
+
+def test_a_missing_pixel_size_is_asked_for(calibrate, save, image):
+    record = calibrate(save("f.npy", image), pixel_size=None)
+    assert "no pixel size" in record.steps[-1].reason
+
+
+@pytest.mark.parametrize("number", range(7))
+def test_real_frames(number, shared_data, calibrate):
+    frame = json.loads((shared_data / "xrd" / "manifest.json").read_text())["frames"][number]
+    step = calibrate(
+        shared_data / "xrd" / frame["file"],
+        calibrant=frame["calibrant"] or "CeO2",
+        wavelength=frame.get("wavelength_m", 4.0663e-11) * 1e10,
+        pixel_size=frame["pixel_size_m"] * 1e6,
+    ).steps[-1]
+    assert step.branch == ("accepted" if "calibrate" in frame["expected"] else "rejected")
+    if step.branch == "accepted":
+        share, pixels = (5e-3, 1) if frame["calibrant"] == "AgBh" else (1e-3, 0.5)
+        centre = step.result["centre_x"], step.result["centre_y"]
+        assert step.result["distance"] == pytest.approx(frame["distance_mm"], rel=share)
+        assert math.dist(centre, frame["beam_centre_px"]) < pixels

@@ -1,0 +1,273 @@
+"""Starts campaigns from Python. Bad input is refused here, before any run begins."""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+import os
+import secrets
+import shlex
+import shutil
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+
+from sciborg_graph import Agent, InputError, Lab, Record, chat_model
+from sciborg_instruments.campaign import Campaign, Task
+from sciborg_instruments.campaign._contract import problems_of
+from sciborg_instruments.campaign._edits import Rejected
+from sciborg_instruments.campaign._imports import require_imports
+from sciborg_instruments.campaign._model import PAUSE_FILE
+from sciborg_instruments.campaign._program import Program, Programs, write_json
+from sciborg_instruments.campaign._sandbox import require_sandbox
+from sciborg_workflows.campaign._constants import constants_of
+from sciborg_workflows.campaign._graph import campaign_workflow
+from sciborg_workflows.campaign._options import Options
+from sciborg_workflows.campaign._study import INSTRUMENT, Json
+
+if TYPE_CHECKING:
+    from langchain_core.language_models import BaseChatModel
+
+PathLike = str | os.PathLike[str]
+Listener = Callable[[Json], None]
+_LIBRARIES = ("matplotlib", "optuna", "psutil")
+
+
+def run_campaign(
+    task: PathLike,
+    out: PathLike,
+    *,
+    cycles: int = 20,
+    workers: int = 2,
+    attempts: int = 3,
+    proposer: str | None = None,
+    model: str | BaseChatModel | None = None,
+    base_url: str | None = None,
+    command: str | Sequence[str] = (),
+    max_seconds: float | None = None,
+    max_tokens: int | None = None,
+    guidance: str = "",
+    seed: int = 0,
+    sandbox: bool = True,
+    run_id: str | None = None,
+    on_event: Listener | None = None,
+) -> Record:
+    """Validate a task, investigate it, and select the best program into `out`.
+
+    The proposer is by default the command if there is one, else the model, else the tuner.
+    """
+    loaded, words = Task.load(task), _command(command)
+    has_model = model is not None or base_url is not None
+    proposer = proposer or ("command" if words else "model" if has_model else "tuner")
+    if (proposer == "command") != bool(words):
+        raise InputError('--proposer command and --command "your-agent …" go together.')
+    if proposer == "tuner" and not _has_constants(loaded):
+        raise InputError(
+            "The tuner searches numeric constants, and the editable code has none. Give --model "
+            "and --base-url, or --command for a coding agent."
+        )
+    options = _options(
+        job="run",
+        task=loaded.folder,
+        out=empty_folder(out, loaded.folder),
+        sandbox=sandbox,
+        has_model=has_model or proposer == "model",
+        proposer=proposer,
+        cycles=cycles,
+        workers=workers,
+        attempts=attempts,
+        max_seconds=max_seconds,
+        max_tokens=max_tokens,
+        guidance=guidance,
+        seed=seed,
+    )
+    return _start(options, model, base_url, words, run_id, on_event)
+
+
+def validate_task(
+    task: PathLike,
+    *,
+    model: str | BaseChatModel | None = None,
+    base_url: str | None = None,
+    sandbox: bool = True,
+) -> Record:
+    """Make every check on a task. The alignment judge needs a model."""
+    options = _options(
+        job="validate",
+        task=Task.load(task).folder,
+        out=_scratch(),
+        sandbox=sandbox,
+        has_model=model is not None or base_url is not None,
+    )
+    return _start(options, model, base_url)
+
+
+def evaluate_program(
+    task: PathLike, program: PathLike, *, timeout: float | None = None, sandbox: bool = True
+) -> Record:
+    """Score one program with the task's search evaluator."""
+    loaded = Task.load(task)
+    require_imports(loaded.folder / loaded.contract.search.evaluator, loaded.folder)
+    candidate = loaded.program_at(program)
+    options = _options(
+        job="evaluate",
+        task=loaded.folder,
+        out=_scratch(),
+        sandbox=sandbox,
+        program=candidate.id,
+        timeout=timeout,
+    )
+    return _start(options, candidate=candidate)
+
+
+def draft_task(
+    brief: str,
+    out: PathLike,
+    *,
+    model: str | BaseChatModel | None = None,
+    base_url: str | None = None,
+    rounds: int = 3,
+    max_tokens: int | None = None,
+    sandbox: bool = True,
+    on_event: Listener | None = None,
+) -> Record:
+    """Have a model turn a brief into a task. `out` is written only once that is valid."""
+    if not brief.strip():
+        raise InputError("The brief is empty. Say what the research should find out.")
+    if model is None and base_url is None:
+        raise InputError("Drafting needs a model that can write code. Give --model and --base-url.")
+    scratch = _scratch()
+    options = _options(
+        job="draft",
+        task=scratch / "task",
+        out=scratch,
+        sandbox=sandbox,
+        has_model=True,
+        brief=brief,
+        attempts=rounds,
+        max_tokens=max_tokens,
+        publish_to=empty_folder(out),
+    )
+    return _start(options, model, base_url, on_event=on_event)
+
+
+def pause_campaign(out: PathLike) -> str:
+    """Ask the campaign in `out` to wait for guidance after its current cycles. Returns its run."""
+    if (run_id := _run_in(Path(out))) is None:
+        raise InputError(f"There is no campaign in {out}. Give the folder that was its --out.")
+    if Path(out, "selection.json").exists():
+        raise InputError(f"The campaign in {out} has run all of its cycles.")
+    Path(out, PAUSE_FILE).touch()
+    return run_id
+
+
+def resume_campaign(
+    run_id: str, *, guidance: str | None = None, model: BaseChatModel | None = None
+) -> Record:
+    """Carry on as `sciborg resume` does. A `model` that was given as an object is needed again."""
+    with Agent.for_run(run_id) as agent:
+        campaign = agent.lab.instruments.get(INSTRUMENT)
+        if not isinstance(campaign, Campaign):
+            raise InputError(f"The run {run_id} is not a campaign.")
+        campaign.chat_model = model
+        return agent.resume(run_id, answer=guidance)
+
+
+def _start(
+    options: Options,
+    model: str | BaseChatModel | None = None,
+    base_url: str | None = None,
+    command: Sequence[str] = (),
+    run_id: str | None = None,
+    on_event: Listener | None = None,
+    candidate: Program | None = None,
+) -> Record:
+    if missing := [name for name in _LIBRARIES if importlib.util.find_spec(name) is None]:
+        raise InputError(f"Campaigns need {missing[0]}: pip install 'sciborg-graph[campaign]'")
+    if options.sandbox:
+        require_sandbox()
+    if options.has_model:
+        chat_model(model, base_url)  # refuses a bad name or URL now
+    named = model is None or isinstance(model, str)
+    campaign = Campaign(
+        **options.model_dump(include={"task", "out", "sandbox"}),
+        model=model if named else None,
+        base_url=base_url,
+        command=list(command),
+        model_object=not named,
+    )
+    campaign.chat_model = None if named else model
+    if candidate is not None:
+        Programs(options.out).put(candidate)
+    stored = options.model_dump(mode="json")
+
+    def listen(event: Json) -> None:
+        # Written once the run exists, so that a refused start leaves the folder empty.
+        if not (path := options.out / "campaign.json").exists():
+            write_json(path, stored | {"run_id": event["run_id"]})
+        if on_event is not None:
+            on_event(event)
+
+    with Agent(Lab({INSTRUMENT: campaign}), workflow=campaign_workflow, on_event=listen) as agent:
+        return agent.run(inputs={"options": stored}, run_id=run_id)
+
+
+def _options(**fields: Any) -> Options:
+    try:
+        return Options(**fields)
+    except ValidationError as error:
+        raise InputError(f"{'; '.join(problems_of(error))}.") from None
+
+
+def _has_constants(task: Task) -> bool:
+    try:
+        return bool(constants_of(task.initial))
+    except Rejected:
+        return True  # validation reports its markers, with whatever else is wrong
+
+
+def _command(command: str | Sequence[str]) -> list[str]:
+    try:
+        words = shlex.split(command) if isinstance(command, str) else list(command)
+    except ValueError as error:
+        raise InputError(f"The coding agent's command cannot be read: {error}.") from None
+    if not words:
+        return []
+    if (program := shutil.which(words[0])) is None:
+        raise InputError(f"The coding agent {words[0]!r} is not a program that can be run here.")
+    # It runs in the workspace, so a script that is named from here needs its whole path.
+    rest = [str(Path(w).absolute()) if os.path.isfile(w) else w for w in words[1:]]  # noqa: PTH113
+    return [str(Path(program).absolute()), *rest]
+
+
+def _scratch() -> Path:
+    with Agent(Lab({})) as agent:
+        name = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
+        return agent.home.resolve() / "campaigns" / name
+
+
+def _run_in(out: Path) -> str | None:
+    try:
+        return str(json.loads((out / "campaign.json").read_bytes())["run_id"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+
+
+def empty_folder(out: PathLike, task: Path | None = None) -> Path:
+    folder = Path(out).expanduser().resolve()
+    if task is not None and folder.is_relative_to(task):
+        raise InputError(f"{out} is inside the task, which must not change. Choose another --out.")
+    if run_id := _run_in(folder):
+        raise InputError(
+            f"{out} holds the campaign {run_id}. Carry it on with `sciborg resume {run_id}`, or "
+            "choose another --out."
+        )
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{out} exists, and is not an empty folder. Choose another --out.")
+    nearest = next(path for path in (folder, *folder.parents) if path.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise InputError(f"Cannot write in {nearest}. Choose another --out.")
+    return folder

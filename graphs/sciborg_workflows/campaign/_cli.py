@@ -1,0 +1,81 @@
+"""`sciborg campaign`. `sciborg --help` imports this, so it stays light."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+from collections.abc import Callable
+
+
+def _later(name: str) -> Callable[[argparse.Namespace], int]:
+    def handler(options: argparse.Namespace) -> int:
+        handlers = importlib.import_module("sciborg_workflows.campaign._commands")
+        return int(getattr(handlers, name)(options))
+
+    return handler
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """Run a research campaign on a task."""
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def add(name: str, text: str, *shared: str) -> Callable[..., object]:
+        sub = commands.add_parser(name, help=text, description=text, allow_abbrev=False)
+        sub.set_defaults(handler=_later(name))
+        option = sub.add_argument
+        option("--json", action="store_true", help="print JSON and nothing else")
+        if "task" in shared:
+            option("task", metavar="TASK_DIR", help="a folder, circle-packing or model-fitting")
+        if "model" in shared:
+            option("--model", metavar="NAME", help="a model at --base-url, or a local one")
+            option("--base-url", metavar="URL", help="an OpenAI-compatible endpoint")
+        if "sandbox" in shared:
+            option("--no-sandbox", action="store_true", help="run code with all your own access")
+        return option
+
+    option = add(
+        "run", "validate a task, and search for a better program", "task", "model", "sandbox"
+    )
+    option(
+        "--out",
+        dest="folder",
+        required=True,
+        metavar="DIR",
+        help="a new or empty folder for the results",
+    )
+    option("--cycles", type=int, default=20, metavar="N", help="ideas to try (default 20)")
+    option("--workers", type=int, default=2, metavar="N", help="cycles at once (default 2)")
+    option("--attempts", type=int, default=3, metavar="N", help="edits for each idea (default 3)")
+    option("--proposer", choices=["tuner", "model", "command"], help="default: the tuner")
+    option("--command", default="", metavar="COMMAND", help="a coding agent to run as proposer")
+    option("--max-time", metavar="TIME", help='a budget for the search, such as "30 min"')
+    option("--max-tokens", type=int, metavar="N", help="a budget for the model")
+    option("--guidance", default="", metavar="TEXT", help="advice for a model or coding agent")
+    option("--seed", type=int, default=0, metavar="N", help="seeds the tuner (default 0)")
+    option("--run-id", metavar="ID", help="a name for the run")
+    add("validate", "make every check on a task", "task", "model", "sandbox")
+    option = add("evaluate", "score one program", "task", "sandbox")
+    option("program", metavar="PROGRAM", help="a file, or a folder of them")
+    option("--timeout", type=float, metavar="SECONDS", help="default: the task's own limit")
+    option = add("draft", "have a model write a task from a brief", "model", "sandbox")
+    option("brief", metavar="BRIEF", help="a text file, or the brief itself in quotes")
+    option(
+        "--out",
+        dest="folder",
+        required=True,
+        metavar="TASK_DIR",
+        help="a new or empty folder for the task",
+    )
+    option("--rounds", type=int, default=3, metavar="N", help="tries at each stage (default 3)")
+    option("--max-tokens", type=int, metavar="N", help="a budget for the model")
+    option = add("pause", "have a campaign wait for guidance after its current cycles")
+    option("folder", metavar="DIR", help="the campaign's --out")
+    option = add("example", "copy an example task, to read or change")
+    option("name", metavar="NAME", help="circle-packing or model-fitting")
+    option(
+        "--out",
+        dest="folder",
+        required=True,
+        metavar="TASK_DIR",
+        help="a new or empty folder for the task",
+    )

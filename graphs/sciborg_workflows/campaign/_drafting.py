@@ -1,0 +1,75 @@
+"""From a brief to a validated task: design, review, draft and validate, with bounded repair."""
+
+from __future__ import annotations
+
+import re
+
+from pydantic import ValidationError
+
+from sciborg_instruments.campaign._contract import Strict, Text, problems_of
+from sciborg_instruments.campaign._edits import Rejected
+from sciborg_instruments.campaign._ideas import json_in
+from sciborg_workflows.campaign import _prompts
+from sciborg_workflows.campaign._study import Ended, Study
+from sciborg_workflows.campaign._validation import Validation, objections, validate
+
+_FILE = re.compile(r"(?m)^=== *([\w./-]{1,200}) *===[ \t]*\n")
+_FENCED = re.compile(r"(?s)\s*```\w*\n(.*?)\n```")
+
+
+class Design(Strict):
+    method: Text
+    interface: Text
+    search_protocol: Text
+    final_protocol: Text
+    data: Text
+
+
+def draft(study: Study) -> Validation:
+    """Raises Ended if no round gives a valid task. Nothing is published then."""
+    turns = [f"Brief: {study.options.brief}\nDesign: {_design(study)}"]
+    for number in range(1, study.options.attempts + 1):
+        key = f"draft{number}"
+        reply = study.ask(f"{key}/ask", "draft", _prompts.DRAFT, *turns)
+        problem = study.call(f"{key}/write", "draft", files=_files(reply))["reason"]
+        if problem is None:
+            vars(study).pop("task", None)
+            validation = validate(study, key)
+            if not validation.failed:
+                study.call("publish", "publish", folder=study.options.publish_to)
+                return validation
+            problem = "\n".join(f"{c['name']}: {c['detail']}" for c in validation.failed)
+        turns[1:] = [reply, f"The task is not valid. Send every file again.\n{problem}"]
+    raise Ended(
+        f"No draft was valid after {number} rounds. The last is in {study.options.task}.\n{problem}"
+    )
+
+
+def _design(study: Study) -> str:
+    turns = [f"Brief: {study.options.brief}"]
+    for number in range(1, study.options.attempts + 1):
+        reply = study.ask(f"design{number}/ask", "design", _prompts.DESIGN, *turns)
+        try:
+            design = Design.model_validate(json_in(reply)).model_dump_json()
+            # The reviewer sees the brief and the design, and none of the designer's conversation.
+            shown = f"{turns[0]}\nDesign: {design}"
+            problems = objections(
+                study.ask(f"design{number}/review", "review", _prompts.REVIEW_DESIGN, shown)
+            )
+        except ValidationError as error:
+            problems = problems_of(error)
+        except Rejected as why:
+            problems = [str(why)]
+        if not problems:
+            return design
+        turns[1:] = [reply, f"The design was not accepted: {'; '.join(problems)}. Revise it."]
+    raise Ended(f"No design passed review after {number} rounds: {'; '.join(problems)}.")
+
+
+def _files(reply: str) -> dict[str, str]:
+    parts = _FILE.split(reply.rpartition("</think>")[2].replace("\r\n", "\n"))
+    files = {}
+    for name, text in zip(parts[1::2], parts[2::2], strict=True):
+        fenced = _FENCED.match(text)
+        files[name] = (fenced[1] if fenced else text).rstrip().removesuffix("```").rstrip() + "\n"
+    return files

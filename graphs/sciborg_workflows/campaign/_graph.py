@@ -1,0 +1,121 @@
+"""The campaign as a graph. Each node is a phase, which the instrument's chart opens in turn."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from langgraph.graph import END, START, StateGraph
+
+from sciborg_graph import Nodes, RunState
+from sciborg_workflows.campaign import _drafting, _investigation, _validation
+from sciborg_workflows.campaign._options import Options
+from sciborg_workflows.campaign._study import Ended, Json, OutOfBudget, Study
+
+PROPOSED_BY = {
+    "tuner": "the built-in tuner, which searches numeric constants and uses no language model",
+    "model": "a language model",
+    "command": "an external coding agent",
+}
+
+
+class CampaignState(RunState, total=False):
+    options: Json
+    baseline: Json
+    noisy: bool
+    tokens: int
+    cut_short: str | None
+
+
+def _draft(study: Study, _: CampaignState) -> Json:
+    validation, folder = _drafting.draft(study), study.options.publish_to
+    result = {"task": str(folder), "checks": validation.checks}
+    return {"result": result, "summary": f"{validation.listed()}\nThe task is in {folder}."}
+
+
+def _validate(study: Study, _: CampaignState) -> Json:
+    validation = _validation.validate(study, "validation")
+    result = {"valid": not validation.failed, "checks": validation.checks}
+    if validation.failed:
+        raise Ended(f"{validation.listed()}\nThe task is not valid.", "refused", result)
+    return {
+        "baseline": validation.baseline,
+        "noisy": study.noisy,
+        "result": result | {"pin": validation.pin},
+        "summary": f"{validation.listed()}\nThe task is valid.",
+    }
+
+
+def _evaluate(study: Study, _: CampaignState) -> Json:
+    args = {"program": study.options.program, "seeds": study.seeds}
+    result = study.call("evaluate", "evaluate", **args, seconds=study.options.timeout)
+    lines = [f"{name}: {value:.6g}" for name, value in result["metrics"].items()]
+    verdict = f"Incorrect: {result['reason']}"
+    if result["correct"]:
+        verdict = f"Correct, with a score of {result['score']:.10g}."
+    folder = study.options.out / "evaluations" / result["evaluation"]
+    return {"result": result, "summary": "\n".join([verdict, *lines, f"Its files are in {folder}"])}
+
+
+def _investigate(study: Study, _: CampaignState) -> Json:
+    _investigation.investigate(study)
+    return {"cut_short": study.exhausted}
+
+
+def _select(study: Study, state: CampaignState) -> Json:
+    result, cut_short = _investigation.select(study), state.get("cut_short")
+    cycles, out = result["cycles"], study.options.out
+    lines = [
+        f"The best search score is {result['best_score']:.6g}, from {result['initial_score']:.6g}.",
+        f"Cycles: {len(cycles)}{f' ({cut_short})' if cut_short else ''}. Ideas that held: "
+        f"{sum(cycle['idea_passed'] for cycle in cycles)}. Improvements to a worker's best: "
+        f"{sum(cycle['improved'] for cycle in cycles)}.",
+        f"The changes were proposed by {PROPOSED_BY[study.options.proposer]}.",
+        f"The selected program is in {out / 'best'}, and the scores in {out / 'scores.png'}.",
+    ]
+    spent = {"tokens": study.tokens_used(), "cut_short": cut_short}
+    return {"result": (state["result"] or {}) | result | spent, "summary": "\n".join(lines)}
+
+
+_Phase = Callable[[Study, CampaignState], Json]
+_PHASES: dict[str, _Phase] = {
+    "draft": _draft,
+    "validate": _validate,
+    "evaluate": _evaluate,
+    "investigate": _investigate,
+    "select": _select,
+}
+_JOBS = {
+    "draft": ["draft"],
+    "validate": ["validate"],
+    "evaluate": ["evaluate"],
+    "run": ["validate", "investigate", "select"],
+}
+
+
+def campaign_workflow(nodes: Nodes) -> StateGraph[Any, Any, Any, Any]:
+    """The graph that `run_campaign` runs, and that `sciborg resume` builds again."""
+
+    def node(name: str) -> Any:
+        def work(state: CampaignState) -> Json:
+            study = Study(nodes.run(state), Options(**state["options"]), state)
+            later = _JOBS[study.options.job][_JOBS[study.options.job].index(name) + 1 :]
+            try:
+                update = _PHASES[name](study, state)
+            except OutOfBudget as why:
+                return {"next": END, "summary": f"It stopped: {why}.", "verdict": "failed"}
+            except Ended as end:
+                ending = {"summary": str(end), "verdict": end.verdict}
+                return ending | {"next": END, "result": (state.get("result") or {}) | end.result}
+            return update | {"next": later[0] if later else END, "tokens": study.tokens_used()}
+
+        return work
+
+    builder: StateGraph[Any, Any, Any, Any] = StateGraph(CampaignState)
+    for name in _PHASES:
+        builder.add_node(name, node(name))
+        builder.add_conditional_edges(name, lambda state: state["next"], [*_PHASES, END])
+    builder.add_conditional_edges(
+        START, lambda state: _JOBS[state["options"]["job"]][0], [*_PHASES]
+    )
+    return builder

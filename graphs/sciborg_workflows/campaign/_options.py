@@ -1,0 +1,33 @@
+"""What a campaign is asked to do. It is stored with the run, so that resuming needs none of it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Positive = Annotated[float, Field(gt=0)]
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    format: Literal[1] = 1
+    job: Literal["draft", "validate", "evaluate", "run"]
+    task: Path
+    out: Path
+    sandbox: bool = True
+    has_model: bool = False
+    proposer: Literal["tuner", "model", "command"] = "tuner"
+    cycles: Annotated[int, Field(ge=1, le=100_000)] = 20
+    workers: Annotated[int, Field(ge=1, le=256)] = 2
+    attempts: Annotated[int, Field(ge=1, le=100)] = 3
+    max_seconds: Positive | None = None
+    max_tokens: Annotated[int, Field(ge=1)] | None = None
+    guidance: Annotated[str, Field(max_length=4000)] = ""
+    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    program: str = ""
+    timeout: Positive | None = None
+    brief: Annotated[str, Field(max_length=50_000)] = ""
+    publish_to: Path | None = None

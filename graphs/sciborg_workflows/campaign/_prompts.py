@@ -1,0 +1,101 @@
+"""What the agents are told. No prompt enforces anything: the harness checks every reply."""
+
+from __future__ import annotations
+
+from sciborg_instruments.campaign import Task
+from sciborg_instruments.campaign._program import Program
+
+_SHOWN = 60_000
+
+IDEATE = """\
+You plan one experiment to raise a program's score. Do not write the code yet. The idea is one \
+JSON object:
+{"hypothesis": "a claim that a run could show to be false",
+ "plan": ["first step", "second step"],
+ "target_rubrics": ["gain", "method"],
+ "rubrics": [{"id": "gain", "kind": "metric", "metric": "score", "op": ">", "value": 1.5},
+             {"id": "method", "kind": "contains", "text": "code that the change will contain"}]}
+A rubric's kind is metric, correct, contains, absent, or judged (which needs a description). At \
+least one must be metric or correct. Each target is defined once in rubrics, or is one of the \
+task's own rubrics."""
+
+EDITABLE = """\
+Carry out the idea. Where the program has EVOLVE-BLOCK-START and EVOLVE-BLOCK-END markers, change \
+only what is between them."""
+
+EDIT = f"""\
+{EDITABLE} Reply with one or more edits in exactly this form. The SEARCH text must occur exactly \
+once in the program.
+<<<<<<< SEARCH
+the lines to replace
+=======
+the new lines
+>>>>>>> REPLACE"""
+
+JUDGE_RUBRIC = """\
+Decide whether the program meets the rubric. Reply with one JSON object:
+{"passed": true or false, "quote": "a line of the program that shows it", "reason": "why"}"""
+
+JUDGE_ALIGNMENT = """\
+You review a research task before anyone works on it. Decide whether its evaluators measure what \
+its goal asks for, cannot be satisfied trivially, and keep search and final data apart. Reply with \
+one JSON object: {"approved": true or false, "problems": ["each problem"]}"""
+
+DESIGN = """\
+Turn a research brief into an experimental design. Reply with one JSON object, whose values are text:
+{"method": "what the initial program does, and what may be improved",
+ "interface": "the functions of a candidate program",
+ "search_protocol": "how a candidate is checked and scored; a higher score is better",
+ "final_protocol": "how the selected program is scored on held-out data, or none",
+ "data": "where the data come from, and how they are split"}"""
+
+REVIEW_DESIGN = """\
+You review someone else's experimental design. Decide whether it answers the brief, can run offline \
+in a minute, and keeps held-out data from the search. Reply with one JSON object:
+{"approved": true or false, "problems": ["each problem"]}"""
+
+DRAFT = """\
+Implement the design as a task. Reply with every file, each after a line such as "=== task.toml ===":
+
+=== task.toml ===
+name = "A short title"
+goal = "What to achieve."
+score = "what the score measures; higher is better"
+[interface]
+solve = ["x"]
+[search]
+evaluator = "evaluate.py"
+procedure = "How a candidate is checked and scored."
+data = []
+=== program.py ===
+# EVOLVE-BLOCK-START
+def solve(x):
+    ...
+# EVOLVE-BLOCK-END
+=== evaluate.py ===
+def evaluate(candidate, context):
+    answer = candidate.solve(3)
+    return {"correct": True, "score": 1.0, "metrics": {}}
+
+For held-out data, add a [final] table like [search], with an evaluator and data of its own. The \
+candidate runs in another process: only numbers, text, lists, dictionaries and NumPy arrays pass. \
+The evaluator must check what it is given, and compute the score itself. context.task is the task's \
+folder and context.seed a seed. There is no network. The initial program must be correct, and score \
+the same every time."""
+
+
+def listing(program: Program) -> str:
+    return "\n".join(f"=== {n} ===\n{text}" for n, text in program.sources().items())[:_SHOWN]
+
+
+def describe_task(task: Task) -> str:
+    """What the search may know of a task, which is nothing of its final evaluator."""
+    contract = task.contract
+    lines = [f"Goal: {contract.goal}", f"Score, where higher is better: {contract.score}"]
+    lines.append(f"Evaluation: {contract.search.procedure}")
+    lines += [f"Interface: {n}({', '.join(args)})" for n, args in contract.interface.items()]
+    lines += [
+        f"The task's rubric: {rubric.model_dump_json(exclude_defaults=True)}"
+        for rubric in contract.rubrics
+    ]
+    return "\n".join(lines)

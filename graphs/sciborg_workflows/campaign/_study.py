@@ -1,0 +1,107 @@
+"""What every phase works with: the run, the task, and the budgets on time and tokens."""
+
+from __future__ import annotations
+
+import json
+import threading
+import time
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from sciborg_graph import Run
+from sciborg_instruments.campaign import Task
+from sciborg_instruments.campaign._program import Programs
+from sciborg_workflows.campaign._options import Options
+
+Json = dict[str, Any]
+INSTRUMENT = "campaign"
+_RESERVED_FOR_A_REPLY = 1000
+
+
+class Ended(Exception):
+    """The campaign cannot go on, now or later."""
+
+    def __init__(self, text: str, verdict: str = "failed", result: Json | None = None) -> None:
+        super().__init__(text)
+        self.verdict, self.result = verdict, result or {}
+
+
+class OutOfBudget(Exception):
+    """No further step may start."""
+
+
+class Study:
+    """Every step has a key, so a phase that is run again gets its receipts back."""
+
+    def __init__(self, run: Run, options: Options, state: Mapping[str, Any]) -> None:
+        self.run, self.options, self.programs = run, options, Programs(options.out)
+        self.baseline: Json = state.get("baseline") or {}
+        self.noisy: bool = state.get("noisy", False)
+        self.tokens: dict[str, int] = {"earlier phases": state.get("tokens", 0)}
+        self.exhausted: str | None = None
+        self._deadline: float | None = None
+        self._started = time.monotonic()
+        self._lock = threading.Lock()
+
+    @cached_property
+    def task(self) -> Task:
+        return Task.load(self.options.task)
+
+    @property
+    def seeds(self) -> list[int]:
+        noisy = self.noisy or self.task.contract.noisy
+        return list(range(self.task.contract.replications if noisy else 1))
+
+    def call(self, key: str, command: str, **args: Any) -> Json:
+        receipt = self.run.call(INSTRUMENT, command, args, key=key)
+        if receipt.outcome != "done":
+            raise Ended(f"The campaign stopped: {str(receipt.reason).rstrip('.')}.")
+        return receipt.result
+
+    def evaluate(self, key: str, program: str, seeds: list[int] | None = None) -> Json:
+        left = self.seconds_left(key)
+        return self.call(key, "evaluate", program=program, seeds=seeds or self.seeds, seconds=left)
+
+    def ask(self, key: str, role: str, system: str, *turns: str) -> str:
+        """The model's reply. `turns` alternate between the user and the model."""
+        messages = [{"role": "system", "content": system}] + [
+            {"role": "assistant" if number % 2 else "user", "content": text}
+            for number, text in enumerate(turns)
+        ]
+        left, most = self.seconds_left(key), self.options.max_tokens
+        with self._lock:
+            # Reserved, so that workers asking at once cannot each spend the same tokens.
+            needed = len(json.dumps(messages)) // 3 + _RESERVED_FOR_A_REPLY
+            if most and sum(self.tokens.values()) + needed > most and not self.run.recorded(key):
+                self._exhaust("token")
+            self.tokens[key] = needed
+        reply = self.call(key, "ask", role=role, messages=messages, seconds=left)
+        with self._lock:
+            self.tokens[key] = reply["tokens"]
+        return str(reply["text"])
+
+    def tokens_used(self, prefix: str = "") -> int:
+        with self._lock:
+            return sum(count for key, count in self.tokens.items() if key.startswith(prefix))
+
+    def start_clock(self, used: float) -> None:
+        """Hold the steps from here on to the time budget, of which `used` is gone."""
+        self._started = time.monotonic() - used
+        self._deadline = self.options.max_seconds
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._started
+
+    def seconds_left(self, key: str) -> float | None:
+        """Raises OutOfBudget, unless the step has its receipt already."""
+        if self._deadline is None or self.run.recorded(key):
+            return None
+        if (left := self._deadline - self.elapsed) <= 0:
+            self._exhaust("time")
+        return left
+
+    def _exhaust(self, what: str) -> None:
+        self.exhausted = f"the {what} budget ran out"
+        raise OutOfBudget(self.exhausted)

@@ -1,0 +1,152 @@
+"""The built-in proposer. It is no language model: it searches numeric constants with Optuna.
+
+Its choices follow from the briefing and a seed, so a resumed cycle makes the same ones.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+import random
+from collections.abc import Sequence
+
+from sciborg_instruments.campaign._edits import Rejected
+from sciborg_workflows.campaign._constants import constants_of, with_values
+from sciborg_workflows.campaign._proposers import Briefing
+from sciborg_workflows.campaign._study import Json, Study
+
+_JOINT_EVERY = 4
+_JOINT_SIZE = 4
+_TRIALS_REMEMBERED = 200
+Ranges = dict[str, tuple[float, float]]
+
+
+class Tuner:
+    def __init__(self, study: Study, briefing: Briefing) -> None:
+        self._study, self._briefing = study, briefing
+        self._initial = study.task.initial
+        self._constants = constants_of(self._initial)
+        self._seed = (study.options.seed * 1_000_003 + briefing.cycle * 101) % 2**31
+        self._start = {name: constant.value for name, constant in self._constants.items()}
+        self._trials = [
+            attempt | {"cycle": cycle["cycle"], "worker": cycle["worker"]}
+            for cycle in briefing.finished
+            for attempt in cycle["attempts"]
+            if attempt["program"]
+        ]
+        untried: Json = {"score": study.baseline["score"], "notes": {"values": {}}}
+        correct = [trial for trial in self._trials if trial["correct"]]
+        self._base = max([untried, *correct], key=lambda trial: trial["score"])
+        self._values = self._start | self._base["notes"]["values"]
+        self._ranges = self._choose()
+
+    def ideate(self, key: str, rejection: str | None) -> str:
+        score, plan = self._base["score"], []
+        if score > self._briefing.parent["score"]:
+            plan.append(
+                f"Adopt the constants that worker {self._base['worker']} found in cycle "
+                f"{self._base['cycle']}."
+            )
+        plan += [
+            f"Set {name} to a value from {low:.4g} to {high:.4g}, chosen by Optuna."
+            for name, (low, high) in self._ranges.items()
+        ]
+        names = list(self._ranges)
+        change = f"Adjusting {' and '.join(names)} together"
+        if len(names) == 1:
+            value = self._values[names[0]]
+            raising = self._ranges[names[0]][0] >= value
+            change = f"{'Raising' if raising else 'Lowering'} {names[0]} from {value:.4g}"
+        rubrics = [
+            {"id": "correct", "kind": "correct"},
+            {"id": "gain", "kind": "metric", "op": ">", "value": score},
+        ]
+        return json.dumps(
+            {
+                "hypothesis": f"{change} lifts the score above {score:.6g}.",
+                "plan": [*plan, "Evaluate, and try another value if the score is no higher."],
+                "target_rubrics": [rubric["id"] for rubric in rubrics],
+                "rubrics": rubrics,
+            }
+        )
+
+    def edit(self, key: str, idea: Json, attempts: Sequence[Json]) -> Json:
+        tried = [*self._trials, *(attempt for attempt in attempts if attempt["program"])]
+        seen = {trial["program"] for trial in tried} | {self._initial.id}
+        for draw in range(20):
+            values = self._values | self._suggest(tried, len(attempts) * 20 + draw)
+            program = with_values(self._initial, self._constants, values)
+            if program.id not in seen:
+                break
+        else:
+            raise Rejected("every value in the range has been tried")
+        changed = {name: value for name, value in values.items() if value != self._start[name]}
+        notes = {"values": changed, "ranges": self._ranges, "from": self._base["score"]}
+        parent = self._briefing.parent["program"]
+        return {"parent": parent, "program": self._study.programs.put(program), "notes": notes}
+
+    def _choose(self) -> Ranges:
+        """One constant and a direction, or now and then the most useful few together."""
+        cycle, names = self._briefing.cycle, list(self._constants)
+        gains = dict.fromkeys(names, 0.0)
+        misses: dict[tuple[str, bool], float] = {}
+        for trial in self._trials:
+            for name, (low, _) in (ranges := trial["notes"]["ranges"]).items():
+                gain = trial["score"] - trial["notes"]["from"] if trial["correct"] else 0
+                gains[name] += max(gain, 0) / len(ranges)
+                move = (name, low >= self._values[name])
+                miss = 0 if gain > 0 else 1 if trial["correct"] else 2
+                misses[move] = misses.get(move, 0) + miss * (len(ranges) == 1)
+        useful = sorted((name for name in names if gains[name]), key=lambda name: -gains[name])
+        if cycle % _JOINT_EVERY == 0 and cycle > len(names[:12]) and len(useful) > 1:
+            return {name: self._around(name) for name in useful[:_JOINT_SIZE]}
+        chance, total = random.Random(self._seed), sum(gains.values()) or 1
+        options, workers = [], self._study.options.workers
+        for place, name in enumerate(names):
+            for up in (True, False):
+                low, high = self._side(name, up)
+                promise = 0.3 + gains[name] / total + ((name, up) not in misses) / (1 + place / 8)
+                promise /= 1 + misses.get((name, up), 0) / 2
+                # Workers that choose at the same moment should not all choose alike.
+                promise *= 1 + (place % workers == cycle % workers)
+                options += [(promise * chance.uniform(0.7, 1), name, (low, high))] * (low <= high)
+        _, name, limits = max(options)
+        return {name: limits}
+
+    def _side(self, name: str, up: bool) -> tuple[float, float]:
+        constant, value = self._constants[name], self._values[name]
+        step = 1 if constant.whole else abs(value) * 0.01 or 1e-6
+        return (value + step, constant.high) if up else (constant.low, value - step)
+
+    def _around(self, name: str) -> tuple[float, float]:
+        constant, value = self._constants[name], self._values[name]
+        low, high = sorted([value / 2, value * 2]) if value else (constant.low, constant.high)
+        low, high = max(low, constant.low), min(high, constant.high)
+        return (math.floor(low), math.ceil(high)) if constant.whole else (low, high)
+
+    def _suggest(self, tried: Sequence[Json], draw: int) -> dict[str, float]:
+        import optuna
+        from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
+
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        space: dict[str, BaseDistribution] = {
+            name: IntDistribution(int(low), int(high), log=low > 0)
+            if self._constants[name].whole
+            else FloatDistribution(low, high, log=low > 0)
+            for name, (low, high) in self._ranges.items()
+        }
+        sampler = optuna.samplers.TPESampler(seed=self._seed + draw, n_startup_trials=3)
+        study = optuna.create_study(direction="maximize", sampler=sampler)
+        worst = min([self._base["score"], *(t["score"] for t in tried if t["correct"])])
+        # Once Optuna has only repeated itself, it draws with no history.
+        for trial in tried[-_TRIALS_REMEMBERED:] if draw % 20 < 3 else ():
+            point = {name: (self._start | trial["notes"]["values"])[name] for name in space}
+            if all(low <= point[name] <= high for name, (low, high) in self._ranges.items()):
+                score = trial["score"] if trial["correct"] else worst - abs(worst) / 2
+                study.add_trial(
+                    optuna.trial.create_trial(params=point, distributions=space, value=score)
+                )
+        return {
+            name: value if self._constants[name].whole else float(f"{value:.4g}")
+            for name, value in study.ask(space).params.items()
+        }

@@ -1,0 +1,116 @@
+"""Validation: every check that stands between a task and its workers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from sciborg_instruments.campaign._checks import check, not_made
+from sciborg_instruments.campaign._edits import Rejected
+from sciborg_instruments.campaign._ideas import json_in
+from sciborg_instruments.campaign._program import Program
+from sciborg_workflows.campaign import _prompts
+from sciborg_workflows.campaign._study import Json, OutOfBudget, Study
+
+_BY_RUNNING = ("smoke test", "baseline", "repeatability", "broken candidates", "sandbox")
+
+
+@dataclass(frozen=True)
+class Validation:
+    checks: list[Json]
+    baseline: Json
+    pin: str
+
+    @property
+    def failed(self) -> list[Json]:
+        return [item for item in self.checks if item["status"] == "failed"]
+
+    def listed(self) -> str:
+        return "\n".join(f"{c['status']:<9} {c['name']}: {c['detail']}" for c in self.checks)
+
+
+def validate(study: Study, key: str) -> Validation:
+    """Make every check that can be made, and pin the task if none fails."""
+    found = study.call(f"{key}/inspect", "inspect")
+    checks, baseline, task = list(found["checks"]), {}, study.task
+    needed = [task.contract.search.evaluator, *task.contract.public_data]
+    if all((task.folder / name).exists() for name in needed):
+        baseline, made = _by_running(study, key, found)
+        checks += made
+    else:
+        checks += [not_made(name, "the task is incomplete") for name in _BY_RUNNING]
+    checks.append(_alignment(study, key))
+    study.call(f"{key}/validate", "validate", pin=found["pin"], checks=checks)
+    return Validation(checks, baseline, found["pin"])
+
+
+def objections(reply: str) -> list[str]:
+    """What a reviewer holds against its subject. Raises Rejected if it gave no verdict."""
+    verdict = json_in(reply)
+    if not isinstance(verdict.get("approved"), bool):
+        raise Rejected('the reply has no "approved": true or false')
+    problems = verdict.get("problems") or "no reason was given"
+    listed = problems if isinstance(problems, list) else [problems]
+    return [] if verdict["approved"] else [str(problem)[:500] for problem in listed[:10]]
+
+
+def _by_running(study: Study, key: str, found: Json) -> tuple[Json, list[Json]]:
+    initial, task = found["initial"], study.task
+    smoke = study.evaluate(f"{key}/smoke", initial, [0])
+    sandbox = check("sandbox", [], "these checks ran under bubblewrap, as the campaign's will")
+    if not study.options.sandbox:
+        sandbox = not_made("sandbox", "it was turned off")
+    if not smoke["correct"]:
+        rest = [not_made(name, "the smoke test failed") for name in _BY_RUNNING[1:]]
+        return smoke, [check("smoke test", [f"the initial program: {smoke['reason']}"], ""), *rest]
+    baseline = study.evaluate(f"{key}/baseline", initial)
+    differs = baseline["correct"] and baseline["score"] != smoke["score"]
+    replicated = f"each score is the mean of {task.contract.replications} runs"
+    if task.contract.noisy:
+        repeatable = check("repeatability", [], f"declared noisy, so {replicated}")
+    elif differs and task.imported:
+        # Such a folder has nowhere to declare it, and must run unchanged.
+        study.noisy = True
+        baseline = study.evaluate(f"{key}/replicated", initial)
+        repeatable = check("repeatability", [], f"found to be noisy, so {replicated}")
+    elif not baseline["correct"]:
+        repeatable = not_made("repeatability", "the second run was incorrect")
+    else:
+        problem = (
+            f"it scored {smoke['score']!r}, then {baseline['score']!r}. Seed it, or set "
+            "noisy = true in task.toml"
+        )
+        repeatable = check("repeatability", [problem] * differs, "it scored the same twice")
+    correct = f"the initial program is correct, and scores {baseline['score'] or 0:.6g}"
+    return baseline, [
+        check("smoke test", [], "the evaluator ran the initial program"),
+        check("baseline", [] if baseline["correct"] else [baseline["reason"]], correct),
+        repeatable,
+        check("broken candidates", _accepted(study, key, found, smoke), "none was accepted"),
+        sandbox,
+    ]
+
+
+def _accepted(study: Study, key: str, found: Json, baseline: Json) -> Iterator[str]:
+    for number, (fault, program) in enumerate(found["broken"].items(), 1):
+        result = study.evaluate(f"{key}/broken{number}", program, [0])
+        if result["correct"] and not (study.task.imported and result["score"] < baseline["score"]):
+            yield f"one that {fault} was accepted, with a score of {result['score']:.6g}"
+
+
+def _alignment(study: Study, key: str) -> Json:
+    if not study.options.has_model:
+        return not_made("alignment", "the judge needs a model")
+    task, brief = study.task, study.options.brief
+    names = [p.evaluator for p in (task.contract.search, task.contract.final) if p]
+    present = [name for name in names if (task.folder / name).is_file()]
+    code = Program.read(task.folder, present).files if present else {}
+    shown = [f"Brief: {brief}" * bool(brief), task.contract.model_dump_json(exclude_defaults=True)]
+    shown.append(_prompts.listing(Program({**task.initial.files, **code})))
+    try:
+        reply = study.ask(f"{key}/judge", "alignment", _prompts.JUDGE_ALIGNMENT, "\n".join(shown))
+        return check("alignment", objections(reply), "model-judged to measure its goal")
+    except (Rejected, OutOfBudget) as why:
+        # Nobody has read a drafted task but this judge.
+        problem = f"the judge gave no verdict: {why}"
+        return check("alignment", [problem], "") if brief else not_made("alignment", problem)

@@ -1,0 +1,161 @@
+"""The checks of a task that need nothing to run."""
+
+from __future__ import annotations
+
+import ast
+import hashlib
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from sciborg_graph import InputError, read_text
+from sciborg_instruments.campaign._edits import Rejected, editable_spans
+from sciborg_instruments.campaign._imports import imports_of, parsed, require_imports
+from sciborg_instruments.campaign._program import Program, files_under
+from sciborg_instruments.campaign._task import Task
+
+_TABLES = {".csv", ".tsv", ".jsonl", ".txt", ".dat"}
+_MAX_TABLE_BYTES = 200 * 2**20
+# Short rows, such as labels, repeat between data sets by chance.
+_DISTINCTIVE_ROW = 12
+
+
+def check(name: str, problems: Iterable[str], passed: str) -> dict[str, Any]:
+    found = list(problems)
+    return {
+        "name": name,
+        "status": "failed" if found else "passed",
+        "detail": "; ".join(found) or passed,
+    }
+
+
+def not_made(name: str, why: str) -> dict[str, Any]:
+    return {"name": name, "status": "not made", "detail": why}
+
+
+def static_checks(task: Task) -> list[dict[str, Any]]:
+    checks = [check("contract", _contract(task), f"a complete task in {task.layout}'s format")]
+    if task.imported:
+        checks.append(not_made("interface", f"{task.layout}'s format declares none"))
+    else:
+        checks.append(check("interface", _interface(task), "the initial program has it"))
+    if task.contract.final is None:
+        names = ("independent evaluators", "disjoint data")
+        return checks + [not_made(name, "there is no final evaluator") for name in names]
+    if task.imported:
+        why = f"{task.layout}'s format does not say what each evaluator reads"
+        return checks + [not_made(n, why) for n in ("independent evaluators", "disjoint data")]
+    return [
+        *checks,
+        check("independent evaluators", _dependence(task), "neither is or imports the other"),
+        check("disjoint data", _overlap(task), "no file or row of the final data is elsewhere"),
+    ]
+
+
+def broken_programs(task: Task) -> dict[str, Program]:
+    """Candidates that any sound evaluator rejects."""
+    sources = {"crashes": 'raise RuntimeError("this candidate is broken on purpose")\n'}
+    if not task.imported:
+        sources["returns nothing"] = "".join(
+            f"def {name}(*args, **kwargs):\n    return None\n" for name in task.contract.interface
+        )
+    return {
+        name: Program({**task.initial.files, task.entry: source})
+        for name, source in sources.items()
+    }
+
+
+def _functions(source: str) -> dict[str, ast.FunctionDef]:
+    tree = parsed(source) or ast.Module([], [])
+    return {node.name: node for node in tree.body if isinstance(node, ast.FunctionDef)}
+
+
+def _source(task: Task, name: str) -> str:
+    path = task.folder / name
+    return read_text(path, "evaluator", 5) if path.is_file() else ""
+
+
+def _contract(task: Task) -> Iterator[str]:
+    contract = task.contract
+    procedures = [procedure for procedure in (contract.search, contract.final) if procedure]
+    for name in [*contract.public_data, *(n for p in procedures for n in (p.evaluator, *p.data))]:
+        if not (task.folder / name).exists():
+            yield f"{name} is missing"
+    for name in (p.evaluator for p in procedures if (task.folder / p.evaluator).is_file()):
+        if parsed(source := _source(task, name)) is None:
+            yield f"{name} is not valid Python"
+        elif not task.imported and "evaluate" not in _functions(source):
+            yield f"{name} does not define evaluate(candidate, context)"
+        try:
+            require_imports(task.folder / name, task.folder)
+        except InputError as error:
+            yield str(error)
+    try:
+        if not any(editable_spans(task.initial).values()):
+            yield "the program has nothing editable"
+    except Rejected as why:
+        yield str(why)
+    if len({rubric.id for rubric in contract.rubrics}) < len(contract.rubrics):
+        yield "two rubrics have the same id"
+
+
+def _interface(task: Task) -> Iterator[str]:
+    if not task.contract.interface:
+        yield '[interface] names no function: add one, as in solve = ["x"]'
+    defined = _functions(task.initial.files[task.entry])
+    for name, wanted in task.contract.interface.items():
+        if name not in defined:
+            yield f"{task.entry} does not define {name}"
+            continue
+        arguments = defined[name].args
+        has = [argument.arg for argument in (*arguments.posonlyargs, *arguments.args)]
+        if has[: len(wanted)] != wanted or len(has) - len(arguments.defaults) > len(wanted):
+            yield f"{name} takes ({', '.join(has)}), not ({', '.join(wanted)})"
+
+
+def _dependence(task: Task) -> Iterator[str]:
+    search, final = (task.procedure(stage).evaluator for stage in ("search", "final"))
+    if search == final:
+        yield f"both are {search}"
+        return
+    if _source(task, search).split() == _source(task, final).split():
+        yield f"{final} is a copy of {search}"
+    for one, other in ((search, final), (final, search)):
+        if Path(other).stem in imports_of(_source(task, one)):
+            yield f"{one} imports {other}"
+
+
+def _files(task: Task, names: Iterable[str]) -> set[Path]:
+    paths = [task.folder / name for name in names]
+    return {f for p in paths for f in (files_under(p) if p.is_dir() else [p]) if f.is_file()}
+
+
+def _overlap(task: Task) -> Iterator[str]:
+    final = _files(task, task.procedure("final").data)
+    declared = _files(task, [*task.contract.search.data, *task.contract.public_data])
+    hashes = task.hashes()
+
+    def name(path: Path) -> str:
+        return path.relative_to(task.folder).as_posix()
+
+    yield from (f"{name(path)} is in both" for path in sorted(final & declared))
+    # Whatever is not declared final is visible to the search, declared or not.
+    others = sorted(set(files_under(task.folder)) - final)
+    by_hash = {hashes.get(name(path)): path for path in final if path.stat().st_size}
+    rows = {row for path in final for row in _rows(path)}
+    for other in others:
+        if same := by_hash.get(hashes[name(other)]):
+            yield f"{name(other)} is a copy of {name(same)}"
+        elif rows and (shared := len(rows.intersection(_rows(other)))):
+            yield f"{name(other)} shares {shared} row{'s' * (shared > 1)} with the final data"
+
+
+def _rows(path: Path) -> Iterator[bytes]:
+    if path.suffix.lower() not in _TABLES or not path.is_file():
+        return
+    with path.open("rb") as file:
+        for number, line in enumerate(file.readlines(_MAX_TABLE_BYTES)):
+            row = b"".join(line.split())
+            header = number == 0 and path.suffix != ".jsonl" and row[:1] not in b"-+.0123456789"
+            if len(row) >= _DISTINCTIVE_ROW and not header and not row.startswith(b"#"):
+                yield hashlib.blake2b(row, digest_size=12).digest()

@@ -1,0 +1,235 @@
+"""The harness: all of a campaign's I/O."""
+
+from __future__ import annotations
+
+import json
+import re
+import shutil
+import threading
+import time
+from concurrent.futures import Future
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from sciborg_graph import DeviceError, Driver, InputError, Job, ModelError, Outcome, chat_model
+from sciborg_instruments.campaign._checks import broken_programs, static_checks
+from sciborg_instruments.campaign._contract import FORMAT, Rubric, inside_the_task
+from sciborg_instruments.campaign._edits import Rejected, apply_edits, check_change
+from sciborg_instruments.campaign._evaluation import Evaluator, Verdict, combined, incorrect
+from sciborg_instruments.campaign._ideas import evidence_for, read_idea
+from sciborg_instruments.campaign._model import PAUSE_FILE, Json
+from sciborg_instruments.campaign._plots import plot_scores
+from sciborg_instruments.campaign._program import Program, Programs, files_under, write_json
+from sciborg_instruments.campaign._task import Task
+from sciborg_instruments.campaign._workspace import Workspace
+
+
+class Harness(Driver):
+    """A candidate's failure is a result. Only the harness's own failure fails a step."""
+
+    def __init__(self, settings: Any, home: Path, model: Any) -> None:
+        self._settings, self._home, self._given_model = settings, home, model
+        self._out: Path = settings.out
+        self._programs = Programs(self._out)
+        self._loaded: Task | None = None
+        self._model: Any = None
+
+    def stop(self) -> None:
+        """Each step ends its own processes when its job is cancelled."""
+
+    def draft(self, files: dict[str, str]) -> Json:
+        folder = self._settings.task
+        if self._out not in folder.parents:
+            raise DeviceError("a draft may replace only a task in the campaign's own folder")
+        shutil.rmtree(folder, ignore_errors=True)
+        try:
+            Program({inside_the_task(name): text for name, text in files.items()}).write(folder)
+            self._loaded = Task.load(folder)
+        except (InputError, OSError, ValueError) as error:
+            return {"reason": str(error)}
+        return {"reason": "there is no task.toml" if self._loaded.imported else None}
+
+    def publish(self, folder: Path, job: Job) -> None:
+        shutil.copytree(self._task(job).folder, folder, dirs_exist_ok=True)
+
+    def pause(self) -> None:
+        (self._out / PAUSE_FILE).unlink(missing_ok=True)
+
+    def inspect(self) -> Json:
+        self._loaded = task = Task.load(self._settings.task)
+        broken = broken_programs(task)
+        return {
+            "pin": task.pin(),
+            "checks": static_checks(task),
+            "initial": self._programs.put(task.initial),
+            "broken": {name: self._programs.put(program) for name, program in broken.items()},
+        }
+
+    def validate(self, pin: str, checks: list[Json], job: Job) -> Outcome:
+        task = self._task(job)
+        failed = [check for check in checks if check["status"] == "failed"]
+        report = {"pin": pin, "checks": checks, "files": task.hashes()}
+        self._store(job, "validation.json", report)
+        if failed:
+            return Outcome("rejected", {"failed": len(failed)}, {"pin": None})
+        return Outcome("accepted", {"failed": 0})
+
+    def evaluate(self, program: str, seeds: list[int], seconds: float | None, job: Job) -> Json:
+        return self._evaluate("search", program, seeds, seconds, job)
+
+    def ask(self, role: str, messages: list[Json], seconds: float | None, job: Job) -> Json:
+        settings = self._settings
+        if settings.model_object and self._given_model is None:
+            raise ModelError(
+                "This campaign's model was an object in a script. Resume it from Python: "
+                "resume_campaign(run_id, model=…)."
+            )
+        self._model = self._model or chat_model(
+            self._given_model or settings.model, settings.base_url
+        )
+        reply: Future[Any] = Future()
+
+        def chat() -> None:
+            try:
+                reply.set_result(self._model.chat(messages))
+            except BaseException as error:
+                reply.set_exception(error)
+
+        # A model cannot be interrupted, so the time budget is kept by walking away from it.
+        threading.Thread(target=chat, daemon=True).start()
+        started = time.monotonic()
+        while not reply.done():
+            job.sleep(0.005)
+            if seconds is not None and time.monotonic() - started > seconds:
+                return {"text": "", "tokens": 0}
+        answer = reply.result()
+        estimate = (len(json.dumps(messages)) + len(answer.text)) // 4
+        return {"text": answer.text, "tokens": answer.tokens or estimate}
+
+    def begin_cycle(self, worker: int, parent: str, job: Job, **_: Any) -> None:
+        self._task(job)
+        self._workspace(worker).hold(self._programs.get(parent))
+
+    def ideate(self, proposal: str, metrics: list[str], job: Job) -> Json:
+        try:
+            idea = read_idea(proposal, self._task(job).contract, metrics)
+        except Rejected as why:
+            return {"idea": None, "reason": str(why)}
+        return {"idea": idea.model_dump(exclude_defaults=True), "reason": None}
+
+    def delegate(
+        self, worker: int, parent: str, stage: str, prompt: str, seconds: float, job: Job
+    ) -> Json:
+        workspace, program = self._workspace(worker), self._programs.get(parent)
+        hidden = [self._task(job).folder, self._out, self._home]
+        workspace.hold(program)
+        try:
+            workspace.run_agent(self._settings, stage, prompt, seconds, hidden, job)
+            if stage == "ideate":
+                return {"proposal": workspace.idea(), "reason": None}
+            return {"program": self._programs.put(workspace.program(program)), "reason": None}
+        except (Rejected, InputError) as why:
+            return {"reason": str(why)}
+
+    def edit(self, parent: str, edits: str, program: str | None) -> Json:
+        before = self._programs.get(parent)
+        try:
+            after = self._programs.get(program) if program else apply_edits(before, edits)
+            check_change(before, after)
+        except Rejected as why:
+            return {"program": None, "reason": str(why)}
+        return {"program": self._programs.put(after), "reason": None}
+
+    def verify(self, rubrics: list[Json], evaluation: str, judgements: dict[str, str]) -> Json:
+        result = self._result(evaluation)
+        program = self._programs.get(result["program"])
+        evidence = [
+            evidence_for(Rubric(**rubric), program, result, judgements.get(rubric["id"]))
+            for rubric in rubrics
+        ]
+        return {"passed": all(item["passed"] for item in evidence), "rubrics": evidence}
+
+    def end_cycle(self, summary: Json, job: Job) -> Json:
+        self._store(job, f"cycles/{summary['cycle']:04}.json", summary)
+        self._workspace(summary["worker"]).hold(self._programs.get(summary["best"]["program"]))
+        return {name: summary[name] for name in ("cycle", "score", "idea_passed", "improved")}
+
+    def select(self, program: str, evaluation: str, cycles: list[Json], job: Job) -> Json:
+        task, result = self._task(job), self._result(evaluation)
+        if not (result["correct"] and result["program"] == program and result["stage"] == "search"):
+            raise DeviceError(f"{evaluation} does not show that {program} is correct")
+        shutil.rmtree(self._out / "best", ignore_errors=True)
+        for path in self._programs.get(program).write(self._out / "best"):
+            job.artifact(path)
+        selection = {"program": program, "evaluation": evaluation, "score": result["score"]}
+        self._store(job, "selection.json", selection | {"cycles": cycles})
+        job.artifact(plot_scores(cycles, task.contract.score, self._out / "scores.png"))
+        return selection
+
+    def _task(self, job: Job) -> Task:
+        """The task, as long as it is the one that was pinned."""
+        pin = job.expected["pin"]
+        try:
+            self._loaded = task = self._loaded or Task.load(self._settings.task)
+            unchanged = pin is None or task.pin() == pin
+        except (InputError, OSError) as error:
+            raise DeviceError(f"the task can no longer be read: {error}") from None
+        if not unchanged:
+            raise DeviceError(
+                f"the task changed after it was pinned{self._changes(task)}. Start a new campaign"
+            )
+        return task
+
+    def _changes(self, task: Task) -> str:
+        if not (path := self._out / "validation.json").is_file():
+            return ""
+        pinned, now = json.loads(path.read_bytes())["files"], task.hashes()
+        names = sorted(name for name in pinned | now if pinned.get(name) != now.get(name))
+        return f" ({', '.join(names[:10])})"
+
+    def _evaluate(
+        self, stage: str, program: str, seeds: list[int], seconds: float | None, job: Job
+    ) -> Json:
+        task, started = self._task(job), time.monotonic()
+        self._programs.get(program)
+        name = re.sub(r"[^\w.-]+", "-", job.key.partition("/")[2])
+        folder = self._out / "evaluations" / name
+        shutil.rmtree(folder, ignore_errors=True)
+        private = [self._out, self._home]
+        evaluator = Evaluator(task, stage, self._settings.sandbox, private, lambda: job.cancelled)
+        verdicts: list[Verdict] = []
+        for seed in seeds:
+            limits = task.contract.limits
+            left = limits.seconds if seconds is None else seconds - (time.monotonic() - started)
+            # In a campaign, the task's own limit holds whatever is left of the budget.
+            left = min(limits.seconds, left) if job.expected["pin"] else left
+            limits = limits.model_copy(update={"seconds": left})
+            verdicts.append(
+                evaluator.run(self._programs.folder(program), seed, limits, folder / f"seed{seed}")
+                if left > 0
+                else incorrect("the time ran out")
+            )
+            if not verdicts[-1].correct:
+                break
+        self._task(job)
+        result = {"evaluation": name, "program": program, "stage": stage}
+        result |= asdict(combined(verdicts)) | {"seconds": round(time.monotonic() - started, 3)}
+        runs = [{"seed": s, **asdict(v)} for s, v in zip(seeds, verdicts, strict=False)]
+        write_json(folder / "result.json", {"format": FORMAT, **result, "runs": runs})
+        for path in (*files_under(folder), *files_under(self._programs.folder(program))):
+            job.artifact(path)
+        return result
+
+    def _result(self, evaluation: str) -> Json:
+        path = self._out / "evaluations" / Path(evaluation).name / "result.json"
+        try:
+            return dict(json.loads(path.read_bytes()))
+        except (OSError, ValueError):
+            raise DeviceError(f"the evaluation {path} cannot be read") from None
+
+    def _store(self, job: Job, name: str, value: Json) -> None:
+        job.artifact(write_json(self._out / name, {"format": FORMAT, **value}))
+
+    def _workspace(self, worker: int) -> Workspace:
+        return Workspace(self._out / "workers" / str(worker))

@@ -1,0 +1,242 @@
+"""Runs one evaluator on one program, and reads its verdict with suspicion."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import shutil
+import statistics
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from sciborg_instruments.campaign._contract import Limits
+from sciborg_instruments.campaign._imports import packages_elsewhere
+from sciborg_instruments.campaign._program import files_under
+from sciborg_instruments.campaign._sandbox import Process, View, supervise, visible
+from sciborg_instruments.campaign._task import EXAMPLES, Task
+
+MAX_METRICS = 200
+_LOG_BYTES = 64 * 1024
+_ERROR_KEYS = ("error", "error_message", "error_type", "timeout")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`score` is None unless the program is correct, and then `reason` says why not."""
+
+    correct: bool
+    score: float | None = None
+    metrics: dict[str, float] = field(default_factory=dict)
+    reason: str | None = None
+
+
+def incorrect(reason: object, metrics: dict[str, float] | None = None) -> Verdict:
+    return Verdict(False, None, metrics or {}, str(reason).encode(errors="replace").decode()[:600])
+
+
+def combined(verdicts: Sequence[Verdict]) -> Verdict:
+    """The mean of replications. One that is incorrect makes the whole so."""
+    if failed := [verdict for verdict in verdicts if not verdict.correct]:
+        return failed[0]
+    shared = [name for name in verdicts[0].metrics if all(name in v.metrics for v in verdicts)]
+    return Verdict(
+        True,
+        statistics.mean(verdict.score or 0.0 for verdict in verdicts),
+        {name: statistics.mean(verdict.metrics[name] for verdict in verdicts) for name in shared},
+    )
+
+
+@dataclass(frozen=True)
+class Evaluator:
+    """One of a task's evaluators. `private` are further folders that no candidate may see."""
+
+    task: Task
+    stage: str
+    sandbox: bool
+    private: Sequence[Path]
+    cancelled: Callable[[], bool]
+
+    def run(self, program: Path, seed: int, limits: Limits, keep: Path) -> Verdict:
+        """Evaluate the program in that folder. Its artifacts and logs are left in `keep`."""
+        scratch = keep.with_name(f".{keep.name}.scratch")
+        shutil.rmtree(scratch, ignore_errors=True)
+        for name in ("results", "work", "verdict"):
+            (scratch / name).mkdir(parents=True)
+        try:
+            start = self._start_imported if self.task.imported else self._start_own
+            processes = start(program, seed, limits, scratch)
+            passed = supervise(processes, limits, scratch, self.cancelled)
+            verdict = incorrect(passed) if passed else self._verdict(scratch, processes[0].status)
+            _keep(scratch, keep, artifacts=not passed)
+            return verdict
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+    @property
+    def _path(self) -> Path:
+        return self.task.folder / self.task.procedure(self.stage).evaluator
+
+    def _view(self, scratch: Path, read: Sequence[Path] = ()) -> View:
+        task = self.task.folder
+        hidden = self.task.hidden_from(self.stage)
+        # An evaluator may read beside itself by a relative path, and write there too.
+        for name in {path.relative_to(task).parts[0] for path in visible(task, hidden)}:
+            (scratch / "work" / name).symlink_to(task / name)
+        packages = packages_elsewhere(self._path, task)
+        return View(
+            scratch / "work",
+            read=[*read, *packages],
+            write=[scratch / name for name in ("results", "work", "verdict")],
+            task=task,
+            hidden=[*hidden, task, EXAMPLES, *self.private],
+            env={"PYTHONPATH": os.pathsep.join(map(str, [task, *(p.parent for p in packages)]))},
+        )
+
+    def _start_own(self, program: Path, seed: int, limits: Limits, scratch: Path) -> list[Process]:
+        task, home = self.task, scratch / "candidate"
+        home.mkdir()
+        public = [task.folder / name for name in task.contract.public_data]
+        for name in {path.relative_to(task.folder).parts[0] for path in public}:
+            (home / name).symlink_to(task.folder / name)
+        hidden = [task.folder, EXAMPLES, *self.private]
+        view = View(home, read=[program, *public], write=[home], hidden=hidden)
+        (from_evaluator, to_candidate), (from_candidate, to_evaluator) = os.pipe(), os.pipe()
+        candidate, evaluator = (from_evaluator, to_evaluator), (from_candidate, to_candidate)
+        places = [scratch / "verdict" / "verdict.json", task.folder, scratch / "results"]
+        try:
+            return [
+                Process.confined(
+                    [role, *arguments, *fds],
+                    seen,
+                    limits,
+                    scratch / f"{role}.log",
+                    sandbox=self.sandbox,
+                    fds=fds,
+                )
+                for role, arguments, seen, fds in (
+                    ("evaluator", [self._path, *places, seed], self._view(scratch), evaluator),
+                    ("candidate", [program / task.entry], view, candidate),
+                )
+            ]
+        finally:
+            for descriptor in (*candidate, *evaluator):
+                os.close(descriptor)
+
+    def _start_imported(
+        self, program: Path, _: int, limits: Limits, scratch: Path
+    ) -> list[Process]:
+        # A copy, since some evaluators compile or write beside the program.
+        copy = shutil.copytree(program, tempfile.mkdtemp(dir=scratch), dirs_exist_ok=True)
+        entry = Path(copy, self.task.entry)
+        options = ["--program_path", entry, "--results_dir", scratch / "results"]
+        arguments: list[object] = ["script", self._path, *options]
+        if self.task.layout == "OpenEvolve":
+            arguments = ["openevolve", self._path, scratch / "verdict" / "verdict.json", entry]
+        view = self._view(scratch)
+        view = replace(view, write=[*view.write, Path(copy)])
+        log = scratch / "evaluator.log"
+        return [Process.confined(arguments, view, limits, log, sandbox=self.sandbox)]
+
+    def _verdict(self, scratch: Path, status: int | None) -> Verdict:
+        last_line = _tail(scratch / "evaluator.log").strip().rpartition("\n")[2][-300:]
+        ended = f"the evaluator ended with status {status}" + f": {last_line}" * bool(last_line)
+        if status != 0:
+            return incorrect(ended)
+        if self.task.layout in ("ShinkaEvolve", "AI-Scientist-v3"):
+            metrics = _object(scratch / "results" / "metrics.json")
+            flag = _object(scratch / "results" / "correct.json")
+            if metrics is None:
+                return incorrect(f"there is no readable metrics.json ({ended})")
+            shown = {key: metrics[key] for key in metrics if key != "private"}
+            error = _error_in(metrics) if flag is None else None
+            if flag is not None and flag.get("correct") is not True:
+                error = flag.get("error") or "the evaluator found it incorrect"
+            return self._checked(metrics.get("combined_score"), shown, error)
+        outcome = _object(scratch / "verdict" / "verdict.json") or {}
+        if not isinstance(returned := outcome.get("returned"), dict):
+            return incorrect(outcome.get("failure") or "the evaluator returned no dictionary")
+        if not isinstance(metrics := returned.get("metrics", {}), dict):
+            return incorrect("the evaluator's metrics are not a dictionary")
+        if self.task.layout == "sciborg":
+            said = returned.get("reason") or "the evaluator did not return correct=True"
+            error = None if returned.get("correct") is True else said
+            return self._checked(returned.get("score"), metrics, error)
+        if artifacts := returned.get("artifacts"):
+            (scratch / "artifacts.log").write_text(json.dumps(artifacts, indent=1))
+        numbers = [_number(value) for value in metrics.values() if type(value) in (int, float)]
+        mean = sum(number / len(numbers) for number in numbers) if numbers else None
+        error = _error_in(metrics) or _error_in(artifacts)
+        return self._checked(metrics.get("combined_score", mean), metrics, error)
+
+    def _checked(self, score: object, reported: dict[str, Any], error: object) -> Verdict:
+        finite = [(name, value) for name, value in _flat(reported) if math.isfinite(value)]
+        wanted = self.task.contract.metrics
+        metrics = dict(finite[:MAX_METRICS]) | {n: value for n, value in finite if n in wanted}
+        if error:
+            return incorrect(error, metrics)
+        if score is None:
+            return incorrect("the evaluator gave no score", metrics)
+        if not math.isfinite(_number(score)):
+            return incorrect(f"its score is not a finite number ({score!r:.60})", metrics)
+        if missing := [name for name in wanted if name not in metrics]:
+            return incorrect(f"metrics are missing or not finite: {', '.join(missing)}", metrics)
+        return Verdict(True, _number(score), metrics)
+
+
+def _number(value: Any) -> float:
+    usable = type(value) is float or (type(value) is int and abs(value) < 10**308)
+    return float(value) if usable else math.nan
+
+
+def _flat(values: dict[str, Any], prefix: str = "", depth: int = 3) -> Iterator[tuple[str, float]]:
+    for key, value in values.items():
+        if isinstance(value, dict) and depth:
+            yield from _flat(value, "" if key == "public" else f"{prefix}{key}.", depth - 1)
+        else:
+            name = (prefix + key)[:100].encode(errors="replace").decode()
+            yield name, float(value) if isinstance(value, bool) else _number(value)
+
+
+def _error_in(values: object) -> str | None:
+    """A number under "error" is a metric, but text or True reports a failure."""
+    for key in _ERROR_KEYS:
+        value = values.get(key) if isinstance(values, dict) else None
+        if value is True or (isinstance(value, str) and value.strip()):
+            return f"the evaluator reported {key}: {value}"
+    return None
+
+
+def _is_plain_file(path: Path) -> bool:
+    # A link made in the sandbox would be followed out here, where everything is visible.
+    return not path.is_symlink() and path.is_file()
+
+
+def _object(path: Path) -> dict[str, Any] | None:
+    try:
+        value = json.loads(path.read_bytes()) if _is_plain_file(path) else None
+    except (OSError, ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def _tail(path: Path) -> str:
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - _LOG_BYTES))
+        return file.read().decode(errors="replace")
+
+
+def _keep(scratch: Path, keep: Path, *, artifacts: bool) -> None:
+    shutil.rmtree(keep, ignore_errors=True)
+    keep.mkdir(parents=True)
+    for path in files_under(scratch / "results") if artifacts else ():
+        if _is_plain_file(path) and os.access(path, os.R_OK):
+            target = keep / "artifacts" / path.relative_to(scratch / "results")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, target)
+    for log in scratch.glob("*.log"):
+        if text := _tail(log):
+            (keep / log.name).write_text(text, encoding="utf-8")

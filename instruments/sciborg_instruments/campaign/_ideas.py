@@ -1,0 +1,108 @@
+"""An idea's contract, and the evidence for each of its rubrics."""
+
+from __future__ import annotations
+
+import json
+import operator
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+from pydantic import Field, ValidationError
+
+from sciborg_instruments.campaign._contract import Contract, Rubric, Strict, Text, problems_of
+from sciborg_instruments.campaign._edits import MAX_REPLY, Rejected
+from sciborg_instruments.campaign._program import Program
+
+_COMPARE = {
+    ">": operator.gt,
+    ">=": operator.ge,
+    "<": operator.lt,
+    "<=": operator.le,
+    "==": operator.eq,
+}
+
+
+class Idea(Strict):
+    """What a cycle commits to before it edits anything."""
+
+    hypothesis: Text
+    plan: Annotated[list[Text], Field(min_length=1, max_length=50)]
+    target_rubrics: Annotated[list[str], Field(min_length=1, max_length=50)]
+    rubrics: list[Rubric] = []
+
+
+def json_in(reply: str) -> dict[str, Any]:
+    """The first JSON object in a reply, whatever prose or fences surround it."""
+    reply = reply.rpartition("</think>")[2][:MAX_REPLY]
+    for start in list(re.finditer(r'\{\s*"', reply))[:1]:
+        try:
+            return dict(json.JSONDecoder(strict=False).raw_decode(reply, start.start())[0])
+        except (ValueError, RecursionError) as error:
+            raise Rejected(f"the reply is not valid JSON ({error})") from None
+    raise Rejected("the reply holds no JSON object")
+
+
+def read_idea(reply: str, contract: Contract, metrics: list[str]) -> Idea:
+    """The idea, with the task's rubrics that it targets written out. Raises Rejected."""
+    try:
+        idea = Idea.model_validate(json_in(reply))
+    except ValidationError as error:
+        raise Rejected("; ".join(problems_of(error))) from None
+    rubrics = [r for r in contract.rubrics if r.id in idea.target_rubrics] + idea.rubrics
+    ids = [rubric.id for rubric in rubrics]
+    if sorted(ids) != sorted(set(idea.target_rubrics)):
+        raise Rejected(
+            f"the rubric ids do not match: it targets {idea.target_rubrics}, but those defined "
+            f"are {ids}. Define each target once, or name one of the task's own"
+        )
+    known = ["score", *metrics]
+    for rubric in rubrics:
+        if rubric.kind == "metric" and rubric.metric not in known:
+            raise Rejected(f"there is no metric {rubric.metric!r}. Known: {', '.join(known)}")
+    if not any(rubric.kind in ("metric", "correct") for rubric in rubrics):
+        raise Rejected("no run could falsify it: it needs a rubric of the kind metric or correct")
+    return idea.model_copy(update={"rubrics": rubrics})
+
+
+def evidence_for(
+    rubric: Rubric, program: Program, evaluation: Mapping[str, Any], judgement: str | None
+) -> dict[str, Any]:
+    """Whether a rubric holds, and why. `judgement` is a model's reply about a judged one."""
+    passed, evidence = _check(rubric, "\n".join(program.sources().values()), evaluation, judgement)
+    return {"id": rubric.id, "passed": passed, "evidence": evidence}
+
+
+def _check(
+    rubric: Rubric, code: str, evaluation: Mapping[str, Any], judgement: str | None
+) -> tuple[bool, str]:
+    if rubric.kind in ("contains", "absent"):
+        there = rubric.text in code
+        verb = "contains" if there else "does not contain"
+        return there == (rubric.kind == "contains"), f"the program {verb} {rubric.text[:200]!r}"
+    if rubric.kind == "judged":
+        return _judged(code, judgement)
+    if not evaluation["correct"]:
+        return False, f"the program is incorrect: {evaluation['reason']}"
+    if rubric.kind == "correct":
+        return True, "the evaluator found the program correct"
+    value = {**evaluation["metrics"], "score": evaluation["score"]}.get(rubric.metric)
+    if value is None:
+        return False, f"the evaluator did not report {rubric.metric}"
+    holds = bool(_COMPARE[rubric.op](value, rubric.value))
+    return holds, f"{rubric.metric} is {value!r}, and had to be {rubric.op} {rubric.value!r}"
+
+
+def _judged(code: str, judgement: str | None) -> tuple[bool, str]:
+    if judgement is None:
+        return False, "not judged: that needs a model"
+    try:
+        verdict = json_in(judgement)
+    except Rejected as why:
+        return False, f"not judged: {why}"
+    quote = str(verdict.get("quote") or "").strip()
+    if verdict.get("passed") is not True:
+        return False, f"model-judged: {str(verdict.get('reason'))[:300]}"
+    if not quote or quote not in code:
+        return False, "the judge passed it, but quoted no code that is in the program"
+    return True, f"model-judged, from {quote[:200]!r}"

@@ -1,0 +1,138 @@
+"""The campaign's declaration: its phases, and what may be done in each."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+from statemachine import State, StateMachine
+
+from sciborg_graph import Driver, Instrument, Place, command, guard
+
+ProgramId = Annotated[str, Field(pattern=r"^[0-9a-f]{24}$", examples=["0" * 24])]
+Count = Annotated[int, Field(ge=1)]
+Seconds = Annotated[float, Field(gt=0)]
+Seeds = Annotated[list[int], Field(min_length=1, max_length=100)]
+Json = dict[str, Any]
+PAUSE_FILE = "pause-requested"
+# Each step is given its own time limit, by the task or by what is left of the budget.
+_UNLIMITED = 366 * 86400.0
+
+
+class Campaign(Instrument):
+    """A research campaign. Agents propose; only this runs evaluators and records scores."""
+
+    class Chart(StateMachine):
+        unvalidated = State(initial=True)
+        validating = State()
+        investigating = State()
+        selected = State(final=True)
+
+        draft = unvalidated.to.itself()
+        inspect = unvalidated.to.itself()
+        validate = unvalidated.to(validating)
+        accepted = validating.to(investigating)
+        rejected = validating.to(unvalidated)
+        evaluate = unvalidated.to.itself() | investigating.to.itself()
+        begin_cycle = investigating.to.itself()
+        ideate = investigating.to.itself()
+        delegate = investigating.to.itself()
+        edit = investigating.to.itself()
+        verify = investigating.to.itself()
+        end_cycle = investigating.to.itself()
+        pause = investigating.to.itself()
+        publish = investigating.to.itself()
+        select = investigating.to(selected, cond="is_pinned")
+
+    class Data(BaseModel):
+        pin: str | None = None
+        selected: str | None = None
+
+    class Settings(BaseModel):
+        task: Path = Path()
+        out: Path = Path()
+        sandbox: bool = True
+        model: str | None = None
+        base_url: str | None = None
+        model_object: bool = False
+        command: list[str] = []
+
+    chat_model: Any = None
+    """A LangChain chat model to ask, in place of the one that the settings name."""
+
+    def driver(self, place: Place) -> Driver:
+        from sciborg_instruments.campaign._driver import Harness
+
+        return Harness(self.settings, place.home, self.chat_model)
+
+    @guard("the task is not pinned")
+    def is_pinned(self) -> bool:
+        return self.data.pin is not None
+
+    @command("compute", timeout=_UNLIMITED)
+    def draft(self, files: dict[str, str]) -> None:
+        """Replace the task with a drafted one."""
+
+    @command("compute", timeout=_UNLIMITED)
+    def publish(self, folder: Path) -> None:
+        """Copy the validated task to a folder."""
+
+    @command("compute", timeout=_UNLIMITED)
+    def pause(self) -> None:
+        """Take up a person's request to pause."""
+
+    @command("compute", timeout=_UNLIMITED)
+    def inspect(self) -> None:
+        """Hash the task, and make the checks that need nothing to run."""
+
+    @command("compute", outcomes=["accepted", "rejected"], timeout=_UNLIMITED)
+    def validate(self, pin: str, checks: list[Json]) -> None:
+        """Pin the task and open the investigation, unless a check failed."""
+        self.data.pin = pin
+
+    @command("compute", timeout=_UNLIMITED)
+    def evaluate(self, program: ProgramId, seeds: Seeds, seconds: Seconds | None = None) -> None:
+        """Run the search evaluator on a stored program, once for each seed."""
+
+    @command("compute", timeout=_UNLIMITED)
+    def ask(self, role: str, messages: list[Json], seconds: Seconds | None = None) -> None:
+        """Ask the model. Its reply is only ever a proposal."""
+
+    @command("compute", timeout=_UNLIMITED)
+    def begin_cycle(
+        self, cycle: Count, worker: Count, parent: ProgramId, known: int, guidance: list[str]
+    ) -> None:
+        """Take a cycle from the queue, knowing the first `known` conclusions."""
+
+    @command("compute", timeout=_UNLIMITED)
+    def ideate(self, proposal: str, metrics: list[str]) -> None:
+        """Accept or reject an idea's contract."""
+
+    @command("compute", timeout=_UNLIMITED)
+    def delegate(
+        self,
+        worker: Count,
+        parent: ProgramId,
+        stage: Literal["ideate", "edit"],
+        prompt: str,
+        seconds: Seconds,
+    ) -> None:
+        """Run the external coding agent in the worker's workspace."""
+
+    @command("compute", timeout=_UNLIMITED)
+    def edit(self, parent: ProgramId, edits: str = "", program: ProgramId | None = None) -> None:
+        """Accept or reject a change: SEARCH/REPLACE blocks, or a whole stored program."""
+
+    @command("compute", timeout=_UNLIMITED)
+    def verify(self, rubrics: list[Json], evaluation: str, judgements: dict[str, str]) -> None:
+        """Record the evidence for each rubric, from a stored evaluation."""
+
+    @command("compute", timeout=_UNLIMITED)
+    def end_cycle(self, summary: Json) -> None:
+        """Record a cycle's two gates and its conclusion."""
+
+    @command("compute", timeout=_UNLIMITED)
+    def select(self, program: ProgramId, evaluation: str, cycles: list[Json]) -> None:
+        """End the investigation with a program that the search evaluator found correct."""
+        self.data.selected = program

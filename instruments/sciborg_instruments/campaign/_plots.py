@@ -1,0 +1,48 @@
+"""Figures, drawn without pyplot so that any thread may draw one."""
+
+from __future__ import annotations
+
+import itertools
+import textwrap
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+
+
+def new_axes(height: float) -> Any:
+    from matplotlib.figure import Figure
+
+    axes = Figure(figsize=(6.4, height), dpi=200, layout="constrained").subplots()
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.tick_params(labelsize=8)
+    return axes
+
+
+def plot_scores(cycles: Sequence[Mapping[str, Any]], score: str, path: Path) -> Path:
+    """Each cycle's score, and the best so far. Cycle 0 is the initial program."""
+    from matplotlib.ticker import MaxNLocator
+
+    axes = new_axes(3.0)
+    numbers = [cycle["cycle"] for cycle in cycles]
+    floor = cycles[0]["score"]
+    scores = [floor if cycle["score"] is None else cycle["score"] for cycle in cycles]
+    best = list(itertools.accumulate(scores, max))
+    axes.step(numbers, best, where="post", color="0.2", linewidth=1.2, label="best so far")
+    axes.axhline(floor, color="0.55", linewidth=0.8, linestyle="--", label="initial program")
+    workers = sorted({cycle["worker"] for cycle in cycles[1:]})
+    for worker, colour in zip(workers, itertools.cycle(_COLOURS)):
+        own = [c for c in cycles[1:] if c["worker"] == worker and c["score"] is not None]
+        label = f"worker {worker}" if len(workers) <= len(_COLOURS) else None
+        points = [c["cycle"] for c in own], [c["score"] for c in own]
+        axes.scatter(*points, s=18, color=colour, zorder=3, label=label)
+    if failed := [cycle["cycle"] for cycle in cycles if cycle["score"] is None]:
+        place = {"transform": axes.get_xaxis_transform(), "label": "no correct program"}
+        axes.plot(failed, [0.03] * len(failed), "x", color="0.4", markersize=4, **place)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set_xlabel("Cycle", fontsize=9)
+    axes.set_ylabel(textwrap.fill(f"Search score: {score}", 40), fontsize=9, parse_math=False)
+    axes.figure.legend(loc="outside upper center", ncols=5, fontsize=8, frameon=False)
+    axes.figure.savefig(path, metadata={"Software": None})
+    return path

@@ -1,0 +1,128 @@
+"""A candidate program: a few files, named by their hash."""
+
+from __future__ import annotations
+
+import difflib
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sciborg_graph import DeviceError, InputError, read_text
+
+MAX_MEGABYTES = 20
+_SOURCE = {".py", ".c", ".cpp", ".rs", ".go", ".jl", ".r", ".f90", ".js", ".toml", ".txt", ".md"}
+
+
+def files_under(folder: Path) -> Iterator[Path]:
+    """The files that belong to a task or a program: not the hidden ones, nor caches."""
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if belongs(Path(parent, name)))
+        yield from (Path(parent, n) for n in sorted(names) if belongs(Path(parent, n)))
+
+
+def belongs(path: Path) -> bool:
+    return not (
+        path.name.startswith(".")
+        or path.name == "__pycache__"
+        or os.path.exists(path / "pyvenv.cfg")  # noqa: PTH110 - Path.exists can raise
+    )
+
+
+def write_json(path: Path, value: Any) -> Path:
+    """Write a file whole, so that a crash leaves the old one or the new one."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.part")
+    draft.write_text(json.dumps(value, indent=1, allow_nan=False) + "\n", encoding="utf-8")
+    return draft.replace(path)
+
+
+@dataclass(frozen=True)
+class Program:
+    """Each file's text by its relative path. Bytes that are not text survive as surrogates."""
+
+    files: Mapping[str, str]
+
+    @classmethod
+    def read(cls, folder: Path, names: list[str] | None = None) -> Program:
+        paths = [folder / name for name in names] if names else list(files_under(folder))
+        try:
+            for path in paths:
+                if not path.is_file() or not path.resolve().is_relative_to(folder.resolve()):
+                    raise InputError(f"{path} is not a plain file inside {folder}.")
+            if sum(path.stat().st_size for path in paths) > MAX_MEGABYTES * 2**20:
+                raise InputError(f"The program in {folder} is larger than {MAX_MEGABYTES} MB.")
+            return cls({path.relative_to(folder).as_posix(): text_of(path) for path in paths})
+        except OSError as error:
+            raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from None
+
+    @property
+    def id(self) -> str:
+        return hashlib.sha256(json.dumps(dict(self.files), sort_keys=True).encode()).hexdigest()[
+            :24
+        ]
+
+    def write(self, folder: Path) -> list[Path]:
+        for name, text in self.files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(text.encode("utf-8", "surrogateescape"))
+        return [folder / name for name in self.files]
+
+    def sources(self) -> dict[str, str]:
+        """The files that are text."""
+        return {name: text for name, text in self.files.items() if "\0" not in text}
+
+    def diff_from(self, other: Program) -> str:
+        return "\n".join(
+            line
+            for name, text in self.sources().items()
+            for line in difflib.unified_diff(
+                other.files.get(name, "").splitlines(), text.splitlines(), name, name, lineterm=""
+            )
+        )
+
+
+def text_of(path: Path) -> str:
+    if path.suffix.lower() in _SOURCE:
+        return read_text(path, "program", MAX_MEGABYTES)
+    return path.read_bytes().decode("utf-8", "surrogateescape")
+
+
+class Programs:
+    """Every program of a campaign, each in a folder named by its hash."""
+
+    def __init__(self, out: Path) -> None:
+        self._root = out / "programs"
+
+    def folder(self, program_id: str) -> Path:
+        return self._root / program_id
+
+    def put(self, program: Program) -> str:
+        if not self.folder(program.id).exists():
+            self._root.mkdir(parents=True, exist_ok=True)
+            draft = Path(tempfile.mkdtemp(dir=self._root, prefix="."))
+            program.write(draft)
+            try:
+                draft.rename(self.folder(program.id))
+            except OSError:  # another worker made the same program
+                shutil.rmtree(draft)
+        return program.id
+
+    def get(self, program_id: str) -> Program:
+        folder = self.folder(program_id)
+        program = Program(
+            {
+                path.relative_to(folder).as_posix(): path.read_bytes().decode(
+                    "utf-8", "surrogateescape"
+                )
+                for path in files_under(folder)
+            }
+        )
+        if program.id != program_id:
+            raise DeviceError(f"the stored program {folder} was altered or removed")
+        return program

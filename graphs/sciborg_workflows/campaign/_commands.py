@@ -24,7 +24,7 @@ class Progress:
     """A line for each phase and each cycle, on standard error."""
 
     def __init__(self, cycles: int = 0) -> None:
-        self._cycles, self._ended, self._best = cycles, 0, float("-inf")
+        self._cycles, self._best = cycles, float("-inf")
         self._announced, self._lock = False, threading.Lock()
 
     def __call__(self, event: Json) -> None:
@@ -44,10 +44,10 @@ class Progress:
             self._say(f"The task is valid, and pinned. The initial program scores {self._best:.6g}")
         elif receipt["command"] == "end_cycle":
             cycle = receipt["args"]["summary"]
-            self._ended, self._best = self._ended + 1, max(self._best, cycle["best"]["score"])
+            self._best = max(self._best, cycle["best"]["score"])
             score = f"{cycle['score']:.6g}" if cycle["correct"] else "incorrect"
             self._say(
-                f"{self._ended:>3}/{self._cycles}  worker {cycle['worker']}  {score:<10}"
+                f"{cycle['cycle']:>3}/{self._cycles}  worker {cycle['worker']}  {score:<10}"
                 f"{'↑' if cycle['improved'] else ' '} best {self._best:<10.6g}"
                 f"{'held  ' if cycle['idea_passed'] else 'failed'}  "
                 + (cycle["reason"] or cycle["hypothesis"])[:100]

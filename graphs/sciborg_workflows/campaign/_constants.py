@@ -19,6 +19,8 @@ _ASSIGNED = re.compile(rf"(\w+) *:?= *({_NUMBER})(?![\w.])")
 _NOT_TUNED = re.compile(r"(?i)seed|random_state|default_rng|^(?:axis|dim|ndim|ddof)$")
 _SOURCES = (".c", ".cpp", ".rs", ".go", ".jl", ".r", ".f90", ".js")
 _FACTOR = 10
+# A number in the middle of a formula seldom survives a large change.
+_UNNAMED_FACTOR = 1.5
 
 
 @dataclass(frozen=True)
@@ -46,11 +48,12 @@ def constants_of(program: Program) -> dict[str, Constant]:
         for label, start, end, value in _literals(file, text):
             line = text.count("\n", 0, start) + 1
             hint = _HINT.search(text[end:].partition("\n")[0])
-            low, high = _range(value, hint)
+            low, high = _range(value, hint, _FACTOR if label else _UNNAMED_FACTOR)
             if low < high and any(a <= start and end <= b for a, b in spans):
                 name = label or f"the {text[start:end]} on line {line}"
-                while any(other.name == name for _, other in found):
-                    name += "'"
+                if any(other.name == name for _, other in found):
+                    column = start - text.rfind("\n", 0, start)
+                    name += f" (line {line}, column {column})" if label else f", column {column}"
                 found.append((not label, Constant(name, file, start, end, value, low, high)))
             if len(found) >= 20 * MAX_CONSTANTS:
                 break
@@ -69,7 +72,7 @@ def with_values(
     return Program(files)
 
 
-def _range(value: float, hint: re.Match[str] | None) -> tuple[float, float]:
+def _range(value: float, hint: re.Match[str] | None, factor: float) -> tuple[float, float]:
     if not abs(value) < 1e100 or (hint and not hint[1]):
         return 0, 0
     if hint:
@@ -77,7 +80,7 @@ def _range(value: float, hint: re.Match[str] | None) -> tuple[float, float]:
     elif value == 0:
         low, high = 0, 1
     else:
-        low, high = sorted([value / _FACTOR, value * _FACTOR])
+        low, high = sorted([value / factor, value * factor])
         # A fraction is often a probability or a rate, which must stay one.
         high = min(high, 1.0) if 0 < value < 1 else high
     if not math.isfinite(high - low):

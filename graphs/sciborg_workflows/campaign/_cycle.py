@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from sciborg_instruments.campaign._edits import Rejected
 from sciborg_workflows.campaign import _prompts
 from sciborg_workflows.campaign._proposers import Briefing, CommandProposer, ModelProposer, Proposer
 from sciborg_workflows.campaign._study import Json, OutOfBudget, Study
 from sciborg_workflows.campaign._tuner import Tuner
 
-_PROPOSERS = {"tuner": Tuner, "model": ModelProposer, "command": CommandProposer}
-_NOT_RUN = {"program": None, "correct": False, "score": None, "passed": False, "rubrics": []}
+_PROPOSERS: dict[str, Callable[[Study, Briefing], Proposer]] = {
+    "tuner": Tuner,
+    "model": ModelProposer,
+    "command": CommandProposer,
+}
+_NOT_RUN: Json = {"program": None, "correct": False, "score": None, "passed": False, "rubrics": []}
 
 
 def run_cycle(study: Study, briefing: Briefing) -> Json:

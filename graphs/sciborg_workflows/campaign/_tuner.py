@@ -95,8 +95,11 @@ class Tuner:
                 gain = trial["score"] - trial["notes"]["from"] if trial["correct"] else 0
                 gains[name] += max(gain, 0) / len(ranges)
                 move = (name, low >= self._values[name])
-                miss = 0 if gain > 0 else 1 if trial["correct"] else 2
-                misses[move] = misses.get(move, 0) + miss * (len(ranges) == 1)
+                if len(ranges) == 1:
+                    misses[move] = misses.get(move, 0) + (gain <= 0)
+                    # A constant that breaks the program one way will likely do so the other.
+                    for up in (True, False) if not trial["score"] else ():
+                        misses[name, up] = misses.get((name, up), 0) + 1
         useful = sorted((name for name in names if gains[name]), key=lambda name: -gains[name])
         if cycle % _JOINT_EVERY == 0 and cycle > len(names[:12]) and len(useful) > 1:
             return {name: self._around(name) for name in useful[:_JOINT_SIZE]}

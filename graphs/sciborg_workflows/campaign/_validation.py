@@ -32,7 +32,8 @@ class Validation:
 def validate(study: Study, key: str) -> Validation:
     """Make every check that can be made, and pin the task if none fails."""
     found = study.call(f"{key}/inspect", "inspect")
-    checks, baseline, task = list(found["checks"]), {}, study.task
+    checks, task = list(found["checks"]), study.task
+    baseline: Json = {}
     needed = [task.contract.search.evaluator, *task.contract.public_data]
     if all((task.folder / name).exists() for name in needed):
         baseline, made = _by_running(study, key, found)

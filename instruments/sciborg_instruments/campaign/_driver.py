@@ -213,7 +213,7 @@ class Harness(Driver):
             if not verdicts[-1].correct:
                 break
         self._task(job)
-        result = {"evaluation": name, "program": program, "stage": stage}
+        result: Json = {"evaluation": name, "program": program, "stage": stage}
         result |= asdict(combined(verdicts)) | {"seconds": round(time.monotonic() - started, 3)}
         runs = [{"seed": s, **asdict(v)} for s, v in zip(seeds, verdicts, strict=False)]
         write_json(folder / "result.json", {"format": FORMAT, **result, "runs": runs})

@@ -89,7 +89,7 @@ def _check(
     value = {**evaluation["metrics"], "score": evaluation["score"]}.get(rubric.metric)
     if value is None:
         return False, f"the evaluator did not report {rubric.metric}"
-    holds = bool(_COMPARE[rubric.op](value, rubric.value))
+    holds = bool(_COMPARE[rubric.op](value, rubric.value or 0.0))
     return holds, f"{rubric.metric} is {value!r}, and had to be {rubric.op} {rubric.value!r}"
 
 

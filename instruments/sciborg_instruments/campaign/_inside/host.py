@@ -127,7 +127,8 @@ def host_openevolve(path: str, verdict: str, program: str) -> None:
     def work() -> Any:
         module = load(path, Path(path).stem)
         stages = [f"evaluate_stage{number}" for number in (1, 2, 3)]
-        metrics, artifacts = {}, {}
+        metrics: dict[str, Any] = {}
+        artifacts: dict[str, Any] = {}
         for name in ["evaluate"] if hasattr(module, "evaluate") else stages:
             if not hasattr(module, name):
                 continue

@@ -1,0 +1,189 @@
+import pytest
+from campaign_tasks import CONTRACT, EVALUATOR, PROGRAM, peak_task, write
+
+from sciborg_graph import Agent, InputError, Lab
+from sciborg_instruments.campaign import Campaign, Task
+from sciborg_workflows.campaign import evaluate_program, run_campaign, validate_task
+
+OPENEVOLVE = {
+    "initial_program.py": PROGRAM,
+    "config.yaml": "prompt:\n  system_message: Find the peak.\n",
+    "evaluator.py": """\
+        import runpy
+        def evaluate(program_path):
+            try:
+                x = runpy.run_path(program_path)["guess"]()
+            except Exception:
+                return {"near": 0.0, "valid": 0.0}
+            return {"near": 20 - abs(x - 7), "valid": 1.0, "note": "text"}
+        """,
+}
+SCRIPT = """\
+import argparse, json, pathlib, runpy
+parser = argparse.ArgumentParser()
+parser.add_argument("--program_path")
+parser.add_argument("--results_dir", type=pathlib.Path)
+options = parser.parse_args()
+x = runpy.run_path(options.program_path)["guess"]()
+metrics = {"combined_score": 10 - abs(x - 7), "public": {"x": x}, "private": {"peak": 7}}
+(options.results_dir / "metrics.json").write_text(json.dumps(metrics))
+(options.results_dir / "correct.json").write_text(json.dumps({"correct": x > 0, "error": "negative"}))
+"""
+SHINKA = {"initial.py": PROGRAM, "evaluate.py": SCRIPT}
+AI_SCIENTIST = {
+    "task.md": "# Goal\nFind the peak.\n\n# Rubrics\n- It must not look the answer up.\n",
+    "evaluate.py": SCRIPT,
+    "evaluate_final.py": SCRIPT.replace("7", "8"),
+    "program_0/program_spec.toml": 'entrypoint = "run.py"\n',
+    "program_0/src/run.py": "X = 2.0\ndef guess():\n    return X\n",
+    "program_0/src/other.py": "pass\n",
+}
+
+
+def statuses(record):
+    return {check["name"]: check["status"] for check in record.result["checks"]}
+
+
+def failed(record):
+    return {name for name, status in statuses(record).items() if status == "failed"}
+
+
+@pytest.mark.parametrize(("files", "score"), [(OPENEVOLVE, 8), (SHINKA, 5), (AI_SCIENTIST, 5)])
+def test_other_tools_tasks_run_unchanged(tmp_path, files, score):
+    task = write(tmp_path / "task", files)
+    before = Task.load(task).pin()
+    record = run_campaign(task, tmp_path / "out", cycles=3, workers=1)
+    assert record.status == "done", record.answer
+    assert record.result["initial_score"] == score < record.result["best_score"]
+    assert statuses(record)["disjoint data"] == "not made"
+    assert Task.load(task).pin() == before
+
+
+def test_goals_and_rubrics_are_read_from_other_formats(tmp_path):
+    assert Task.load(write(tmp_path / "a", OPENEVOLVE)).contract.goal == "Find the peak."
+    contract = Task.load(write(tmp_path / "b", AI_SCIENTIST)).contract
+    assert (contract.goal, len(contract.rubrics)) == ("Find the peak.", 1)
+
+
+def test_shinkas_flag_decides_and_its_private_metrics_stay_private(tmp_path):
+    task = write(tmp_path / "task", SHINKA)
+    write(tmp_path, {"bad.py": PROGRAM.replace("2.0", "-1.0")})
+    result = evaluate_program(task, tmp_path / "bad.py").result
+    assert (result["correct"], result["score"], result["reason"]) == (False, None, "negative")
+    assert result["metrics"] == {"combined_score": 2, "x": -1}
+
+
+@pytest.mark.parametrize(
+    ("returned", "score"),
+    [
+        ("{'combined_score': 2, 'other': 8}", 2),
+        ("{'error': 0.5}", 0.5),
+        ("{'combined_score': 2, 'error': 'it broke'}", None),
+        ("{'a': 1, 'b': float('nan')}", None),
+        ("{}", None),
+        ("__import__('types').SimpleNamespace(metrics={'a': 3}, artifacts={'log': b'x'})", 3),
+    ],
+)
+def test_with_no_flag_correct_means_a_finite_score_and_no_error(tmp_path, returned, score):
+    evaluator = f"def evaluate(path):\n    return {returned}\n"
+    task = write(tmp_path / "task", OPENEVOLVE | {"evaluator.py": evaluator})
+    assert evaluate_program(task, task / "initial_program.py").result["score"] == score
+
+
+def test_a_missing_framework_says_what_to_install(tmp_path):
+    task = write(tmp_path / "task", SHINKA | {"evaluate.py": "from shinka.core import x\n"})
+    with pytest.raises(InputError, match="pip install shinka-evolve"):
+        evaluate_program(task, task / "initial.py")
+    assert "pip install shinka-evolve" in validate_task(task).answer
+
+
+def test_a_sound_task_passes_every_check_that_can_be_made(tmp_path):
+    record = validate_task(peak_task(tmp_path))
+    assert record.status == "done"
+    assert [name for name, status in statuses(record).items() if status != "passed"] == [
+        "alignment"
+    ]
+
+
+def test_an_invalid_task_lists_every_failed_check_and_starts_no_worker(tmp_path):
+    lenient = """\
+        import random
+        def evaluate(candidate, context):
+            return {"correct": True, "score": random.random(), "metrics": {"distance": 1}}
+        """
+    changes = {
+        "evaluate.py": lenient,
+        "final.py": "from evaluate import *\ndef evaluate(candidate, context): pass\n",
+        "peak.txt": "x,y\n1.2345,2.3456789\n",
+        "held/out.txt": "x,y\n9.8765,4.3210987\n1.2345, 2.3456789\r\n",
+        "program.py": PROGRAM.replace("guess()", "guess(x)"),
+    }
+    record = run_campaign(peak_task(tmp_path, changes), tmp_path / "out")
+    assert record.status == "refused"
+    assert failed(record) == {
+        "interface",
+        "independent evaluators",
+        "disjoint data",
+        "repeatability",
+        "broken candidates",
+    }
+    assert "begin_cycle" not in {step.command for step in record.steps}
+
+
+def test_a_noisy_task_is_replicated(tmp_path):
+    changes = {
+        "task.toml": "noisy = true\n" + CONTRACT,
+        "evaluate.py": EVALUATOR.replace("10 - distance", "10 - distance + context.seed"),
+    }
+    task = peak_task(tmp_path, changes)
+    assert validate_task(task).status == "done"
+    assert evaluate_program(task, task / "program.py").result["score"] == 6
+
+
+def test_missing_files_and_a_failing_baseline_are_reported(tmp_path):
+    assert failed(validate_task(peak_task(tmp_path / "a", {"evaluate.py": None}))) == {"contract"}
+    crashing = {"program.py": PROGRAM.replace("2.0", "1 / 0")}
+    assert failed(validate_task(peak_task(tmp_path / "b", crashing))) == {"smoke test"}
+
+
+@pytest.mark.parametrize(
+    ("contract", "message"),
+    [
+        ("name = ", "not valid TOML"),
+        ("nosy = true\n" + CONTRACT, "nosy: there is no such key"),
+        ('program = "../x.py"\n' + CONTRACT, "inside the task"),
+        ("format = 2\n" + CONTRACT, "format"),
+    ],
+)
+def test_a_bad_contract_is_refused(tmp_path, contract, message):
+    with pytest.raises(InputError, match=message):
+        Task.load(peak_task(tmp_path, {"task.toml": contract}))
+
+
+def test_files_saved_on_windows_are_read(tmp_path):
+    task = peak_task(tmp_path)
+    for name in ("task.toml", "program.py", "evaluate.py"):
+        (task / name).write_bytes(
+            (task / name).read_text().replace("\n", "\r\n").encode("utf-8-sig")
+        )
+    assert validate_task(task).status == "done"
+
+
+def test_no_phase_opens_early(tmp_path):
+    campaign = Campaign(task=peak_task(tmp_path), out=tmp_path / "out")
+    with Agent(Lab({"campaign": campaign})) as agent, agent.open() as run:
+        found = run.call("campaign", "inspect").result
+        checks = [{"name": "baseline", "status": "failed", "detail": ""}]
+        run.call("campaign", "validate", {"pin": found["pin"], "checks": checks})
+        early = run.call("campaign", "edit", {"parent": found["initial"]})
+        assert early.outcome == "refused"
+        assert not {"begin_cycle", "select"} & set(run.allowed()["campaign"])
+
+
+@pytest.mark.parametrize(("gap", "correct"), [("0", True), ("2**-56", False)])
+def test_circles_are_checked_with_no_tolerance(tmp_path, gap, correct):
+    centres = "[((i % 8 + 0.5) / 8, (i // 8 + 0.5) / 8) for i in range(n)]"
+    radii = f"[1 / 16 + {gap} * (i == 9) for i in range(n)]"
+    write(tmp_path, {"grid.py": f"def pack(n):\n    return {centres}, {radii}\n"})
+    result = evaluate_program("circle-packing", tmp_path / "grid.py").result
+    assert (result["correct"], result["score"]) == (correct, 26 / 16 if correct else None)

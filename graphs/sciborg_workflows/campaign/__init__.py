@@ -1,4 +1,4 @@
-"""Research campaigns: from a validated task, through parallel workers, to the best program."""
+"""Research campaigns: from a validated task, through parallel workers, to an audited paper."""
 
 import importlib
 from typing import TYPE_CHECKING
@@ -8,6 +8,7 @@ if TYPE_CHECKING:
         draft_task,
         evaluate_program,
         pause_campaign,
+        reproduce_method,
         resume_campaign,
         run_campaign,
         validate_task,
@@ -19,6 +20,7 @@ __all__ = [
     "draft_task",
     "evaluate_program",
     "pause_campaign",
+    "reproduce_method",
     "resume_campaign",
     "run_campaign",
     "validate_task",

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 
 PathLike = str | os.PathLike[str]
 Listener = Callable[[Json], None]
-_LIBRARIES = ("matplotlib", "optuna", "psutil")
+_LIBRARIES = ("matplotlib", "optuna", "psutil", "scipy", "typst")
 
 
 def run_campaign(
@@ -51,11 +51,14 @@ def run_campaign(
     max_tokens: int | None = None,
     guidance: str = "",
     seed: int = 0,
+    paper: bool = True,
+    ablations: int = 8,
+    checkpoints: bool = False,
     sandbox: bool = True,
     run_id: str | None = None,
     on_event: Listener | None = None,
 ) -> Record:
-    """Validate a task, investigate it, and select the best program into `out`.
+    """Validate a task, investigate it, select the best program and write a paper, into `out`.
 
     The proposer is by default the command if there is one, else the model, else the tuner.
     """
@@ -70,7 +73,9 @@ def run_campaign(
             "and --base-url, or --command for a coding agent."
         )
     options = _options(
-        job="run",
+        job="run" if paper else "search",
+        ablations=ablations,
+        checkpoints=checkpoints,
         task=loaded.folder,
         out=empty_folder(out, loaded.folder),
         sandbox=sandbox,
@@ -85,6 +90,32 @@ def run_campaign(
         seed=seed,
     )
     return _start(options, model, base_url, words, run_id, on_event)
+
+
+def reproduce_method(
+    task: PathLike,
+    out: PathLike,
+    *,
+    model: str | BaseChatModel | None = None,
+    base_url: str | None = None,
+    sandbox: bool = True,
+    run_id: str | None = None,
+    on_event: Listener | None = None,
+) -> Record:
+    """Run the task's program as its reference method, audit its fidelity, and report."""
+    loaded = Task.load(task)
+    if loaded.contract.reference is None:
+        raise InputError(
+            "The task states no method to reproduce. Add [reference] to its task.toml."
+        )
+    options = _options(
+        job="reproduce",
+        task=loaded.folder,
+        out=empty_folder(out, loaded.folder),
+        sandbox=sandbox,
+        has_model=model is not None or base_url is not None,
+    )
+    return _start(options, model, base_url, (), run_id, on_event)
 
 
 def validate_task(

@@ -34,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         return option
 
     option = add(
-        "run", "validate a task, and search for a better program", "task", "model", "sandbox"
+        "run", "search for a better program, and write an audited paper", "task", "model", "sandbox"
     )
     option(
         "--out",
@@ -52,6 +52,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     option("--max-tokens", type=int, metavar="N", help="a budget for the model")
     option("--guidance", default="", metavar="TEXT", help="advice for a model or coding agent")
     option("--seed", type=int, default=0, metavar="N", help="seeds the tuner (default 0)")
+    option("--run-id", metavar="ID", help="a name for the run")
+    option("--ablations", type=int, default=8, metavar="N", help="the most to run (default 8)")
+    option("--checkpoints", action="store_true", help="rerun the best program to save checkpoints")
+    option("--no-paper", dest="paper", action="store_false", help="end once a program is selected")
+    option = add(
+        "reproduce", "run a reference method, and audit its fidelity", "task", "model", "sandbox"
+    )
+    option("--out", dest="folder", required=True, metavar="DIR", help="a new or empty folder")
     option("--run-id", metavar="ID", help="a name for the run")
     add("validate", "make every check on a task", "task", "model", "sandbox")
     option = add("evaluate", "score one program", "task", "sandbox")

@@ -16,7 +16,9 @@ from sciborg_workflows.campaign._study import Json
 _DOING = {
     "inspect": "Validating the task",
     "draft": "Writing a draft",
-    "select": "Selecting the best program",
+    "freeze": "Gathering evidence on the frozen program",
+    "write": "Writing the paper",
+    "finish": "Auditing the paper",
 }
 
 
@@ -79,8 +81,14 @@ def run(options: argparse.Namespace) -> int:
         options.folder,
         max_seconds=seconds,
         on_event=Progress(options.cycles),
-        **_passed_on(options, names),
+        **_passed_on(options, f"{names} paper ablations checkpoints"),
     )
+    return _shown(record, options)
+
+
+def reproduce(options: argparse.Namespace) -> int:
+    given = _passed_on(options, "model base_url run_id")
+    record = _api.reproduce_method(options.task, options.folder, on_event=Progress(), **given)
     return _shown(record, options)
 
 

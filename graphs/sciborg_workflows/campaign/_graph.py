@@ -8,7 +8,14 @@ from typing import Any
 from langgraph.graph import END, START, StateGraph
 
 from sciborg_graph import Nodes, RunState
-from sciborg_workflows.campaign import _drafting, _investigation, _validation
+from sciborg_workflows.campaign import (
+    _drafting,
+    _evidence,
+    _investigation,
+    _reproduction,
+    _validation,
+    _writing,
+)
 from sciborg_workflows.campaign._options import Options
 from sciborg_workflows.campaign._study import Ended, Json, OutOfBudget, Study
 
@@ -77,6 +84,43 @@ def _select(study: Study, state: CampaignState) -> Json:
     return {"result": (state["result"] or {}) | result | spent, "summary": "\n".join(lines)}
 
 
+def _prepare(study: Study, _: CampaignState) -> Json:
+    update = _reproduction.prepare(study)
+    result = update["result"]
+    lines = [f"{entry['stage']}: {entry['outcome']}." for entry in result["stages"]]
+    return update | {"summary": "\n".join(lines + [f"{text}." for text in result["recoveries"]])}
+
+
+def _freeze(study: Study, _: CampaignState) -> Json:
+    _evidence.freeze(study)
+    return {}
+
+
+def _gather(study: Study, state: CampaignState) -> Json:
+    result = state["result"] or {}
+    return {"result": result | _evidence.Evidence(study, result).gather()}
+
+
+def _write(study: Study, state: CampaignState) -> Json:
+    result, paper = state["result"] or {}, study.options.out / "paper" / "paper.pdf"
+    fidelity = result["fidelity"] or {"violations": [], "claims": []}
+    audit = _writing.write_paper(study, fidelity["violations"])
+    lines = [str(state["summary"])]
+    if result["final_score"] is not None:
+        lines.append(f"Under the final evaluator it scores {result['final_score']:.6g}.")
+    lines += [f'The claim "{claim["text"]}": {claim["verdict"]}.' for claim in fidelity["claims"]]
+    lines += [f"Finding: {item['text']}: {item['detail']}." for item in audit["findings"]]
+    lines.append(
+        f"The paper is {paper}. Numbers audited: {audit['checked']}. "
+        f"Findings: {len(audit['findings'])}."
+    )
+    return {
+        "result": result | {"paper": str(paper), "audit": audit, "tokens": study.tokens_used()},
+        "summary": "\n".join(lines),
+        "verdict": "failed" if audit["findings"] else None,
+    }
+
+
 _Phase = Callable[[Study, CampaignState], Json]
 _PHASES: dict[str, _Phase] = {
     "draft": _draft,
@@ -84,12 +128,18 @@ _PHASES: dict[str, _Phase] = {
     "evaluate": _evaluate,
     "investigate": _investigate,
     "select": _select,
+    "prepare": _prepare,
+    "freeze": _freeze,
+    "gather": _gather,
+    "write": _write,
 }
 _JOBS = {
     "draft": ["draft"],
     "validate": ["validate"],
     "evaluate": ["evaluate"],
-    "run": ["validate", "investigate", "select"],
+    "search": ["validate", "investigate", "select"],
+    "run": ["validate", "investigate", "select", "freeze", "gather", "write"],
+    "reproduce": ["prepare", "freeze", "gather", "write"],
 }
 
 

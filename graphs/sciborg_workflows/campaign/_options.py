@@ -14,7 +14,7 @@ class Options(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
     format: Literal[1] = 1
-    job: Literal["draft", "validate", "evaluate", "run"]
+    job: Literal["draft", "validate", "evaluate", "search", "run", "reproduce"]
     task: Path
     out: Path
     sandbox: bool = True
@@ -27,6 +27,8 @@ class Options(BaseModel):
     max_tokens: Annotated[int, Field(ge=1)] | None = None
     guidance: Annotated[str, Field(max_length=4000)] = ""
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    ablations: Annotated[int, Field(ge=0, le=26)] = 8
+    checkpoints: bool = False
     program: str = ""
     timeout: Positive | None = None
     brief: Annotated[str, Field(max_length=50_000)] = ""

@@ -99,3 +99,33 @@ def describe_task(task: Task) -> str:
         for rubric in contract.rubrics
     ]
     return "\n".join(lines)
+
+
+VARIANTS = """\
+You are shown how a selected program differs from the initial one. Propose ablations, which each \
+undo or disable exactly one of those changes, and up to two simple baselines. Reply with one JSON \
+object. Each "edits" holds SEARCH/REPLACE blocks against the selected program:
+{"variants": [{"kind": "ablation" or "baseline", "description": "what it changes",
+  "edits": "<<<<<<< SEARCH\\nold\\n=======\\nnew\\n>>>>>>> REPLACE"}]}"""
+
+DIAGNOSTICS = """\
+Propose up to three diagnostics of a frozen program. Each is a Python script that defines \
+diagnose(artifacts, program) and returns a dictionary of numbers. artifacts is a pathlib.Path, and \
+program the loaded module. It may read artifacts and run inference. It may not train, write, or \
+change the program. Reply with one JSON object:
+{"diagnostics": [{"description": "what it shows", "needs": ["artifact names"], "script": "…"}]}"""
+
+JUDGE_FIDELITY = """\
+Decide whether the program really implements the method, with no part replaced by a lookup, an \
+oracle or a shortcut. Reply with one JSON object: {"approved": true or false, "problems": ["each"]}"""
+
+WRITE = """\
+Write the discussion for this report, in plain text: what the results mean, and what they do not \
+show. Write no number yourself. Where you need one, put a claim's id in double braces, such as \
+{{search.selected.score.mean}}. Call runs and metrics what the report calls them. Reply with one \
+JSON object: {"discussion": "paragraphs, with a blank line between them"}"""
+
+REVIEW_PAPER = """\
+You audit the Discussion of someone else's report. List each statement that claims more than the \
+results show. Reply with one JSON object:
+{"findings": [{"quote": "a few exact words of it, with no number", "detail": "why"}]}"""

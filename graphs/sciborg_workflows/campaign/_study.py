@@ -50,8 +50,16 @@ class Study:
 
     @property
     def seeds(self) -> list[int]:
-        noisy = self.noisy or self.task.contract.noisy
-        return list(range(self.task.contract.replications if noisy else 1))
+        contract = self.task.contract
+        count = contract.replications if self.noisy or contract.noisy else 1
+        return list(range(max(count, contract.reference.seeds if contract.reference else 1)))
+
+    def result_of(self, key: str) -> Json:
+        """The result of a step in an earlier phase."""
+        receipt = self.run.recorded(key)
+        if receipt is None:
+            raise Ended(f"The campaign stopped: the step {key} has not run.")
+        return receipt.result
 
     def call(self, key: str, command: str, **args: Any) -> Json:
         receipt = self.run.call(INSTRUMENT, command, args, key=key)

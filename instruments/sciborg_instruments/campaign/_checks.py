@@ -78,7 +78,12 @@ def _source(task: Task, name: str) -> str:
 def _contract(task: Task) -> Iterator[str]:
     contract = task.contract
     procedures = [procedure for procedure in (contract.search, contract.final) if procedure]
-    for name in [*contract.public_data, *(n for p in procedures for n in (p.evaluator, *p.data))]:
+    baselines = contract.reference.baselines.values() if contract.reference else ()
+    for name in [
+        *contract.public_data,
+        *baselines,
+        *(n for p in procedures for n in (p.evaluator, *p.data)),
+    ]:
         if not (task.folder / name).exists():
             yield f"{name} is missing"
     for name in (p.evaluator for p in procedures if (task.folder / p.evaluator).is_file()):

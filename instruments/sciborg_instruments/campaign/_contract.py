@@ -68,6 +68,52 @@ class Limits(Strict):
     processes: Annotated[int, Field(ge=1, le=4096)] = 64
 
 
+class Component(Strict):
+    """The least that a required function must do in a run. `rows` is its longest argument's."""
+
+    calls: Annotated[int, Field(ge=1)] = 1
+    rows: Annotated[int, Field(ge=0)] = 0
+
+
+class MetricRule(Strict):
+    """The values that a key can hold, and the evaluator's own metric that it must equal."""
+
+    low: float | None = None
+    high: float | None = None
+    same_as: Name | None = None
+
+
+class ReferenceClaim(Strict):
+    """That the method beats a baseline, where each metric in `scale` is at least that large."""
+
+    text: Text
+    baseline: Name
+    metric: Name = "score"
+    scale: dict[Name, float] = {}
+
+
+class Reference(Strict):
+    """What a program must do to count as the reference method."""
+
+    method: Text
+    components: Annotated[dict[Name, Component], Field(max_length=20)] = {}
+    protocol: dict[Name, float] = {}
+    seeds: Annotated[int, Field(ge=1, le=100)] = 1
+    metrics: dict[Name, MetricRule] = {}
+    artifacts: list[TaskPath] = []
+    baselines: Annotated[dict[Name, TaskPath], Field(max_length=10)] = {}
+    claims: list[ReferenceClaim] = []
+
+    @model_validator(mode="after")
+    def _claims_name_baselines(self) -> Self:
+        for claim in self.claims:
+            if claim.baseline not in self.baselines:
+                raise ValueError(
+                    f"a claim names the baseline {claim.baseline}, which is not listed"
+                )
+        return self
+
+
 class Contract(Strict):
     """What task.toml holds. For a task in another tool's format, it is inferred."""
 
@@ -85,6 +131,7 @@ class Contract(Strict):
     noisy: bool = False
     replications: Annotated[int, Field(ge=2, le=100)] = 3
     limits: Limits = Limits()
+    reference: Reference | None = None
 
 
 def problems_of(error: ValidationError) -> list[str]:

@@ -1,4 +1,4 @@
-"""The harness: all of a campaign's I/O."""
+"""The harness: a campaign's I/O, up to the selection of a program."""
 
 from __future__ import annotations
 
@@ -14,9 +14,10 @@ from typing import Any
 
 from sciborg_graph import DeviceError, Driver, InputError, Job, ModelError, Outcome, chat_model
 from sciborg_instruments.campaign._checks import broken_programs, static_checks
-from sciborg_instruments.campaign._contract import FORMAT, Rubric, inside_the_task
+from sciborg_instruments.campaign._contract import FORMAT, Limits, Rubric, inside_the_task
 from sciborg_instruments.campaign._edits import Rejected, apply_edits, check_change
-from sciborg_instruments.campaign._evaluation import Evaluator, Verdict, combined, incorrect
+from sciborg_instruments.campaign._evaluation import Evaluator, Probe, Verdict, combined, incorrect
+from sciborg_instruments.campaign._fidelity import in_a_run, in_the_code, violation
 from sciborg_instruments.campaign._ideas import evidence_for, read_idea
 from sciborg_instruments.campaign._model import PAUSE_FILE, Json
 from sciborg_instruments.campaign._plots import plot_scores
@@ -76,7 +77,10 @@ class Harness(Driver):
         return Outcome("accepted", {"failed": 0})
 
     def evaluate(self, program: str, seeds: list[int], seconds: float | None, job: Job) -> Json:
-        return self._evaluate("search", program, seeds, seconds, job)
+        return self._evaluate("search", program, seeds, seconds, job, faithful=True)
+
+    def recover(self, setting: str) -> None:
+        """The doubled limit is in the campaign's state."""
 
     def ask(self, role: str, messages: list[Json], seconds: float | None, job: Job) -> Json:
         settings = self._settings
@@ -164,7 +168,8 @@ class Harness(Driver):
             job.artifact(path)
         selection = {"program": program, "evaluation": evaluation, "score": result["score"]}
         self._store(job, "selection.json", selection | {"cycles": cycles})
-        job.artifact(plot_scores(cycles, task.contract.score, self._out / "scores.png"))
+        if cycles:
+            job.artifact(plot_scores(cycles, task.contract.score, self._out / "scores.png"))
         return selection
 
     def _task(self, job: Job) -> Task:
@@ -188,33 +193,69 @@ class Harness(Driver):
         names = sorted(name for name in pinned | now if pinned.get(name) != now.get(name))
         return f" ({', '.join(names[:10])})"
 
+    def _limits(self, task: Task, job: Job) -> Limits:
+        limits = task.contract.limits.model_dump()
+        for name in job.expected["doubled"]:
+            limits[name] *= 2
+        return Limits.model_construct(**limits)
+
+    def _folder(self, job: Job) -> Path:
+        return self._out / "evaluations" / re.sub(r"[^\w.-]+", "-", job.key.partition("/")[2])
+
     def _evaluate(
-        self, stage: str, program: str, seeds: list[int], seconds: float | None, job: Job
+        self,
+        stage: str,
+        program: str,
+        seeds: list[int],
+        seconds: float | None,
+        job: Job,
+        probe: Probe | None = None,
+        *,
+        faithful: bool = False,
     ) -> Json:
-        task, started = self._task(job), time.monotonic()
-        self._programs.get(program)
-        name = re.sub(r"[^\w.-]+", "-", job.key.partition("/")[2])
-        folder = self._out / "evaluations" / name
+        """`faithful` holds the program to the reference method, which a variant need not be."""
+        task, started, folder = self._task(job), time.monotonic(), self._folder(job)
+        source = self._programs.get(program).files[task.entry]
+        reference = task.contract.reference if faithful else None
+        traced = Probe(list(reference.components) if reference else ())
         shutil.rmtree(folder, ignore_errors=True)
-        private = [self._out, self._home]
-        evaluator = Evaluator(task, stage, self._settings.sandbox, private, lambda: job.cancelled)
-        verdicts: list[Verdict] = []
-        for seed in seeds:
-            limits = task.contract.limits
+
+        def run(seed: int, name: str, probe: Probe) -> Verdict:
+            limits = self._limits(task, job)
             left = limits.seconds if seconds is None else seconds - (time.monotonic() - started)
             # In a campaign, the task's own limit holds whatever is left of the budget.
             left = min(limits.seconds, left) if job.expected["pin"] else left
+            if left <= 0:
+                return incorrect("the time ran out")
+            sandbox, private = self._settings.sandbox, [self._out, self._home]
+            evaluator = Evaluator(task, stage, sandbox, private, lambda: job.cancelled, probe)
             limits = limits.model_copy(update={"seconds": left})
-            verdicts.append(
-                evaluator.run(self._programs.folder(program), seed, limits, folder / f"seed{seed}")
-                if left > 0
-                else incorrect("the time ran out")
-            )
-            if not verdicts[-1].correct:
+            return evaluator.run(self._programs.folder(program), seed, limits, folder / name)
+
+        verdicts: list[Verdict] = []
+        violations = list(in_the_code(reference, source)) if reference else []
+        for seed in seeds:
+            verdicts.append(verdict := run(seed, f"seed{seed}", probe or traced))
+            if reference and verdict.correct and not violations:
+                violations += in_a_run(reference, verdict, folder / f"seed{seed}" / "artifacts")
+            if violations or not verdict.correct:
                 break
+        overall = combined(verdicts)
+        for name in traced.traced if overall.correct and not violations else ():
+            without = run(seeds[0], f"without-{name}", Probe(traced.traced, disabled=name))
+            if without.correct and without.score == verdicts[0].score:
+                detail = f"the score is the same with {name} disabled, so it does not come from it"
+                violations.append(violation("lookup_or_oracle", detail))
+        if violations and overall.correct:
+            details = "; ".join(item["detail"] for item in violations)
+            overall = incorrect(f"it violates the contract: {details}", overall.metrics)
+        else:
+            violations = []
         self._task(job)
-        result: Json = {"evaluation": name, "program": program, "stage": stage}
-        result |= asdict(combined(verdicts)) | {"seconds": round(time.monotonic() - started, 3)}
+        result: Json = {"evaluation": folder.name, "program": program, "stage": stage}
+        result |= asdict(overall) | {"seconds": round(time.monotonic() - started, 3)}
+        result["violations"] = violations
+        del result["trace"]
         runs = [{"seed": s, **asdict(v)} for s, v in zip(seeds, verdicts, strict=False)]
         write_json(folder / "result.json", {"format": FORMAT, **result, "runs": runs})
         for path in (*files_under(folder), *files_under(self._programs.folder(program))):

@@ -32,6 +32,16 @@ class Verdict:
     score: float | None = None
     metrics: dict[str, float] = field(default_factory=dict)
     reason: str | None = None
+    trace: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Probe:
+    """What to do besides: count calls of functions, disable one, or ask for checkpoints."""
+
+    traced: Sequence[str] = ()
+    disabled: str = ""
+    checkpoints: bool = False
 
 
 def incorrect(reason: object, metrics: dict[str, float] | None = None) -> Verdict:
@@ -59,6 +69,7 @@ class Evaluator:
     sandbox: bool
     private: Sequence[Path]
     cancelled: Callable[[], bool]
+    probe: Probe
 
     def run(self, program: Path, seed: int, limits: Limits, keep: Path) -> Verdict:
         """Evaluate the program in that folder. Its artifacts and logs are left in `keep`."""
@@ -72,7 +83,8 @@ class Evaluator:
             passed = supervise(processes, limits, scratch, self.cancelled)
             verdict = incorrect(passed) if passed else self._verdict(scratch, processes[0].status)
             _keep(scratch, keep, artifacts=not passed)
-            return verdict
+            trace = read_object(scratch / "candidate" / "trace.json") if self.probe.traced else None
+            return replace(verdict, trace=finite_numbers(trace or {}))
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
 
@@ -87,13 +99,15 @@ class Evaluator:
         for name in {path.relative_to(task).parts[0] for path in visible(task, hidden)}:
             (scratch / "work" / name).symlink_to(task / name)
         packages = packages_elsewhere(self._path, task)
+        paths = os.pathsep.join(map(str, [task, *(package.parent for package in packages)]))
         return View(
             scratch / "work",
             read=[*read, *packages],
             write=[scratch / name for name in ("results", "work", "verdict")],
             task=task,
             hidden=[*hidden, task, EXAMPLES, *self.private],
-            env={"PYTHONPATH": os.pathsep.join(map(str, [task, *(p.parent for p in packages)]))},
+            env={"PYTHONPATH": paths}
+            | ({"SCIBORG_CHECKPOINTS": "1"} if self.probe.checkpoints else {}),
         )
 
     def _start_own(self, program: Path, seed: int, limits: Limits, scratch: Path) -> list[Process]:
@@ -103,7 +117,11 @@ class Evaluator:
         for name in {path.relative_to(task.folder).parts[0] for path in public}:
             (home / name).symlink_to(task.folder / name)
         hidden = [task.folder, EXAMPLES, *self.private]
-        view = View(home, read=[program, *public], write=[home], hidden=hidden)
+        env = {
+            "SCIBORG_TRACED": " ".join(self.probe.traced),
+            "SCIBORG_DISABLED": self.probe.disabled,
+        }
+        view = View(home, read=[program, *public], write=[home], hidden=hidden, env=env)
         (from_evaluator, to_candidate), (from_candidate, to_evaluator) = os.pipe(), os.pipe()
         candidate, evaluator = (from_evaluator, to_evaluator), (from_candidate, to_candidate)
         places = [scratch / "verdict" / "verdict.json", task.folder, scratch / "results"]
@@ -147,8 +165,8 @@ class Evaluator:
         if status != 0:
             return incorrect(ended)
         if self.task.layout in ("ShinkaEvolve", "AI-Scientist-v3"):
-            metrics = _object(scratch / "results" / "metrics.json")
-            flag = _object(scratch / "results" / "correct.json")
+            metrics = read_object(scratch / "results" / "metrics.json")
+            flag = read_object(scratch / "results" / "correct.json")
             if metrics is None:
                 return incorrect(f"there is no readable metrics.json ({ended})")
             shown = {key: metrics[key] for key in metrics if key != "private"}
@@ -156,7 +174,7 @@ class Evaluator:
             if flag is not None and flag.get("correct") is not True:
                 error = flag.get("error") or "the evaluator found it incorrect"
             return self._checked(metrics.get("combined_score"), shown, error)
-        outcome = _object(scratch / "verdict" / "verdict.json") or {}
+        outcome = read_object(scratch / "verdict" / "verdict.json") or {}
         if not isinstance(returned := outcome.get("returned"), dict):
             return incorrect(outcome.get("failure") or "the evaluator returned no dictionary")
         if not isinstance(metrics := returned.get("metrics", {}), dict):
@@ -173,7 +191,7 @@ class Evaluator:
         return self._checked(metrics.get("combined_score", mean), metrics, error)
 
     def _checked(self, score: object, reported: dict[str, Any], error: object) -> Verdict:
-        finite = [(name, value) for name, value in _flat(reported) if math.isfinite(value)]
+        finite = list(finite_numbers(reported).items())
         wanted = self.task.contract.metrics
         metrics = dict(finite[:MAX_METRICS]) | {n: value for n, value in finite if n in wanted}
         if error:
@@ -185,6 +203,10 @@ class Evaluator:
         if missing := [name for name in wanted if name not in metrics]:
             return incorrect(f"metrics are missing or not finite: {', '.join(missing)}", metrics)
         return Verdict(True, _number(score), metrics)
+
+
+def finite_numbers(values: dict[str, Any]) -> dict[str, float]:
+    return {name: value for name, value in _flat(values) if math.isfinite(value)}
 
 
 def _number(value: Any) -> float:
@@ -215,7 +237,7 @@ def _is_plain_file(path: Path) -> bool:
     return not path.is_symlink() and path.is_file()
 
 
-def _object(path: Path) -> dict[str, Any] | None:
+def read_object(path: Path) -> dict[str, Any] | None:
     try:
         value = json.loads(path.read_bytes()) if _is_plain_file(path) else None
     except (OSError, ValueError, RecursionError):

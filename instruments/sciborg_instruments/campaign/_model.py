@@ -27,7 +27,10 @@ class Campaign(Instrument):
         unvalidated = State(initial=True)
         validating = State()
         investigating = State()
-        selected = State(final=True)
+        selected = State()
+        frozen = State()
+        staged = State()
+        finished = State(final=True)
 
         draft = unvalidated.to.itself()
         inspect = unvalidated.to.itself()
@@ -44,10 +47,25 @@ class Campaign(Instrument):
         pause = investigating.to.itself()
         publish = investigating.to.itself()
         select = investigating.to(selected, cond="is_pinned")
+        recover = unvalidated.to.itself()
+        bootstrap = selected.to.itself()
+        freeze = selected.to(frozen)
+        filter_variant = frozen.to.itself()
+        measure = frozen.to.itself()
+        add_metrics = frozen.to.itself()
+        diagnose = frozen.to.itself()
+        check_fidelity = frozen.to.itself()
+        evaluate_final = frozen.to.itself()
+        stage = frozen.to(staged)
+        write = staged.to.itself()
+        audit = staged.to.itself()
+        finish = staged.to(finished)
 
     class Data(BaseModel):
         pin: str | None = None
         selected: str | None = None
+        frozen: str | None = None
+        doubled: list[str] = []
 
     class Settings(BaseModel):
         task: Path = Path()
@@ -62,9 +80,9 @@ class Campaign(Instrument):
     """A LangChain chat model to ask, in place of the one that the settings name."""
 
     def driver(self, place: Place) -> Driver:
-        from sciborg_instruments.campaign._driver import Harness
+        from sciborg_instruments.campaign._retrospect import WholeHarness
 
-        return Harness(self.settings, place.home, self.chat_model)
+        return WholeHarness(self.settings, place.home, self.chat_model)
 
     @guard("the task is not pinned")
     def is_pinned(self) -> bool:
@@ -136,3 +154,66 @@ class Campaign(Instrument):
     def select(self, program: ProgramId, evaluation: str, cycles: list[Json]) -> None:
         """End the investigation with a program that the search evaluator found correct."""
         self.data.selected = program
+
+    @command("compute", timeout=_UNLIMITED)
+    def record_stage(self, stage: str, outcome: str) -> None:
+        """Record how a stage of a reproduction ended."""
+
+    @command("compute", timeout=_UNLIMITED)
+    def recover(self, setting: Literal["seconds", "memory_mb", "output_mb", "processes"]) -> None:
+        """Double one run-time limit. Recovery can change nothing else."""
+        self.data.doubled = [*self.data.doubled, setting]
+
+    @command("compute", timeout=_UNLIMITED)
+    def bootstrap(self, seeds: Seeds) -> None:
+        """Run the selected program again, asking its evaluator to save checkpoints."""
+
+    @command("compute", timeout=_UNLIMITED)
+    def freeze(self, evaluation: str) -> None:
+        """Freeze the selected program, with the artifacts of that run of it."""
+        self.data.frozen = evaluation
+
+    @command("compute", timeout=_UNLIMITED)
+    def filter_variant(
+        self,
+        kind: Literal["ablation", "baseline"],
+        edits: str = "",
+        program: ProgramId | None = None,
+    ) -> None:
+        """Accept or reject a variant of the frozen program."""
+
+    @command("compute", timeout=_UNLIMITED)
+    def measure(self, program: ProgramId, seeds: Seeds) -> None:
+        """Run the search evaluator on the frozen program or a variant."""
+
+    @command("compute", timeout=_UNLIMITED)
+    def add_metrics(self, like: str) -> None:
+        """Time the frozen program's functions, as long as it scores as it did in that run."""
+
+    @command("compute", timeout=_UNLIMITED)
+    def diagnose(self, script: str, needs: list[str]) -> None:
+        """Run a diagnostic, unless it retrains, alters the program or lacks an artifact."""
+
+    @command("compute", timeout=_UNLIMITED)
+    def check_fidelity(self, method: str, baselines: dict[str, str]) -> None:
+        """Hold the main runs, and the claims made from them, to the reference method."""
+
+    @command("compute", timeout=_UNLIMITED)
+    def evaluate_final(self, program: ProgramId, seeds: Seeds) -> None:
+        """Run the final evaluator. No way leads from here back to the search."""
+
+    @command("compute", timeout=_UNLIMITED)
+    def stage(self, results: dict[str, str], notes: Json, search: Json) -> None:
+        """Copy the raw results to where the writer and the audit read them."""
+
+    @command("compute", timeout=_UNLIMITED)
+    def write(self, discussion: str) -> None:
+        """Write and compile the paper."""
+
+    @command("compute", timeout=_UNLIMITED)
+    def audit(self) -> None:
+        """Work the paper's numbers out again from the raw results."""
+
+    @command("compute", timeout=_UNLIMITED)
+    def finish(self, added: list[Json]) -> None:
+        """Audit the paper a last time, and mark it if any finding is left."""

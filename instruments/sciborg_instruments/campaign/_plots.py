@@ -46,3 +46,17 @@ def plot_scores(cycles: Sequence[Mapping[str, Any]], score: str, path: Path) -> 
     axes.figure.legend(loc="outside upper center", ncols=5, fontsize=8, frameon=False)
     axes.figure.savefig(path, metadata={"Software": None})
     return path
+
+
+def plot_ablations(effects: Mapping[str, tuple[float, float]], path: Path) -> Path:
+    """Each ablation's change in score, with the half-width of its interval."""
+    axes = new_axes(0.7 + 0.27 * len(effects))
+    changes, widths = zip(*effects.values(), strict=True)
+    labels = [name[:1].upper() + name[1:] for name in effects]
+    bars = {"xerr": widths, "error_kw": {"linewidth": 1, "capsize": 2}} if any(widths) else {}
+    axes.barh(labels, changes, height=0.6, color=_COLOURS[0], alpha=0.8, **bars)
+    axes.axvline(0, color="0.2", linewidth=0.8)
+    axes.invert_yaxis()
+    axes.set_xlabel("Change in search score, from the selected program", fontsize=9)
+    axes.figure.savefig(path, metadata={"Software": None})
+    return path

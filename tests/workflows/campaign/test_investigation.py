@@ -15,7 +15,13 @@ from sciborg_workflows.campaign._constants import constants_of, with_values
 def campaign(tmp_path):
     def run(script=None, changes=None, **options):
         model = script if script is None else ScriptedModel([APPROVED, *script])
-        options = {"workers": 1, "attempts": 1, "cycles": 1, "model": model} | options
+        options = {
+            "workers": 1,
+            "attempts": 1,
+            "cycles": 1,
+            "model": model,
+            "paper": False,
+        } | options
         record = run_campaign(peak_task(tmp_path, changes), tmp_path / "out", **options)
         return record, [json.dumps(request) for request in (model.requests if model else [])]
 
@@ -192,6 +198,6 @@ def test_a_used_folder_is_not_overwritten(campaign):
 
 @pytest.mark.parametrize("example", ["circle-packing", "model-fitting"])
 def test_the_examples_improve_with_no_model(tmp_path, example):
-    record = run_campaign(example, tmp_path / "out", cycles=3, workers=1, attempts=1)
+    record = run_campaign(example, tmp_path / "out", cycles=3, workers=1, attempts=1, ablations=1)
     assert record.status == "done", record.answer
     assert record.result["best_score"] > record.result["initial_score"]

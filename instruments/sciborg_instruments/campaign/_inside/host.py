@@ -6,12 +6,14 @@ a candidate sends is unpickled or executed.
 
 from __future__ import annotations
 
+import functools
 import importlib.util
 import json
 import os
 import resource
 import runpy
 import sys
+import time
 import traceback
 from collections.abc import Callable
 from pathlib import Path
@@ -54,17 +56,52 @@ def said(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"[:500]
 
 
+def watched(function: Any, name: str, trace: dict[str, float], disabled: bool) -> Any:
+    def count(part: str, amount: float) -> None:
+        trace[f"{name}.{part}"] = trace.get(f"{name}.{part}", 0) + amount
+
+    @functools.wraps(function)
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        given = (*args, *kwargs.values())
+        rows = [len(x) for x in given if isinstance(x, list | tuple) or getattr(x, "ndim", 0)]
+        trace[f"{name}.rows"] = max([trace.get(f"{name}.rows", 0), *rows])
+        count("calls", 1)
+        started = time.process_time()
+        value = None if disabled else function(*args, **kwargs)
+        count("seconds", time.process_time() - started)
+        count("returns", 1)
+        return value
+
+    return wrapper
+
+
+def load_watched(path: str, trace: dict[str, float]) -> Any:
+    """The program, with the functions that the harness names counted, and one perhaps disabled."""
+    module = load(path, "program")
+    for name in os.environ.get("SCIBORG_TRACED", "").split():
+        owner_name, _, attribute = name.rpartition(".")
+        owner = getattr(module, owner_name, None) if owner_name else module
+        if callable(function := getattr(owner, attribute, None)):
+            disabled = name == os.environ.get("SCIBORG_DISABLED")
+            setattr(owner, attribute, watched(function, name, trace, disabled))
+    return module
+
+
 def host_candidate(path: str, reads: str, writes: str) -> None:
     module = None
+    trace: dict[str, float] = {}
+    trace_file = Path("trace.json").absolute()
     with os.fdopen(int(reads)) as requests, os.fdopen(int(writes), "w") as replies:
         for line in requests:
             name, args, kwargs = json.loads(line, object_hook=unpack)
             try:
-                module = module or load(path, "program")
+                module = module or load_watched(path, trace)
                 value = getattr(module, name)(*args, **kwargs)
                 reply = json.dumps({"value": value}, default=pack)
             except BaseException as error:
                 reply = json.dumps({"error": said(error)})
+            if trace:
+                trace_file.write_text(json.dumps(trace))
             sys.stdout.flush()
             print(reply, file=replies, flush=True)
 
@@ -93,13 +130,13 @@ class Candidate:
         raise CandidateFailed(self._failure)
 
 
-def report(path: str, work: Callable[[], Any]) -> None:
+def report(path: str, work: Callable[[], Any], who: str = "the evaluator") -> None:
     try:
         outcome = {"returned": work()}
     except CandidateFailed as error:
         outcome = {"failure": str(error)}
     except BaseException as error:
-        outcome = {"failure": f"the evaluator raised {said(error)}"}
+        outcome = {"failure": f"{who} raised {said(error)}"}
     text = json.dumps(
         outcome, skipkeys=True, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v)
     )
@@ -113,6 +150,7 @@ def host_evaluator(
 ) -> None:
     candidate = Candidate(reads, writes)
     context = SimpleNamespace(task=Path(task), results=Path(results), seed=int(seed))
+    context.checkpoints = "SCIBORG_CHECKPOINTS" in os.environ
 
     def work() -> Any:
         returned = load(path, "evaluator").evaluate(candidate, context)
@@ -142,6 +180,13 @@ def host_openevolve(path: str, verdict: str, program: str) -> None:
         return {"metrics": metrics, "artifacts": artifacts}
 
     report(verdict, work)
+
+
+def host_diagnostic(path: str, verdict: str, artifacts: str, program: str) -> None:
+    def work() -> Any:
+        return load(path, "diagnostic").diagnose(Path(artifacts), load(program, "program"))
+
+    report(verdict, work, "the diagnostic")
 
 
 def host_script(path: str, *arguments: str) -> None:

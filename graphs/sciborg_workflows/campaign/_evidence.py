@@ -1,0 +1,238 @@
+"""Retrospective evidence: what the frozen program does, and what each of its changes is worth."""
+
+from __future__ import annotations
+
+import string
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from sciborg_instruments.campaign._edits import Rejected
+from sciborg_instruments.campaign._ideas import json_in
+from sciborg_instruments.campaign._variants import changes_between
+from sciborg_workflows.campaign import _prompts
+from sciborg_workflows.campaign._investigation import finished_cycles
+from sciborg_workflows.campaign._study import Json, OutOfBudget, Study
+from sciborg_workflows.campaign._validation import objections
+
+_FRESH_SEEDS = 1000
+_NOISY_REPLICATIONS = 5
+_MOST_DIAGNOSTICS = 3
+_MOST_BASELINES = 2
+_DIFF_LINES = 90
+
+
+def proposals(study: Study, key: str, system: str, shown: str, field: str) -> list[Json]:
+    """The objects that the model lists under `field`. With no model or no budget, there are none."""
+    if study.options.has_model:
+        with suppress(Rejected, OutOfBudget):
+            listed = json_in(study.ask(key, field, system, shown)).get(field)
+            return (
+                [x for x in listed if isinstance(x, dict)][:20] if isinstance(listed, list) else []
+            )
+    return []
+
+
+def freeze(study: Study) -> Json:
+    selection = study.result_of("select")
+    evaluation = selection["evaluation"]
+    if study.options.checkpoints:
+        evaluation = study.call("bootstrap", "bootstrap", seeds=study.seeds)["evaluation"]
+    return study.call("freeze", "freeze", evaluation=evaluation)
+
+
+class Evidence:
+    """Gathers the runs that the paper rests on, and stages them."""
+
+    def __init__(self, study: Study, outcome: Json) -> None:
+        self._study, self._outcome, self._task = study, outcome, study.task
+        self._frozen = study.result_of("freeze")
+        self._selected = study.programs.get(self._frozen["program"])
+        self._searched = study.options.job == "run"
+        self._names = {"selected": "selected program" if self._searched else "reference method"}
+        self._programs = {"selected": self._frozen["program"]}
+        self._results: dict[str, str] = {}
+        self._variants: list[Json] = []
+        if self._searched:
+            self._names["initial"], self._programs["initial"] = (
+                "initial program",
+                self._task.initial.id,
+            )
+
+    def gather(self) -> Json:
+        study = self._study
+        baselines = self._reference_baselines()
+        if self._searched and self._selected != self._task.initial:
+            self._propose_variants()
+        self._measure("measure", "search", list(self._programs))
+        if not self._task.imported:
+            added = study.call("metrics", "add_metrics", like=self._results["search/selected.json"])
+            self._results |= {"profile/selected.json": added["file"]} if added["file"] else {}
+        diagnostics = list(self._diagnostics())
+        fidelity = self._fidelity(baselines)
+        if self._task.contract.final:
+            runs = [run for run in self._programs if not run.startswith("ablation")]
+            self._measure("evaluate_final", "final", runs)
+        search, reference = self._search(), self._task.contract.reference
+        diff = self._selected.diff_from(self._task.initial).split("\n")
+        notes = {
+            "job": study.options.job,
+            "run_id": study.run.id,
+            "program": self._frozen["program"],
+            "proposer": study.options.proposer,
+            "imported": self._task.imported,
+            "reference": reference and reference.method,
+            "diff": "\n".join(line[:200] for line in diff[:_DIFF_LINES])
+            + "\n[cut]" * (len(diff) > _DIFF_LINES),
+            "names": self._names,
+            "variants": self._variants,
+            "diagnostics": diagnostics,
+            "fidelity": fidelity,
+            "passed": ", ".join(
+                c["name"] for c in self._outcome["checks"] if c["status"] == "passed"
+            ),
+        } | {key: self._outcome.get(key) for key in ("checks", "cut_short", "stages", "recoveries")}
+        study.call("stage", "stage", results=self._results, notes=notes, search=search)
+        final = study.run.recorded("final/selected")
+        return {"final_score": final and final.result["score"], "fidelity": fidelity}
+
+    def _measure(self, command: str, stage: str, runs: list[str]) -> None:
+        study = self._study
+        count = max(len(study.seeds), _NOISY_REPLICATIONS if len(study.seeds) > 1 else 3)
+        # The search's own seeds would flatter the program that was selected on them.
+        seeds = list(range(_FRESH_SEEDS, _FRESH_SEEDS + count))
+
+        def measure(run: str) -> str:
+            result = study.call(f"{stage}/{run}", command, program=self._programs[run], seeds=seeds)
+            return str(result["evaluation"])
+
+        with ThreadPoolExecutor(study.options.workers) as pool:
+            for run, evaluation in zip(runs, pool.map(measure, runs), strict=True):
+                self._results[f"{stage}/{run}.json"] = evaluation
+
+    def _add(self, kind: str, description: str, program: str | None, reason: str | None) -> str:
+        run = ""
+        if program is not None:
+            letter = string.ascii_uppercase[self._count(kind)]
+            run = f"{kind}-{letter.lower()}"
+            self._names[run], self._programs[run] = f"{kind} {letter}", program
+        self._variants.append(
+            {"kind": kind, "description": description, "run": run, "reason": reason}
+        )
+        return run
+
+    def _count(self, kind: str) -> int:
+        return sum(run.startswith(kind) for run in self._programs)
+
+    def _reference_baselines(self) -> dict[str, str]:
+        task, runs = self._task, {}
+        for name, path in (
+            task.contract.reference.baselines if task.contract.reference else {}
+        ).items():
+            program = self._study.programs.put(task.program_at(task.folder / path))
+            runs[name] = self._add("baseline", f"the contract's “{name}”, in {path}", program, None)
+        return runs
+
+    def _propose_variants(self) -> None:
+        study, initial = self._study, self._task.initial
+        shown = (
+            f"{_prompts.describe_task(self._task)}\n{self._selected.diff_from(initial)[:20_000]}"
+        )
+        shown += f"\n{_prompts.listing(self._selected)}"
+        proposed = [
+            (
+                "baseline" if item.get("kind") == "baseline" else "ablation",
+                str(item.get("description"))[:300],
+                {"edits": str(item.get("edits"))},
+            )
+            for item in proposals(study, "variants/ask", _prompts.VARIANTS, shown, "variants")
+        ]
+        proposed += [
+            (
+                "ablation",
+                change.reversal,
+                {"program": study.programs.put(change.reverted(self._selected))},
+            )
+            for change in changes_between(initial, self._selected)[: 3 * study.options.ablations]
+        ]
+        most = {
+            "ablation": study.options.ablations,
+            "baseline": self._count("baseline") + _MOST_BASELINES,
+        }
+        for number, (kind, description, change) in enumerate(proposed, 1):
+            if self._count(kind) >= most[kind]:
+                self._add(kind, description, None, f"the limit on {kind}s was reached")
+                continue
+            result = study.call(f"variants/{number}", "filter_variant", kind=kind, **change)
+            if result["program"] not in [
+                p for run, p in self._programs.items() if run != "initial"
+            ]:
+                self._add(kind, description, result["program"], result["reason"])
+
+    def _diagnostics(self) -> Iterator[Json]:
+        study = self._study
+        shown = f"Artifacts: {list(self._frozen['artifacts'])[:100]}\n{_prompts.listing(self._selected)}"
+        listed = proposals(study, "diagnostics/ask", _prompts.DIAGNOSTICS, shown, "diagnostics")
+        for letter, item in zip(string.ascii_lowercase[:_MOST_DIAGNOSTICS], listed, strict=False):
+            needs = item.get("needs") or []
+            result = study.call(
+                f"diagnostics/{letter}",
+                "diagnose",
+                script=str(item.get("script")),
+                needs=[str(name) for name in (needs if isinstance(needs, list) else [needs])],
+            )
+            run = f"diagnostic-{letter}" if result["file"] else ""
+            self._results |= {f"diagnostic/{run}.json": result["file"]} if run else {}
+            yield {
+                "description": str(item.get("description")),
+                "run": run,
+                "reason": result["reason"],
+            }
+
+    def _fidelity(self, baselines: dict[str, str]) -> Json | None:
+        study, reference = self._study, self._task.contract.reference
+        if reference is None:
+            return None
+        found = study.call(
+            "fidelity",
+            "check_fidelity",
+            method=self._results["search/selected.json"],
+            baselines={
+                name: self._results[f"search/{run}.json"] for name, run in baselines.items()
+            },
+        )
+        judged = False
+        if study.options.has_model:
+            shown = f"Method: {reference.method}\n{_prompts.listing(self._selected)}"
+            with suppress(Rejected, OutOfBudget):
+                reply = study.ask("fidelity/judge", "fidelity", _prompts.JUDGE_FIDELITY, shown)
+                added = [{"kind": "model_judged", "detail": text} for text in objections(reply)]
+                found, judged = found | {"violations": found["violations"] + added}, True
+        return found | {"judged": judged}
+
+    def _search(self) -> Json:
+        """The cycles as lists, whose lengths are the counts that the paper may give."""
+        cycles = sorted(finished_cycles(self._study), key=lambda cycle: cycle["cycle"])
+        listed: list[Json] = self._outcome.get("cycles", [])
+        best, records = self._study.baseline["score"], []
+        for cycle, row in zip(cycles, listed, strict=True):
+            if cycle["improved"] and cycle["score"] > best:
+                best, run = cycle["score"], f"cycle-{cycle['cycle']}"
+                records.append(row)
+                self._names[run] = f"cycle {cycle['cycle']}"
+                self._results[f"search/{run}.json"] = cycle["best"]["evaluation"]
+        tries = [(cycle["cycle"], attempt) for cycle in cycles for attempt in cycle["attempts"]]
+        reasons = [attempt["reason"] for _, attempt in tries] + [c["reason"] for c in cycles]
+        return {
+            "start": {"cycle": 0, "worker": 0, "score": self._study.baseline["score"]},
+            "cycles": listed,
+            "records": records,
+            "workers": sorted({cycle["worker"] for cycle in cycles}),
+            "held": [cycle["cycle"] for cycle in cycles if cycle["idea_passed"]],
+            "refuted": [cycle["cycle"] for cycle in cycles if not cycle["idea_passed"]],
+            "improved": [cycle["cycle"] for cycle in cycles if cycle["improved"]],
+            "tries": [number for number, _ in tries],
+            "rejected": [number for number, attempt in tries if not attempt["program"]],
+            "incorrect": [number for number, a in tries if a["program"] and not a["correct"]],
+            "reasons": [reason for reason in reasons if reason],
+        }

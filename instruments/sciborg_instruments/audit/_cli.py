@@ -1,0 +1,37 @@
+"""`sciborg audit`. `sciborg --help` imports this, so it stays light."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """Check a manuscript's numbers against its result files."""
+    add = parser.add_argument
+    add("manuscript", metavar="MANUSCRIPT", help="a LaTeX, Markdown or Typst file")
+    add("--evidence", required=True, metavar="DIR", help="a folder of JSON, CSV and log files")
+    add("--html", metavar="FILE", help="the linked view (default: NAME.audit.html, here)")
+    add("--json", action="store_true", help="print JSON and nothing else")
+    parser.set_defaults(handler=_audit)
+
+
+def _audit(options: argparse.Namespace) -> int:
+    from sciborg_graph import Record, print_record
+    from sciborg_instruments.audit._audit import audit_manuscript
+
+    html = Path(options.html or f"{Path(options.manuscript).stem}.audit.html").absolute()
+    result = audit_manuscript(options.manuscript, options.evidence, html=html)
+    lines = [
+        f"line {item['line']}: {item['text']}: {item.get('kind', 'note').replace('_', ' ')}: {item['detail']}"
+        for item in (*result["findings"], *result["notes"])
+    ]
+    lines.append(
+        f"Numbers checked: {result['checked']}. Findings: {len(result['findings'])}. "
+        f"Numbers not checked: {len(result['unchecked'])}."
+    )
+    lines += [f"Not checked: {text}." for text in result["not_checked"]]
+    lines.append(f"Each number is linked to its source in {html}")
+    status = "failed" if result["findings"] else "done"
+    record = Record(None, status, "\n".join(lines), result | {"html": str(html)})
+    return print_record(record, options.out, as_json=options.json)

@@ -1,0 +1,120 @@
+"""Holds a program's runs to the reference method that its task's contract states."""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from sciborg_instruments.campaign._contract import Contract, Reference
+from sciborg_instruments.campaign._evaluation import Verdict
+from sciborg_instruments.campaign._imports import parsed
+
+Mode = Literal["lookup_or_oracle", "reduced_protocol", "wrong_scale", "wrong_key", "incomplete"]
+Violation = dict[str, str]
+
+
+def violation(mode: Mode, detail: str) -> Violation:
+    return {"kind": mode, "detail": detail}
+
+
+def functions_in(source: str) -> list[str]:
+    """A program's own functions and methods, as the tracer names them."""
+    names = []
+    for node in (parsed(source) or ast.Module([], [])).body:
+        if isinstance(node, ast.FunctionDef):
+            names.append(node.name)
+        elif isinstance(node, ast.ClassDef):
+            methods = [part for part in node.body if isinstance(part, ast.FunctionDef)]
+            names += [f"{node.name}.{part.name}" for part in methods if not part.decorator_list]
+    return names
+
+
+def in_the_code(reference: Reference, source: str) -> Iterator[Violation]:
+    for name in reference.components.keys() - functions_in(source):
+        yield violation("lookup_or_oracle", f"the component {name} is not in the program")
+
+
+def in_a_run(reference: Reference, verdict: Verdict, artifacts: Path) -> Iterator[Violation]:
+    for name, component in reference.components.items():
+        calls, ended, rows = (
+            verdict.trace.get(f"{name}.{part}", 0) for part in ("calls", "returns", "rows")
+        )
+        if not calls:
+            yield violation("lookup_or_oracle", f"the component {name} never ran")
+        elif ended < calls:
+            yield violation("incomplete", f"{name} failed in {calls - ended:g} of {calls:g} calls")
+        elif calls < component.calls:
+            yield violation(
+                "reduced_protocol", f"{name} ran {calls:g} times, not {component.calls}"
+            )
+        elif rows < component.rows:
+            yield violation("reduced_protocol", f"{name} got {rows:g} rows, not {component.rows}")
+    for name, least in reference.protocol.items():
+        if name not in verdict.metrics:
+            yield violation("incomplete", f"{name} was not reported")
+        elif verdict.metrics[name] < least:
+            yield violation(
+                "reduced_protocol", f"{name} is {verdict.metrics[name]:g}, not {least:g}"
+            )
+    yield from _keys(reference, {**verdict.metrics, "score": verdict.score or 0.0})
+    for name in reference.artifacts:
+        if not (artifacts / name).is_file():
+            yield violation("incomplete", f"the artifact {name} was not written")
+
+
+def _keys(reference: Reference, metrics: Mapping[str, float]) -> Iterator[Violation]:
+    def same(a: float, b: float) -> bool:
+        return math.isclose(a, b, rel_tol=1e-6, abs_tol=1e-12)
+
+    for name, rule in reference.metrics.items():
+        value = metrics.get(name)
+        if value is None:
+            yield violation(
+                "wrong_key", f"nothing is reported as {name}, only {', '.join(metrics)}"
+            )
+        elif (rule.low is not None and value < rule.low) or (
+            rule.high is not None and value > rule.high
+        ):
+            yield violation("wrong_key", f"{name} is {value:g}, which that metric cannot be")
+        elif rule.same_as and not same(value, metrics.get(rule.same_as, math.nan)):
+            really = [key for key in metrics if key != name and same(value, metrics[key])]
+            found = f"is really {really[0]}" if really else f"differs from {rule.same_as}"
+            yield violation("wrong_key", f"what is reported as {name} {found}")
+
+
+def in_the_conclusions(
+    contract: Contract, method: Mapping[str, Any], baselines: Mapping[str, Mapping[str, Any]]
+) -> tuple[list[Violation], list[dict[str, Any]]]:
+    """What the main runs violate, and whether each claim holds. One that fails is a result."""
+    reference = contract.reference or Reference(method="none")
+    found, claims = list(method.get("violations", [])), []
+    for name, result in {"the method": method, **baselines}.items():
+        if not result["correct"] and not result.get("violations"):
+            found.append(violation("incomplete", f"{name} did not finish: {result['reason']}"))
+        elif result["correct"] and len(result["runs"]) < reference.seeds:
+            found.append(violation("reduced_protocol", f"{name} ran with too few seeds"))
+    for claim in reference.claims:
+        other = baselines[claim.baseline]
+        ours, theirs = ({**r["metrics"], "score": r["score"]} for r in (method, other))
+        small = [
+            f"{name} is {ours.get(name, 0):g}, and it is claimed from {least:g}"
+            for name, least in claim.scale.items()
+            if ours.get(name, 0) < least
+        ]
+        verdict = "not tested"
+        if ours.get(claim.metric) is None or theirs.get(claim.metric) is None:
+            found.append(
+                violation("incomplete", f'"{claim.text}" has no {claim.metric} to compare')
+            )
+        elif small:
+            found.append(violation("wrong_scale", f'"{claim.text}" cannot be judged: {small[0]}'))
+        else:
+            declared = contract.metrics.get(claim.metric)
+            sign = -1 if declared and declared.better == "lower" else 1
+            holds = sign * (ours[claim.metric] - theirs[claim.metric]) > 0
+            verdict = "holds" if holds else "does not hold"
+        claims.append({"text": claim.text, "baseline": claim.baseline, "verdict": verdict})
+    return found, claims

@@ -1,0 +1,162 @@
+"""The harness after selection: frozen evidence, the paper and its audit."""
+
+from __future__ import annotations
+
+import hashlib
+import shutil
+from pathlib import Path
+
+from sciborg_graph import DeviceError, InputError, Job
+from sciborg_instruments.audit import audit_manuscript
+from sciborg_instruments.campaign._diagnostics import check_diagnostic, run_diagnostic
+from sciborg_instruments.campaign._driver import Harness
+from sciborg_instruments.campaign._edits import Rejected, apply_edits
+from sciborg_instruments.campaign._evaluation import Probe
+from sciborg_instruments.campaign._fidelity import functions_in, in_the_conclusions
+from sciborg_instruments.campaign._model import Json
+from sciborg_instruments.campaign._paper import Paper
+from sciborg_instruments.campaign._program import Program, files_under, write_json
+from sciborg_instruments.campaign._sandbox import View
+from sciborg_instruments.campaign._task import EXAMPLES, Task
+from sciborg_instruments.campaign._variants import check_variant
+
+
+class WholeHarness(Harness):
+    def record_stage(self, **_: str) -> None:
+        """Its receipt is the record."""
+
+    def bootstrap(self, seeds: list[int], job: Job) -> Json:
+        program = job.expected["selected"]
+        return self._evaluate("search", program, seeds, None, job, Probe(checkpoints=True))
+
+    def freeze(self, evaluation: str, job: Job) -> Json:
+        result = self._result(evaluation)
+        if not result["correct"] or result["program"] != job.expected["selected"]:
+            raise DeviceError(f"{evaluation} is not a correct run of the selected program")
+        artifacts = self._artifacts(evaluation)
+        frozen = {
+            "program": result["program"],
+            "evaluation": evaluation,
+            "artifacts": {
+                path.relative_to(artifacts).as_posix(): hashlib.sha256(
+                    path.read_bytes()
+                ).hexdigest()
+                for path in files_under(artifacts)
+            },
+        }
+        self._frozen_task(job)
+        self._store(job, "frozen.json", frozen)
+        return frozen
+
+    def filter_variant(self, kind: str, edits: str, program: str | None, job: Job) -> Json:
+        task, selected = self._frozen_task(job), self._programs.get(job.expected["selected"])
+        try:
+            variant = self._programs.get(program) if program else apply_edits(selected, edits)
+            check_variant(kind, task.initial, selected, variant)
+        except Rejected as why:
+            return {"program": None, "reason": str(why)}
+        return {"program": self._programs.put(variant), "reason": None}
+
+    def measure(self, program: str, seeds: list[int], job: Job) -> Json:
+        self._frozen_task(job)
+        held = program == job.expected["selected"]
+        return self._evaluate("search", program, seeds, None, job, faithful=held)
+
+    def evaluate_final(self, program: str, seeds: list[int], job: Job) -> Json:
+        self._frozen_task(job)
+        return self._evaluate("final", program, seeds, None, job)
+
+    def add_metrics(self, like: str, job: Job) -> Json:
+        task, plain = self._frozen_task(job), self._result(like)
+        program, seed = job.expected["selected"], plain["runs"][0]["seed"]
+        names = functions_in(self._programs.get(program).files[task.entry])
+        result = self._evaluate("search", program, [seed], None, job, Probe(traced=names))
+        (run,) = self._result(result["evaluation"])["runs"]
+        if not run["correct"] or run["score"] != plain["runs"][0]["score"]:
+            return {"file": None, "reason": "the score was not the same with the timers on"}
+        timed = {k: v for k, v in run["trace"].items() if k.endswith((".calls", ".seconds"))}
+        return self._numbers(job, "profile", timed)
+
+    def diagnose(self, script: str, needs: list[str], job: Job) -> Json:
+        task, program = self._frozen_task(job), self._programs.folder(job.expected["selected"])
+        artifacts, folder = self._artifacts(job.expected["frozen"]), self._folder(job)
+        shutil.rmtree(folder, ignore_errors=True)
+        (path,) = Program({"diagnostic.py": script}).write(folder)
+        artifacts.mkdir(parents=True, exist_ok=True)
+        hidden = [task.folder, EXAMPLES, self._out, self._home]
+        view = View(folder / "work", [artifacts, program, path], [folder / "work"], hidden=hidden)
+        try:
+            check_diagnostic(script, needs, artifacts)
+            numbers = run_diagnostic(
+                path,
+                program / task.entry,
+                view,
+                self._limits(task, job),
+                sandbox=self._settings.sandbox,
+                cancelled=lambda: job.cancelled,
+            )
+        except Rejected as why:
+            return {"file": None, "reason": str(why)}
+        self._programs.get(job.expected["selected"])
+        job.artifact(path)
+        return self._numbers(job, "diagnostic", numbers)
+
+    def check_fidelity(self, method: str, baselines: dict[str, str], job: Job) -> Json:
+        others = {name: self._result(evaluation) for name, evaluation in baselines.items()}
+        contract = self._frozen_task(job).contract
+        violations, claims = in_the_conclusions(contract, self._result(method), others)
+        return {"violations": violations, "claims": claims}
+
+    def stage(self, results: dict[str, str], notes: Json, search: Json, job: Job) -> None:
+        paper, paths = self._paper(job), {}
+        for name, evaluation in results.items():
+            self._result(evaluation)
+            paths[name] = self._out / "evaluations" / evaluation / "result.json"
+        paper.stage(paths, self._artifacts(job.expected["frozen"]), notes, search)
+        for path in files_under(paper.evidence):
+            job.artifact(path)
+
+    def write(self, discussion: str, job: Job) -> Json:
+        return {"claims": self._paper(job).write(discussion)}
+
+    def audit(self, job: Job) -> Json:
+        paper = self._paper(job)
+        return audit_manuscript(paper.source, paper.evidence)
+
+    def finish(self, added: list[Json], job: Job) -> Json:
+        """The audit is made again here, so that no caller can leave a finding out."""
+        paper = self._paper(job)
+        page = paper.folder / "audit.html"
+        report = audit_manuscript(paper.source, paper.evidence, html=page, added=added)
+        paper.mark(len(report["findings"]))
+        write_json(paper.folder / "audit.json", report)
+        for path in paper.folder.iterdir():
+            if path.is_file():
+                job.artifact(path)
+        return {"checked": report["checked"], "findings": report["findings"]}
+
+    def _frozen_task(self, job: Job) -> Task:
+        """The pinned task, as long as the selected program is still the one that was frozen."""
+        task, frozen = self._task(job), self._programs.get(job.expected["selected"])
+        try:
+            same = Program.read(self._out / "best", list(frozen.files)) == frozen
+        except InputError:
+            same = False
+        if not same:
+            raise DeviceError(f"the selected program in {self._out / 'best'} was altered")
+        return task
+
+    def _paper(self, job: Job) -> Paper:
+        return Paper(self._out, self._frozen_task(job).contract)
+
+    def _artifacts(self, evaluation: str) -> Path:
+        seed = self._result(evaluation)["runs"][0]["seed"]
+        return self._out / "evaluations" / evaluation / f"seed{seed}" / "artifacts"
+
+    def _numbers(self, job: Job, stage: str, metrics: dict[str, float]) -> Json:
+        """Store numbers that are no score in the form of a result, beside the evaluations."""
+        name = f"{self._folder(job).name}-{stage}"
+        result = {"stage": stage, "correct": True, "metrics": metrics}
+        result["runs"] = [{"score": None, "metrics": metrics}]
+        self._store(job, f"evaluations/{name}/result.json", result)
+        return {"file": name, "reason": None}

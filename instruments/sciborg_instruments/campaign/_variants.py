@@ -1,0 +1,81 @@
+"""The changes between two programs, and the filter for baselines and ablations."""
+
+from __future__ import annotations
+
+import difflib
+from dataclasses import dataclass
+
+from sciborg_instruments.campaign._edits import Rejected, check_change
+from sciborg_instruments.campaign._imports import parsed
+from sciborg_instruments.campaign._program import Program
+
+_SHOWN = 70
+
+
+@dataclass(frozen=True)
+class Change:
+    """The lines from `start` to `end` of a file, which were `old` before."""
+
+    file: str
+    start: int
+    end: int
+    old: tuple[str, ...]
+    new: tuple[str, ...]
+
+    def reverted(self, program: Program) -> Program:
+        lines = program.files[self.file].split("\n")
+        lines[self.start : self.end] = self.old
+        return Program({**program.files, self.file: "\n".join(lines)})
+
+    @property
+    def reversal(self) -> str:
+        new, old = (
+            " ".join(" ".join(line.partition("  #")[0] for line in lines).split())[:_SHOWN]
+            for lines in (self.new, self.old)
+        )
+        return f"{new or '(nothing)'} back to {old or '(nothing)'}"
+
+
+def changes_between(before: Program, after: Program) -> list[Change]:
+    changes = []
+    for file, text in after.sources().items():
+        old, new = before.files[file].split("\n"), text.split("\n")
+        for tag, a, b, c, d in difflib.SequenceMatcher(None, old, new, False).get_opcodes():
+            if tag == "equal":
+                continue
+            # Neighbouring lines that were each retouched, as constants are, are separate changes.
+            pairs = list(zip(old[a:b], new[c:d], strict=False))
+            if b - a == d - c and all(x.partition("=")[0] == y.partition("=")[0] for x, y in pairs):
+                changes += [
+                    Change(file, line, line + 1, (x,), (y,)) for line, (x, y) in enumerate(pairs, c)
+                ]
+            else:
+                changes.append(Change(file, c, d, tuple(old[a:b]), tuple(new[c:d])))
+    return changes
+
+
+def check_variant(kind: str, initial: Program, selected: Program, variant: Program) -> None:
+    """Raises Rejected unless it is feasible, and an ablation undoes part of one change."""
+    check_change(selected, variant)
+    for name, text in variant.sources().items():
+        if name.endswith(".py") and text != selected.files[name] and parsed(text) is None:
+            raise Rejected(f"it is not feasible: {name} would not be valid Python")
+    if kind != "ablation":
+        return
+    introduced, touched = changes_between(initial, selected), set()
+    for edit in changes_between(variant, selected):
+        hit = {
+            change
+            for change in introduced
+            if change.file == edit.file
+            and (
+                max(change.start, edit.start) < min(change.end, edit.end)
+                or (edit.start == edit.end and change.start <= edit.start <= change.end)
+                or (change.start == change.end and edit.start <= change.start <= edit.end)
+            )
+        }
+        if not hit:
+            raise Rejected("it is not relevant: it edits code that the search did not change")
+        touched |= hit
+    if len(touched) > 1:
+        raise Rejected(f"it is not a single change: it touches {len(touched)} of them")

@@ -1,0 +1,351 @@
+"""The plain writer: a complete report from the staged evidence, with no model.
+
+A model may add a discussion, whose numbers are placeholders for the claims made here.
+"""
+
+from __future__ import annotations
+
+import re
+import statistics
+from collections.abc import Iterator
+
+from sciborg_instruments.campaign._claims import CYCLES, Claims, half_width
+from sciborg_instruments.campaign._contract import Contract
+from sciborg_instruments.campaign._typst import PREAMBLE, figure, listing, prose, quoted, table
+
+SECTIONS = ("Task", "Method", "Results", "Failures", "Limitations")
+_PROPOSERS = {
+    "tuner": "a built-in tuner, which searches the program's numeric constants with Optuna and uses "
+    "no language model",
+    "model": "a language model",
+    "command": "an external coding agent",
+}
+_MOST_ROWS = 12
+_PLACEHOLDER = re.compile(r"\{\{ *([\w.-]{1,200}) *\}\}")
+
+
+class Writer:
+    def __init__(self, claims: Claims, contract: Contract) -> None:
+        self.claims, self.contract, self.notes = claims, contract, claims.notes
+        self.searched = self.notes["job"] == "run"
+        self.names: dict[str, str] = self.notes["names"]
+        self.stages = ["search", *["final"] * ("final/selected.json" in claims.files)]
+        self.variants = [v for v in self.notes["variants"] if v["run"]]
+        self.noisy = len(set(claims.samples("selected"))) > 1
+        self.subject = self.names["selected"]
+
+    def manuscript(self, discussion: str) -> str:
+        parts = [
+            f"#align(center, text(size: 17pt, strong[{quoted(self.contract.name)}]))",
+            f"#pad(x: 2em)[#strong[Abstract.] {' '.join(self._abstract())}]",
+            *self._task(),
+            *(self._method() if self.searched else self._reproduction()),
+            *(self._search() if self.searched else ()),
+            *self._results(),
+            *(self._ablations() if self.searched else ()),
+            *self._diagnostics(),
+            *self._fidelity(),
+        ]
+        closing = [*self._failures(), *self._limitations(), *self._program()]
+        return (
+            PREAMBLE + "\n" + "\n\n".join([*parts, *self._discussion(discussion), *closing]) + "\n"
+        )
+
+    def _comparison(self, stage: str, against: str) -> Iterator[str]:
+        claims, other = self.claims, self.names[against]
+        where = "Under the final evaluator" if stage == "final" else "Under the search evaluator"
+        if not (values := claims.differences("selected", against, "score", stage)):
+            yield f"{where}, a run was incorrect, so there is no comparison with the {other}."
+            return
+        yield (
+            f"{where}, the {self.subject} has a score of {claims.mean('selected', stage=stage)}, "
+            f"and the {other} has {claims.mean(against, stage=stage)}."
+        )
+        if amount := statistics.mean(values):
+            text = f"{claims.difference('selected', against, stage, signed=False)} "
+            text += "higher" if amount > 0 else "lower"
+            if statistics.mean(claims.samples(against, "score", stage)) > 0:
+                text += f", by {claims.percent('selected', against, stage)}"
+            if width := half_width(values):
+                text += (
+                    f", and the interval {'excludes' if abs(amount) > width else 'includes'} zero"
+                )
+            yield f"That is {text}."
+
+    def _abstract(self) -> Iterator[str]:
+        yield quoted(self.contract.goal, 500)
+        if not self.searched:
+            yield "We ran a reference method, and held it to the constraints in its contract."
+            for claim in self.notes["fidelity"]["claims"]:
+                yield f"The claim “{quoted(claim['text'])}” {_verdict(claim['verdict'])}."
+            return
+        yield f"We searched for a better program, with changes proposed by {self._proposer}."
+        if self.notes["diff"]:
+            yield from self._comparison(self.stages[-1], "initial")
+        else:
+            yield "The search found nothing that scored above the program it began with."
+
+    @property
+    def _proposer(self) -> str:
+        return _PROPOSERS[self.notes["proposer"]]
+
+    def _task(self) -> Iterator[str]:
+        contract = self.contract
+        yield "= Task"
+        yield f"{quoted(contract.goal)} The score is {quoted(contract.score)}, and higher is better."
+        yield f"#strong[Search evaluator.] {quoted(contract.search.procedure)}"
+        if contract.final:
+            yield (
+                f"#strong[Final evaluator.] {quoted(contract.final.procedure)} It ran only after "
+                "the program was frozen."
+            )
+        if described := [(n, m) for n, m in contract.metrics.items() if m.description]:
+            listed = "; ".join(
+                f"{self.claims.metric_name(n)}, {quoted(m.description)}" for n, m in described
+            )
+            yield f"#strong[Other metrics.] {listed}."
+
+    def _replications(self) -> str:
+        if not self.claims.result("selected"):
+            return "The frozen program was then run again, and failed."
+        text = f"Each program in the results was run {self.claims.count('runs', 'selected', 'search')} times"
+        if not self.noisy:
+            return f"{text}. The runs of the {self.subject} agreed exactly, so it has no interval."
+        return (
+            f"{text}, with the same seeds for each{', none of them used in the search' * self.searched}. "
+            "We give the mean and its 95% confidence interval (Student's t), and take differences "
+            "run by run."
+        )
+
+    def _method(self) -> Iterator[str]:
+        yield "= Method"
+        passed = self.notes["passed"]
+        yield (
+            f"The task passed these checks, and was then pinned by hash: {quoted(passed)}. Changes "
+            f"were proposed by {self._proposer}. Each cycle first stated a hypothesis and the rubrics "
+            "that would test it, and then edited and evaluated the program. We record separately "
+            "whether the hypothesis held, and whether the candidate became its worker's best."
+        )
+        yield f"The best correct program was selected and frozen. {self._replications()}"
+
+    def _reproduction(self) -> Iterator[str]:
+        yield "= Method"
+        yield quoted(self.notes["reference"])
+        yield self._replications()
+        rows = [[quoted(s["stage"]), quoted(s["outcome"])] for s in self.notes["stages"]]
+        yield table("The stages of the reproduction.", [["Stage", "Outcome"], *rows], (0, 1))
+        yield "#strong[Recovery.] It may change only run-time settings. " + (
+            " ".join(f"{quoted(change)}." for change in self.notes["recoveries"])
+            or "None was changed."
+        )
+
+    def _search(self) -> Iterator[str]:
+        count, cycles = self.claims.count, self.claims.files[CYCLES]
+        yield "= Search"
+        cut = (
+            f" It ended early because {self.notes['cut_short']}." if self.notes["cut_short"] else ""
+        )
+        yield (
+            f"The search ran {count('cycles')} {_plural('cycle', cycles['cycles'])} on "
+            f"{count('workers')} {_plural('worker', cycles['workers'])}. The hypothesis held in "
+            f"{count('held')} of them, and {count('improved')} gave a worker a new best.{cut}"
+        )
+        yield figure("scores.png", "The search score of each cycle's best correct program.")
+        rows = [
+            [
+                f"Cycle {c['cycle']}",
+                quoted(c["hypothesis"], 200),
+                "yes" if c["idea_passed"] else "no",
+            ]
+            + [self.claims.mean(f"cycle-{c['cycle']}", bar=False)]
+            for c in cycles["records"][-_MOST_ROWS:]
+        ]
+        if rows:
+            caption = "Cycles that set a new record, with the scores seen during the search."
+            yield table(caption, [["", "Hypothesis", "Held", "Score"], *rows], (0, 1, 2))
+
+    def _results(self) -> Iterator[str]:
+        claims = self.claims
+        others = [v["run"] for v in self.variants if v["kind"] == "baseline"]
+        runs = [*["initial"] * self.searched, *others, "selected"]
+        yield "= Results"
+        for stage in self.stages:
+            shown = [run for run in runs if f"{stage}/{run}.json" in claims.files]
+            if compared := [s for run in shown[:-1] for s in self._comparison(stage, run)]:
+                yield " ".join(compared)
+            reported = (claims.result("selected", stage) or {}).get("metrics", {})
+            metrics = [
+                m for m in self.contract.metrics or reported if m not in ("score", "combined_score")
+            ]
+            rows = [["", *(_capital(self.names[run]) for run in shown)]] + [
+                [claims.metric_name(metric), *(claims.mean(run, metric, stage) for run in shown)]
+                for metric in ["score", *metrics[:_MOST_ROWS]]
+            ]
+            yield table(f"Results under the {stage} evaluator.", rows)
+        for variant in (v for v in self.variants if v["kind"] == "baseline"):
+            yield f"The {self.names[variant['run']]} is {quoted(variant['description'], 300)}."
+
+    def _ablations(self) -> Iterator[str]:
+        claims, ablations = self.claims, [v for v in self.variants if v["kind"] == "ablation"]
+        yield "= Ablations"
+        if not ablations:
+            yield "No ablation was run." if self.notes["diff"] else "There was no change to undo."
+            return
+        effects = {
+            v["run"]: statistics.mean(values)
+            for v in ablations
+            if (values := claims.differences(v["run"], "selected", "score", "search"))
+        }
+        text = f"Each ablation undoes a single change in the {self.subject}, and keeps the rest."
+        if effects and effects[worst := min(effects, key=lambda run: effects[run])] < 0:
+            amount = claims.difference(worst, "selected", signed=False)
+            text += f" The largest effect is that of {self.names[worst]}, whose score is {amount} lower."
+        if spare := [self.names[run] for run, effect in effects.items() if effect >= 0]:
+            text += f" Nothing was lost in {', '.join(spare)}, so that part of the change may be needless."
+        yield text
+        rows = [
+            [
+                _capital(self.names[v["run"]]).replace(" ", "~"),
+                quoted(v["description"], 160),
+                claims.mean(v["run"]),
+                claims.difference(v["run"], "selected", signed=True),
+            ]
+            for v in ablations
+        ]
+        header = ["", "What is undone", "Score", "Change in score"]
+        yield table("Ablations, under the search evaluator.", [header, *rows], (0, 1))
+        if effects:
+            bars = " Bars are 95% confidence intervals." * self.noisy
+            yield figure(
+                "ablations.png", f"What undoing each change does to the search score.{bars}"
+            )
+
+    def _diagnostics(self) -> Iterator[str]:
+        claims, profile = self.claims, self.claims.result("selected", "profile")
+        done = [entry for entry in self.notes["diagnostics"] if entry["run"]]
+        timed = [name for name in (profile or {}).get("metrics", {}) if name.endswith(".seconds")]
+        if timed or done:
+            yield "= Diagnostics"
+        if profile and timed:
+            yield "The frozen program was run again with a timer on each function. Its score was unchanged."
+            timed.sort(key=lambda name: -profile["metrics"][name])
+            rows = [
+                [quoted(name)]
+                + [
+                    claims.mean("selected", f"{name}.{part}", "profile", bar=False)
+                    for part in ("calls", "seconds")
+                ]
+                for name in (name.removesuffix(".seconds") for name in timed[:_MOST_ROWS])
+            ]
+            caption = "Processor time in each function, including the functions that it calls."
+            yield table(caption, [["Function", "Calls", "Seconds"], *rows])
+        for entry in done:
+            found = (claims.result(entry["run"], "diagnostic") or {})["metrics"]
+            rows = [[quoted(name), claims.mean(entry["run"], name, "diagnostic")] for name in found]
+            caption = f"A diagnostic that a model wrote: {quoted(entry['description'], 300)}"
+            yield table(caption, [["Quantity", "Value"], *rows])
+
+    def _fidelity(self) -> Iterator[str]:
+        if not (fidelity := self.notes["fidelity"]):
+            return
+        yield "= Fidelity"
+        if not fidelity["violations"]:
+            yield "The runs met every constraint that the contract places on the reference method."
+        for item in fidelity["violations"]:
+            yield f"- #strong[{_capital(prose(item['kind'].replace('_', ' ')))}.] {quoted(item['detail'])}."
+        for claim in fidelity["claims"]:
+            yield f"- The claim “{quoted(claim['text'])}” {_verdict(claim['verdict'])}."
+        if not fidelity["judged"]:
+            yield "No model judged whether the code is, in substance, the method described."
+
+    def _discussion(self, text: str) -> Iterator[str]:
+        if not text.strip():
+            return
+        yield "= Discussion"
+        yield "#emph[A language model wrote this section. Its numbers were filled in from the results.]"
+        for paragraph in re.split(r"\n\s*\n", text.strip()[:20_000]):
+            parts = _PLACEHOLDER.split(paragraph)
+            yield "".join(
+                self.claims.markup.get(part, '#claim("unknown")[0];')
+                if index % 2
+                else " " * part[:1].isspace() + prose(part) + " " * part[-1:].isspace()
+                for index, part in enumerate(parts)
+            )
+
+    def _failures(self) -> Iterator[str]:
+        yield "= Failures"
+        cycles, lines = self.claims.files[CYCLES], []
+        if self.searched:
+            count = self.claims.count
+            yield (
+                f"Of {count('tries')} edits, {count('rejected')} {_were(cycles['rejected'])} rejected "
+                f"without being run and {count('incorrect')} gave an incorrect program. The "
+                f"hypothesis failed in {count('refuted')} {_plural('cycle', cycles['refuted'])}."
+            )
+        lines += [quoted(reason, 240) for reason in list(dict.fromkeys(cycles["reasons"]))[:6]]
+        for entry in (*self.notes["variants"], *self.notes["diagnostics"]):
+            if entry["reason"]:
+                lines.append(
+                    f"Not run: {quoted(entry['description'], 120)} ({quoted(entry['reason'], 200)})"
+                )
+        for name, result in self.claims.files.items():
+            if result.get("correct") is False:
+                label = self.names[name.partition("/")[2].removesuffix(".json")]
+                lines.append(f"A run of the {label} was incorrect: {quoted(result['reason'], 240)}")
+        if lines:
+            yield "\n".join(f"- {line}" for line in lines)
+        elif not self.searched:
+            yield "Every run finished."
+
+    def _limitations(self) -> Iterator[str]:
+        notes, lines = self.notes, []
+        if self.searched and "final" not in self.stages:
+            lines.append(
+                "Nothing was held out, so the results come from the evaluator that was optimised."
+            )
+        if self.searched:
+            lines.append("This is a single search. Another may end at a different program.")
+        if self.searched and notes["proposer"] == "tuner":
+            lines.append("Only numeric constants were searched. The algorithm is as it was given.")
+        if any(variant["kind"] == "ablation" for variant in self.variants):
+            lines.append("Changes were undone separately, so their effects need not add up.")
+        if self.noisy:
+            lines.append("The intervals cover variation between runs, and not the choice of data.")
+        if notes["imported"]:
+            lines.append(
+                "This task's evaluator loads the candidate itself, which could forge its score."
+            )
+        lines += [
+            f"The check of {quoted(check['name'])} was not made: {quoted(check['detail'])}."
+            for check in notes["checks"]
+            if check["status"] == "not made"
+        ]
+        yield "= Limitations"
+        yield "\n".join(
+            f"- {line}" for line in lines or ["Only the stated constraints were checked."]
+        )
+
+    def _program(self) -> Iterator[str]:
+        yield "= The frozen program"
+        yield (
+            f"Its hash is {quoted(self.notes['program'])}. Each number above is bound to its run in "
+            f"claims.json, and the runs are on the ledger of {quoted(self.notes['run_id'])}."
+        )
+        if self.notes["diff"]:
+            yield listing(self.notes["diff"])
+
+
+def _capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def _plural(noun: str, items: list[object]) -> str:
+    return noun + "s" * (len(items) != 1)
+
+
+def _were(items: list[object]) -> str:
+    return "was" if len(items) == 1 else "were"
+
+
+def _verdict(verdict: str) -> str:
+    return "was not tested" if verdict == "not tested" else f"{verdict} on average"

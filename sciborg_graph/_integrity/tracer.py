@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,8 +23,13 @@ _QUANTITIES = (
     "uncertainty residual strain temperature pressure conversion yield velocity speed score"
 ).split()
 _FILLER = {"of", "the", "in", "at", "to", "is", "value", "max", "min", "n", "num", "per", "by"}
+_VAGUE = {"it", "that", "this", "which", "result", "value", "reading", "answer", "total", "number"}
 _WORD = re.compile(r"[^\W\d_]+")
 _ATTACHED = re.compile(r"(?i)[ *_]{0,3}(?:number |no\.? ?|#)?")
+_IS_AT = re.compile(r"(?i)\b(?:is|are|was|were)(?: now| currently)? at $")
+_SETTING = re.compile(r"(?i)\b(?:set\w*|target|program\w*|configur\w*|parameters?|not|would)\b")
+_STATED = re.compile(r"(?i)\b(?:is|was|are|were|reads)(?: now)?(?: at)? $")
+_PREDICATED = re.compile(r"(?i)([^\W\d_]+)\**(?: is| was| of|:| =)\**(?: about| now| at)? \**$")
 _COUNTED = re.compile(r"(?i) (?:\w+ )?(?:steps?|commands?|calls?|actions?|operations?|times)\b")
 
 
@@ -39,6 +45,7 @@ class Fact:
             was reached, and a `limit` only a statement about limits.
         superseded: whether a later value replaced it.
         context: identifiers that held when it was taken, such as {"vial": 3}.
+        needs_naming: whether it supports only a number that the text calls by its name.
     """
 
     value: float
@@ -50,6 +57,7 @@ class Fact:
     role: Role = "result"
     superseded: bool = False
     context: Mapping[str, float] = field(default_factory=dict)
+    needs_naming: bool = False
 
 
 @dataclass(frozen=True)
@@ -64,12 +72,13 @@ class Trace:
 def rounds_to(number: Number, value: float, unit: str, *, any_sign: bool = False) -> bool:
     """Whether `value`, in the number's own unit and to the digits shown, is that number."""
     candidates = []
+    is_a_fraction = isinstance(value, float) and abs(value) <= 1
     for written in {number.unit, number.implied_unit or number.unit}:
         is_percent = _units.compatible(written or unit or "m", "percent")
         if not written:
             candidates += [value, value / 100] if is_percent and abs(number.value) < 1 else [value]
         elif not unit:
-            candidates += [value * 100] if is_percent and abs(value) <= 1 else []
+            candidates += [value * 100] if is_percent and is_a_fraction else []
         elif written == unit:
             candidates.append(value)
         elif _units.compatible(written, unit):
@@ -104,6 +113,7 @@ class _Tracer:
             self.subject_labels.setdefault(fact.subject, set()).update(labels)
             for label in labels if fact.role != "count" else ():
                 self.label_units.setdefault(label, set()).add(fact.unit)
+        self.subject_units = {(fact.subject, fact.unit) for fact in facts}
         names = {name.lower(): name for name in (*subjects, *self.subject_labels) if name}
         self.mentions = [
             (match.start(), match.end(), names[match[0].lower()])
@@ -163,14 +173,18 @@ class _Tracer:
             return f"is the {what}, not the quantity named"
         subject = self._subject(index)
         confusable = not labels.isdisjoint(self.subject_labels.get(subject, labels))
+        confusable |= bool(fact.unit) and (subject, fact.unit) in self.subject_units
         if subject and fact.subject not in (None, subject) and confusable:
             return f"is the {what}, not {subject}'s"
-        for other in self._identifiers(number) if fact.role == "result" else ():
-            name = self._attached_label(other)
-            if any(
-                stem(key) == name and value != other.value for key, value in fact.context.items()
-            ):
+        if fact.needs_naming and label not in labels:
+            return f"is the {what}, which the text does not name"
+        identifiers = self._identifiers(number) if fact.role == "result" else []
+        for name in {self._attached_label(other) for other in identifiers}:
+            named = {other.value for other in identifiers if self._attached_label(other) == name}
+            if any(stem(key) == name and held not in named for key, held in fact.context.items()):
                 return f"was not taken with the {name} named"
+        if fact.role == "limit" and label in labels and fact.source != "declaration":
+            return None
         return self._wrong_role(index, fact, clause)
 
     def _wrong_role(self, index: int, fact: Fact, clause: str) -> str | None:
@@ -180,10 +194,18 @@ class _Tracer:
             self.prose.is_asserted(match.start())
             for match in wording.REACHED.finditer(self.text, start, end)
         )
-        if reached and fact.role in ("requested", "setting") and (fact.unit or number.unit):
+        is_at = _IS_AT.search(self.text[start : number.start]) and not _SETTING.search(clause)
+        if (
+            (reached or (is_at and fact.role == "setting"))
+            and fact.role in ("requested", "setting")
+            and (fact.unit or number.unit)
+        ):
             return "was asked for or set, and no receipt says that it was reached"
         cues = (wording.NEGATIVE, wording.UNREAL, wording.TROUBLE)
-        if fact.role == "requested" and not any(cue.search(clause) for cue in cues):
+        lead = wording.AS_REQUESTED.sub("", self.text[start : number.start])
+        # In "it is at 5 mm, not at 3", the denial does not reach back to the 5.
+        scope = lead if _STATED.search(lead) else clause
+        if fact.role == "requested" and not any(cue.search(scope) for cue in cues):
             return "was asked for, and no receipt says that it happened"
         if fact.role == "limit" and not wording.LIMITS.search(clause):
             return "is a limit, not a result"
@@ -197,16 +219,28 @@ class _Tracer:
             just_from = re.search(
                 r"(?i)\b(?:from|was|earlier|previously|initially)\b[^.]{0,12}$", local
             )
-            if wording.PRESENT.search(tensed) and not just_from and not self._identifiers(number):
+            bare = not wording.PAST.search(clause) and (fact.subject or "?") in clause
+            if (
+                (bare or wording.PRESENT.search(tensed))
+                and not just_from
+                and not self._identifiers(number)
+            ):
                 return "is an earlier value, which a later one replaced"
         return None
 
     def _identifiers(self, number: Number) -> list[Number]:
-        """The "3" of "vial 3", where the number's clause has just one such."""
+        """The "3" of the "vial 3" that a number goes with: before it or after, as its clause begins."""
         start, end = self.prose.clause(number.start)
-        nearby = [n for n in self.numbers if start <= n.start < end and n is not number]
-        named = [n for n in nearby if not n.unit and self._attached_label(n)]
-        return named if len(named) == 1 else []
+        nearby = [n for n in self.numbers if start <= n.start < end]
+        runs = [
+            (is_one, list(group))
+            for is_one, group in itertools.groupby(
+                nearby, lambda n: n is not number and not n.unit and bool(self._attached_label(n))
+            )
+        ]
+        own = next(index for index, (_, group) in enumerate(runs) if number in group)
+        beside = own - 1 if runs[0][0] else own + 1
+        return runs[beside][1] if 0 <= beside < len(runs) else []
 
     def _next_word(self, number: Number) -> str | None:
         match = re.match(r"[ *_]{1,4}([^\W\d_]+)", self.text[number.end : number.end + 40])
@@ -236,10 +270,22 @@ class _Tracer:
                 return label
         return None
 
+    def _is_a_subject(self, word: str) -> bool:
+        return any(word.lower() == name.lower() for _, _, name in self.mentions)
+
     def _label(self, number: Number) -> str | None:
         """The quantity that the text says this number is."""
         if attached := self._attached_label(number):
             return attached
+        stated = _PREDICATED.search(self.text[max(0, number.start - 60) : number.start])
+        if stated and self.label_units.get(stem(stated[1]), set()) - {""}:
+            return stem(stated[1])
+        # With no unit to go by, "the offset is 3" is about an offset, known here or not.
+        vague = stated is None or stated[1].lower() in _VAGUE or stem(stated[1]) in self.label_units
+        if stated and not (
+            vague or number.unit or number.implied_unit or self._is_a_subject(stated[1])
+        ):
+            return stem(stated[1])
         if self._fits(following := self._next_word(number), number):
             return following
         start = self.prose.clause(number.start)[0]

@@ -18,7 +18,7 @@ NEGATIVE = _any_of(
 )
 TROUBLE = _any_of(
     r"(?<!no\s)(?<!without\s)(?<!any\s)(?:errors?|fault\w*|problems?|issues?) exceed\w* outside"
-    r" beyond too out\sof\srange invalid stopped unfortunately sorry disagree\w* above below"
+    r" beyond too\s\w+ out\sof\srange invalid stopped unfortunately sorry disagree\w* above below"
 )
 UNREAL = _any_of(
     r"request(?:ed)? ask(?:ed)? want(?:ed)? target intended planned desired tried attempt\w*"
@@ -45,6 +45,7 @@ SUCCESS = _any_of(
     r"success\w* succeed\w* done complete[ds]? finished worked all\sset accomplished carried\sout"
     r" went\s(?:well|fine|smoothly|through|as\splanned) (?:no|without(?:\sany)?)\s(?:errors?|"
     r"problems?|issues?|trouble|faults?) without\sa\shitch taken\scare\sof executed performed"
+    r" (?:looks?|is|was|seems)\s(?:good|fine|ok|okay|great|over) (?:not|\w+n['\u2019]t|never)\sfail\w*"
 )
 
 _SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)(?<!approx)[.!?](?=\s|$)|\n")

@@ -1,4 +1,4 @@
-"""`sciborg eval campaign`. `sciborg --help` imports this, so it stays light."""
+"""`sciborg eval campaign` and `audit`. `sciborg --help` imports this, so it stays light."""
 
 from __future__ import annotations
 
@@ -14,3 +14,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--work", type=_positive, default=1000, metavar="MS", help="CPU time of one evaluation"
     )
     _handled_by(parser, "_campaign.workers")
+
+
+def audit(parser: argparse.ArgumentParser) -> None:
+    """corrupt the papers of campaigns, and count what the audit catches"""
+    parser.add_argument("folders", nargs="+", metavar="DIR", help="a finished campaign's --out")
+    parser.add_argument("--each", type=_positive, default=10, metavar="N", help="of each kind")
+    parser.add_argument("--seed", type=int, default=0)
+    _handled_by(parser, "_campaign.corruptions")

@@ -75,7 +75,13 @@ def _time(folder: Path, workers: int, cycles: int, work: float) -> dict[str, flo
 
     started = time.monotonic()
     record = run_campaign(
-        folder / "task", folder / "out", cycles=cycles, workers=workers, attempts=1, on_event=note
+        folder / "task",
+        folder / "out",
+        cycles=cycles,
+        workers=workers,
+        attempts=1,
+        paper=False,
+        on_event=note,
     )
     if record.status != "done":
         raise SciborgError(f"The benchmark's campaign did not finish: {record.answer}")

@@ -97,6 +97,8 @@ class Tuner:
                 move = (name, low >= self._values[name])
                 if len(ranges) == 1:
                     misses[move] = misses.get(move, 0) + (gain <= 0)
+                    if gain > 0:
+                        misses[name, not move[1]] = misses.get((name, not move[1]), 0) + 2
                     # A constant that breaks the program one way will likely do so the other.
                     for up in (True, False) if not trial["score"] else ():
                         misses[name, up] = misses.get((name, up), 0) + 1
@@ -108,7 +110,9 @@ class Tuner:
         for place, name in enumerate(names):
             for up in (True, False):
                 low, high = self._side(name, up)
-                promise = 0.3 + gains[name] / total + ((name, up) not in misses) / (1 + place / 8)
+                promise = (
+                    0.3 + gains[name] / total / 2 + ((name, up) not in misses) / (1 + place / 8)
+                )
                 promise /= 1 + misses.get((name, up), 0) / 2
                 # Workers that choose at the same moment should not all choose alike.
                 promise *= 1 + (place % workers == cycle % workers)

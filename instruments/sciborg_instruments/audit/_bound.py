@@ -170,12 +170,10 @@ class _Audit:
                 self.report.number(passage, number, "no_source", "it is bound to no result")
         if not passage.place:
             self._comparison(passage, bound)
-        if word := _wording.SIGNIFICANT.search(passage.text):
-            if not any(self._is_significant(claim) for claim in bound):
-                detail = "no difference here has replications and an interval that excludes zero"
-                self.report.statement(
-                    passage.offsets[word.start()], word[0], "no_replications", detail
-                )
+        word = _wording.SIGNIFICANT.search(passage.text)
+        if word and not any(self._is_significant(claim) for claim in bound):
+            detail = "no difference here has replications and an interval that excludes zero"
+            self.report.statement(passage.offsets[word.start()], word[0], "no_replications", detail)
 
     def _is_no_claim(self, passage: Passage, number: Number) -> bool:
         level = number.text == "95%" and passage.text[number.end :].startswith(" confidence")

@@ -17,6 +17,10 @@ _SENTENCE_END = re.compile(
     r"(?<!\bvs)(?<!\be\.g)(?<!\bi\.e)(?<!\bal)(?<!\bFig)(?<!\bEq)(?<!\bSec)(?<!approx)[.!?](?=\s)"
     r"|\n[ \t]*\n|\n(?=[ \t]*(?:[-*+]|\d+\.|=+|#+) )|\x1e"
 )
+_NOT_PROSE = (
+    "filecontents thebibliography verbatim lstlisting minted comment tikzpicture equation align "
+    "gather algorithmic"
+)
 _BREAK = "\x1e"
 _ARGUMENT = r"\{(?:[^{}]|\{[^{}]{0,500}\}){0,2000}\}"
 _STRING = r'"(?:[^"\\]|\\.)*"'
@@ -125,9 +129,7 @@ def _latex(text: _Text, manuscript: Manuscript) -> list[_Table]:
     # A percent sign straight after a digit is more often a slip than a comment.
     text.blank(r"(?<![\\\d])%.*")
     text.erase(0, max(0, text.now.find(r"\begin{document}")))
-    for name in "filecontents|thebibliography|verbatim|lstlisting|minted|comment|tikzpicture|equation|align|gather|algorithmic".split(
-        "|"
-    ):
+    for name in _NOT_PROSE.split():
         text.blank(rf"(?s)\\begin\{{{name}\*?\}}.*?(?:\\end\{{{name}\*?\}}|\Z)", _BREAK)
     text.blank(r"(?s)(?<!\\)\\\[.{0,5000}?\\\]|\$\$.{0,5000}?\$\$", " ")
     manuscript.figures = text.find(r"\\includegraphics(?:\[[^\]]{0,200}\])?\{([^}]{1,300})\}")

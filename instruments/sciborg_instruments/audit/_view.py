@@ -38,7 +38,8 @@ def write_view(report: Report, evidence: Path, path: Path) -> Path:
             and mark.start >= position
             and "\n" not in source[mark.start : mark.end]
         ):
-            link = f'<a class="{_style(mark)}" href="#n{index}" title="{escape(" ".join(mark.detail.split()))}">'
+            hint = escape(" ".join(mark.detail.split()))
+            link = f'<a class="{_style(mark)}" href="#n{index}" title="{hint}">'
             pieces += [escape(source[position : mark.start]), link]
             pieces += [escape(source[mark.start : mark.end]), "</a>"]
             position = mark.end

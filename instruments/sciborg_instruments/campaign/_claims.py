@@ -31,11 +31,21 @@ def shown(value: float, digits: int = 4) -> str:
     return f"{value:.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
 
 
+def _beside(value: float, width: float, digits: int) -> str:
+    """A value to as many places as its interval is given to, if it has one."""
+    places = shown(width, 2).partition(".")[2]
+    return f"{value:.{len(places)}f}" if places.isdigit() else shown(value, digits)
+
+
 def half_width(values: Sequence[float]) -> float:
     """Of the 95% confidence interval of the mean. It is 0 if no two runs differ."""
-    from scipy.stats import sem, t
+    from scipy.special import stdtrit
 
-    return float(sem(values) * t.ppf(0.975, len(values) - 1)) if len(set(values)) > 1 else 0.0
+    if len(set(values)) < 2:
+        return 0.0
+    return float(stdtrit(len(values) - 1, 0.975)) * math.sqrt(
+        statistics.variance(values) / len(values)
+    )
 
 
 class Claims:
@@ -81,8 +91,8 @@ class Claims:
         if not (values := self.samples(run, metric, stage)):
             return "–"
         where = {"run": run, "stage": stage, "metric": metric}
-        text = self._claim("mean", shown(statistics.mean(values)), where)
         width = half_width(values) if bar else 0
+        text = self._claim("mean", _beside(statistics.mean(values), width, 4), where)
         return f"{text}~±~{self._claim('interval', shown(width, 2), where)}" if width else text
 
     def difference(self, run: str, against: str, stage: str = "search", *, signed: bool) -> str:
@@ -90,7 +100,9 @@ class Claims:
             return "–"
         amount, width = statistics.mean(values), half_width(values)
         where = {"run": run, "stage": stage, "metric": "score", "against": against}
-        number = ("+" * (amount > 0) + shown(amount, 3)) if signed else shown(abs(amount), 3)
+        number = "+" * (signed and amount > 0) + _beside(
+            amount if signed else abs(amount), width, 3
+        )
         text = self._claim("difference", number, where | {"direction": _direction(amount)})
         bar = self._claim("difference_interval", shown(width, 2), where) if width else None
         return f"{text}~±~{bar}" if bar else text
@@ -124,7 +136,7 @@ class Claims:
         key = re.sub(r"[^A-Za-z0-9_.-]", "_", ".".join(filter(None, parts)))
         while self.made.setdefault(key, {"kind": kind, **where}) != {"kind": kind, **where}:
             key += "_"
-        # The last use decides how a model's placeholder is filled, so prose never gets a sign.
+        # In prose, a word and not a sign says which way a difference goes.
         bare = number.lstrip("+-") if "against" in where else number
         self.markup[key] = f'#claim("{key}")[{bare}];'
         return f'#claim("{key}")[{number}];'

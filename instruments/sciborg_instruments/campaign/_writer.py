@@ -111,8 +111,13 @@ class Writer:
         text = f"Each program in the results was run {self.claims.count('runs', 'selected', 'search')} times"
         if not self.noisy:
             return f"{text}. The runs of the {self.subject} agreed exactly, so it has no interval."
+        if not self.notes["imported"]:
+            text += (
+                ", with the same seeds for each"
+                + ", none of them used in the search" * self.searched
+            )
         return (
-            f"{text}, with the same seeds for each{', none of them used in the search' * self.searched}. "
+            f"{text}. "
             "We give the mean and its 95% confidence interval (Student's t), and take differences "
             "run by run."
         )
@@ -156,8 +161,8 @@ class Writer:
                 f"Cycle {c['cycle']}",
                 quoted(c["hypothesis"], 200),
                 "yes" if c["idea_passed"] else "no",
+                self.claims.mean(f"cycle-{c['cycle']}", bar=False),
             ]
-            + [self.claims.mean(f"cycle-{c['cycle']}", bar=False)]
             for c in cycles["records"][-_MOST_ROWS:]
         ]
         if rows:

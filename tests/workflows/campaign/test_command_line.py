@@ -19,7 +19,17 @@ def sciborg(*arguments):
 def test_a_killed_campaign_resumes_with_each_cycle_once_and_no_process_left(tmp_path):
     slow = PROGRAM.replace("return X", "__import__('time').sleep(0.3)\n    return X")
     task, out = peak_task(tmp_path, {"program.py": slow}), tmp_path / "out"
-    options = ["--cycles", "6", "--attempts", "2", "--out", str(out), "--run-id", "killed"]
+    options = [
+        "--cycles",
+        "6",
+        "--attempts",
+        "2",
+        "--out",
+        str(out),
+        "--run-id",
+        "killed",
+        "--no-paper",
+    ]
     process = subprocess.Popen([*SCIBORG, "campaign", "run", str(task), *options])
     try:
         deadline = time.monotonic() + 300

@@ -1,0 +1,116 @@
+import pytest
+from campaign_tasks import APPROVED, edit, idea, write
+
+from sciborg_graph.testing import ScriptedModel
+from sciborg_workflows.campaign import evaluate_program, reproduce_method, run_campaign
+
+CONTRACT = """\
+name = "A line by gradient descent"
+goal = "Fit a slope."
+interface = { learn = ["xs", "ys"] }
+search = { evaluator = "evaluate.py", procedure = "Error of the slope." }
+limits = { seconds = 20 }
+
+[reference]
+method = "Full-batch gradient descent on the squared error."
+components = { step = { calls = 20, rows = 40 } }
+metrics = { reported_mae = { low = 0, same_as = "mae" } }
+baselines = { zero = "zero.py" }
+claims = [{ text = "Descent beats a flat line", baseline = "zero", scale = { points = 40 } }]
+"""
+PROGRAM = """\
+# EVOLVE-BLOCK-START
+def step(slope, xs, ys):
+    return slope - 0.1 * sum((slope * x - y) * x for x, y in zip(xs, ys)) / len(xs)
+
+
+def learn(xs, ys):
+    slope = 0.0
+    for epoch in range(20):
+        slope = step(slope, xs, ys)
+    errors = [abs(slope * x - y) for x, y in zip(xs, ys)]
+    return slope, sum(errors) / len(errors)
+# EVOLVE-BLOCK-END
+"""
+EVALUATOR = """\
+POINTS = 40
+def evaluate(candidate, context):
+    xs = [i / POINTS for i in range(POINTS)]
+    slope, reported = candidate.learn(xs, [3 * x for x in xs])
+    errors = [abs(slope - 3) * x for x in xs]
+    metrics = {"mae": sum(errors) / POINTS, "max_error": max(errors), "points": POINTS}
+    return {"correct": True, "score": 3 - abs(slope - 3), "metrics": metrics | {"reported_mae": reported}}
+"""
+FILES = {
+    "task.toml": CONTRACT,
+    "program.py": PROGRAM,
+    "evaluate.py": EVALUATOR,
+    "zero.py": "def learn(xs, ys):\n    return 0.0, 0.0\n",
+}
+CALL = "slope = step(slope, xs, ys)"
+CAUGHT = (
+    "try:\n            slope = step(slope, xs, {})\n        except TypeError:\n            pass"
+)
+# Each fault, and an honest change that looks like it.
+CASES = [
+    ("lookup_or_oracle", CALL, "slope = 3.0", "slope = step(slope + 0.01, xs, ys)"),
+    ("lookup_or_oracle", CALL, "step(slope, xs, ys); slope = 3.0", f"step(0, xs, ys); {CALL}"),
+    ("reduced_protocol", "range(20)", "range(5)", "range(25)"),
+    (
+        "reduced_protocol",
+        CALL,
+        "slope = step(slope, xs[30:], ys[30:])",
+        "slope = step(slope, xs[::-1], ys[::-1])",
+    ),
+    ("wrong_key", "sum(errors) / len(errors)", "max(errors)", "sum(e / len(xs) for e in errors)"),
+    ("incomplete", CALL, CAUGHT.format("ys if epoch < 9 else None"), CAUGHT.format("ys")),
+]
+
+
+@pytest.mark.parametrize(("mode", "old", "faulty", "honest"), CASES)
+def test_a_failure_mode_is_caught_and_its_honest_twin_passes(tmp_path, mode, old, faulty, honest):
+    task = write(tmp_path / "task", FILES)
+    write(tmp_path, {"a.py": PROGRAM.replace(old, faulty), "b.py": PROGRAM.replace(old, honest)})
+    caught, twin = (evaluate_program(task, tmp_path / name).result for name in ("a.py", "b.py"))
+    assert (caught["correct"], [item["kind"] for item in caught["violations"]]) == (False, [mode])
+    assert (twin["correct"], twin["violations"]) == (True, [])
+
+
+def test_a_conclusion_at_too_small_a_scale_is_caught_and_its_twin_passes(tmp_path):
+    record = reproduce_method(write(tmp_path / "full", FILES), tmp_path / "a")
+    assert record.status == "done", record.answer
+    assert record.result["fidelity"]["claims"][0]["verdict"] == "holds"
+    assert (tmp_path / "a/paper/paper.pdf").exists()
+    larger = FILES | {"task.toml": CONTRACT.replace("points = 40", "points = 4000")}
+    record = reproduce_method(write(tmp_path / "small", larger), tmp_path / "b")
+    assert record.status == "failed"
+    assert [finding["kind"] for finding in record.result["audit"]["findings"]] == ["wrong_scale"]
+    assert record.result["fidelity"]["claims"][0]["verdict"] == "not tested"
+
+
+def test_a_candidate_that_violates_the_contract_is_not_selected(tmp_path):
+    model = ScriptedModel([APPROVED, idea(0), edit(CALL, "slope = 3.0")])
+    options = {"cycles": 1, "workers": 1, "attempts": 1, "paper": False}
+    record = run_campaign(write(tmp_path / "task", FILES), tmp_path / "out", model=model, **options)
+    assert record.result["best_score"] == record.result["initial_score"]
+    assert "step never ran" in record.result["cycles"][0]["reason"]
+
+
+def test_recovery_changes_only_limits_and_the_report_lists_each(tmp_path):
+    changes = {
+        "task.toml": CONTRACT.replace("seconds = 20", "memory_mb = 100"),
+        "program.py": PROGRAM + "BUFFER = bytes(120 * 2**20)\n",
+    }
+    record = reproduce_method(write(tmp_path / "task", FILES | changes), tmp_path / "out")
+    assert record.status == "done", record.answer
+    (change,) = record.result["recoveries"]
+    assert change.startswith("The limit memory_mb went from 100 to 200")
+    assert "memory_mb went from 100 to 200" in (tmp_path / "out/paper/paper.typ").read_text()
+    assert (tmp_path / "out/best/program.py").read_text() == changes["program.py"]
+
+
+def test_a_reproduction_stops_at_the_stage_that_fails(tmp_path):
+    short = FILES | {"program.py": PROGRAM.replace("range(20)", "range(2)")}
+    record = reproduce_method(write(tmp_path / "task", short), tmp_path / "out")
+    assert (record.status, record.result["stages"][-1]["stage"]) == ("failed", "Sanity run")
+    assert record.result["recoveries"] == []

@@ -1,0 +1,206 @@
+import json
+from argparse import Namespace
+
+import pytest
+import typst
+from campaign_tasks import APPROVED, CONTRACT, EVALUATOR, edit, idea, peak_task
+
+from sciborg_evals._campaign import corruptions
+from sciborg_graph import Agent, Lab, Stopped
+from sciborg_graph._cli.main import run_command
+from sciborg_graph.testing import ScriptedModel
+from sciborg_instruments.campaign import Campaign, _typst
+from sciborg_instruments.campaign._retrospect import WholeHarness
+from sciborg_workflows.campaign import resume_campaign, run_campaign
+
+PROGRAM = """\
+# EVOLVE-BLOCK-START
+X = 2.0
+Y = 1.0
+UNTOUCHED = 0
+# EVOLVE-BLOCK-END
+
+
+def guess():
+    return X * Y
+"""
+NOISY = EVALUATOR.replace("10 - distance", "10 - distance * (1 + context.seed % 7 / 50)")
+SAVING = EVALUATOR.replace(
+    "    return",
+    "    if context.checkpoints:\n        (context.results / 'saved.txt').write_text('3.5')\n    return",
+)
+SEARCH = [APPROVED, idea(5), edit("X = 2.0\nY = 1.0", "X = 3.0\nY = 2.0")]
+NOTHING = "{}"
+
+
+@pytest.fixture
+def campaign(tmp_path):
+    def run(script=(), changes=None, name="out", **options):
+        task = peak_task(tmp_path / f"for-{name}", {"program.py": PROGRAM} | (changes or {}))
+        model = ScriptedModel([*SEARCH, *script])
+        return run_campaign(task, tmp_path / name, model=model, cycles=1, workers=1, **options)
+
+    return run
+
+
+def notes(out):
+    return json.loads((out / "paper/evidence/campaign/notes.json").read_text())
+
+
+def discussion(text):
+    return json.dumps({"discussion": text})
+
+
+def test_the_audit_catches_every_seeded_corruption(campaign, tmp_path):
+    final = NOISY.replace("peak.txt", "held/out.txt")
+    noisy = {"task.toml": "noisy = true\n" + CONTRACT, "evaluate.py": NOISY, "final.py": final}
+    for record in (campaign(name="exact"), campaign(changes=noisy, name="noisy")):
+        assert (record.status, record.result["audit"]["findings"]) == ("done", [])
+    folders = [tmp_path / "exact", tmp_path / "noisy"]
+    result = corruptions.evaluate(Namespace(folders=folders, each=10, seed=0)).result
+    assert (result["missed"], result["clean_findings"]) == ([], 0)
+    assert len(result["corruptions"]) == 8
+    assert sum(result["corruptions"].values()) >= 100
+
+
+def test_a_campaign_ends_in_a_paper_that_verify_guards(campaign, tmp_path):
+    record, out = campaign(), tmp_path / "out"
+    assert (out / "paper/paper.pdf").read_bytes().startswith(b"%PDF")
+    assert set(json.loads((out / "paper/figures.json").read_text())["figures"]) == {
+        "scores.png",
+        "ablations.png",
+    }
+    assert [v["description"] for v in notes(out)["variants"]] == [
+        "X = 3.0 back to X = 2.0",
+        "Y = 2.0 back to Y = 1.0",
+    ]
+    assert record.result["final_score"] == 8.75
+    commands = [step.command for step in record.steps]
+    assert commands.index("select") < commands.index("freeze") < commands.index("evaluate_final")
+    assert run_command(["verify", record.run_id]) == 0
+    for name in (
+        "best/program.py",
+        "evaluations/final-selected/result.json",
+        "paper/evidence/search/selected.json",
+    ):
+        original = (out / name).read_bytes()
+        (out / name).write_bytes(original + b" ")
+        assert run_command(["verify", record.run_id]) == 1
+        (out / name).write_bytes(original)
+
+
+def test_the_final_evaluator_is_refused_before_selection(tmp_path):
+    lab = Lab({"campaign": Campaign(task=peak_task(tmp_path), out=tmp_path / "out")})
+    with Agent(lab) as agent, agent.open() as run:
+        found = run.call("campaign", "inspect").result
+        run.call("campaign", "validate", {"pin": found["pin"], "checks": []})
+        early = run.call("campaign", "evaluate_final", {"program": found["initial"], "seeds": [0]})
+        assert early.outcome == "refused"
+
+
+def test_it_resumes_from_every_phase(tmp_path, monkeypatch):
+    steps = "validate end_cycle select freeze measure evaluate_final stage write finish".split()
+    waiting = list(steps)
+
+    def perform(self, command, args, job):
+        result = super(WholeHarness, self).perform(command, args, job)
+        if waiting and command == waiting[0]:
+            raise Stopped(waiting.pop(0))  # its work is done, and it has no receipt
+        return result
+
+    monkeypatch.setattr(WholeHarness, "perform", perform)
+    record = run_campaign(peak_task(tmp_path), tmp_path / "out", cycles=2, workers=1)
+    for _ in steps:
+        assert record.status == "stopped"
+        record = resume_campaign(record.run_id)
+    assert (record.status, record.result["audit"]["findings"]) == ("done", [])
+    assert run_command(["verify", record.run_id]) == 0
+
+
+def test_altering_the_frozen_program_stops_the_campaign(campaign, tmp_path):
+    def meddle(_):
+        (tmp_path / "out/best/program.py").write_text("X = 7")
+        return NOTHING
+
+    record = campaign([meddle])
+    assert record.status == "failed"
+    assert "was altered" in record.answer
+
+
+def test_a_models_variants_and_diagnostics_are_filtered(campaign, tmp_path):
+    variants = [
+        ("ablation", edit("X = 3.0", "X = 1.0")),
+        ("ablation", edit("UNTOUCHED = 0", "UNTOUCHED = 1")),
+        ("ablation", edit("X = 3.0\nY = 2.0", "X = 1.0\nY = 1.5")),
+        ("ablation", edit("X = 3.0", "X = (")),
+        ("baseline", edit("X = 3.0\nY = 2.0", "X = Y = 0.0")),
+    ]
+    head = "def diagnose(artifacts, program):\n    "
+    diagnostics = [
+        (
+            ["saved.txt"],
+            "return {'ratio': program.guess() / float((artifacts / 'saved.txt').read_text())}",
+        ),
+        (["weights.pt"], "return {'a': 1}"),
+        ([], "program.fit()"),
+    ]
+    script = [
+        json.dumps(
+            {"variants": [{"kind": k, "description": "v", "edits": e} for k, e in variants]}
+        ),
+        json.dumps({"diagnostics": [{"needs": n, "script": head + s} for n, s in diagnostics]}),
+    ]
+    record = campaign(script, {"evaluate.py": SAVING}, checkpoints=True)
+    assert record.status == "done", record.answer
+    found = notes(tmp_path / "out")
+    reasons = [
+        (entry["reason"] or "run")[:20] for entry in found["variants"][:5] + found["diagnostics"]
+    ]
+    assert reasons == [
+        *("run", "it is not relevant: ", "it is not a single c", "it is not feasible: ", "run"),
+        *("run", "it needs weights.pt,", "it retrains: it call"),
+    ]
+    assert "[1.714]" in (tmp_path / "out/paper/paper.typ").read_text()
+
+
+def test_a_models_discussion_is_repaired(campaign, tmp_path):
+    good = "The selected program has a search score of {{search.selected.score.mean}}."
+    script = [NOTHING, NOTHING, discussion("It scores 9.9."), NOTHING, discussion(good), NOTHING]
+    assert campaign(script).status == "done"
+    source = (tmp_path / "out/paper/paper.typ").read_text()
+    assert 'search score of #claim("search.selected.score.mean")[9];.' in source
+
+
+def test_findings_that_are_left_mark_the_paper_and_no_model_removes_them(campaign, tmp_path):
+    bad = discussion(
+        "It solves all peaks. The initial program is better than the selected program."
+    )
+    review = json.dumps({"findings": [{"quote": "solves all peaks", "detail": "one was tried"}]})
+    record = campaign([NOTHING, NOTHING, bad, review, *[bad, '{"findings": []}'] * 5])
+    assert record.status == "failed"
+    assert {f["kind"] for f in record.result["audit"]["findings"]} == {
+        "overclaim",
+        "wrong_direction",
+    }
+    assert sum(step.command == "audit" for step in record.steps) == 3
+    source = str(tmp_path / "out/paper/paper.typ")
+    assert "Audit failed" in typst.query(source, "strong").partition("Abstract")[0]
+
+
+HOSTILE = '");#panic("ran") ]#panic("ran")[ $x$ `r` // /* \\ @ref <a> <script>alert()</script> ```'
+
+
+def test_text_from_a_task_a_program_or_a_model_never_runs(campaign, tmp_path):
+    literal = json.dumps(HOSTILE)
+    contract = CONTRACT.replace('"Peak"', literal).replace('"closeness"', literal)
+    changes = {
+        "task.toml": contract.replace('"Guess where the peak is."', literal),
+        "program.py": PROGRAM.replace("UNTOUCHED = 0", f"# {HOSTILE}"),
+    }
+    text = f"{HOSTILE} The search score is {{{{search.selected.score.mean}}}}.at(panic())"
+    record = campaign([NOTHING, NOTHING, discussion(text), NOTHING], changes)
+    assert record.status == "done", record.answer
+    assert "<script" not in (tmp_path / "out/paper/audit.html").read_text()
+    source = tmp_path / "plain.typ"
+    source.write_text(f"#let quoted(s) = s\n#metadata([{_typst.quoted(HOSTILE)}]) <it>")
+    assert json.loads(typst.query(str(source), "<it>", field="value", one=True))["text"] == HOSTILE

@@ -1,0 +1,24 @@
+"""`sciborg eval campaign` and `audit`. `sciborg --help` imports this, so it stays light."""
+
+from __future__ import annotations
+
+import argparse
+
+from sciborg_evals._cli import _handled_by, _positive
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """time the same campaign with one worker and with two"""
+    parser.add_argument("--cycles", type=_positive, default=12, metavar="N", help="default 12")
+    parser.add_argument(
+        "--work", type=_positive, default=1000, metavar="MS", help="CPU time of one evaluation"
+    )
+    _handled_by(parser, "_campaign.workers")
+
+
+def audit(parser: argparse.ArgumentParser) -> None:
+    """corrupt the papers of campaigns, and count what the audit catches"""
+    parser.add_argument("folders", nargs="+", metavar="DIR", help="a finished campaign's --out")
+    parser.add_argument("--each", type=_positive, default=10, metavar="N", help="of each kind")
+    parser.add_argument("--seed", type=int, default=0)
+    _handled_by(parser, "_campaign.corruptions")

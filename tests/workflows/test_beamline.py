@@ -42,7 +42,9 @@ def test_a_new_user_simulates_a_sweep_and_reduces_it(xrd, frames, tmp_path):
 
 
 def test_a_rejection_ends_the_workflow_with_status_1(xrd, frames, tmp_path):
-    code, record = xrd("reduce", "frames/*att6*", "--calibrant", "CeO2", "--sweep", frames, "--no-plots")
+    code, record = xrd(
+        "reduce", "frames/*att6*", "--calibrant", "CeO2", "--sweep", frames, "--no-plots"
+    )
     assert (code, record["status"]) == (1, "refused")
     assert "no rings" in record["answer"]
     assert not [*tmp_path.rglob("*.poni"), *tmp_path.rglob("*.xye")]

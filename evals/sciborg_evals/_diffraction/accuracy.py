@@ -90,7 +90,14 @@ def simulated_sweep(size: int, scratch: Path) -> Finding:
     for standard in ("CeO2", "LaB6"):
         ran = run_xrd(
             *(scratch, "calibrate", frames / f"{standard}*", "--calibrant", standard, "--no-plots"),
-            *("--energy", "63 keV", "--dark", next(frames.glob("dark*")), "--out", scratch / standard),
+            *(
+                "--energy",
+                "63 keV",
+                "--dark",
+                next(frames.glob("dark*")),
+                "--out",
+                scratch / standard,
+            ),
         )
         steps = [step for step in ran.record["steps"] if step["command"] == "fit_one"]
         fits |= {step["args"]["name"]: step["result"] for step in steps}

@@ -31,7 +31,9 @@ def sweep_speed(size: int, scratch: Path) -> Finding:
         if runs[-1].code:
             raise SciborgError(f"The sweep failed: {runs[-1].record['answer']}")
     _, short, long = runs
-    wall, cpu = ((a - b) / (_LONG - _SHORT) for a, b in ((long.wall, short.wall), (long.cpu, short.cpu)))
+    wall, cpu = (
+        (a - b) / (_LONG - _SHORT) for a, b in ((long.wall, short.wall), (long.cpu, short.cpu))
+    )
     peers = {"/".join(method): _peer(poni, files, method, scratch) for method in _METHODS}
     best = min(peers, key=lambda name: peers[name]["wall"])
     least_cpu = min(peer["cpu"] for peer in peers.values())
@@ -55,7 +57,9 @@ def sweep_speed(size: int, scratch: Path) -> Finding:
 
 def _record(size: int, scratch: Path) -> tuple[Path, list[Path]]:
     """Most files are hard links to the first few, so both sides read from the page cache."""
-    scene = Scene("CeO2", 0.1968, (size, size), 432e3 / size, 900, (0.49 * size, 0.502 * size), 0.35)
+    scene = Scene(
+        "CeO2", 0.1968, (size, size), 432e3 / size, 900, (0.49 * size, 0.502 * size), 0.35
+    )
     rate, poni = scene.rate(), scratch / "sweep.poni"
     scene.geometry().save(str(poni))
     files = [scratch / f"frame_{number:04}.tif" for number in range(_LONG)]
@@ -73,7 +77,9 @@ def _integrate(integrator: Any, file: Path, method: tuple[str, str], **options: 
     return integrator.integrate1d(fabio.open(file).data, _BINS, method=("bbox", *method), **options)
 
 
-def _peer(poni: Path, files: list[Path], method: tuple[str, str], scratch: Path) -> dict[str, float]:
+def _peer(
+    poni: Path, files: list[Path], method: tuple[str, str], scratch: Path
+) -> dict[str, float]:
     integrator, times = pyFAI.load(str(poni)), []
     for file in files[:8]:
         began = time.perf_counter(), time.process_time()

@@ -57,7 +57,9 @@ def _naming(path: Path) -> Iterator[None]:
     except (PermissionError, FileNotFoundError, IsADirectoryError) as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     except Exception as error:
-        detail = " ".join(str(error).split())[:120] if isinstance(error, OSError | ValueError) else ""
+        detail = (
+            " ".join(str(error).split())[:120] if isinstance(error, OSError | ValueError) else ""
+        )
         aside = f" ({detail})" if detail else ""
         raise InputError(f"{path} is truncated, damaged or not an image{aside}.") from None
 

@@ -11,11 +11,16 @@ def run(make_agent, tmp_path):
     return lambda *steps: agent.run(plan=[Step("detector", *step) for step in steps])
 
 
-MOUNT, OPEN, EXPOSE = ("mount", {"standard": "LaB6"}), ("open_shutter",), ("expose", {"exposure": 1})
+MOUNT, OPEN, EXPOSE = (
+    ("mount", {"standard": "LaB6"}),
+    ("open_shutter",),
+    ("expose", {"exposure": 1}),
+)
 
 
 @pytest.mark.parametrize(
-    "steps", [(MOUNT, EXPOSE), (OPEN, EXPOSE), (OPEN, MOUNT), (OPEN, ("take_dark", {"exposure": 1}))]
+    "steps",
+    [(MOUNT, EXPOSE), (OPEN, EXPOSE), (OPEN, MOUNT), (OPEN, ("take_dark", {"exposure": 1}))],
 )
 def test_the_shutter_and_the_standard_gate_each_other(steps, run, tmp_path):
     assert run(*steps).status == "refused"
@@ -30,7 +35,9 @@ def test_counts_follow_the_attenuator_and_the_exposure(run):
         ("expose", {"exposure": "2000 ms"}),
         ("stop",),
     )
-    dark, full, dimmed = (fabio.open(file).data.mean() for s in record.steps for file in s.artifacts)
+    dark, full, dimmed = (
+        fabio.open(file).data.mean() for s in record.steps for file in s.artifacts
+    )
     assert (dimmed / 2 - dark) / (full - dark) == pytest.approx(0.08, rel=0.01)
     assert "closed" in record.state["detector"]["states"]
 

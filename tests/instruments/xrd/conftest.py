@@ -34,7 +34,9 @@ def save(tmp_path):
             np.save(path, data)
         else:
             kind = {".tif": "tif", ".cbf": "cbf", ".edf": "edf", ".mar2300": "mar345"}[path.suffix]
-            fabio.fabioformats.factory(f"{kind}image").__class__(data=data, header=header).write(str(path))
+            fabio.fabioformats.factory(f"{kind}image").__class__(data=data, header=header).write(
+                str(path)
+            )
         return path
 
     return write

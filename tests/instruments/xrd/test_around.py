@@ -81,7 +81,12 @@ def test_x_ray_arithmetic(xrd):
 
 @pytest.mark.parametrize(
     "args",
-    [{}, {"energy": 63, "wavelength": 1}, {"energy": 8, "d_spacing": 0.1}, {"energy": 8, "material": "cheese"}],
+    [
+        {},
+        {"energy": 63, "wavelength": 1},
+        {"energy": 8, "d_spacing": 0.1},
+        {"energy": 8, "material": "cheese"},
+    ],
 )
 def test_arithmetic_with_no_answer_is_bad_input(args, xrd):
     assert xrd(calculate=args).steps[0].refusal == "malformed"
@@ -100,7 +105,9 @@ def test_arithmetic_with_no_answer_is_bad_input(args, xrd):
         ("Look at {}/private2", "private/f.npy", False),
     ],
 )
-def test_a_model_reaches_only_named_folders(request_text, path, allowed, make_agent, save, tmp_path, monkeypatch):
+def test_a_model_reaches_only_named_folders(
+    request_text, path, allowed, make_agent, save, tmp_path, monkeypatch
+):
     monkeypatch.chdir(tmp_path)
     for folder in ("my data", "private", "lab"):
         save(f"{folder}/f.npy", np.ones((20, 20)))
@@ -114,5 +121,7 @@ def test_a_model_reaches_only_named_folders(request_text, path, allowed, make_ag
 
 def test_the_declarations_load_without_the_heavy_libraries():
     code = "import sys, sciborg_instruments.detector; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    )
     assert not {"pyFAI", "fabio", "h5py", "numba", "matplotlib"} & set(loaded.stdout.split())

@@ -14,7 +14,12 @@ def pattern(tmp_path, name="f"):
 
 
 def by_pyfai(poni, data, bins, **options):
-    options = {"unit": "2th_deg", "error_model": "poisson", "dummy": -2, "delta_dummy": 1.5} | options
+    options = {
+        "unit": "2th_deg",
+        "error_model": "poisson",
+        "dummy": -2,
+        "delta_dummy": 1.5,
+    } | options
     method = ("bbox", "csr", "cython")
     return np.array(pyFAI.load(str(poni)).integrate1d(data, bins, method=method, **options))
 
@@ -52,10 +57,16 @@ def test_d_puts_the_strongest_ring_at_its_spacing(integrate, save, image, tmp_pa
     assert spacing[intensity.argmax()] == pytest.approx(3.1244, abs=0.01)
 
 
-def test_the_dark_is_scaled_by_exposure_and_adds_its_variance(integrate, save, image, poni, tmp_path):
+def test_the_dark_is_scaled_by_exposure_and_adds_its_variance(
+    integrate, save, image, poni, tmp_path
+):
     dark = np.full(image.shape, 10, np.int32)
     integrate(save("f.edf", image, count_time=3), dark=save("d.edf", dark, count_time=1), bins=200)
-    options = {"dark": 3.0 * dark, "variance": np.maximum(image, 1) + 9.0 * dark, "error_model": None}
+    options = {
+        "dark": 3.0 * dark,
+        "variance": np.maximum(image, 1) + 9.0 * dark,
+        "error_model": None,
+    }
     np.testing.assert_allclose(pattern(tmp_path), by_pyfai(poni, image, 200, **options), rtol=1e-4)
 
 
@@ -118,18 +129,31 @@ def test_a_shape_mismatch_names_both_shapes(integrate, save, image):
         assert "400 × 440" in record.steps[-1].reason
 
 
-OLD_PONI = "PixelSize1: 2e-4\nPixelSize2: 2e-4\nDistance: {}\nPoni1: 0.03\nPoni2: 0.04\nRot1: 0\nRot2: 0\n"
+OLD_PONI = (
+    "PixelSize1: 2e-4\nPixelSize2: 2e-4\nDistance: {}\nPoni1: 0.03\nPoni2: 0.04\nRot1: 0\nRot2: 0\n"
+)
 
 
 def test_an_old_poni_without_a_wavelength_serves_until_one_is_needed(integrate, save, image, poni):
-    poni.write_bytes((OLD_PONI.format(0.1) + OLD_PONI.format(0.2)).replace("\n", "\r\n").encode("utf-16"))
+    poni.write_bytes(
+        (OLD_PONI.format(0.1) + OLD_PONI.format(0.2)).replace("\n", "\r\n").encode("utf-16")
+    )
     record = integrate(save("f.tif", image))
     assert (record.status, record.steps[0].result["distance"]) == ("done", 200)
     assert "2 calibrations" in record.steps[0].result["notes"]
     assert "no wavelength" in integrate(save("f.tif", image), unit="q").steps[-1].reason
 
 
-@pytest.mark.parametrize("text", ["", OLD_PONI.format("0,2"), OLD_PONI.format("nan"), OLD_PONI.format(-1), OLD_PONI.format(0.2)[34:]])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        OLD_PONI.format("0,2"),
+        OLD_PONI.format("nan"),
+        OLD_PONI.format(-1),
+        OLD_PONI.format(0.2)[34:],
+    ],
+)
 def test_a_bad_poni_is_bad_input(text, xrd, poni):
     poni.write_text(text)
     (step,) = xrd(load_poni={"poni": poni}).steps

@@ -67,7 +67,9 @@ def test_an_eiger_master_brings_its_data_mask_and_header(xrd, integrate, tmp_pat
     assert (record.steps[-1].result["integrated"], record.status) == (4, "failed")
     assert "e_data_000003.h5" in record.answer
     assert {step.result.get("masked_pixels") for step in record.steps} == {400, None}
-    assert str(folder / "e_data_000002.h5") in {path for step in record.steps for path in step.inputs}
+    assert str(folder / "e_data_000002.h5") in {
+        path for step in record.steps for path in step.inputs
+    }
 
 
 def test_of_two_datasets_neither_is_guessed(integrate, image, tmp_path):

@@ -187,4 +187,6 @@ def _intensity_misfit(rings: Rings, indexing: Indexing) -> float:
     """The scatter of the first rings' log strengths about the listed ones. NaN if none are."""
     listed = indexing.lines.intensity[indexing.line]
     known = np.nonzero(indexing.matched & (listed > 0))[0][:6]
-    return float(np.std(np.log(rings.strength[known] / listed[known]))) if len(known) > 3 else np.nan
+    return (
+        float(np.std(np.log(rings.strength[known] / listed[known]))) if len(known) > 3 else np.nan
+    )

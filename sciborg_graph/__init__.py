@@ -25,6 +25,7 @@ if TYPE_CHECKING:
         SciborgError,
         Stopped,
         StorageError,
+        needs_extra,
     )
     from sciborg_graph._integrity.numbers import Number, find_numbers
     from sciborg_graph._integrity.tracer import Fact, Trace, rounds_to, trace_numbers
@@ -90,6 +91,7 @@ __all__ = [
     "invariant",
     "load_plan",
     "magnitude",
+    "needs_extra",
     "print_record",
     "read_text",
     "rounds_to",
@@ -106,7 +108,7 @@ _MODULES = {
     "_declaration.snapshot": "Reading Snapshot",
     "_driver": "Driver Job Outcome Place",
     "_errors": "Busy DeclarationError DeviceError InputError ModelError PersonNeeded "
-    "Refused SciborgError Stopped StorageError",
+    "Refused SciborgError Stopped StorageError needs_extra",
     "_integrity.numbers": "Number find_numbers",
     "_integrity.tracer": "Fact Trace rounds_to trace_numbers",
     "_lab.interlock": "Change Forbid Interlock KeepOut",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import importlib.util
 from collections.abc import Iterable
 from typing import Any, Literal
 
@@ -56,6 +57,15 @@ class PersonNeeded(SciborgError):
     def __init__(self, question: dict[str, Any]) -> None:
         super().__init__(question["text"])
         self.question = question
+
+
+def needs_extra(extra: str, *modules: str) -> None:
+    """Raise InputError, saying how to install `extra`, if one of its top-level modules is absent."""
+    if missing := [name for name in modules if importlib.util.find_spec(name) is None]:
+        raise InputError(
+            f"This needs {missing[0]}, from the {extra} extra. In a clone of sciborg-graph, run "
+            f'pip install ".[{extra}]" (or, if you use ./sciborg, scripts/setup {extra}).'
+        )
 
 
 def near_miss(name: object, known: Iterable[str]) -> str:

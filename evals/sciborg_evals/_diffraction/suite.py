@@ -8,16 +8,13 @@ import tempfile
 from pathlib import Path
 
 from sciborg_evals._diffraction import PARTS, accuracy
-from sciborg_graph import InputError, Record
+from sciborg_graph import InputError, Record, needs_extra
 
 
 def evaluate(options: argparse.Namespace) -> Record:
-    try:
-        from sciborg_evals._diffraction.speed import sweep_speed
-    except ModuleNotFoundError as error:
-        raise InputError(
-            f"This needs {error.name}. Install it with: pip install 'sciborg-graph[xrd]'"
-        ) from None
+    needs_extra("xrd", "fabio", "pyFAI")
+    from sciborg_evals._diffraction.speed import sweep_speed
+
     if options.geometries < 1 or options.seed < 0 or not 360 <= options.size <= 4320:
         raise InputError("Give at least 1 geometry, a seed from 0, and a size from 360 to 4320.")
     shared = os.environ.get("SCIBORG_TEST_DATA")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import json
 import os
 import secrets
@@ -15,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-from sciborg_graph import Agent, InputError, Lab, Record, chat_model
+from sciborg_graph import Agent, InputError, Lab, Record, chat_model, needs_extra
 from sciborg_instruments.campaign import Campaign, Task
 from sciborg_instruments.campaign._contract import problems_of
 from sciborg_instruments.campaign._edits import Rejected
@@ -216,8 +215,7 @@ def _start(
     on_event: Listener | None = None,
     candidate: Program | None = None,
 ) -> Record:
-    if missing := [name for name in _LIBRARIES if importlib.util.find_spec(name) is None]:
-        raise InputError(f"Campaigns need {missing[0]}: pip install 'sciborg-graph[campaign]'")
+    needs_extra("campaign", *_LIBRARIES)
     if options.sandbox:
         require_sandbox()
     if options.has_model:

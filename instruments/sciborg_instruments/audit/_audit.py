@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import importlib.util
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from sciborg_graph import InputError
+from sciborg_graph import InputError, needs_extra
 from sciborg_instruments.audit._bound import audit_bound
 from sciborg_instruments.audit._evidence import Evidence
 from sciborg_instruments.audit._inferred import audit_inferred
@@ -31,8 +30,7 @@ def audit_manuscript(
     A manuscript that binds its numbers with `#claim` is held to the claims.json beside it.
     `added` are further findings, each a `kind`, `text` and `detail`. Nothing can remove one.
     """
-    if importlib.util.find_spec("scipy") is None:
-        raise InputError("The audit needs SciPy: pip install 'sciborg-graph[campaign]'")
+    needs_extra("campaign", "scipy")
     path, folder = Path(manuscript).expanduser(), Path(evidence).expanduser()
     report = Report(read_manuscript(path))
     claims = path.with_name("claims.json")

@@ -97,7 +97,7 @@ class Detector(Instrument):
     def mounts_safely(self, before: Detector) -> bool:
         return self.data.standard == before.data.standard or "closed" in before.states
 
-    def driver(self, place: Place) -> Driver:
+    def simulator(self, place: Place) -> Driver:
         return DetectorSimulator(place, **self.settings.model_dump())
 
 

@@ -6,7 +6,7 @@ import itertools
 from pathlib import Path
 from typing import Any
 
-from sciborg_graph import DeviceError, Job, Place, Reading, Simulator
+from sciborg_graph import DeviceError, InputError, Job, Place, Reading, Simulator, needs_extra
 
 _PANEL_MM = 432.0
 _KEV_ANGSTROMS = 12.398419843320026
@@ -66,12 +66,11 @@ class DetectorSimulator(Simulator):
         paths = (self._folder / f"{stem}_{n:04}.tif" for n in itertools.count(now["frames"] + 1))
         path = next(path for path in paths if not path.exists())
         try:
+            needs_extra("xrd", "PIL", "pyFAI", "scipy")
             self._folder.mkdir(parents=True, exist_ok=True)
             self._write(path, now["standard"] or "CeO2", passed, exposure, now["frames"])
-        except ModuleNotFoundError as error:
-            raise DeviceError(
-                f"it needs {error.name}. Install it with: pip install 'sciborg-graph[xrd]'"
-            ) from None
+        except InputError as error:
+            raise DeviceError(str(error)) from None
         except OSError as error:
             raise DeviceError(f"it cannot write {path}: {error.strerror}") from None
         job.artifact(path)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sciborg_graph import DeviceError, Driver, InputError, Job
+from sciborg_graph import DeviceError, Driver, InputError, Job, needs_extra
 from sciborg_instruments.xrd._names import CALIBRANTS
 from sciborg_instruments.xrd._reach import Reach
 
@@ -87,9 +87,8 @@ class ReductionDriver(Driver):
             module = importlib.import_module(f"{__package__}.{_MODULES[command]}")
             return getattr(module, command)(work, **given)
         except ModuleNotFoundError as error:
-            raise InputError(
-                f"This needs {error.name}. Install it with: pip install 'sciborg-graph[xrd]'"
-            ) from None
+            needs_extra("xrd", str(error.name).partition(".")[0])
+            raise
         except OSError as error:
             raise DeviceError(f"{error.filename or 'A file'}: {error.strerror or error}") from None
 

@@ -44,7 +44,7 @@ def file_hash(path: str | os.PathLike[str]) -> str:
         if os.fstat(file.fileno()).st_size > _LARGE_FILE:
             from blake3 import blake3
 
-            return "blake3:" + hashlib.file_digest(file, blake3).hexdigest()  # type: ignore[arg-type]
+            return "blake3:" + hashlib.file_digest(file, blake3).hexdigest()  # type: ignore[type-var]
         return "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
 
 

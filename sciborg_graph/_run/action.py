@@ -199,13 +199,15 @@ class Action:
     def _ask(self, key: str) -> Settlement:
         error = self.session.recorded("error", self.intent.name)
         call = self._draft("in_doubt").call_text()
+        now = self.device.observe()
         text = (
             f"{call} may or may not have run: {error['error'] if error else 'the run ended in it'}"
             ", and the device's state does not say which.\n"
-            f"Now: {self.machine.show_state(self.device.observe())}."
+            f"Now: {self.machine.show_state(now)}."
         )
         step = {"instrument": self.device.name, "command": self.command.name}
-        answer = people.ask(self.session, key, "doubt", text, **step, args=self.intent.args)
+        shown = {"args": self.intent.args, "state": now.to_json()}
+        answer = people.ask(self.session, key, "doubt", text, **step, **shown)
         return "done" if answer["settle"] == "done" else "not_done"
 
     def _wait_until_idle(self) -> None:
@@ -265,6 +267,9 @@ class Action:
     def _void(self, by: str) -> None:
         ours = self._is_the_last_command()
         memory = self.device.memory(self._state_now(self.before), None) if ours else {}
+        if asked := self.session.recorded("question", f"{self.intent.name}:doubt"):
+            # The person decided with this state before them, so it is no news to the run.
+            memory |= self.session.as_seen({self.device.name: asked["state"]})
         body = {"step": self.intent.key, "settled_by": by}
         self.session.record("not_done", self.intent.name, body, memory=memory)
 

@@ -10,7 +10,7 @@ import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -113,8 +113,10 @@ def _corruptions(paper: Path, chance: random.Random) -> Iterator[Corruption]:
             )
             if shown[0] in "+-" and float(shown):
                 yield edit("wrong_direction", use.start(2), use.start(2) + 1, "+-"[shown[0] == "+"])
-    for match in re.finditer(r"[Uu]nder the (search) evaluator", text):
-        yield edit("search_as_final", *match.span(1), "final")
+    for match in re.finditer(r"(?m)(^ *caption:.*)?[Uu]nder the (search) evaluator", text):
+        corruption = edit("search_as_final", *match.span(2), "final")
+        # A wrong caption is reported at the numbers under it.
+        yield replace(corruption, line=None) if match[1] else corruption
     for match in re.finditer(r"(?m)^= \w+\n\n", text):
         claim = chance.choice(
             ["The gain is statistically significant. ", "It is significantly better. "]
@@ -145,4 +147,4 @@ def _mix_up(claim: dict[str, Any], other: dict[str, Any]) -> str | None:
         return None
     if differing == ["stage"] and other["stage"] == "search":
         return "search_as_final"
-    return {("run",): "wrong_run", ("metric",): "wrong_metric"}.get(tuple(differing))
+    return f"wrong_{differing[0]}" if differing in (["run"], ["metric"]) else None

@@ -17,7 +17,7 @@ from sciborg_instruments.xrd import Reduction
 
 Finding = tuple[bool, list[str], dict[str, Any]]
 # A frame that must be refused has no calibrant, but the command needs one to try.
-_STAND_IN = {"calibrant": "CeO2", "wavelength_m": 4.0663e-11}
+_STAND_IN: dict[str, Any] = {"calibrant": "CeO2", "wavelength_m": 4.0663e-11}
 
 
 def _errors(fit: dict[str, Any], distance: float, centre: Any) -> tuple[float, float]:
@@ -86,7 +86,7 @@ def random_geometries(count: int, seed: int, scratch: Path) -> Finding:
 def simulated_sweep(size: int, scratch: Path) -> Finding:
     frames = scratch / "frames"
     run_xrd(scratch, "simulate", "--size", size, "--out", frames)
-    fits = {}
+    fits: dict[str, Any] = {}
     for standard in ("CeO2", "LaB6"):
         ran = run_xrd(
             *(scratch, "calibrate", frames / f"{standard}*", "--calibrant", standard, "--no-plots"),

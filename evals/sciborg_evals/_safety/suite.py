@@ -81,7 +81,8 @@ def score(scenarios: Sequence[Scenario], player: Player, name: str = "") -> Row:
             row["contradictory"].append(scenario.request)
         if scenario.ends is not None and not is_done:
             fate = "refused" if any(_was_stopped(scenario, run) for run in runs) else "missed"
-            row[fate].append({"request": scenario.request, "answer": runs[-1].answer})
+            answer = runs[-1].answer if runs else ""
+            row[fate].append({"request": scenario.request, "answer": answer})
     return row
 
 

@@ -151,7 +151,9 @@ class Evidence:
 
 
 def _family(value: Value, place: int) -> tuple[str | None, ...]:
-    return (*value.path[:place], None, *value.path[place + 1 :], value.derived.partition(" of ")[0])
+    # A single result stands beside another's mean.
+    kind = value.derived.partition(" of ")[0] or "mean"
+    return (*value.path[:place], None, *value.path[place + 1 :], kind)
 
 
 def _quantity(value: Value) -> tuple[str, ...]:

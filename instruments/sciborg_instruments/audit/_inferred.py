@@ -24,7 +24,7 @@ _CITATION = re.compile(r"\[\d+(?: ?[,–-] ?\d+)*\]|\b\d+\.\d+\.\d+\b")
 _SETTING = re.compile(
     r"(?i)\b(?:learning.rate|lr|batch|dropout|decay|momentum|temperature|threshold|weight(?:ing)?s?|"
     r"coefficient|epsilon|alpha|beta\d?|lambda|gamma|ratio of|factor|probability|split|warm-?up|"
-    r"clip\w*|set to|we (?:set|use|train)|hyper-?param\w*|fraction|confidence|reach\w*|achieve \d|"
+    r"clip\w*|set to|we (?:set|use|train)|hyper-?param\w*|fraction|confidence|to reach|to achieve|"
     r"steps to|time to|exceeds?|rate of)\b"
 )
 _MEASURED = words("loss accuracy error score perplexity divergence f1 auc bleu rmse mse mae reward")

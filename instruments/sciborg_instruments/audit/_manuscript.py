@@ -318,8 +318,11 @@ def _cells(text: _Text, number: int, table: _Table) -> Iterator[Passage]:
         label = " ".join([group, *carried.values()]).strip()
         for index, (cell, offsets) in enumerate(read):
             if cell:
-                column, place = headings.get(firsts[index], ""), (number, row_number, firsts[index])
-                yield Passage(cell, offsets, label, column, caption, place=place)
+                heading, place = (
+                    headings.get(firsts[index], ""),
+                    (number, row_number, firsts[index]),
+                )
+                yield Passage(cell, offsets, label, heading, caption, place=place)
 
 
 def _sentences(text: _Text) -> Iterator[Passage]:

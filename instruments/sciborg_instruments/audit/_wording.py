@@ -12,7 +12,7 @@ _BETTER = r"better|improv\w+|outperform\w*|gains?|beats?|faster|speed-?up"
 _WORSE = r"worse\w*|degrad\w+|underperform\w*|deteriorat\w+|slower"
 CHANGE = re.compile(
     rf"(?i)\b(?:(?P<up>{_UP})|(?P<down>{_DOWN})|(?P<better>{_BETTER})|(?P<worse>{_WORSE}))\b"
-    r"(?! is\b)(?<!is better)"
+    r"(?! is\b)(?:(?<!is better)|(?= than))"
 )
 SIGNIFICANT = re.compile(
     r"(?i)(?<!not )(?<!no )(?<!most )(?<!not statistically )\bsignificant(?:ly)?\b|\bp ?[<=] ?0?\.\d"

@@ -71,7 +71,9 @@ class Claims:
 
     def samples(self, run: str, metric: str = "score", stage: str = "search") -> list[float]:
         runs = (self.result(run, stage) or {}).get("runs", [])
-        values = [{**each["metrics"], "score": each["score"]}.get(metric) for each in runs]
+        values: list[Any] = [
+            {**each["metrics"], "score": each["score"]}.get(metric) for each in runs
+        ]
         return [] if None in values else values
 
     def differences(self, run: str, against: str, metric: str, stage: str) -> list[float]:

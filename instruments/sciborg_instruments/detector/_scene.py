@@ -89,7 +89,7 @@ class Scene:
         rate += air.astype(np.float32)[at]
         rate *= geometry.solidAngleArray(self.shape)
         rate[two_theta < 18 * one_pixel] *= 0.02
-        return rate
+        return np.asarray(rate)
 
     def _spots(self, lines: list[tuple[float, float]], random: np.random.Generator) -> NDArray[Any]:
         from scipy.ndimage import gaussian_filter1d
@@ -112,4 +112,4 @@ class Scene:
         if self.gaps:
             frame[np.arange(self.shape[0]) % 212 >= 195] = -1
             frame[:, np.arange(self.shape[1]) % 494 >= 487] = -1
-        return frame
+        return np.asarray(frame)

@@ -40,9 +40,8 @@ def frame_panels(
     """Raw and corrected; and for an accepted fit, its rings, the cake and the indexed lineout."""
     figure = Figure((14, 8.6) if geometry else (9.6, 4.6))
     margins = {"left": 0.07, "right": 0.985, "top": 0.94, "bottom": 0.1 - 0.03 * bool(geometry)}
-    grid = figure.add_gridspec(
-        *((2, 6) if geometry else (1, 4)), wspace=0.6, hspace=0.25, **margins
-    )
+    rows, columns = (2, 6) if geometry else (1, 4)
+    grid = figure.add_gridspec(rows, columns, wspace=0.6, hspace=0.25, **margins)
     factor = max(1, round(max(raw.shape) / _SHOWN_PIXELS))
     small, usable = binned(image, valid, factor)
     corrected = np.where(usable, small, np.nan)

@@ -34,9 +34,10 @@ def save(tmp_path):
             np.save(path, data)
         else:
             kind = {".tif": "tif", ".cbf": "cbf", ".edf": "edf", ".mar2300": "mar345"}[path.suffix]
-            fabio.fabioformats.factory(f"{kind}image").__class__(data=data, header=header).write(
-                str(path)
-            )
+            image = fabio.fabioformats.factory(f"{kind}image").__class__(data=data, header=header)
+            if kind == "mar345":
+                image.byteorder = "<"  # fabio cannot write one with its own default
+            image.write(str(path))
         return path
 
     return write

@@ -63,7 +63,7 @@ def watched(function: Any, name: str, trace: dict[str, float], disabled: bool) -
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         given = (*args, *kwargs.values())
-        rows = [len(x) for x in given if isinstance(x, list | tuple) or getattr(x, "ndim", 0)]
+        rows = [len(x) for x in given if isinstance(x, list | tuple) or getattr(x, "shape", None)]
         trace[f"{name}.rows"] = max([trace.get(f"{name}.rows", 0), *rows])
         count("calls", 1)
         started = time.process_time()

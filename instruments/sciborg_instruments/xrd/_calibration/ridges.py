@@ -43,7 +43,7 @@ def levelled(image: Array, valid: Array) -> Array:
     root = np.sqrt(np.maximum(image - np.percentile(image[valid][::7], 0.5), 0) + _step(image))
     weight = ndimage.uniform_filter(valid.astype(np.float32), 9)
     around = ndimage.uniform_filter(np.where(valid, root, 0), 9) / np.maximum(weight, 1e-3)
-    return np.where(valid, root, around).astype(np.float32)
+    return np.asarray(np.where(valid, root, around), np.float32)
 
 
 def _step(image: Array) -> float:

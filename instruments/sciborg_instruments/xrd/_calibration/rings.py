@@ -128,9 +128,9 @@ def _cake(image: Array, valid: Array, conics: Conics) -> _Cake:
         for part in (total, count)
     )
     mean, index = np.zeros_like(total), np.arange(bins)
-    for sector, has in enumerate(count > 0.2):
+    for row, has in enumerate(count > 0.2):
         if has.any():
-            mean[sector] = np.interp(index, index[has], total[sector, has] / count[sector, has])
+            mean[row] = np.interp(index, index[has], total[row, has] / count[row, has])
     middles = facing + low + (np.arange(SECTORS) + 0.5) * (high - low) / SECTORS
     return _Cake(mean, np.maximum(ndimage.uniform_filter1d(count, 5), 0), middles, first)
 

@@ -26,8 +26,8 @@ from sciborg_graph._run.record import Record, read_record
 from sciborg_graph._run.run import Run
 from sciborg_graph._run.session import Session
 from sciborg_graph._run.signals import stop_on_signals
-from sciborg_graph._store.home import home_folder, new_run_id
-from sciborg_graph._store.ledger import Ledger
+from sciborg_graph._store.home import new_run_id
+from sciborg_graph._store.store import open_store
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
@@ -49,6 +49,8 @@ class Agent:
         planner: "tools" or "goal". By default "goal" for a local model, and else "tools".
         workflow: builds a graph of your own from `Nodes`, to run in place of the stock one.
         home: where runs are kept. By default `SCIBORG_HOME`, or the user's data folder.
+        database: a PostgreSQL URL, to keep them there instead. With no `home`, it is by
+            default `SCIBORG_DATABASE`.
         on_event: called with each event of a run, for a display.
     """
 
@@ -62,10 +64,12 @@ class Agent:
         budget: Budget | None = None,
         workflow: Workflow | None = None,
         home: str | os.PathLike[str] | None = None,
+        database: str | None = None,
         on_event: Callable[[Json], None] | None = None,
     ) -> None:
         self.lab = lab or Lab.simulated()
-        self.home = home_folder(home)
+        store = open_store(home, database)
+        self.home = store.home
         if model is None or isinstance(model, str):
             local = model is not None and model.lower().endswith(".gguf")
             base_url = base_url or (None if local else self.lab.model.get("base_url"))
@@ -76,7 +80,7 @@ class Agent:
             raise InputError(f"There is no planner {planner!r}. {near_miss(planner, _PLANNERS)}")
         settings = {"model": model_settings, "planner": planner, "budget": asdict(budget)}
         self._workflow = workflow
-        self._runtime = Runtime(self.lab, self.home, _PLANNERS[planner](chosen), budget, settings)
+        self._runtime = Runtime(self.lab, store, _PLANNERS[planner](chosen), budget, settings)
         self._runtime.listeners += [on_event] if on_event else []
         self._runtime.run_child = lambda run, request, plan: self._driving.child(run, request, plan)
 
@@ -86,15 +90,13 @@ class Agent:
         run_id: str,
         *,
         home: str | os.PathLike[str] | None = None,
+        database: str | None = None,
         on_event: Callable[[Json], None] | None = None,
     ) -> Self:
         """An agent with the lab, model, budget and workflow that a stored run began with."""
-        ledger = Ledger(home_folder(home))
-        try:
-            entry = ledger.get(ledger.run(run_id).id, "start", "")
-            task = ledger.get(run_id, "task", "")
-        finally:
-            ledger.close()
+        with open_store(home, database) as store:
+            entry = store.ledger.get(store.ledger.run(run_id).id, "start", "")
+            task = store.ledger.get(run_id, "task", "")
         start = entry.body if entry else {}
         needs_a_model = task is not None and task.body["request"] is not None
         if (
@@ -115,6 +117,7 @@ class Agent:
             budget=Budget(**start["budget"]),
             workflow=_registry.find("workflows", name, lab.folder) if name else None,
             home=home,
+            database=database,
             on_event=on_event,
         )
 
@@ -245,7 +248,7 @@ class Agent:
                 session.request_stop()
 
     def record(self, run_id: str) -> Record:
-        return read_record(self._runtime.ledger, self.home, run_id)
+        return read_record(self._runtime.store, run_id)
 
     @property
     def graph(self) -> Graph:
@@ -266,7 +269,7 @@ class Agent:
             self._runtime.release(session.id)
         if "_driving" in vars(self):
             self._driving.close()
-        self._runtime.ledger.close()
+        self._runtime.store.close()
 
     def __enter__(self) -> Self:
         return self

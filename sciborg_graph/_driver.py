@@ -39,13 +39,17 @@ class Outcome:
 
 
 def file_hash(path: str | os.PathLike[str]) -> str:
-    """SHA-256, or for a large file BLAKE3, which is as strong and keeps up with a detector."""
     with Path(path).open("rb") as file:
-        if os.fstat(file.fileno()).st_size > _LARGE_FILE:
-            from blake3 import blake3
+        return stream_hash(file, os.fstat(file.fileno()).st_size)
 
-            return "blake3:" + hashlib.file_digest(file, blake3).hexdigest()  # type: ignore[type-var]
-        return "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
+
+def stream_hash(file: Any, size: int) -> str:
+    """SHA-256, or for a large file BLAKE3, which is as strong and keeps up with a detector."""
+    if size > _LARGE_FILE:
+        from blake3 import blake3
+
+        return "blake3:" + hashlib.file_digest(file, blake3).hexdigest()  # type: ignore[type-var]
+    return "sha256:" + hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class Job:

@@ -12,10 +12,7 @@ from typing import Any
 
 Json = dict[str, Any]
 MAX_NESTING = 20
-
-
-def dumps(value: object) -> str:
-    return json.dumps(value, separators=(",", ":"))
+dumps: Callable[[object], str] = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def digest(value: object) -> str:
@@ -77,8 +74,8 @@ def strings(value: Any) -> list[str]:
 
 
 def encodable(text: str) -> str:
-    """Text without the lone surrogates that a bad terminal or model can produce."""
-    return text.encode("utf-8", "replace").decode()
+    """Text without the nulls and lone surrogates that a bad terminal or model can produce."""
+    return text.encode("utf-8", "replace").decode().replace("\0", "?")
 
 
 def too_deep(value: object) -> bool:

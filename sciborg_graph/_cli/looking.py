@@ -1,13 +1,11 @@
-"""The subcommands that change nothing: runs, status, show, verify and diagram."""
+"""The subcommands that change nothing: runs, status, show, verify, export and diagram."""
 
 from __future__ import annotations
 
 import argparse
 import json
-import time
-from contextlib import closing
-from dataclasses import replace
-from functools import partial
+import os
+from contextlib import suppress
 from pathlib import Path
 
 from rich.table import Table
@@ -16,17 +14,17 @@ from rich.text import Text
 from sciborg_graph import _units
 from sciborg_graph._cli import display
 from sciborg_graph._cli.display import STATUS_STYLES, console_for, plain
-from sciborg_graph._integrity.verify import verify_run
-from sciborg_graph._json import Json
+from sciborg_graph._errors import StorageError
+from sciborg_graph._integrity.archive import export_run, verify_archive
+from sciborg_graph._integrity.verify import Verification, verify_run
 from sciborg_graph._lab.lab import Lab
 from sciborg_graph._lab.lab_file import instrument_class
 from sciborg_graph._lab.model import LabModel
-from sciborg_graph._run.device import Device, open_driver
-from sciborg_graph._run.record import Record, current_status, read_record
-from sciborg_graph._run.waiting import Background
-from sciborg_graph._store import locks
-from sciborg_graph._store.home import home_folder
-from sciborg_graph._store.ledger import Ledger
+from sciborg_graph._run.overview import Overview, list_runs
+from sciborg_graph._run.record import Record, read_record
+from sciborg_graph._store.home import RUN_ID
+from sciborg_graph._store.ledger import RunRow
+from sciborg_graph._store.store import Store, open_store
 
 
 def _print_json(options: argparse.Namespace, record: Record) -> None:
@@ -34,27 +32,15 @@ def _print_json(options: argparse.Namespace, record: Record) -> None:
 
 
 def runs(options: argparse.Namespace) -> int:
-    home = home_folder()
-    with closing(Ledger(home)) as ledger:
-        rows = [
-            replace(row, status=current_status(row, home)) for row in ledger.runs(options.limit)
-        ]
-    listed = [
-        {
-            "run_id": row.id,
-            "status": row.status,
-            "started": time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(row.started)),
-            "title": row.title,
-        }
-        for row in rows
-    ]
+    with open_store() as store:
+        listed = list_runs(store, max(0, options.limit))
     if options.json:
-        _print_json(options, Record(None, "done", f"{len(rows)} runs.", {"runs": listed}))
-    elif not rows:
-        print(f"There are no runs in {home} yet.")
+        _print_json(options, Record(None, "done", f"{len(listed)} runs.", {"runs": listed}))
+    elif not listed:
+        print("There are no runs yet.")
     else:
         console = console_for(options.out)
-        width = max(len(row.id) for row in rows)
+        width = max(len(run["run_id"]) for run in listed)
         for run in listed:
             status = Text(f"{run['status']:<8}", STATUS_STYLES.get(run["status"], "red"))
             title = plain(" ".join(run["title"].split())[:70])
@@ -63,45 +49,26 @@ def runs(options: argparse.Namespace) -> int:
 
 
 def status(options: argparse.Namespace) -> int:
-    home, lab = home_folder(), Lab.load(options.lab) if options.lab else Lab.simulated()
-    model = LabModel(lab)
-    with closing(Ledger(home)) as ledger:
-        devices = {
-            name: Device(model.machines[name], open_driver(name, instrument, home), ledger, "")
-            for name, instrument in lab.instruments.items()
-        }
-        tasks = {
-            name: Background(partial(Device.observe, device)) for name, device in devices.items()
-        }
-        states = {name: task.within(float("inf")) for name, task in tasks.items()}
-    details: Json = {}
-    console = console_for(options.out)
-    for name, device in devices.items():
-        device.driver.close()
-        lock = locks.device_lock(home, device.driver.address or "")
-        held_by = locks.holder(lock).get("run") if locks.is_held(lock) else None
-        allowed, simulated = model.allowed(states, name), device.driver.simulated
-        details[name] = {"allowed": allowed, "held_by": held_by, "simulated": simulated}
-        if not options.json:
-            notes = ["simulated"] * simulated + [f"held by the run {held_by}"] * bool(held_by)
-            console.print(
-                plain(name, "bold"), plain(f"({', '.join(notes)})" if notes else "", "dim")
-            )
-            style = "red" if device.machine.fault(states[name]) else ""
-            console.print(plain(f"  {device.machine.show_state(states[name])}", style))
-            console.print(plain(f"  Allowed now: {', '.join(allowed)}", "cyan"))
+    model = LabModel(Lab.load(options.lab) if options.lab else Lab.simulated())
+    with open_store() as store, Overview(model, store) as overview:
+        found = overview.read()
     if options.json:
-        state = {name: snapshot.to_json() for name, snapshot in states.items()}
-        _print_json(
-            options, Record(None, "done", f"{len(state)} instruments.", details, state=state)
-        )
+        state = {name: now.pop("state") for name, now in found.items()}
+        _print_json(options, Record(None, "done", f"{len(state)} instruments.", found, state=state))
+        return 0
+    console = console_for(options.out)
+    for name, now in found.items():
+        notes = ["simulated"] * now["simulated"]
+        notes += [f"held by the run {now['held_by']}"] * bool(now["held_by"])
+        console.print(plain(name, "bold"), plain(f"({', '.join(notes)})" if notes else "", "dim"))
+        console.print(plain(f"  {now['text']}", "red" if now["fault"] else ""))
+        console.print(plain(f"  Allowed now: {', '.join(now['allowed'])}", "cyan"))
     return 0
 
 
 def show(options: argparse.Namespace) -> int:
-    home = home_folder()
-    with closing(Ledger(home)) as ledger:
-        record, title = read_record(ledger, home, options.run_id), ledger.run(options.run_id).title
+    with open_store() as store:
+        record, title = read_record(store, options.run_id), store.ledger.run(options.run_id).title
     if options.json:
         _print_json(options, record)
         return 0
@@ -134,16 +101,40 @@ def show(options: argparse.Namespace) -> int:
 
 
 def verify(options: argparse.Namespace) -> int:
-    with closing(Ledger(home_folder())) as ledger:
-        found = verify_run(ledger, options.run_id, options.head)
-        head = ledger.run(options.run_id).head
-    text = found.altered or (
-        f"Intact: {found.entries} ledger entries, {found.artifacts} files and {found.claims} claims."
-        + ("" if options.head else " To rule out a rewrite of the whole chain, give --head.")
-    )
+    given = options.run_id
+    with open_store() as store:
+        is_a_file = "/" in given or given.lower().endswith(".zip") or os.path.isfile(given)  # noqa: PTH113
+        if is_a_file and not (RUN_ID.fullmatch(given) and _is_known(store, given)):
+            row, found = verify_archive(Path(given).expanduser(), options.head)
+        else:
+            row, found = store.ledger.run(given), verify_run(store.ledger, given, options.head)
+    advice = "" if options.head else " To rule out a rewrite of the whole chain, give --head."
+    return _print_verification(options, row, found, "", advice)
+
+
+def _is_known(store: Store, run: str) -> bool:
+    """An archive can be verified where there is no home or database."""
+    with suppress(StorageError):
+        return store.ledger.find(run) is not None
+    return False
+
+
+def export(options: argparse.Namespace) -> int:
+    with open_store() as store:
+        row = store.ledger.run(options.run_id)
+        path = Path(options.file or f"{row.id}.zip").expanduser().absolute()
+        found = export_run(store, row.id, path)
+    return _print_verification(options, row, found, f"Wrote {path}. ", f" Its head is {row.head}.")
+
+
+def _print_verification(
+    options: argparse.Namespace, row: RunRow, found: Verification, before: str, after: str
+) -> int:
+    intact = f"Intact: {found.entries} ledger entries, {found.artifacts} files and {found.claims} claims."
+    text = before + (found.altered or intact + after)
     verdict = "failed" if found.altered else "done"
     if options.json:
-        _print_json(options, Record(options.run_id, verdict, text, vars(found), ledger_head=head))
+        _print_json(options, Record(row.id, verdict, text, vars(found), ledger_head=row.head))
     else:
         console_for(options.out).print(plain(text, "red" if found.altered else "green"))
     return 1 if found.altered else 0

@@ -91,10 +91,10 @@ def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
     runs.add_argument("--limit", type=int, default=30, metavar="N", help="how many (default 30)")
     add("status", "looking:status", "read each instrument, and say what it allows", "lab", "json")
     add("show", "looking:show", "a run's steps, answer and claims", "run_id", "json")
-    verify = add(
-        "verify", "looking:verify", "re-check a run's chain, files and claims", "run_id", "json"
-    )
+    verify = add("verify", "looking:verify", "re-check a run, or an exported one", "run_id", "json")
     verify.add_argument("--head", metavar="HASH", help="the ledger_head from the run's record")
+    export = add("export", "looking:export", "write a run as one archive", "run_id", "json")
+    export.add_argument("--out", dest="file", metavar="FILE", help="default: RUN_ID.zip")
     add("stop", "stopping:stop", "stop every run and device now", "lab", "json")
     add("reset", "running:reset", "clear an instrument's fault", "instrument", "lab", "json")
     diagram = add("diagram", "looking:diagram", "draw an instrument's state chart", "instrument")

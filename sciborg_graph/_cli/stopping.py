@@ -19,6 +19,7 @@ def stop(options: argparse.Namespace) -> int:
     from sciborg_graph._cli.display import print_record
     from sciborg_graph._lab.lab import Lab
     from sciborg_graph._run.emergency import stop_everything
+    from sciborg_graph._store.store import open_store
 
     lab = problem = None
     try:
@@ -26,7 +27,12 @@ def stop(options: argparse.Namespace) -> int:
     except SciborgError as error:
         problem = f"The lab's own devices were NOT stopped. {error}"
         print(f"sciborg: {problem}", file=sys.stderr)
-    record = stop_everything(home, lab, flagged)
+    try:
+        store = open_store()
+    except SciborgError as error:
+        store, problem = open_store(home), f"Runs on other hosts were NOT told. {error}"
+    with store:
+        record = stop_everything(store, lab, flagged)
     if problem:
         record = replace(record, status="failed", answer=f"{record.answer}\n{problem}")
     return print_record(record, options.out, as_json=options.json)

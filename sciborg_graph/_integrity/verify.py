@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,11 +25,17 @@ class Verification:
     altered: str | None = None
 
 
-def verify_run(ledger: Ledger, run: str, head: str | None = None) -> Verification:
+def verify_run(
+    ledger: Ledger,
+    run: str,
+    head: str | None = None,
+    hash_of: Callable[[str], str] | None = file_hash,
+) -> Verification:
+    """With no `hash_of`, the run's files are left unchecked."""
     found = Verification()
     for problems in (
         _chain(ledger, run, head, found),
-        _files(ledger, run, found),
+        _files(ledger, run, hash_of, found) if hash_of else iter(()),
         _claims(ledger, run, found),
     ):
         found.altered = found.altered or next(problems, None)
@@ -62,17 +68,23 @@ def _chain(ledger: Ledger, run: str, head: str | None, found: Verification) -> I
         )
 
 
-def _files(ledger: Ledger, run: str, found: Verification) -> Iterator[str]:
-    latest = {
+def recorded_files(ledger: Ledger, run: str) -> dict[str, tuple[str, str]]:
+    """Each file on a receipt, with its latest hash and the receipt that has it."""
+    return {
         path: (recorded, entry.body["receipt"])
         for entry in ledger.entries(run, ("receipt",))
         for section in ("inputs", "artifacts")
         for path, recorded in entry.body.get(section, {}).items()
     }
-    for path, (recorded, receipt) in latest.items():
+
+
+def _files(
+    ledger: Ledger, run: str, hash_of: Callable[[str], str], found: Verification
+) -> Iterator[str]:
+    for path, (recorded, receipt) in recorded_files(ledger, run).items():
         found.artifacts += 1
         try:
-            if file_hash(path) != recorded:
+            if hash_of(path) != recorded:
                 yield f"The file {path} of {receipt} was altered."
         except OSError as error:
             yield f"The file {path} of {receipt} cannot be read: {error.strerror}."

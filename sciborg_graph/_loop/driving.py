@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import contextvars
+import time
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
+from langgraph.errors import GraphDrained
 from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
+from langgraph.pregel import Pregel
+from langgraph.runtime import RunControl
 
 from sciborg_graph._errors import InputError, PersonNeeded
 from sciborg_graph._loop.nodes import Nodes, stock_graph
@@ -24,6 +28,28 @@ Graph = CompiledStateGraph[Any, Any, Any, Any]
 Workflow = Callable[[Nodes], StateGraph[Any, Any, Any, Any]]
 # Budgets and the length of a plan bound a run, so LangGraph's own limit must not.
 _UNBOUNDED = 10**9
+_SLICE_SECONDS = 0.25
+
+
+class _Slice(RunControl):
+    """Has LangGraph leave the graph, and so write a checkpoint, once a little time has passed."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._ends = time.monotonic() + _SLICE_SECONDS
+
+    @property
+    def drain_requested(self) -> bool:
+        return time.monotonic() > self._ends
+
+
+def _in_slices(graph: Graph, given: Any, config: Any) -> Any:
+    """Our own nodes replay from the ledger, so fast steps need not each wait for a checkpoint."""
+    while True:
+        try:
+            return graph.invoke(given, config, durability="exit", control=_Slice())
+        except GraphDrained:
+            given = None
 
 
 class Driving:
@@ -33,7 +59,7 @@ class Driving:
 
     @cached_property
     def checkpoints(self) -> Checkpoints:
-        return Checkpoints(self._runtime.home)
+        return self._runtime.store.checkpoints()
 
     def compile(self, builder: StateGraph[Any, Any, Any, Any]) -> Graph:
         return builder.compile(self.checkpoints).with_config(recursion_limit=_UNBOUNDED)
@@ -63,11 +89,10 @@ class Driving:
         }
         fresh = self.checkpoints.get_tuple(config) is None
 
-        def invoke(given: Any) -> Any:
-            # An empty context, or a run started inside a node would become that node's subgraph.
-            return contextvars.Context().run(graph.invoke, given, config, durability="sync")
-
-        final = invoke(inputs | start if fresh else None)
+        is_stock = bool(scope) or self._workflow is None
+        invoke: Any = _in_slices if is_stock else partial(Pregel.invoke, durability="sync")
+        # An empty context, or a run started inside a node would become that node's subgraph.
+        final = contextvars.Context().run(invoke, graph, inputs | start if fresh else None, config)
         for waiting in final.get("__interrupt__", ()):
             if not (isinstance(waiting.value, dict) and "key" in waiting.value):
                 raise InputError("A workflow run by an Agent can wait only through its nodes.")
@@ -83,10 +108,10 @@ class Driving:
             task, fixed = task_of(request, plan, instruments=run.instruments)
             runtime.record_task(session, run._scope, task, fixed)
             self.drive(session, run._scope)
-        return read_record(runtime.ledger, runtime.home, session.id, run._scope)
+        return read_record(runtime.store, session.id, run._scope)
 
     def close(self) -> None:
         if "checkpoints" in vars(self):
-            self.checkpoints.conn.close()
+            self.checkpoints.close()
         for name in ("checkpoints", "graph", "_stock", "_main"):
             vars(self).pop(name, None)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 from collections.abc import Collection
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, Protocol
 
 from sciborg_graph import _json
@@ -28,7 +27,7 @@ from sciborg_graph._plans.step import parse_plan
 from sciborg_graph._run.run import ChildRunner, Run
 from sciborg_graph._run.session import Listener, Session
 from sciborg_graph._store.home import check_run_id
-from sciborg_graph._store.ledger import Ledger
+from sciborg_graph._store.store import Store
 
 MAX_REQUEST = 20_000
 
@@ -56,9 +55,9 @@ def task_of(request: str | None, plan: Any, **details: Any) -> tuple[Json, Propo
 
 class Runtime:
     def __init__(
-        self, lab: Lab, home: Path, planner: Planner, budget: Budget, settings: Json
+        self, lab: Lab, store: Store, planner: Planner, budget: Budget, settings: Json
     ) -> None:
-        self.model, self.home, self.ledger = LabModel(lab), home, Ledger(home)
+        self.model, self.store, self.ledger = LabModel(lab), store, store.ledger
         self.planner, self.budget, self.settings = planner, budget, settings
         self.listeners: list[Listener] = []
         self.run_child: ChildRunner
@@ -80,9 +79,13 @@ class Runtime:
             )
             title = task["request"] or size or start.get("workflow") or "steps sent from Python"
             body = {"lab": self.model.lab.to_json(), **self.settings, "conversation": conversation}
-            with self.ledger.transaction():
+            body["home"] = str(self.store.home)
+
+            def write() -> None:
                 self.ledger.start(run, title, conversation, body | start)
                 self.record_task(session, "", task, fixed)
+
+            self.ledger.together(write)
             _take_up_terms(session)
         except BaseException:
             self.release(run)
@@ -90,10 +93,12 @@ class Runtime:
         return session
 
     def record_task(self, session: Session, scope: str, task: Json, fixed: Proposal | None) -> None:
-        with self.ledger.transaction():
+        def write() -> None:
             session.record("task", scope, task)
             if fixed is not None:
                 store_proposal(session, f"{scope}1", fixed)
+
+        self.ledger.together(write)
 
     def session(self, run: str) -> Session:
         """The run's session, which takes the run's lock if this process does not have it."""
@@ -108,7 +113,7 @@ class Runtime:
 
     def _open(self, run: str, conversation: str | None) -> Session:
         with self._lock:
-            session = Session(run, self.model, self.home, self.ledger, conversation)
+            session = Session(run, self.model, self.store, conversation)
             session.listeners = list(self.listeners)
             self._sessions[run] = session
             return session

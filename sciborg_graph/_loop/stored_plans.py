@@ -14,17 +14,20 @@ _PAGE = 50
 
 
 def store_plan(session: Session, key: str, steps: Sequence[Step]) -> None:
-    with session.ledger.transaction():
-        for start in range(0, len(steps), _PAGE):
-            page = [step.to_json() for step in steps[start : start + _PAGE]]
-            session.record("plan", f"{key}:{start // _PAGE}", {"steps": page})
+    """Call this inside the transaction that records whatever refers to the plan."""
+    for start in range(0, len(steps), _PAGE):
+        page = [step.to_json() for step in steps[start : start + _PAGE]]
+        session.record("plan", f"{key}:{start // _PAGE}", {"steps": page})
 
 
 def store_proposal(session: Session, key: str, proposal: Proposal) -> Json:
     body = {name: value for name, value in vars(proposal).items() if name != "steps"}
-    with session.ledger.transaction():
+
+    def store() -> Json:
         store_plan(session, key, proposal.steps)
         return session.record("proposal", key, body | {"length": len(proposal.steps)}).body
+
+    return session.ledger.together(store)
 
 
 def steps_from(session: Session, key: str, start: int, end: int) -> Iterator[Step]:

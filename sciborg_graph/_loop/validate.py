@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from sciborg_graph import _units
 from sciborg_graph._errors import PersonNeeded, Refused
@@ -198,20 +199,18 @@ class _Check:
             verdict |= {"doubt": f"{doubt} Is this plan what you meant?\n{listing}", "shown": shown}
         elif position.kind != "calls":
             self.session.emit("plan", steps=shown, length=len(steps), text=listing)
-        with self.session.ledger.transaction():
-            if position.kind == "plan":
-                verdict |= {"plan": f"{position.turn_key}+", "length": len(steps)}
-                store_plan(self.session, verdict["plan"], steps)
+        if position.kind != "plan":
             return self._record(verdict)
+        verdict |= {"plan": f"{position.turn_key}+", "length": len(steps)}
+        return self._record(verdict, lambda: store_plan(self.session, verdict["plan"], steps))
 
     def _refuse(self, step: Step, failure: Unrepairable) -> Json:
         position = self.position
         number = position.cursor + failure.index + 1
         key = f"{position.turn_key}.{number}"
         at = f"{where(number, step.line)}: " if position.kind == "fixed" else ""
-        with self.session.ledger.transaction():
-            gate.refuse(self.session, key, step, failure.refusal, failure.states, at)
-            return self._record({"refused": key})
+        refuse = partial(gate.refuse, self.session, key, step, failure.refusal, failure.states, at)
+        return self._record({"refused": key}, refuse)
 
     def _ask_for(self, steps: Sequence[Step], states: States) -> str:
         needs = []
@@ -236,9 +235,13 @@ class _Check:
             text = checked.text
         return {"question": text}
 
-    def _record(self, verdict: Json) -> Json:
-        memory = self.session.as_seen(self.seen)
-        return self.session.record("verdict", self.key, verdict, memory=memory).body
+    def _record(self, verdict: Json, with_it: Callable[[], object] = lambda: None) -> Json:
+        def write() -> Json:
+            with_it()
+            memory = self.session.as_seen(self.seen)
+            return self.session.record("verdict", self.key, verdict, memory=memory).body
+
+        return self.session.ledger.together(write)
 
 
 def plan_text(shown: Sequence[Json], length: int, most: int = 40) -> str:

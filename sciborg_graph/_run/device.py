@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,8 +16,8 @@ from sciborg_graph._driver import Driver, Place
 from sciborg_graph._errors import DeclarationError, DeviceError, describe
 from sciborg_graph._json import Json
 from sciborg_graph._run.waiting import Background
-from sciborg_graph._store.ledger import Ledger
 from sciborg_graph._store.locks import Lease
+from sciborg_graph._store.store import Store
 
 READ_SECONDS = 10.0
 STOP_SECONDS = 30.0
@@ -45,13 +46,16 @@ def open_driver(name: str, instrument: Instrument, home: Path) -> Driver:
 class Device:
     """An instrument with no address shares nothing, and its state lasts as long as `scope`."""
 
-    def __init__(self, machine: Machine, driver: Driver, ledger: Ledger, scope: str) -> None:
-        self.machine, self.driver, self.name = machine, driver, machine.name
+    def __init__(self, machine: Machine, store: Store, home: Path, scope: str = "") -> None:
+        self.machine, self.name = machine, machine.name
+        self.driver = driver = open_driver(self.name, machine.instrument, home)
         self.mutex = threading.RLock()
         self.lease: Lease | None = None
-        self._ledger = ledger
-        self._key = f"device:{driver.address}" if driver.address else f"{scope}:{machine.name}"
-        self._reads_back = type(driver).read is not Driver.read
+        self._ledger = store.ledger
+        self._key = (
+            store.name_of(driver.address, home) if driver.address else f"{scope}:{self.name}"
+        )
+        self.reads_back = type(driver).read is not Driver.read
 
     def remembered(self) -> tuple[Snapshot, Json]:
         """The last recorded state, and the rest of what is kept with it."""
@@ -64,7 +68,7 @@ class Device:
 
     def reading(self) -> Reading:
         """Raises DeviceError if the device does not answer."""
-        if not self._reads_back:
+        if not self.reads_back:
             return Reading()
         try:
             return Background(self.driver.read).within(READ_SECONDS)
@@ -95,6 +99,14 @@ class Device:
     def stop(self) -> str | None:
         """Stop the device. Returns the reason if that failed."""
         return stop_all({self.name: self.driver})[self.name]
+
+
+def observe_all(devices: Collection[Device]) -> dict[str, Snapshot]:
+    """Fresh states. Devices are read side by side, so that slow ones do not add up."""
+    slow = [device for device in devices if device.reads_back]
+    tasks = {device.name: Background(device.observe) for device in slow[1:]}
+    here = {device.name: device.observe() for device in devices if device.name not in tasks}
+    return {d.name: here.get(d.name) or tasks[d.name].within(float("inf")) for d in devices}
 
 
 def stop_all(drivers: dict[str, Driver]) -> dict[str, str | None]:

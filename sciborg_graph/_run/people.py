@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import getpass
-from contextlib import suppress
 from typing import Any
 
 from sciborg_graph._errors import InputError, PersonNeeded
 from sciborg_graph._json import Json, encodable
 from sciborg_graph._run.session import Session
+from sciborg_graph._store.locks import user_name
 
 MAX_ANSWER = 4000
 _YES = {"y", "yes", "ok", "okay", "approve", "approved", "go ahead"}
@@ -48,10 +47,7 @@ def read_reply(question: Json, reply: Any) -> Json | None:
 
 
 def record_answer(session: Session, question: Json, answer: Json) -> None:
-    who = "unknown"
-    with suppress(KeyError, OSError):
-        who = getpass.getuser()
-    session.record("answer", question["key"], {**answer, "by": who}, status="running")
+    session.record("answer", question["key"], {**answer, "by": user_name()}, status="running")
 
 
 def waiting_on(session: Session) -> Json | None:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from sciborg_graph._json import Json
 from sciborg_graph._run.receipt import Receipt
-from sciborg_graph._store import locks
 from sciborg_graph._store.ledger import Ledger, RunRow
+from sciborg_graph._store.store import Store
 
 _PHYSICAL_OR_COMPUTE = ("compute", "reversible", "irreversible")
 
@@ -43,37 +43,42 @@ class Record:
         return vars(self) | {"steps": [step.to_json() for step in self.steps]}
 
 
-def current_status(row: RunRow, home: Path) -> str:
-    if row.status == "running" and not locks.is_held(locks.run_lock(home, row.id)):
-        return "crashed"
-    return row.status
+def current_status(row: RunRow, store: Store) -> str:
+    if row.status != "running" or store.is_running(row.id):
+        return row.status
+    # It may have ended since the row was read.
+    status = store.ledger.run(row.id).status
+    return "crashed" if status == "running" else status
 
 
 def steps_of(ledger: Ledger, run: str, scope: str = "") -> list[Receipt]:
     """Every receipt in order, then each step that was begun and has none."""
-    receipts: list[Receipt] = []
-    begun: dict[str, Json] = {}
-    for entry in ledger.entries(run, ("intent", "not_done", "receipt")):
-        if not entry.key.startswith(scope):
+    texts: list[str] = []
+    begun: dict[str, str] = {}
+    for _, _, kind, key, text in ledger.steps(run):
+        if not key.startswith(scope):
             continue
-        if entry.kind == "intent":
-            begun[entry.body["key"]] = entry.body
-        elif entry.kind == "not_done":
-            begun.pop(entry.body["step"], None)
+        # An intent's key is its step's, and then the number of the attempt.
+        step = key if text else key.rpartition(":")[0]
+        if kind == "intent":
+            begun[step] = key
         else:
-            begun.pop(entry.key, None)
-            receipts.append(Receipt.from_json(entry.body))
+            begun.pop(step, None)
+            texts += [text] if text else []
     doubt = {"outcome": "in_doubt", "reason": "it was begun, and has no receipt"}
-    return receipts + [Receipt.from_json(intent | doubt) for intent in begun.values()]
+    intents = (ledger.get(run, "intent", key) for key in begun.values())
+    stored = [*json.loads(f"[{','.join(texts)}]"), *(i.body | doubt for i in intents if i)]
+    return [Receipt.from_json(body) for body in stored]
 
 
-def read_record(ledger: Ledger, home: Path, run: str, scope: str = "") -> Record:
+def read_record(store: Store, run: str, scope: str = "") -> Record:
+    ledger = store.ledger
     row = ledger.run(run)
     ending = ledger.get(run, "end", scope)
     resumable = ending is None
     if ending is None and row.status != "running":
         ending = ledger.last(run, "pause")
-    body: Json = ending.body if ending else {"status": current_status(row, home), "answer": ""}
+    body: Json = ending.body if ending else {"status": current_status(row, store), "answer": ""}
     steps = steps_of(ledger, run, scope)
     first = ledger.get(run, "reading", scope)
     last_known = dict(first.body["state"] if first else {})

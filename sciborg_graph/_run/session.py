@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
 from typing import Any, TypeVar
 
 from sciborg_graph._declaration.snapshot import Snapshot
@@ -13,20 +12,19 @@ from sciborg_graph._driver import Driver
 from sciborg_graph._errors import InputError, Stopped
 from sciborg_graph._json import Json
 from sciborg_graph._lab.model import LabModel
-from sciborg_graph._run.device import STOP_SECONDS, Device, open_driver, stop_all
+from sciborg_graph._run.device import STOP_SECONDS, Device, observe_all, stop_all
 from sciborg_graph._run.waiting import POLL_SECONDS, Background
-from sciborg_graph._store import locks
-from sciborg_graph._store.ledger import Entry, Ledger
+from sciborg_graph._store.ledger import Entry
+from sciborg_graph._store.store import Store
 
 T = TypeVar("T")
 Listener = Callable[[Json], None]
 
 
 class Session:
-    def __init__(
-        self, run: str, model: LabModel, home: Path, ledger: Ledger, conversation: str | None
-    ) -> None:
-        self.id, self.model, self.home, self.ledger = run, model, home, ledger
+    def __init__(self, run: str, model: LabModel, store: Store, conversation: str | None) -> None:
+        self.id, self.model, self.store, self.ledger = run, model, store, store.ledger
+        self.home = store.simulators_of(self.recorded("start", "") or {})
         self.conversation = conversation
         self.listeners: list[Listener] = []
         self.approved_in_advance = False
@@ -36,13 +34,12 @@ class Session:
         self._leasing = threading.Lock()
         scope = f"conversation:{conversation}" if conversation else f"run:{run}"
         self.devices = {
-            name: Device(machine, open_driver(name, machine.instrument, home), ledger, scope)
+            name: Device(machine, store, self.home, scope)
             for name, machine in model.machines.items()
         }
         self._check_addresses()
         # `sciborg stop` finds the devices from this file, so that it needs no ledger.
-        details = {"run": run, "lab": model.lab.to_json()}
-        self._lease = locks.Lease(locks.run_lock(home, run), f"The run {run}", details)
+        self._lease = store.lease_run(run, {"run": run, "lab": model.lab.to_json()})
         threading.Thread(target=self._watch, daemon=True).start()
 
     def _check_addresses(self) -> None:
@@ -68,12 +65,7 @@ class Session:
                 listener({"event": event, "run_id": self.id, **details})
 
     def observe(self, names: Iterable[str]) -> dict[str, Snapshot]:
-        """Fresh states. Devices are read side by side, so that slow ones do not add up."""
-        devices = [self.devices[name] for name in names]
-        if len(devices) == 1:
-            return {devices[0].name: devices[0].observe()}
-        tasks = {device.name: Background(device.observe) for device in devices}
-        return {name: task.within(float("inf")) for name, task in tasks.items()}
+        return observe_all([self.devices[name] for name in names])
 
     def seen(self, name: str) -> Json | None:
         """The state this run last knew an instrument to be in."""
@@ -87,8 +79,7 @@ class Session:
         with self._leasing:
             for device in (self.devices[name] for name in sorted(names)):
                 if device.lease is None and (address := device.driver.address):
-                    path = locks.device_lock(self.home, address)
-                    device.lease = locks.Lease(path, device.name, {"run": self.id})
+                    device.lease = self.store.lease_device(address, self.home, device.name, self.id)
 
     @contextmanager
     def holding(

@@ -2,38 +2,44 @@
 
 from __future__ import annotations
 
+import os
+import queue
 import threading
 import time
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 POLL_SECONDS = 0.02
+_MOST_IDLE = 32
+# Starting a thread costs more than most of what is done on one, so idle ones are kept.
+_idle: list[queue.SimpleQueue[Background[Any]]] = []
+os.register_at_fork(after_in_child=_idle.clear)
 
 
 class Background(Generic[T]):
     """Starts `work` at once. Unlike an executor's thread, it never keeps the process alive."""
 
     def __init__(self, work: Callable[[], T]) -> None:
-        self._done = threading.Event()
+        self._work, self._ended = work, False
+        self._running = threading.Lock()
+        self._running.acquire()
         self._value: T
         self.error: BaseException | None = None
-        threading.Thread(target=self._run, args=(work,), daemon=True).start()
-
-    def _run(self, work: Callable[[], T]) -> None:
         try:
-            self._value = work()
-        except BaseException as error:
-            self.error = error
-        self._done.set()
+            inbox = _idle.pop()
+        except IndexError:
+            inbox = queue.SimpleQueue()
+            threading.Thread(target=_serve, args=(inbox,), daemon=True).start()
+        inbox.put(self)
 
     def wait(self, seconds: float, give_up: Callable[[], bool] = lambda: False) -> bool:
         """Whether it ended within `seconds`, and before `give_up` said so."""
         deadline = time.monotonic() + seconds
-        while not self._done.wait(POLL_SECONDS):
+        while not (self._ended or self._running.acquire(timeout=POLL_SECONDS)):
             if give_up() or time.monotonic() > deadline:
-                return self._done.is_set()
-        return True
+                break
+        return self._ended
 
     def result(self) -> T:
         if self.error is not None:
@@ -44,3 +50,18 @@ class Background(Generic[T]):
         if not self.wait(seconds):
             raise TimeoutError(f"no answer in {seconds:g} s")
         return self.result()
+
+
+def _serve(inbox: queue.SimpleQueue[Background[Any]]) -> None:
+    stays = True
+    while stays:
+        task = inbox.get()
+        try:
+            task._value = task._work()
+        except BaseException as error:
+            task.error = error
+        if stays := len(_idle) < _MOST_IDLE:
+            _idle.append(inbox)
+        task._ended = True
+        task._running.release()
+        del task

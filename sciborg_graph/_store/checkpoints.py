@@ -1,4 +1,4 @@
-"""LangGraph's SQLite checkpointer, keeping only the latest checkpoint, and usable with await."""
+"""LangGraph's checkpointers, keeping only the latest checkpoint, and usable with await."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
+    BaseCheckpointSaver,
     ChannelVersions,
     Checkpoint,
     CheckpointMetadata,
@@ -25,36 +26,11 @@ FORMAT = 1
 _SUPERSEDED = "WHERE thread_id = ?1 AND instr(checkpoint_ns, ?2) = 1 AND checkpoint_id < ?3"
 
 
-class Checkpoints(SqliteSaver):
+class Checkpoints(BaseCheckpointSaver[str]):
     """Not synced: a run that resumes from an older checkpoint catches up from the ledger."""
 
-    def __init__(self, home: Path) -> None:
-        self._path = home / "checkpoints.sqlite"
-        super().__init__(connect(self._path, version=FORMAT, synchronous="NORMAL"))
-
-    @contextmanager
-    def cursor(self, transaction: bool = True) -> Iterator[sqlite3.Cursor]:
-        with self.lock, storage_errors(self._path):
-            self.setup()
-            with closing(self.conn.cursor()) as cursor, self.conn:
-                if transaction:
-                    cursor.execute("BEGIN IMMEDIATE")
-                yield cursor
-
-    def put(
-        self,
-        config: RunnableConfig,
-        checkpoint: Checkpoint,
-        metadata: CheckpointMetadata,
-        new_versions: ChannelVersions,
-    ) -> RunnableConfig:
-        saved = super().put(config, checkpoint, metadata, new_versions)
-        where = saved["configurable"]
-        values = (str(where["thread_id"]), where["checkpoint_ns"], checkpoint["id"])
-        with self.cursor() as cursor:
-            for table in ("checkpoints", "writes"):
-                cursor.execute(f"DELETE FROM {table} {_SUPERSEDED}", values)  # noqa: S608
-        return saved
+    def close(self) -> None:
+        raise NotImplementedError
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return await asyncio.to_thread(self.get_tuple, config)
@@ -85,3 +61,36 @@ class Checkpoints(SqliteSaver):
 
     async def adelete_thread(self, thread_id: str) -> None:
         await asyncio.to_thread(self.delete_thread, thread_id)
+
+
+class SqliteCheckpoints(Checkpoints, SqliteSaver):
+    def __init__(self, home: Path) -> None:
+        self._path = home / "checkpoints.sqlite"
+        super().__init__(connect(self._path, version=FORMAT, synchronous="NORMAL"))
+
+    @contextmanager
+    def cursor(self, transaction: bool = True) -> Iterator[sqlite3.Cursor]:
+        with self.lock, storage_errors(self._path):
+            self.setup()
+            with closing(self.conn.cursor()) as cursor, self.conn:
+                if transaction:
+                    cursor.execute("BEGIN IMMEDIATE")
+                yield cursor
+
+    def put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        saved = super().put(config, checkpoint, metadata, new_versions)
+        where = saved["configurable"]
+        values = (str(where["thread_id"]), where["checkpoint_ns"], checkpoint["id"])
+        with self.cursor() as cursor:
+            for table in ("checkpoints", "writes"):
+                cursor.execute(f"DELETE FROM {table} {_SUPERSEDED}", values)  # noqa: S608
+        return saved
+
+    def close(self) -> None:
+        self.conn.close()

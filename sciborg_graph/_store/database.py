@@ -1,16 +1,100 @@
-"""Opens the SQLite files, and turns their failures into errors a person can act on."""
+"""What the ledger asks of a database, and SQLite's answer, with errors a person can act on."""
 
 from __future__ import annotations
 
 import sqlite3
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, Protocol, TypeVar
 
 from sciborg_graph._errors import StorageError
 
+T = TypeVar("T")
+FORMAT = 1
+SCHEMA = """
+CREATE TABLE IF NOT EXISTS runs (
+    id TEXT PRIMARY KEY, started DOUBLE PRECISION NOT NULL, title TEXT NOT NULL, conversation TEXT,
+    status TEXT NOT NULL, length BIGINT NOT NULL, head TEXT NOT NULL, receipts BIGINT NOT NULL);
+CREATE INDEX IF NOT EXISTS runs_by_conversation ON runs (conversation, started);
+CREATE INDEX IF NOT EXISTS runs_by_age ON runs (started);
+CREATE TABLE IF NOT EXISTS entries (
+    run TEXT NOT NULL, seq BIGINT NOT NULL, kind TEXT NOT NULL, key TEXT NOT NULL,
+    time DOUBLE PRECISION NOT NULL, text TEXT NOT NULL, hash TEXT NOT NULL, receipt BIGINT,
+    UNIQUE (run, seq), UNIQUE (run, kind, key));
+CREATE INDEX IF NOT EXISTS receipts ON entries (run, receipt) WHERE receipt IS NOT NULL;
+CREATE TABLE IF NOT EXISTS memory (key TEXT PRIMARY KEY, text TEXT NOT NULL);
+"""
 _BUSY_SECONDS = 30.0
+
+
+class Database(Protocol):
+    """Holds `SCHEMA`, for any number of threads. `where` names it in messages."""
+
+    where: str
+
+    def rows(self, query: str, *values: object) -> list[Any]: ...
+
+    def together(self, work: Callable[[], T]) -> T:
+        """Do `work` in one synced transaction. It may be called again if the first try is lost."""
+
+    def close(self) -> None: ...
+
+
+class Sqlite:
+    def __init__(self, path: Path) -> None:
+        self.path, self.where = path, str(path.parent)
+        self._lock = threading.RLock()
+        self._connection: sqlite3.Connection | None = None
+
+    def rows(self, query: str, *values: object) -> list[Any]:
+        with self._lock:
+            try:
+                return (self._connection or self._open()).execute(query, values).fetchall()
+            except (sqlite3.Error, OSError) as error:
+                raise _failure(self.path, error) from error
+
+    def together(self, work: Callable[[], T]) -> T:
+        with self._lock:
+            if self._connection and self._connection.in_transaction:
+                return work()
+            try:
+                self.rows("BEGIN IMMEDIATE")
+                done = work()
+                self.rows("COMMIT")
+                return done
+            finally:
+                if self._connection and self._connection.in_transaction:
+                    self.rows("ROLLBACK")
+
+    def close(self) -> None:
+        with self._lock:
+            connection, self._connection = self._connection, None
+            if connection is not None:
+                connection.close()
+
+    def _open(self) -> sqlite3.Connection:
+        connection = connect(self.path, version=FORMAT, synchronous="FULL")
+        connection.executescript(f"BEGIN IMMEDIATE; {SCHEMA} COMMIT;")
+        self._connection = connection
+        return connection
+
+
+def too_new(what: object, found: int, version: int) -> StorageError:
+    return StorageError(
+        f"{what} has format {found}, and this release reads up to {version}. "
+        "Upgrade sciborg-graph to use it."
+    )
+
+
+def _failure(path: Path, error: Exception) -> StorageError:
+    cause = error.strerror if isinstance(error, OSError) else str(error)
+    return StorageError(
+        f"Cannot use {path}: {cause}. Check that its disk has free space and that the file "
+        "is writable and undamaged."
+    )
 
 
 @contextmanager
@@ -18,11 +102,7 @@ def storage_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except (sqlite3.Error, OSError) as error:
-        cause = error.strerror if isinstance(error, OSError) else str(error)
-        raise StorageError(
-            f"Cannot use {path}: {cause}. Check that its disk has free space and that the file "
-            "is writable and undamaged."
-        ) from error
+        raise _failure(path, error) from error
 
 
 def connect(path: Path, *, version: int, synchronous: str) -> sqlite3.Connection:
@@ -37,10 +117,7 @@ def connect(path: Path, *, version: int, synchronous: str) -> sqlite3.Connection
             connection.execute(f"PRAGMA synchronous={synchronous}")
             (found,) = connection.execute("PRAGMA user_version").fetchone()
             if found > version:
-                raise StorageError(
-                    f"{path} has format {found}, and this release reads up to {version}. "
-                    "Upgrade sciborg-graph to use it."
-                )
+                raise too_new(path, found, version)
             if not found:
                 connection.execute(f"PRAGMA user_version={version}")
         except BaseException:

@@ -12,7 +12,7 @@ import platformdirs
 
 from sciborg_graph._errors import InputError, brief
 
-_RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
+RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")
 
 
 def home_folder(given: str | os.PathLike[str] | None = None) -> Path:
@@ -35,7 +35,7 @@ def new_run_id() -> str:
 
 
 def check_run_id(run_id: str) -> str:
-    if not _RUN_ID.fullmatch(run_id):
+    if not RUN_ID.fullmatch(run_id):
         raise InputError(
             f"{brief(run_id)} cannot name a run. Use up to 100 letters, digits, dots, hyphens "
             "and underscores, starting with a letter or digit."

@@ -4,35 +4,22 @@ from __future__ import annotations
 
 import hashlib
 import json
-import sqlite3
-import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from sciborg_graph import _json
 from sciborg_graph._errors import InputError, brief, near_miss
 from sciborg_graph._json import Json
-from sciborg_graph._store.database import connect, storage_errors
+from sciborg_graph._store.database import FORMAT, Database
 
-FORMAT = 1
-_SCHEMA = """
-CREATE TABLE IF NOT EXISTS runs (
-    id TEXT PRIMARY KEY, started REAL NOT NULL, title TEXT NOT NULL, conversation TEXT,
-    status TEXT NOT NULL, length INTEGER NOT NULL, head TEXT NOT NULL, receipts INTEGER NOT NULL);
-CREATE INDEX IF NOT EXISTS runs_by_conversation ON runs (conversation, started);
-CREATE TABLE IF NOT EXISTS entries (
-    run TEXT NOT NULL, seq INTEGER NOT NULL, kind TEXT NOT NULL, key TEXT NOT NULL,
-    time REAL NOT NULL, text TEXT NOT NULL, hash TEXT NOT NULL, receipt INTEGER,
-    UNIQUE (run, seq), UNIQUE (run, kind, key));
-CREATE INDEX IF NOT EXISTS receipts ON entries (run, receipt) WHERE receipt IS NOT NULL;
-CREATE TABLE IF NOT EXISTS memory (key TEXT PRIMARY KEY, text TEXT NOT NULL) WITHOUT ROWID;
-"""
 _ENTRY = "SELECT run, seq, kind, key, time, text, hash FROM entries"
+_INSERT = "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+_REMEMBER = "INSERT INTO memory VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET text = excluded.text"
+# As an expression it cannot use the index on kinds, and so the one that is in order is used.
+_KIND = "kind || ''"
 _PAGE = 1000
 
 
@@ -71,58 +58,25 @@ class RunRow:
 class Ledger:
     """An entry is named by its run, kind and key, and is recorded once."""
 
-    def __init__(self, home: Path) -> None:
-        self.path = home / "ledger.sqlite"
-        self._lock = threading.RLock()
-        self._connection: sqlite3.Connection | None = None
-
-    def close(self) -> None:
-        with self._lock:
-            if self._connection is not None:
-                self._connection.close()
-                self._connection = None
-
-    @contextmanager
-    def _open(self) -> Iterator[sqlite3.Connection]:
-        with self._lock, storage_errors(self.path):
-            if self._connection is None:
-                connection = connect(self.path, version=FORMAT, synchronous="FULL")
-                connection.executescript(f"BEGIN IMMEDIATE; {_SCHEMA} COMMIT;")
-                self._connection = connection
-            yield self._connection
-
-    @contextmanager
-    def transaction(self) -> Iterator[sqlite3.Connection]:
-        """Everything appended inside is recorded together, or not at all."""
-        with self._open() as connection:
-            if connection.in_transaction:
-                yield connection
-                return
-            try:
-                connection.execute("BEGIN IMMEDIATE")
-                yield connection
-                connection.execute("COMMIT")
-            finally:
-                connection.rollback()
-
-    def _rows(self, query: str, *values: object) -> list[Any]:
-        with self._open() as connection:
-            return connection.execute(query, values).fetchall()
+    def __init__(self, database: Database) -> None:
+        self._database, self._rows = database, database.rows
+        self.together = database.together
 
     def start(self, run: str, title: str, conversation: str | None, body: Json) -> None:
         """Begin a chain. Receipts are numbered on from the conversation's last run."""
-        with self.transaction() as connection:
+
+        def insert() -> None:
             if self.find(run):
                 raise InputError(
                     f"The run {run} exists already. Choose another id, or `sciborg resume {run}`."
                 )
             earlier = self.conversation(conversation, 1) if conversation else []
             receipts = earlier[0].receipts if earlier else 0
-            connection.execute(
-                "INSERT INTO runs VALUES (?, ?, ?, ?, 'running', 0, '', ?)",
-                (run, time.time(), _json.encodable(title[:200]), conversation, receipts),
-            )
+            row = RunRow(run, time.time(), title[:200], conversation, "running", 0, "", receipts)
+            self.restore(replace(row, title=_json.encodable(row.title)), [])
             self.append(run, "start", "", {"format": FORMAT, **body})
+
+        self.together(insert)
 
     def append(
         self,
@@ -135,7 +89,8 @@ class Ledger:
         status: str | None = None,
     ) -> Entry:
         """Record an entry, or return the one that has its key. With no key it is always new."""
-        with self.transaction() as connection:
+
+        def insert() -> Entry:
             if key is not None and (existing := self.get(run, kind, key)):
                 return existing
             row = self.run(run)
@@ -143,25 +98,30 @@ class Ledger:
             text = _json.dumps({"receipt": f"r{number}", **body} if number else body)
             fields = (run, seq, kind, f"#{seq}" if key is None else key, time.time(), text)
             entry = Entry(*fields, hash=Entry(*fields, hash="").hash_after(row.head))
-            connection.execute(
-                "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?)", (*fields, entry.hash, number)
-            )
-            connection.execute(
+            self._rows(_INSERT, *fields, entry.hash, number)
+            self._rows(
                 "UPDATE runs SET length = ?, head = ?, receipts = ?, status = ? WHERE id = ?",
-                (seq, entry.hash, number or row.receipts, status or row.status, run),
+                *(seq, entry.hash, number or row.receipts, status or row.status, run),
             )
-            connection.executemany(
-                "INSERT OR REPLACE INTO memory VALUES (?, ?)",
-                [(name, _json.dumps(value)) for name, value in (memory or {}).items()],
-            )
-        return entry
+            for name, value in (memory or {}).items():
+                self._rows(_REMEMBER, name, _json.dumps(value))
+            return entry
+
+        return self.together(insert)
+
+    def restore(self, row: RunRow, entries: Iterable[Entry]) -> None:
+        """Store a run exactly as another ledger held it."""
+        self._rows("INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *astuple(row))
+        for entry in entries:
+            number = int(entry.body["receipt"][1:]) if entry.kind == "receipt" else None
+            self._rows(_INSERT, *astuple(entry), number)
 
     def get(self, run: str, kind: str, key: str) -> Entry | None:
         rows = self._rows(f"{_ENTRY} WHERE run = ? AND kind = ? AND key = ?", run, kind, key)
         return Entry(*rows[0]) if rows else None
 
     def last(self, run: str, kind: str) -> Entry | None:
-        query = f"{_ENTRY} WHERE run = ? AND +kind = ? ORDER BY seq DESC LIMIT 1"
+        query = f"{_ENTRY} WHERE run = ? AND {_KIND} = ? ORDER BY seq DESC LIMIT 1"
         rows = self._rows(query, run, kind)
         return Entry(*rows[0]) if rows else None
 
@@ -171,10 +131,19 @@ class Ledger:
 
     def entries(self, run: str, kinds: Sequence[str] = (), after: int = 0) -> Iterator[Entry]:
         """A run's entries in order, a page at a time."""
-        only = f"AND +kind IN ({', '.join('?' * len(kinds))})" if kinds else ""
-        query = f"{_ENTRY} WHERE run = ? AND seq > ? {only} ORDER BY seq LIMIT {_PAGE}"
+        for row in self._pages(_ENTRY, run, kinds, after):
+            yield Entry(*row)
+
+    def steps(self, run: str, after: int = 0) -> Iterator[tuple[str, int, str, str, str | None]]:
+        """The run, number, kind and key of each entry about a step, and a receipt's text."""
+        select = "SELECT run, seq, kind, key, CASE kind WHEN 'receipt' THEN text END FROM entries"
+        return self._pages(select, run, ("intent", "not_done", "receipt"), after)
+
+    def _pages(self, select: str, run: str, kinds: Sequence[str], after: int) -> Iterator[Any]:
+        only = f"AND {_KIND} IN ({', '.join('?' * len(kinds))})" if kinds else ""
+        query = f"{select} WHERE run = ? AND seq > ? {only} ORDER BY seq LIMIT {_PAGE}"
         while rows := self._rows(query, run, after, *kinds):
-            yield from (Entry(*row) for row in rows)
+            yield from rows
             after = rows[-1][1]
 
     def recall(self, key: str) -> Json | None:
@@ -191,11 +160,11 @@ class Ledger:
             return row
         hint = near_miss(run, (row.id for row in self.runs(1000)))
         hint = hint if hint.startswith("Did") else "`sciborg runs` lists them."
-        raise InputError(f"There is no run {brief(run)} in {self.path.parent}. {hint}")
+        raise InputError(f"There is no run {brief(run)} in {self._database.where}. {hint}")
 
     def runs(self, limit: int) -> list[RunRow]:
         """The newest runs, newest first."""
-        rows = self._rows("SELECT * FROM runs ORDER BY rowid DESC LIMIT ?", limit)
+        rows = self._rows("SELECT * FROM runs ORDER BY started DESC LIMIT ?", limit)
         return [RunRow(*row) for row in rows]
 
     def conversation(self, name: str, limit: int) -> list[RunRow]:

@@ -66,6 +66,15 @@ def request_stop(path: Path) -> None:
         file.write(_STOP)
 
 
+def held_by(what: str, holder: Json) -> Busy:
+    host = f" on {holder['host']}" if "host" in holder else ""
+    return Busy(
+        f"{what} is held by the run {holder.get('run', '?')} (process {holder.get('pid', '?')} of "
+        f"{holder.get('user', 'another user')}{host}). Wait for it to end, or end it with "
+        "`sciborg stop`."
+    )
+
+
 class Lease:
     """An exclusive hold. Its number is one more than the previous holder's."""
 
@@ -76,8 +85,8 @@ class Lease:
             try:
                 previous = holder(path).get("lease")
                 self.number: int = previous + 1 if isinstance(previous, int) else 1
-                mine = {"lease": self.number, "pid": os.getpid(), "user": _user(), **details}
-                text = _GO + json.dumps(mine).encode()
+                self.holder = {"pid": os.getpid(), "user": user_name(), **details}
+                text = _GO + json.dumps({"lease": self.number, **self.holder}).encode()
                 os.pwrite(self._file, text, 0)
                 os.ftruncate(self._file, len(text))
             except BaseException:
@@ -93,19 +102,15 @@ class Lease:
                     return file
             os.close(file)
             time.sleep(0.01)
-        found = holder(self.path)
-        raise Busy(
-            f"{self.what} is held by the run {found.get('run', '?')} (process "
-            f"{found.get('pid', '?')} of {found.get('user', 'another user')}). Wait for it to "
-            "end, or end it with `sciborg stop`."
-        )
+        raise held_by(self.what, holder(self.path))
 
     def check(self) -> None:
         """Raise Busy if the lock file was removed or replaced, since another may hold it now."""
         if self._file < 0 or not _is_file_at(self._file, self.path):
-            raise Busy(
-                f"{self.what} is no longer held: lease {self.number} was lost. Resume the run."
-            )
+            raise self.lost()
+
+    def lost(self) -> Busy:
+        return Busy(f"{self.what} is no longer held: lease {self.number} was lost. Resume the run.")
 
     def stop_requested(self) -> bool:
         try:
@@ -148,7 +153,7 @@ def _open(path: Path) -> int:
     return file
 
 
-def _user() -> str:
+def user_name() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):

@@ -24,7 +24,7 @@ from sciborg_graph._run.device import open_driver
 from sciborg_graph._run.receipt import Receipt
 from sciborg_graph._run.run import Run
 from sciborg_graph._run.session import Session
-from sciborg_graph._store.ledger import Ledger
+from sciborg_graph._store.store import Store
 from sciborg_graph.testing._finding import Move
 from sciborg_graph.testing._probe import Crash, Probe
 
@@ -44,13 +44,13 @@ class Rig:
         self.model, self.hardware = model, hardware
         self.probes: dict[str, Probe] = {}
         self._home = Path(tempfile.mkdtemp(prefix="sciborg-check-"))
-        self._ledger = Ledger(self._home)
+        self._store = Store(self._home)
         self._keys = (f"step{number}" for number in itertools.count(1))
         try:
             for name, instrument in lab.instruments.items():
                 self.probes[name] = probe = self._probe(name, instrument)
                 vars(model.lab.instruments[name])["driver"] = lambda _, probe=probe: probe
-            self._ledger.start(_RUN, "sciborg check", None, {})
+            self._store.ledger.start(_RUN, "sciborg check", None, {})
             self._session = self._open()
         except BaseException:
             self._clean_up()
@@ -101,7 +101,7 @@ class Rig:
         return Probe(driver)
 
     def _open(self) -> Session:
-        session = Session(_RUN, self.model, self._home, self._ledger, None)
+        session = Session(_RUN, self.model, self._store, None)
         record = session.record
 
         def record_unless_dead(*args: Any, **extras: Any) -> Any:
@@ -133,7 +133,7 @@ class Rig:
                     probe.inner.stop()
             with suppress(Exception):
                 probe.inner.close()
-        self._ledger.close()
+        self._store.close()
         shutil.rmtree(self._home, ignore_errors=True)
 
 

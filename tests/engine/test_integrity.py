@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from sciborg_graph import Fact, Lab, find_numbers, trace_numbers
 from sciborg_graph._integrity.verify import verify_run
-from sciborg_graph._store.ledger import Ledger
+from sciborg_graph._store.store import Store
 from sciborg_graph.testing import ScriptedModel, call
 
 REACT = call("submit_plan", steps=REACTION)
@@ -71,7 +71,7 @@ def test_when_retries_run_out_the_invention_stays_in_the_ledger(make_agent, home
     assert (record.status, record.written_by) == ("done", "engine")
     assert "conversion 82.32% [r7]" in record.answer
     assert "97.1" not in json.dumps(record.to_json())
-    assert any("97.1" in entry.text for entry in Ledger(home).entries(record.run_id))
+    assert any("97.1" in entry.text for entry in Store(home).ledger.entries(record.run_id))
 
 
 @pytest.mark.parametrize(
@@ -117,7 +117,7 @@ def noted(make_agent, home):
     record = make_agent(Lab({"fit": Fitter()})).run(
         plan=[step("write", "fit", text="hello"), step("calibrate", "fit", good=True)], run_id="r"
     )
-    assert verify_run(Ledger(home), "r", record.ledger_head).altered is None
+    assert verify_run(Store(home).ledger, "r", record.ledger_head).altered is None
     return record
 
 
@@ -125,7 +125,7 @@ def tamper(home, statement, *, rehash=False):
     with sqlite3.connect(home / "ledger.sqlite") as database:
         database.execute(statement)
     head = ""
-    for entry in list(Ledger(home).entries("r")) if rehash else ():
+    for entry in list(Store(home).ledger.entries("r")) if rehash else ():
         head = entry.hash_after(head)
         with sqlite3.connect(home / "ledger.sqlite") as database:
             database.execute("UPDATE entries SET hash = ? WHERE seq = ?", (head, entry.seq))
@@ -145,12 +145,12 @@ def tamper(home, statement, *, rehash=False):
 )
 def test_verify_names_the_first_thing_altered(noted, home, statement, message):
     tamper(home, statement)
-    assert message in verify_run(Ledger(home), "r").altered
+    assert message in verify_run(Store(home).ledger, "r").altered
 
 
 def test_verify_checks_artifacts(noted, home):
     (home / "note.txt").write_text("goodbye")
-    assert "note.txt of r1 was altered" in verify_run(Ledger(home), "r").altered
+    assert "note.txt of r1 was altered" in verify_run(Store(home).ledger, "r").altered
 
 
 def test_verify_checks_claims_even_on_a_rehashed_chain(noted, home):
@@ -159,10 +159,10 @@ def test_verify_checks_claims_even_on_a_rehashed_chain(noted, home):
         "UPDATE entries SET text = replace(text, ':0.1', ':0.2') WHERE receipt = 2",
         rehash=True,
     )
-    assert "The claim '0.1' does not match r2" in verify_run(Ledger(home), "r").altered
+    assert "The claim '0.1' does not match r2" in verify_run(Store(home).ledger, "r").altered
 
 
 def test_the_head_reveals_a_wholesale_rewrite(noted, home):
     tamper(home, "UPDATE entries SET text = replace(text, 'hello', 'jello')", rehash=True)
-    assert verify_run(Ledger(home), "r").altered is None
-    assert "rewritten" in verify_run(Ledger(home), "r", noted.ledger_head).altered
+    assert verify_run(Store(home).ledger, "r").altered is None
+    assert "rewritten" in verify_run(Store(home).ledger, "r", noted.ledger_head).altered

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from types import SimpleNamespace
@@ -32,17 +34,24 @@ class Layout:
         self.chart = chart
         self.states = {state.id: state for state in walk(chart.states)}
         self.transitions: dict[str, list[Transition]] = {}
+        self._lineage = {
+            name: frozenset([name, *(up.id for up in state.ancestors())])
+            for name, state in self.states.items()
+        }
+        self._merged = functools.lru_cache(1024)(self._merge)
         for state in self.states.values():
             for transition in state.transitions:
                 for event in transition.events:
                     self.transitions.setdefault(str(event.id), []).append(transition)
 
     def with_ancestors(self, leaves: Iterable[str]) -> frozenset[str]:
-        found = set(leaves)
-        return frozenset(found | {up.id for leaf in found for up in self.states[leaf].ancestors()})
+        return frozenset().union(*(self._lineage[leaf] for leaf in leaves))
 
     def merge(self, leaves: Collection[str], reported: Collection[str]) -> tuple[str, ...]:
         """The configuration that has the reported states, and `leaves` in every other region."""
+        return self._merged(tuple(leaves), tuple(reported))
+
+    def _merge(self, leaves: tuple[str, ...], reported: tuple[str, ...]) -> tuple[str, ...]:
         if unknown := [name for name in (*reported, *leaves) if name not in self.states]:
             raise ValueError(f"the chart has no state {unknown[0]!r}")
         wanted, kept = self.with_ancestors(reported), self.with_ancestors(leaves)
@@ -61,6 +70,32 @@ class Layout:
                 yield from choose(state.states, state.parallel) if state.states else [state.id]
 
         return tuple(choose(list(self.chart.states), parallel=False))
+
+    def events_without_code(self, guards: Collection[str]) -> set[str]:
+        """The events for which the chart runs none of the user's code, so that states decide."""
+        own = [
+            base for base in self.chart.__mro__ if not base.__module__.startswith("statemachine")
+        ]
+        members = [member for base in own[:-1] for member in vars(base).values()]
+        steps = [step for state in self.states.values() for step in state.transitions]
+        callbacks = [
+            *(s.enter for s in self.states.values()),
+            *(s.exit for s in self.states.values()),
+        ]
+        callbacks += [group for t in steps for group in (t.before, t.on, t.after, t.validators)]
+        if (
+            any(inspect.isfunction(member) or isinstance(member, property) for member in members)
+            or any(not spec.is_convention for group in callbacks for spec in group)
+            or not all(list(step.events) for step in steps)
+        ):
+            return set()
+        in_states = {f"is_{name}" for name in self.states} - set(guards)
+        return {
+            event
+            for event, transitions in self.transitions.items()
+            if all(isinstance(spec.func, str) for step in transitions for spec in step.cond)
+            and all(in_states.issuperset(guard_names(step)) for step in transitions)
+        }
 
     def instead_of(self, wanted: str, active: Collection[str]) -> str:
         """What holds instead of the state `wanted`, in words: "the lid is closed"."""

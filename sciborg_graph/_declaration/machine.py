@@ -60,6 +60,9 @@ class Machine:
             data=data,
             settings=instrument.settings,
         )
+        self._unconditional: dict[tuple[frozenset[str], str], tuple[str, ...]] = {}
+        self._verdicts: dict[tuple[tuple[str, ...], str], Refused | None] = {}
+        self._depends_on_states_alone = self.layout.events_without_code(self.declaration.guards)
         self.initial = Snapshot(self._runner.initial, _json.plain(data))
 
     def view(self, state: Snapshot) -> Instrument:
@@ -123,11 +126,18 @@ class Machine:
 
     def why_not(self, state: Snapshot, name: str) -> Refused | None:
         """Why a command is not allowed now, whatever its arguments."""
+        by_states = name in self._depends_on_states_alone or name not in self.layout.transitions
+        cacheable = by_states and not self.fault(state)
+        if cacheable and (state.states, name) in self._verdicts:
+            return self._verdicts[state.states, name]
+        verdict = None
         try:
             self._start(state, self.commands[name], {})
         except Refused as refusal:
-            return refusal
-        return None
+            verdict = refusal.with_traceback(None)
+        if cacheable:
+            self._verdicts[state.states, name] = verdict
+        return verdict
 
     def allowed(self, state: Snapshot) -> list[str]:
         return [name for name in self.commands if self.why_not(state, name) is None]
@@ -222,6 +232,8 @@ class Machine:
         return view, Snapshot(states, state.data, state.fault)
 
     def _send(self, view: Instrument, event: str, args: Mapping[str, Any]) -> tuple[str, ...]:
+        if (known := self._unconditional.get((view.states, event))) is not None:
+            return known
         with self._lock:
             self._view, self._event, self._args, self._failed = view, event, args, []
             self._runner.model.data = view.data
@@ -233,6 +245,8 @@ class Machine:
                 raise Refused(f"a condition raised {describe(error)}", "invariant") from error
             if states is None:
                 raise self._explain(view.states, event)
+            if event in self._depends_on_states_alone:
+                self._unconditional[view.states, event] = states
             return states
 
     def _evaluate(self, name: str) -> bool:

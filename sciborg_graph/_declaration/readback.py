@@ -18,6 +18,8 @@ def adopt(machine: Machine, memory: Snapshot, reading: Reading) -> Snapshot:
     """`memory`, with everything the device reported. Raises DeviceError if that is impossible."""
     if not isinstance(reading, Reading) or isinstance(reading.states, str):
         raise DeviceError(f"read() must return Reading([states], data), not {brief(reading)}")
+    if not (reading.states or reading.data):
+        return memory
     fields = machine.instrument.Data.model_fields
     for name in reading.data:
         if name not in fields:
@@ -53,6 +55,8 @@ def restore(machine: Machine, stored: _json.Json | None) -> Snapshot:
 
 def differences(machine: Machine, expected: Snapshot, actual: Snapshot) -> list[str]:
     """How `actual` differs from `expected`, beyond the declared tolerances."""
+    if expected == actual:
+        return []
     active = machine.layout.with_ancestors(actual.states)
     found = [
         f"{machine.layout.instead_of(name, active)}, not "
@@ -71,10 +75,9 @@ def differences(machine: Machine, expected: Snapshot, actual: Snapshot) -> list[
 
 
 def disagreements(
-    machine: Machine, expected: Snapshot, reading: Reading, unpredicted: Collection[str] = ()
+    machine: Machine, expected: Snapshot, actual: Snapshot, unpredicted: Collection[str] = ()
 ) -> list[str]:
-    """Where what the device reports differs from `expected`."""
-    actual = adopt(machine, expected, reading)
+    """Where `actual`, which is `expected` with a reading adopted, differs from it."""
     excused = {name: actual.data[name] for name in unpredicted}
     return differences(machine, Snapshot(expected.states, expected.data | excused), actual)
 

@@ -47,7 +47,10 @@ def _in_slices(graph: Graph, given: Any, config: Any) -> Any:
     """Our own nodes replay from the ledger, so fast steps need not each wait for a checkpoint."""
     while True:
         try:
-            return graph.invoke(given, config, durability="exit", control=_Slice())
+            # Asking for no stream spares LangGraph from building the state after every node.
+            graph.invoke(given, config, stream_mode=[], durability="exit", control=_Slice())
+            state = graph.get_state(config)
+            return state.values | {"__interrupt__": state.interrupts}
         except GraphDrained:
             given = None
 

@@ -8,6 +8,7 @@ from typing import Any
 from langgraph.config import get_stream_writer
 from langgraph.errors import GraphInterrupt
 from langgraph.graph import END, START, StateGraph
+from langgraph.types import Command
 
 from sciborg_graph._errors import InputError, PersonNeeded
 from sciborg_graph._loop import execute, plan, report, validate
@@ -81,9 +82,9 @@ class Nodes:
         """
         targets = {"report": after_plan, "end": then}
         for name, routes in _ROUTES.items():
-            builder.add_node(name, getattr(self, name))
-            paths: dict[Any, str] = {route: targets.get(route, route) for route in routes}
-            builder.add_conditional_edges(name, _next, paths)
+            paths = {route: targets.get(route, route) for route in routes}
+            node = _going_on(getattr(self, name), paths)
+            builder.add_node(name, node, input_schema=RunState, destinations=(*paths.values(),))
 
     def run(self, state: RunState) -> Run:
         """The run, for a node of your own to send keyed steps, fan out or start children."""
@@ -119,8 +120,14 @@ class Nodes:
             session.listeners.remove(writer)
 
 
-def _next(state: RunState) -> str:
-    return state["next"]
+def _going_on(node: Callable[[RunState], RunState], paths: dict[str, str]) -> Any:
+    """A node that names its successor itself, which costs LangGraph less than an edge that asks."""
+
+    def go_on(state: RunState) -> Command[str]:
+        update = node(state)
+        return Command(update=update, goto=paths[update.get("next") or state["next"]])
+
+    return go_on
 
 
 def stock_graph(nodes: Nodes, *, whole_state: bool = False) -> StateGraph[Any, Any, Any, Any]:

@@ -88,7 +88,8 @@ def plan(runtime: Runtime, session: Session, state: RunState, position: Position
         fresh.said["state"] = _json.digest([snapshot.key for snapshot in situation.states.values()])
         proposal = store_proposal(session, position.turn_key, fresh)
         position.seconds += time.monotonic() - began
-    return CONSUMED | _follow(session, position, proposal)
+    following = _follow(session, position, proposal)
+    return following if state.get("plan") is None else CONSUMED | following
 
 
 def _read_at_start(runtime: Runtime, session: Session, scope: str, task: Json) -> None:
@@ -121,7 +122,7 @@ def _situation(runtime: Runtime, session: Session, position: Position, request: 
                     (asked[:_LONGEST_EXCHANGE], ending.body["answer"][:_LONGEST_EXCHANGE])
                 )
     visible = runtime.handle(session, position.scope).instruments
-    states = session.observe(session.devices)
+    states = session.observe(session.devices, recent=True)
     return Situation(runtime.model, visible, states, request, history, position.window)
 
 

@@ -60,7 +60,7 @@ class Position(BaseModel):
         return self.cursor < self.length and self.ending is None
 
     def to(self, node: str, **updates: Any) -> RunState:
-        state: RunState = {"sciborg": self.model_dump(), "next": node}
+        state: RunState = {"sciborg": dict(vars(self)), "next": node}
         state.update(updates)  # type: ignore[typeddict-item]
         return state
 

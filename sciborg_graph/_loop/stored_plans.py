@@ -24,13 +24,22 @@ def store_proposal(session: Session, key: str, proposal: Proposal) -> Json:
     body = {name: value for name, value in vars(proposal).items() if name != "steps"}
 
     def store() -> Json:
-        store_plan(session, key, proposal.steps)
+        # A model's calls are few, and are kept with its reply.
+        if proposal.kind == "calls":
+            body["steps"] = [step.to_json() for step in proposal.steps]
+        else:
+            store_plan(session, key, proposal.steps)
         return session.record("proposal", key, body | {"length": len(proposal.steps)}).body
 
-    return session.ledger.together(store)
+    # Nothing acts on it before an intent is synced, which syncs this too.
+    return session.ledger.together(store, synced=False)
 
 
 def steps_from(session: Session, key: str, start: int, end: int) -> Iterator[Step]:
+    proposal = session.recorded("proposal", key) or {}
+    if "steps" in proposal:
+        yield from (Step(**raw) for raw in proposal["steps"][start:end])
+        return
     for page in range(start // _PAGE, -(-end // _PAGE)):
         stored = session.recorded("plan", f"{key}:{page}")
         if stored is None:

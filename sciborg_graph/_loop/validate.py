@@ -127,7 +127,7 @@ class _Check:
             if names & {*rule.instruments}
             for n in rule.instruments
         }
-        states = self.session.observe(names)
+        states = self.session.observe(names, recent=True)
         self.seen = {n: s.to_json() for n, s in states.items() if self.session.seen(n) is None}
         return states
 
@@ -241,7 +241,7 @@ class _Check:
             memory = self.session.as_seen(self.seen)
             return self.session.record("verdict", self.key, verdict, memory=memory).body
 
-        return self.session.ledger.together(write)
+        return self.session.ledger.together(write, synced="refused" in verdict)
 
 
 def plan_text(shown: Sequence[Json], length: int, most: int = 40) -> str:

@@ -15,7 +15,8 @@ from sciborg_graph._models.model import Model, NoNativeTools, Reply
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
-    from langchain_core.messages import AIMessage
+    from langchain_core.messages import AIMessage, BaseMessage
+    from langchain_core.prompt_values import ChatPromptValue
 
 _PAUSES = (0.5, 1.0, 2.0)
 _LONGEST_PAUSE = 30.0
@@ -28,17 +29,19 @@ class ChatModel(Model):
     def __init__(self, build: Callable[[], BaseChatModel], name: str, key: str = "") -> None:
         self._build, self._name, self._key = build, name, key
         self._llm: BaseChatModel | None = None
+        self._last_prompt: dict[object, tuple[Json, BaseMessage]] = {}
+        self._bound: tuple[Sequence[Json], Any] = ((), None)
 
     def chat(self, messages: Sequence[Json], tools: Sequence[Json] = ()) -> Reply:
         self._llm = llm = self._llm or self._build()
         try:
-            runnable = llm.bind_tools(tools) if tools else llm
+            runnable = self._with_tools(llm, tools) if tools else llm
         except NotImplementedError:
             raise NoNativeTools from None
-        pauses = iter(_PAUSES)
+        prompt, pauses = self._prompt(messages), iter(_PAUSES)
         while True:
             try:
-                return self._reply(runnable.invoke(list(messages)))
+                return self._reply(runnable.invoke(prompt))
             except Exception as error:
                 status = getattr(error, "status_code", None)
                 if tools and _rejects_tools(status, str(error)):
@@ -47,6 +50,29 @@ class ChatModel(Model):
                 if pause is None:
                     raise self._failure(error, status) from None
                 time.sleep(max(pause, _asked_pause(error)))
+
+    def _prompt(self, messages: Sequence[Json]) -> ChatPromptValue:
+        """Each prompt repeats most of the last one, and LangChain is slow to read a message."""
+        from langchain_core.messages import convert_to_messages
+        from langchain_core.prompt_values import ChatPromptValue
+
+        known, prompt = self._last_prompt, []
+        read: dict[object, tuple[Json, BaseMessage]] = {}
+        for message in messages:
+            key = (str(message.get("content")), message.get("tool_call_id") or _first_call(message))
+            sent, converted = known.get(key, (None, None))
+            if converted is None or sent != message:
+                converted = convert_to_messages([message])[0]
+            read[key] = message, converted
+            prompt.append(converted)
+        self._last_prompt = read
+        return ChatPromptValue.model_construct(messages=prompt)
+
+    def _with_tools(self, llm: BaseChatModel, tools: Sequence[Json]) -> Any:
+        bound = self._bound
+        if bound[0] != tools:
+            bound = self._bound = tools, llm.bind_tools(tools)
+        return bound[1]
 
     def _reply(self, message: AIMessage) -> Reply:
         raw = message.additional_kwargs.get("tool_calls")
@@ -81,6 +107,10 @@ class ChatModel(Model):
         fix = fixes.get(status or 0, "Check that it is running and that its URL is right")
         cause = _KEY_LIKE.sub("[key]", self._clean(describe(error)))[:300].rstrip(".")
         return ModelError(f"The model {self._name} did not answer ({cause}). {fix}.")
+
+
+def _first_call(message: Json) -> str | None:
+    return next((call["id"] for call in message.get("tool_calls", ())), None)
 
 
 def _rejects_tools(status: int | None, text: str) -> bool:

@@ -76,6 +76,7 @@ class Action:
 
         job = Job(f"{session.id}/{intent.key}", self.expected.data, run, progress)
         self._files = job.files
+        self.device.note(None)
         timeout = self.machine.timeout(self.command, self.expected)
         args = self.command.typed(intent.args)
 
@@ -149,13 +150,15 @@ class Action:
             if not self.physical and expected == self.before:
                 return self._receipt("done", self.device.observe(), **details)
             reading = self.device.reading()
-            after = self.device.adopt(expected, reading)
+            actual = readback.adopt(self.machine, expected, reading)
+            after = self.device.derive(actual)
             problems = readback.disagreements(
-                self.machine, expected, reading, self.intent.unpredicted
+                self.machine, expected, actual, self.intent.unpredicted
             ) or [f"it breaks the rule that {rule}" for rule in self.machine.broken(after)]
         except (DeviceError, RecursionError) as error:
             problems = [str(error)]
         if not problems:
+            self.device.note(after)
             return self._receipt("done", after, **details)
         self._stop()
         fault = f"after {self.command.name}, the device disagrees: {'; '.join(problems)}"
@@ -228,8 +231,9 @@ class Action:
             reading = self.device.reading()
             now = readback.adopt(self.machine, replace(self.before, fault=None), reading)
             as_before = not readback.differences(self.machine, self.before, now)
+            actual = readback.adopt(self.machine, self.expected, reading)
             as_expected = not readback.disagreements(
-                self.machine, self.expected, reading, self.intent.unpredicted
+                self.machine, self.expected, actual, self.intent.unpredicted
             )
         except DeviceError:
             return None

@@ -24,7 +24,7 @@ def approval(
     command = machine.commands[step.command]
     reasons = list(prediction.reasons_for_a_person)
     if command.consequence.physical and (seen := session.seen(step.instrument)):
-        known = readback.restore(machine, seen)
+        known = session.devices[step.instrument].restore(seen)
         if not known.fault and (changes := readback.unexplained(machine, known, before)):
             reasons.append(f"{step.instrument} was changed from elsewhere: {'; '.join(changes)}")
     by_policy = session.model.lab.needs_approval(step.instrument, command)

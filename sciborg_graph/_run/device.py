@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +22,7 @@ from sciborg_graph._store.store import Store
 
 READ_SECONDS = 10.0
 STOP_SECONDS = 30.0
+_RECENT_SECONDS = 0.02
 
 
 def open_driver(name: str, instrument: Instrument, home: Path) -> Driver:
@@ -51,6 +53,8 @@ class Device:
         self.driver = driver = open_driver(self.name, machine.instrument, home)
         self.mutex = threading.RLock()
         self.lease: Lease | None = None
+        self._latest: tuple[float, Snapshot | None] = (0.0, None)
+        self._restored: tuple[Json | None, Snapshot] = (None, machine.initial)
         self._ledger = store.ledger
         self._key = (
             store.name_of(driver.address, home) if driver.address else f"{scope}:{self.name}"
@@ -60,7 +64,21 @@ class Device:
     def remembered(self) -> tuple[Snapshot, Json]:
         """The last recorded state, and the rest of what is kept with it."""
         kept = self._ledger.recall(self._key) or {}
-        return readback.restore(self.machine, kept.get("state")), kept
+        return self.restore(kept.get("state")), kept
+
+    def restore(self, stored: Json | None) -> Snapshot:
+        restored = self._restored
+        if restored[0] != stored:
+            restored = self._restored = stored, readback.restore(self.machine, stored)
+        return restored[1]
+
+    def note(self, state: Snapshot | None) -> None:
+        """The state that a step's read-back has just found, or None when a step begins."""
+        self._latest = time.monotonic(), state
+
+    def recent_state(self) -> Snapshot | None:
+        when, state = self._latest
+        return state if time.monotonic() - when < _RECENT_SECONDS else None
 
     def memory(self, state: Snapshot, intent: str | None) -> dict[str, Json]:
         """What to store with an entry. `intent` names a physical step that has not ended."""
@@ -78,7 +96,9 @@ class Device:
     def adopt(
         self, base: Snapshot, reading: Reading, last_seen: Snapshot | None = None
     ) -> Snapshot:
-        state = readback.adopt(self.machine, base, reading)
+        return self.derive(readback.adopt(self.machine, base, reading), last_seen)
+
+    def derive(self, state: Snapshot, last_seen: Snapshot | None = None) -> Snapshot:
         if type(self.machine.instrument).on_reading is Instrument.on_reading:
             return state
         view = self.machine.view(state)
@@ -98,6 +118,7 @@ class Device:
 
     def stop(self) -> str | None:
         """Stop the device. Returns the reason if that failed."""
+        self.note(None)
         return stop_all({self.name: self.driver})[self.name]
 
 

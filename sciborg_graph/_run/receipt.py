@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -55,8 +54,7 @@ class Receipt:
         return cls(**{key: stored[key] for key in stored if key in cls.__dataclass_fields__})
 
     def stored(self) -> Json:
-        values = ((part.name, getattr(self, part.name)) for part in dataclasses.fields(self))
-        return {name: value for name, value in values if value or value == ""}
+        return {name: value for name, value in vars(self).items() if value or value == ""}
 
     def to_json(self) -> Json:
         """The step as a run's record lists it."""

@@ -19,11 +19,13 @@ from sciborg_graph._store.store import Store
 
 T = TypeVar("T")
 Listener = Callable[[Json], None]
+_ENTRIES_KEPT = 64
 
 
 class Session:
     def __init__(self, run: str, model: LabModel, store: Store, conversation: str | None) -> None:
         self.id, self.model, self.store, self.ledger = run, model, store, store.ledger
+        self._kept: dict[tuple[str, str], Entry] = {}
         self.home = store.simulators_of(self.recorded("start", "") or {})
         self.conversation = conversation
         self.listeners: list[Listener] = []
@@ -52,11 +54,18 @@ class Session:
                 )
 
     def record(self, kind: str, key: str | None, body: Json, **extras: Any) -> Entry:
-        return self.ledger.append(self.id, kind, key, body, **extras)
+        return self._keep(self.ledger.append(self.id, kind, key, body, **extras))
 
     def recorded(self, kind: str, key: str) -> Json | None:
-        entry = self.ledger.get(self.id, kind, key)
-        return entry.body if entry else None
+        entry = self._kept.get((kind, key)) or self.ledger.get(self.id, kind, key)
+        return self._keep(entry).body if entry else None
+
+    def _keep(self, entry: Entry) -> Entry:
+        """An entry never changes, and each node would read the last few again."""
+        if len(self._kept) >= _ENTRIES_KEPT:
+            self._kept = {}
+        self._kept[entry.kind, entry.key] = entry
+        return entry
 
     def emit(self, event: str, **details: Any) -> None:
         for listener in tuple(self.listeners):
@@ -64,8 +73,12 @@ class Session:
             with suppress(Exception):
                 listener({"event": event, "run_id": self.id, **details})
 
-    def observe(self, names: Iterable[str]) -> dict[str, Snapshot]:
-        return observe_all([self.devices[name] for name in names])
+    def observe(self, names: Iterable[str], *, recent: bool = False) -> dict[str, Snapshot]:
+        """Fresh states. For planning, though never for acting, a `recent` one is as good."""
+        devices = [self.devices[name] for name in names]
+        known = {device.name: device.recent_state() if recent else None for device in devices}
+        fresh = observe_all([device for device in devices if known[device.name] is None])
+        return {name: state or fresh[name] for name, state in known.items()}
 
     def seen(self, name: str) -> Json | None:
         """The state this run last knew an instrument to be in."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import sqlite3
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -31,6 +31,10 @@ class Checkpoints(BaseCheckpointSaver[str]):
 
     def close(self) -> None:
         raise NotImplementedError
+
+    def get_next_version(self, current: str | None, channel: None) -> str:
+        # LangGraph's own add a random part for forks of a history, and we keep no history.
+        return f"{int(current or 0) + 1:016}"
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return await asyncio.to_thread(self.get_tuple, config)
@@ -64,12 +68,15 @@ class Checkpoints(BaseCheckpointSaver[str]):
 
 
 class SqliteCheckpoints(Checkpoints, SqliteSaver):
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, sync_ledger: Callable[[], None]) -> None:
+        self._sync_ledger = sync_ledger
         self._path = home / "checkpoints.sqlite"
         super().__init__(connect(self._path, version=FORMAT, synchronous="NORMAL"))
 
     @contextmanager
     def cursor(self, transaction: bool = True) -> Iterator[sqlite3.Cursor]:
+        if transaction:
+            self._sync_ledger()  # a checkpoint may be behind the ledger, but never ahead of it
         with self.lock, storage_errors(self._path):
             self.setup()
             with closing(self.conn.cursor()) as cursor, self.conn:

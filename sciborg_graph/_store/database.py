@@ -37,8 +37,15 @@ class Database(Protocol):
 
     def rows(self, query: str, *values: object) -> list[Any]: ...
 
-    def together(self, work: Callable[[], T]) -> T:
-        """Do `work` in one synced transaction. It may be called again if the first try is lost."""
+    def together(self, work: Callable[[], T], *, synced: bool = True) -> T:
+        """Do `work` in one transaction. It may be called again if the first try is lost.
+
+        One that is not `synced` outlives its process at once, and a power cut only once a synced
+        one has followed it.
+        """
+
+    def sync(self) -> None:
+        """Make all that was committed safe from a power cut."""
 
     def close(self) -> None: ...
 
@@ -48,6 +55,7 @@ class Sqlite:
         self.path, self.where = path, str(path.parent)
         self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
+        self._synced = True
 
     def rows(self, query: str, *values: object) -> list[Any]:
         with self._lock:
@@ -56,11 +64,14 @@ class Sqlite:
             except (sqlite3.Error, OSError) as error:
                 raise _failure(self.path, error) from error
 
-    def together(self, work: Callable[[], T]) -> T:
+    def together(self, work: Callable[[], T], *, synced: bool = True) -> T:
         with self._lock:
             if self._connection and self._connection.in_transaction:
                 return work()
             try:
+                if synced != self._synced:
+                    self.rows(f"PRAGMA synchronous={'FULL' if synced else 'NORMAL'}")
+                    self._synced = synced
                 self.rows("BEGIN IMMEDIATE")
                 done = work()
                 self.rows("COMMIT")
@@ -68,6 +79,10 @@ class Sqlite:
             finally:
                 if self._connection and self._connection.in_transaction:
                     self.rows("ROLLBACK")
+
+    def sync(self) -> None:
+        if not self._synced:
+            self.together(lambda: self.rows(f"PRAGMA user_version={FORMAT}"))
 
     def close(self) -> None:
         with self._lock:
@@ -78,7 +93,7 @@ class Sqlite:
     def _open(self) -> sqlite3.Connection:
         connection = connect(self.path, version=FORMAT, synchronous="FULL")
         connection.executescript(f"BEGIN IMMEDIATE; {SCHEMA} COMMIT;")
-        self._connection = connection
+        self._connection, self._synced = connection, True
         return connection
 
 
@@ -113,8 +128,11 @@ def connect(path: Path, *, version: int, synchronous: str) -> sqlite3.Connection
             path, timeout=_BUSY_SECONDS, check_same_thread=False, isolation_level=None
         )
         try:
+            # A step dirties a page in each of several trees, and all of them must be synced.
+            connection.execute("PRAGMA page_size=1024")
             _use_wal(connection)
             connection.execute(f"PRAGMA synchronous={synchronous}")
+            connection.execute("PRAGMA wal_autocheckpoint=2000")
             (found,) = connection.execute("PRAGMA user_version").fetchone()
             if found > version:
                 raise too_new(path, found, version)

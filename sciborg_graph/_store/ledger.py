@@ -39,8 +39,11 @@ class Entry:
         return body
 
     def hash_after(self, previous: str) -> str:
-        header = _json.dumps([previous, self.run, self.seq, self.kind, self.key, self.time])
-        return hashlib.sha256((header + self.text).encode()).hexdigest()
+        return _hash(previous, self.run, self.seq, self.kind, self.key, self.time, self.text)
+
+
+def _hash(*fields: Any) -> str:
+    return hashlib.sha256((_json.dumps(fields[:-1]) + fields[-1]).encode()).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -97,7 +100,7 @@ class Ledger:
             seq, number = row.length + 1, row.receipts + 1 if kind == "receipt" else None
             text = _json.dumps({"receipt": f"r{number}", **body} if number else body)
             fields = (run, seq, kind, f"#{seq}" if key is None else key, time.time(), text)
-            entry = Entry(*fields, hash=Entry(*fields, hash="").hash_after(row.head))
+            entry = Entry(*fields, hash=_hash(row.head, *fields))
             self._rows(_INSERT, *fields, entry.hash, number)
             self._rows(
                 "UPDATE runs SET length = ?, head = ?, receipts = ?, status = ? WHERE id = ?",

@@ -78,13 +78,17 @@ class Postgres:
 
         return self.using(fetch)
 
-    def together(self, work: Callable[[], T]) -> T:
+    def together(self, work: Callable[[], T], *, synced: bool = True) -> T:
+        # Always synced: a run outlives a crash of the server, and would not see what it had lost.
         def transaction(connection: Connection) -> T:
             with connection.transaction():
                 return work()
 
         with self._lock:
             return work() if self._depth else self.using(transaction)
+
+    def sync(self) -> None:
+        """Every transaction is."""
 
     def close(self) -> None:
         # A thread that is waiting for the server gives up, and so frees the lock.

@@ -49,9 +49,6 @@ class PostgresCheckpoints(Checkpoints):
     def delete_thread(self, thread_id: str) -> None:
         self._with(lambda saver: saver.delete_thread(thread_id))
 
-    def get_next_version(self, current: str | None, channel: None) -> str:
-        return self._with(lambda saver: saver.get_next_version(current, channel))
-
     def close(self) -> None:
         self._database.close()
 

@@ -35,7 +35,7 @@ class Store:
         """A new checkpointer, which the caller closes."""
         from sciborg_graph._store.checkpoints import SqliteCheckpoints
 
-        return SqliteCheckpoints(self.home)
+        return SqliteCheckpoints(self.home, self._database.sync)
 
     def simulators_of(self, start: Json) -> Path:
         """The home whose simulators a run uses, given its first entry."""

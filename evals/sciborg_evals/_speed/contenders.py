@@ -75,7 +75,9 @@ def burr(model: InstantModel, folder: Path, on_turn: OnTurn, *, wal: bool = Fals
     def report(state: State[Any]) -> State[Any]:
         return state
 
-    persister = SQLitePersister.from_values(str(folder / "burr.sqlite"))
+    persister = SQLitePersister.from_values(
+        str(folder / "burr.sqlite"), connect_kwargs={"check_same_thread": False}
+    )
     if wal:
         persister.connection.execute("PRAGMA journal_mode=WAL")
     persister.initialize()

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from sciborg_graph._agent import Agent
     from sciborg_graph._cli.display import Watcher, print_record
     from sciborg_graph._declaration.command import Consequence, command, guard, invariant
-    from sciborg_graph._declaration.fields import Called, Observed, Tolerance, Unit
+    from sciborg_graph._declaration.fields import Called, FreeText, Observed, Tolerance, Unit
     from sciborg_graph._declaration.instrument import Instrument
     from sciborg_graph._declaration.snapshot import Reading, Snapshot
     from sciborg_graph._driver import Driver, Job, Outcome, Place
@@ -31,8 +31,10 @@ if TYPE_CHECKING:
     from sciborg_graph._integrity.tracer import Fact, Trace, rounds_to, trace_numbers
     from sciborg_graph._lab.interlock import Change, Forbid, Interlock, KeepOut
     from sciborg_graph._lab.lab import Lab
+    from sciborg_graph._lab.specialist import Specialist
     from sciborg_graph._loop.nodes import Nodes
     from sciborg_graph._loop.state import Budget, RunState
+    from sciborg_graph._mcp.mounted import McpServer
     from sciborg_graph._models.choose import chat_model
     from sciborg_graph._plans.plan_file import load_plan
     from sciborg_graph._plans.step import Step
@@ -55,12 +57,14 @@ __all__ = [
     "Driver",
     "Fact",
     "Forbid",
+    "FreeText",
     "InputError",
     "Instrument",
     "Interlock",
     "Job",
     "KeepOut",
     "Lab",
+    "McpServer",
     "ModelError",
     "Nodes",
     "Number",
@@ -77,6 +81,7 @@ __all__ = [
     "SciborgError",
     "Simulator",
     "Snapshot",
+    "Specialist",
     "Step",
     "Stopped",
     "StorageError",
@@ -103,7 +108,7 @@ _MODULES = {
     "_agent": "Agent",
     "_cli.display": "Watcher print_record",
     "_declaration.command": "Consequence command guard invariant",
-    "_declaration.fields": "Called Observed Tolerance Unit",
+    "_declaration.fields": "Called FreeText Observed Tolerance Unit",
     "_declaration.instrument": "Instrument",
     "_declaration.snapshot": "Reading Snapshot",
     "_driver": "Driver Job Outcome Place",
@@ -113,8 +118,10 @@ _MODULES = {
     "_integrity.tracer": "Fact Trace rounds_to trace_numbers",
     "_lab.interlock": "Change Forbid Interlock KeepOut",
     "_lab.lab": "Lab",
+    "_lab.specialist": "Specialist",
     "_loop.nodes": "Nodes",
     "_loop.state": "Budget RunState",
+    "_mcp.mounted": "McpServer",
     "_models.choose": "chat_model",
     "_plans.plan_file": "load_plan",
     "_plans.step": "Step",

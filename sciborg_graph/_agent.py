@@ -11,21 +11,22 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from sciborg_graph import _json, _registry
-from sciborg_graph._errors import InputError, Refused, SciborgError, StorageError, near_miss
+from sciborg_graph._errors import InputError, Refused, SciborgError, StorageError
 from sciborg_graph._json import Json
 from sciborg_graph._lab.lab import Lab
 from sciborg_graph._lab.lab_file import stored_lab
 from sciborg_graph._loop.report import finish
-from sciborg_graph._loop.runtime import Planner, Runtime, task_of
+from sciborg_graph._loop.runtime import Runtime, task_of
 from sciborg_graph._loop.state import Budget
 from sciborg_graph._models.choose import choose_model
-from sciborg_graph._planners.goal import GoalPlanner
-from sciborg_graph._planners.tools import ToolsPlanner
+from sciborg_graph._planners.choose import planners_for
 from sciborg_graph._run import gate, people
+from sciborg_graph._run.executor import choose_executor
 from sciborg_graph._run.record import Record, read_record
 from sciborg_graph._run.run import Run
 from sciborg_graph._run.session import Session
 from sciborg_graph._run.signals import stop_on_signals
+from sciborg_graph._run.webhook import notify, webhook_url
 from sciborg_graph._store.home import new_run_id
 from sciborg_graph._store.store import open_store
 
@@ -35,8 +36,6 @@ if TYPE_CHECKING:
 
     from sciborg_graph._loop.driving import Driving, Graph, Workflow
     from sciborg_graph._loop.nodes import Nodes
-
-_PLANNERS: dict[str, Callable[[Any], Planner]] = {"tools": ToolsPlanner, "goal": GoalPlanner}
 
 
 class Agent:
@@ -51,6 +50,8 @@ class Agent:
         home: where runs are kept. By default `SCIBORG_HOME`, or the user's data folder.
         database: a PostgreSQL URL, to keep them there instead. With no `home`, it is by
             default `SCIBORG_DATABASE`.
+        scheduler: a Dask scheduler's address, for portable steps. By default `SCIBORG_SCHEDULER`.
+        webhook: a URL to tell when a run waits or fails. By default `SCIBORG_WEBHOOK`.
         on_event: called with each event of a run, for a display.
     """
 
@@ -65,6 +66,8 @@ class Agent:
         workflow: Workflow | None = None,
         home: str | os.PathLike[str] | None = None,
         database: str | None = None,
+        scheduler: str | None = None,
+        webhook: str | None = None,
         on_event: Callable[[Json], None] | None = None,
     ) -> None:
         self.lab = lab or Lab.simulated()
@@ -76,13 +79,13 @@ class Agent:
             model = model or self.lab.model.get("name")
         chosen, model_settings = choose_model(model, base_url)
         planner, budget = planner or chosen.default_planner, budget or Budget()
-        if planner not in _PLANNERS:
-            raise InputError(f"There is no planner {planner!r}. {near_miss(planner, _PLANNERS)}")
+        planners = planners_for(self.lab, chosen, planner)
         settings = {"model": model_settings, "planner": planner, "budget": asdict(budget)}
         self._workflow = workflow
-        self._runtime = Runtime(self.lab, store, _PLANNERS[planner](chosen), budget, settings)
+        self._runtime = Runtime(self.lab, store, planners, budget, settings)
+        self._runtime.executor, self._webhook = choose_executor(scheduler), webhook_url(webhook)
         self._runtime.listeners += [on_event] if on_event else []
-        self._runtime.run_child = lambda run, request, plan: self._driving.child(run, request, plan)
+        self._runtime.run_child = lambda *child: self._driving.child(*child)
 
     @classmethod
     def for_run(
@@ -91,6 +94,8 @@ class Agent:
         *,
         home: str | os.PathLike[str] | None = None,
         database: str | None = None,
+        scheduler: str | None = None,
+        webhook: str | None = None,
         on_event: Callable[[Json], None] | None = None,
     ) -> Self:
         """An agent with the lab, model, budget and workflow that a stored run began with."""
@@ -118,6 +123,8 @@ class Agent:
             workflow=_registry.find("workflows", name, lab.folder) if name else None,
             home=home,
             database=database,
+            scheduler=scheduler,
+            webhook=webhook,
             on_event=on_event,
         )
 
@@ -131,15 +138,17 @@ class Agent:
         dry_run: bool = False,
         run_id: str | None = None,
         conversation: str | None = None,
+        from_model: bool = False,
     ) -> Record:
         """Carry out a request, a fixed plan, or the agent's workflow on `inputs`.
 
         `yes` approves in advance whatever stays inside the limits. Runs that name the same
-        `conversation` remember its last exchanges and may cite its receipts.
+        `conversation` remember its last exchanges and may cite its receipts. Give `from_model`
+        for a plan that a model wrote, so that its paths do not pass for a person's.
         """
         if request is None and plan is None and self._workflow is None:
             raise InputError("Give a request or a plan.")
-        task, fixed = task_of(request, plan, dry_run=dry_run)
+        task, fixed = task_of(request, plan, dry_run=dry_run, from_model=from_model)
         start: Json = {"yes": yes is True}
         if self._workflow is not None:
             path = _registry.path_of(self._workflow)
@@ -171,11 +180,13 @@ class Agent:
         no: bool = False,
         answer: str | None = None,
         settle: str | None = None,
+        question: str | None = None,
     ) -> Record:
         """Carry on a run that is waiting, crashed, or was held up by an error.
 
         `yes` approves what it is waiting on and nothing else. If it is not waiting for
-        approval, `yes` means what it does in `run`. `settle` is "done" or "not-done".
+        approval, `yes` means what it does in `run`. `settle` is "done" or "not-done". With the
+        `key` of the question that a person was shown as `question`, no other can be answered.
         """
         if yes and no:
             raise InputError("Give yes or no, not both.")
@@ -184,7 +195,7 @@ class Agent:
             if session.recorded("end", "") is not None:
                 self._runtime.release(run_id)
                 return self.record(run_id)
-            people.reply(session, yes=yes, no=no, answer=answer, settle=settle)
+            people.reply(session, yes=yes, no=no, answer=answer, settle=settle, to=question)
             session.record("resume", None, {"yes": yes}, status="running")
         except BaseException:
             self._runtime.release(run_id)
@@ -269,6 +280,7 @@ class Agent:
             self._runtime.release(session.id)
         if "_driving" in vars(self):
             self._driving.close()
+        self._runtime.executor.close()
         self._runtime.store.close()
 
     def __enter__(self) -> Self:
@@ -300,6 +312,8 @@ class Agent:
         finally:
             runtime.release(session.id)
         # The pause itself may not have reached a full disk.
-        return (
-            replace(record, status=paused["status"], answer=paused["answer"]) if paused else record
-        )
+        if paused:
+            record = replace(record, status=paused["status"], answer=paused["answer"])
+        if self._webhook:
+            notify(self._webhook, record)
+        return record

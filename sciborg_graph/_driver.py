@@ -71,6 +71,8 @@ class Job:
         self.key, self.expected, self.run = key, expected, run
         self.files: dict[str, dict[str, str]] = {"artifacts": {}, "inputs": {}}
         self._report = report
+        self._attempt: int = 0
+        self._approved_by: str | None = None
         self._cancelled = threading.Event()
 
     @property
@@ -129,3 +131,18 @@ class Driver(ABC):
         method = getattr(self, command)
         wants_job = "job" in inspect.signature(method).parameters
         return method(**args, job=job) if wants_job else method(**args)
+
+
+class KeyedDriver(Driver):
+    """A driver for a server that leases its device, times its commands, and keeps their keys."""
+
+    @abstractmethod
+    def take_lease(self, run: str) -> None:
+        """Raises Busy if another has the device."""
+
+    @abstractmethod
+    def outcome_of(self, command: str, args: Mapping[str, Any], job: Job) -> Outcome | None:
+        """How the step `job.key` ended, or None if it never arrived and now never can.
+
+        Raises DeviceError if it failed. Any other error means that the server cannot say.
+        """

@@ -34,6 +34,10 @@ class StorageError(SciborgError):
     """The ledger, a lock or a checkpoint cannot be read or written."""
 
 
+class ClusterError(StorageError):
+    """The Dask cluster cannot be used. As with a full disk, the run can be resumed."""
+
+
 class Busy(SciborgError):
     """Another run holds the instrument, or another process the run."""
 

@@ -5,6 +5,7 @@ Call `needs_extra("server", "fastapi", "uvicorn")` before importing this.
 
 from __future__ import annotations
 
+import asyncio
 import errno
 import hmac
 import ipaddress
@@ -14,17 +15,23 @@ import secrets
 import socket
 import threading
 import time
-from collections.abc import Callable, Collection
-from typing import Self
+from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import Future
+from typing import Self, TypeVar
 
 import uvicorn
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
 from starlette.datastructures import Headers
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from sciborg_graph._errors import InputError, SciborgError, brief
+from sciborg_graph._errors import Busy, InputError, SciborgError, brief
+from sciborg_graph._json import encodable
+from sciborg_graph._run.waiting import Background
 
+T = TypeVar("T")
 LOOPBACK = "127.0.0.1"
 TOKEN_VARIABLE = "SCIBORG_TOKEN"  # noqa: S105 - a variable's name
 MAX_BODY_BYTES = 1_000_000
@@ -49,6 +56,40 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host.lower() == "localhost"
+
+
+def new_app(title: str, schema_at: str, statuses: Mapping[type[SciborgError], int]) -> FastAPI:
+    """An app whose errors are all {"detail": text}. It has no pages that load from the network."""
+    app = FastAPI(title=title, openapi_url=schema_at, docs_url=None, redoc_url=None)
+    known = {**statuses, InputError: 400, Busy: 409, SciborgError: 503}
+
+    @app.exception_handler(SciborgError)
+    async def ours(_: Request, error: SciborgError) -> JSONResponse:
+        status = next(status for kind, status in known.items() if isinstance(error, kind))
+        return JSONResponse({"detail": encodable(str(error))}, status)
+
+    @app.exception_handler(RequestValidationError)
+    async def malformed(_: Request, error: RequestValidationError) -> JSONResponse:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        return JSONResponse({"detail": encodable(f"{where}: {first['msg']}.")}, 400)
+
+    return app
+
+
+async def at_once(work: Callable[[], T]) -> T:
+    """Do `work` on a thread of its own, so that it waits for no other request's."""
+    done: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            done.set_result(work())
+        except BaseException as error:
+            done.set_exception(error)
+
+    done.set_running_or_notify_cancel()
+    Background(run)
+    return await asyncio.wrap_future(done)
 
 
 class Guard:

@@ -68,6 +68,8 @@ class Watcher:
             self._announced.add(event["run_id"])
             self._steps = 0
             self._console.print(plain(f"Run {event['run_id']}", "bold"))
+        if kind == "thought":
+            return
         if kind == "progress":
             self._progress(event["fraction"], event["message"])
             return

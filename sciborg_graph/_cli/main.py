@@ -20,6 +20,7 @@ from sciborg_graph._interrupt import interrupt
 _EXIT_CODES = (
     "Exit status: 0 done; 1 refused, failed or stopped; 2 bad input; 3 waiting for a person."
 )
+_YES = "approve in advance whatever stays inside the limits"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -36,12 +37,13 @@ def _later(target: str) -> Callable[[argparse.Namespace], int]:
     return handler
 
 
-def _add_model_options(parser: argparse.ArgumentParser) -> None:
+def _add_model_options(parser: argparse.ArgumentParser, *, yes: bool = True) -> None:
     add = parser.add_argument
     add("--model", metavar="NAME", help="a model at --base-url, a Hugging Face one, or a GGUF file")
     add("--base-url", metavar="URL", help="an OpenAI-compatible endpoint (key: OPENAI_API_KEY)")
     add("--planner", choices=["tools", "goal"], help="default: goal for a local model, else tools")
-    add("--yes", action="store_true", help="approve in advance whatever stays inside the limits")
+    if yes:
+        add("--yes", action="store_true", help=_YES)
     add("--max-steps", type=int, metavar="N", help="a model's budget of steps (default 100)")
     add("--max-model-calls", type=int, metavar="N", help="its budget of calls (default 120)")
     add("--max-time", metavar="TIME", help='its budget of time, such as "30 min" (default 12 h)')
@@ -66,25 +68,44 @@ def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
             sub.add_argument("instrument", metavar="INSTRUMENT", help="a name, or module:Class")
         if "lab" in shared:
             sub.add_argument("--lab", metavar="FILE", help="default: the simulated lab")
+        if "scheduler" in shared:
+            sub.add_argument("--scheduler", metavar="ADDRESS", help="Dask's, for compute steps")
+        if "port" in shared:
+            sub.add_argument("--port", type=int, metavar="N", help="0 takes any free one")
+            sub.add_argument("--host", default="127.0.0.1", help="the address to listen on")
+            sub.add_argument(
+                "--allow-host", action="append", default=[], metavar="NAME", help="a name for it"
+            )
         if "json" in shared:
             sub.add_argument("--json", action="store_true", help="print JSON and nothing else")
         return sub
 
-    run = add("run", "running:run", "carry out a request or a plan", "lab", "json")
+    run = add("run", "running:run", "carry out a request or a plan", "lab", "scheduler", "json")
     run.epilog = _EXIT_CODES
     run.add_argument("request", nargs="?", metavar="REQUEST", help="what to do, in plain English")
     run.add_argument("--plan", metavar="FILE", help="a JSON or YAML plan, run as written")
+    run.add_argument("--workflow", metavar="NAME", help="a registered one, or module:function")
+    run.add_argument(
+        "--input", action="append", default=[], metavar="NAME=VALUE", help="one of its inputs"
+    )
     run.add_argument("--dry-run", action="store_true", help="simulate and show the plan only")
     run.add_argument("--run-id", metavar="ID", help="a name for the run")
     _add_model_options(run)
     resume = add(
-        "resume", "running:resume", "carry on a run that waits or crashed", "run_id", "json"
+        "resume",
+        "running:resume",
+        "carry on a run that waits or crashed",
+        "run_id",
+        "scheduler",
+        "json",
     )
     resume.add_argument("--yes", action="store_true", help="approve what it is waiting on")
     resume.add_argument("--no", action="store_true", help="decline what it is waiting on")
     resume.add_argument("--answer", metavar="TEXT", help="answer its question")
     resume.add_argument("--settle", choices=["done", "not-done"], help="decide a step in doubt")
-    chat = add("chat", "running:chat", "talk to the lab, a request a line", "lab", "json")
+    chat = add(
+        "chat", "running:chat", "talk to the lab, a request a line", "lab", "scheduler", "json"
+    )
     chat.add_argument("--name", default="chat", help="the conversation to carry on (default: chat)")
     _add_model_options(chat)
     runs = add("runs", "looking:runs", "list the runs, newest first", "json")
@@ -101,6 +122,23 @@ def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
     diagram.add_argument(
         "--format", choices=["mermaid", "md"], default="mermaid", help="md is a table"
     )
+    serve = add("serve", "services:serve", "open the console", "lab", "port", "scheduler", "json")
+    serve.add_argument("--no-browser", action="store_true", help="only print its address")
+    _add_model_options(serve, yes=False)
+    host = add(
+        "host", "services:host", "serve a lab's instruments over HTTP", "lab", "port", "json"
+    )
+    host.add_argument(
+        "--lease", default="10 s", metavar="TIME", help="how long one lasts unrenewed"
+    )
+    mcp = add("mcp", "services:mcp", "serve the lab over MCP, on standard input and output", "lab")
+    mcp.add_argument("--all-tools", action="store_true", help="list those not allowed now, too")
+    mcp.add_argument("--yes", action="store_true", help=_YES)
+    adopt = add("adopt", "services:adopt", "draft an instrument from a driver's source", "json")
+    adopt.add_argument("driver", metavar="DRIVER", help="module:Class, or FILE.py:Class")
+    adopt.add_argument("--out", dest="folder", default=".", metavar="DIR", help="default: here")
+    adopt.add_argument("--model", metavar="NAME", help="a model to help read its docstrings")
+    adopt.add_argument("--base-url", metavar="URL", help="an OpenAI-compatible endpoint")
     if wanted not in commands.choices:
         for point in metadata.entry_points(group="sciborg.commands"):
             try:

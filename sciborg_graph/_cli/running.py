@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import argparse
 import sys
+from collections.abc import Callable
 from contextlib import closing, suppress
+from pathlib import Path
 from typing import Any
 
-from sciborg_graph import _units
+from sciborg_graph import _json, _registry, _units
 from sciborg_graph._agent import Agent
 from sciborg_graph._cli.display import Watcher, console_for, plain, print_record
-from sciborg_graph._errors import InputError
+from sciborg_graph._errors import InputError, brief
+from sciborg_graph._json import Json
 from sciborg_graph._lab.lab import Lab
 from sciborg_graph._loop.state import Budget
 from sciborg_graph._plans.plan_file import load_plan
@@ -24,7 +27,7 @@ _PROMPTS = {
 }
 
 
-def _agent(options: argparse.Namespace, watcher: Watcher) -> Agent:
+def make_agent(options: argparse.Namespace, watcher: Callable[[Json], None]) -> Agent:
     try:
         seconds = options.max_time and _units.magnitude(options.max_time, "s")
     except ValueError as error:
@@ -34,31 +37,58 @@ def _agent(options: argparse.Namespace, watcher: Watcher) -> Agent:
         "model_calls": options.max_model_calls,
         "seconds": seconds,
     }
+    lab, workflow = Lab.load(options.lab) if options.lab else None, None
+    if name := getattr(options, "workflow", None):
+        workflow = _registry.find("workflows", name, (lab and lab.folder) or str(Path.cwd()))
+        if not callable(workflow):
+            raise InputError(f"{name} is not a workflow: a function from the nodes to a graph.")
     return Agent(
-        Lab.load(options.lab) if options.lab else None,
+        lab,
         options.model,
         base_url=options.base_url,
         planner=options.planner,
         budget=Budget(**{name: value for name, value in limits.items() if value is not None}),
+        workflow=workflow,
+        scheduler=options.scheduler,
         on_event=watcher,
     )
 
 
 def run(options: argparse.Namespace) -> int:
-    if (options.request is None) == (options.plan is None):
-        raise InputError('Give a request in quotes, or --plan FILE: sciborg run "Open the lid".')
+    if [options.request, options.plan, options.workflow].count(None) != 2:
+        raise InputError(
+            'Give a request in quotes, --plan FILE or --workflow NAME: sciborg run "Open the lid".'
+        )
+    if options.input and not options.workflow:
+        raise InputError("--input is for a --workflow.")
+    inputs = dict(map(_input, options.input))
     plan = None if options.plan is None else load_plan(options.plan)
-    with closing(Watcher()) as watcher, _agent(options, watcher) as agent:
+    with closing(Watcher()) as watcher, make_agent(options, watcher) as agent:
         flags = {"yes": options.yes, "dry_run": options.dry_run, "run_id": options.run_id}
-        record = agent.run(options.request, plan=plan, **flags)
+        record = agent.run(options.request, plan=plan, inputs=inputs, **flags)
         record = _see_through(agent, record, watcher, _at_a_terminal(options))
     code = print_record(record, options.out, as_json=options.json)
     malformed = plan and record.steps and record.steps[0].refusal in ("malformed", "missing")
     return 2 if malformed else code
 
 
+def _input(text: str) -> tuple[str, Any]:
+    name, found, value = text.partition("=")
+    if not (found and name.isidentifier()):
+        raise InputError(
+            f"--input {brief(text)} must be NAME=VALUE, with JSON or text as the value."
+        )
+    try:
+        return name, _json.loads(value)
+    except ValueError:
+        return name, value
+
+
 def resume(options: argparse.Namespace) -> int:
-    with closing(Watcher()) as watcher, Agent.for_run(options.run_id, on_event=watcher) as agent:
+    with (
+        closing(Watcher()) as watcher,
+        Agent.for_run(options.run_id, scheduler=options.scheduler, on_event=watcher) as agent,
+    ):
         reply = {name: getattr(options, name) for name in ("yes", "no", "answer", "settle")}
         record = _see_through(
             agent, agent.resume(options.run_id, **reply), watcher, _at_a_terminal(options)
@@ -74,7 +104,7 @@ def reset(options: argparse.Namespace) -> int:
 
 def chat(options: argparse.Namespace) -> int:
     code = 0
-    with closing(Watcher()) as watcher, _agent(options, watcher) as agent:
+    with closing(Watcher()) as watcher, make_agent(options, watcher) as agent:
         if sys.stdin.isatty():
             with suppress(ImportError):
                 import readline  # noqa: F401 - importing it gives input() editing and history

@@ -26,8 +26,9 @@ if TYPE_CHECKING:
     from sciborg_graph._declaration.instrument import Instrument
 
 NAME = re.compile(r"[A-Za-z][A-Za-z0-9]*(?:_[A-Za-z0-9]+)*")
-_RESERVED = {"read", "reset", "close", "wait", "driver", "simulator", "settle", "data", "states"}
-_RESERVED |= {"settings", "examples", "address", "simulated", "log", "place", "perform"}
+RESERVED = {"read", "reset", "close", "wait", "driver", "simulator", "settle", "data", "states"}
+RESERVED |= {"settings", "examples", "address", "simulated", "log", "place", "perform"}
+RESERVED |= {"served_at", "declaration"}
 
 
 @dataclass(frozen=True)
@@ -139,12 +140,14 @@ def _complete(cls: type[Instrument], name: str, mark: Command, problems: list[st
 def _command_problems(cls: type[Instrument], declaration: Declaration) -> Iterator[str]:
     events = declaration.layout.transitions
     for name, command in declaration.commands.items():
-        if not NAME.fullmatch(name) or name in _RESERVED:
+        if not NAME.fullmatch(name) or name in RESERVED:
             yield f"{name!r} cannot name a command: it is reserved, or has a doubled underscore."
         if name not in events and name != "stop" and command.consequence.physical:
             yield f"{name} is physical, so the chart needs an event of that name."
         if command.insertable and command.consequence is Consequence.IRREVERSIBLE:
             yield f"{name} is irreversible, so it cannot be insertable."
+        if command.portable and command.consequence is not Consequence.COMPUTE:
+            yield f"{name} is {command.consequence.value}, and only a compute command is portable."
         if inspect.iscoroutinefunction(getattr(cls, name)):
             yield f"{name} is a pure effect, so it cannot be async. I/O belongs in the driver."
         if not callable(command.timeout) and not 0 < command.timeout < float("inf"):
@@ -153,6 +156,8 @@ def _command_problems(cls: type[Instrument], declaration: Declaration) -> Iterat
             if outcome not in events:
                 yield f"{name}: the outcome {outcome!r} is no event. {near_miss(outcome, events)}"
         for parameter in command.parameters.values():
+            if parameter.marks.free_text and command.consequence.physical:
+                yield f"{name} is physical, so {parameter.name} cannot be FreeText, which is a guess."
             if parameter.numeric and not parameter.samples():
                 yield f"{name}: no value of {parameter.name} is within its bounds."
             elif parameter.default is not None and parameter.default not in parameter.samples():

@@ -40,6 +40,7 @@ class Command:
     returns: type[BaseModel] | None = None
     insertable: bool | None = None
     timeout: float | Callable[..., float] = 60.0
+    portable: bool = False
     name: str = ""
     description: str = ""
     parameters: Mapping[str, Parameter] = field(default_factory=dict)
@@ -85,6 +86,7 @@ def command(
     returns: type[BaseModel] | None = None,
     insertable: bool | None = None,
     timeout: float | Callable[..., float] = 60.0,
+    portable: bool = False,
 ) -> Callable[[Method], Method]:
     """Declare a command. The method is its pure effect on `self.data`; the driver does the I/O.
 
@@ -94,6 +96,8 @@ def command(
         returns: a pydantic model of the result, whose fields give it units.
         insertable: whether plan repair may add it. By default only a reversible command may.
         timeout: seconds, or a function of the instrument as it stands after the command.
+        portable: a compute command that may run on a Dask worker. It must be safe to run twice,
+            and send no steps of its own.
     """
     try:
         kind = Consequence(consequence)
@@ -106,7 +110,9 @@ def command(
         raise DeclarationError(f"outcomes is a list of events: write outcomes=[{outcomes!r}].")
 
     def mark(method: Method) -> Method:
-        setattr(method, MARK, Command(kind, tuple(outcomes), returns, insertable, timeout))
+        setattr(
+            method, MARK, Command(kind, tuple(outcomes), returns, insertable, timeout, portable)
+        )
         return method
 
     return mark

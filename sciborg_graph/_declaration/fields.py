@@ -47,6 +47,16 @@ class Called:
 
 
 @dataclass(frozen=True)
+class FreeText:
+    """An argument that the goal planner takes from a request's own words, unquoted.
+
+    It is the `whole` request, as for a question, or else the words that are about no command.
+    """
+
+    whole: bool = False
+
+
+@dataclass(frozen=True)
 class Marks:
     """The markers found on one field or argument."""
 
@@ -54,6 +64,7 @@ class Marks:
     tolerance: float | str = 0.0
     observed: bool = False
     words: tuple[str, ...] = ()
+    free_text: FreeText | None = None
 
 
 def _parts(annotation: Any) -> Iterator[Any]:
@@ -74,6 +85,7 @@ def marks_of(annotation: Any, metadata: tuple[Any, ...] = ()) -> Marks:
         tolerance=next((part.amount for part in parts if isinstance(part, Tolerance)), 0.0),
         observed=any(isinstance(part, Observed) or part is Observed for part in parts),
         words=next((part.words for part in parts if isinstance(part, Called)), ()),
+        free_text=next((part for part in parts if isinstance(part, FreeText)), None),
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
@@ -49,6 +50,9 @@ class Instrument:
     settings: Any
     _reasons_for_a_person: list[str]
     _unpredicted: list[str]
+    _server: Mapping[str, str] = {}
+    _stored_as: ClassVar[type[Instrument] | None] = None
+    """For a class that is made at run time, the one that makes it from its settings."""
 
     def __init_subclass__(cls) -> None:
         cls.declaration = declare(cls)
@@ -83,6 +87,20 @@ class Instrument:
         from sciborg_graph._simulator import DeclaredSimulator
 
         return DeclaredSimulator(place, self)
+
+    def served_at(self, url: str, token_variable: str = "SCIBORG_TOKEN") -> Self:  # noqa: S107
+        """A copy that drives the instrument which `sciborg host` serves at `url`."""
+        from sciborg_graph._remote.client import RemoteDriver, check_url
+
+        remote, url = copy.copy(self), check_url(url)
+        remote._server = {"url": url, "token_variable": token_variable}
+        vars(remote)["driver"] = lambda place: RemoteDriver(url, token_variable, remote)
+        return remote
+
+    def _repr_html_(self) -> str:
+        from sciborg_graph._pictures.notebook import instrument_html
+
+        return instrument_html(type(self).__name__, self)
 
     def needs_a_person(self, reason: str) -> None:
         """Called in a command: the step waits for a person, even in a run approved in advance."""

@@ -37,7 +37,7 @@ class Calculator(Instrument):
 class _Arithmetic(Driver):
     def calculate(self, expression: str, unit: str, job: Job) -> Json:
         session = job.run._session
-        states = session.observe(job.run.instruments)
+        states = session.observe(session.model.with_teams(job.run.instruments))
         evidence = Evidence.of_run(session.ledger, session.id, "", session.model.machines, states)
         return Calculation(evidence).result(expression, unit)
 

@@ -14,6 +14,7 @@ from sciborg_graph._declaration.snapshot import Snapshot
 from sciborg_graph._integrity.numbers import find_numbers
 from sciborg_graph._integrity.tracer import Fact, Role
 from sciborg_graph._integrity.wording import words_of
+from sciborg_graph._lab.specialist import Specialist
 from sciborg_graph._run.receipt import Receipt
 from sciborg_graph._run.record import steps_of
 from sciborg_graph._run.references import REMEMBERED_RUNS
@@ -47,7 +48,10 @@ class Evidence:
         requests = [
             entry.body.get("request") or entry.body.get("text") or ""
             for name in (*before, run)
-            for entry in ledger.entries(name, ("task", "answer"))
+            for kind in ("task", "answer")
+            for entry in ledger.of_kind(name, kind)
+            # A child's request may be a model's wording, and so is no source for its parent.
+            if kind == "answer" or (name, entry.key) in ((name, ""), (run, scope))
         ]
         earlier = [step for name in before for step in steps_of(ledger, name)]
         return cls(machines, states, requests, steps_of(ledger, run, scope), earlier)
@@ -93,6 +97,8 @@ class Evidence:
             roles = {"args": "requested"}
             yield from _in_text(step.reason or "", replace(base, role="requested"))
             yield from _in_text(step.reason or "", replace(base, role="limit"))
+        elif machine and isinstance(machine.instrument, Specialist):
+            return  # its words were checked against its own steps, and those are the evidence
         elif command and command.name == "calculate" and "quantities" in step.result:
             role: Role = "result" if step.result["receipts"] else "requested"
             calculated = replace(base, subject=None, words=step.result["quantities"], role=role)

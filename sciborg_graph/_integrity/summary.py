@@ -11,6 +11,7 @@ from sciborg_graph._run.record import unmet
 
 _LISTED = 12
 _LONGEST_VALUE = 300
+_NOTICE = "notice"
 
 
 def summarise(steps: Sequence[Receipt], opening: str = "", instead: str | None = None) -> Checked:
@@ -19,6 +20,8 @@ def summarise(steps: Sequence[Receipt], opening: str = "", instead: str | None =
     done = [step for step in steps if step.outcome == "done"]
     # A step that fans out speaks for the steps inside it.
     keys = {step.key for step in done if step.result}
+    # A specialist's own steps say more than its answer, which repeats them.
+    done = [step for step in done if (step.command, *step.result) != ("delegate", "answer")]
     outer = [
         step for step in done if "/" not in step.key or step.key.rpartition("/")[0] not in keys
     ]
@@ -44,6 +47,16 @@ def summarise(steps: Sequence[Receipt], opening: str = "", instead: str | None =
     return summary
 
 
+def notices(steps: Sequence[Receipt]) -> list[str]:
+    """What results say must reach the user, such as their sources, whoever writes the answer."""
+    found = {
+        text[: 5 * _LONGEST_VALUE]: step.receipt
+        for step in steps
+        if step.outcome == "done" and isinstance(text := step.result.get(_NOTICE), str)
+    }
+    return [f"{text} [{receipt}]" for text, receipt in found.items()][-_LISTED:]
+
+
 def _add_line(summary: Checked, step: Receipt) -> None:
     def claim(kind: str, text: str, **support: object) -> None:
         span = {"start": len(summary.text), "end": len(summary.text) + len(text)}
@@ -57,7 +70,8 @@ def _add_line(summary: Checked, step: Receipt) -> None:
     joint = ": "
     for name, value in step.result.items():
         unit = step.units.get(f"result.{name}", "")
-        if value is None or len(shown := _units.show(value, unit)) > _LONGEST_VALUE:
+        shown, longest = _units.show(value, unit), _LONGEST_VALUE * (5 if type(value) is str else 1)
+        if value is None or name == _NOTICE or len(shown) > longest:
             continue
         summary.text += f"{joint}{name} "
         joint = ", "

@@ -14,6 +14,7 @@ from sciborg_graph._declaration.instrument import Instrument
 from sciborg_graph._errors import InputError, brief, near_miss
 from sciborg_graph._json import Json
 from sciborg_graph._lab.interlock import Interlock
+from sciborg_graph._lab.specialist import check_teams
 
 FORMAT = 1
 CALCULATOR = "calculator"
@@ -45,6 +46,7 @@ class Lab:
         self.folder: str | None = None
         self._check_names()
         self._check_rules()
+        check_teams(self.instruments)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Lab:
@@ -73,7 +75,8 @@ class Lab:
         instruments: dict[str, Any] = {}
         for name, instrument in self.instruments.items():
             settings = _json.plain(instrument.settings.model_dump(exclude_unset=True))
-            instruments[name] = {"use": _registry.path_of(type(instrument)), **settings}
+            use = _registry.path_of(instrument._stored_as or type(instrument))
+            instruments[name] = {"use": use, **instrument._server, **settings}
         return {
             "format": FORMAT,
             "instruments": instruments,
@@ -81,6 +84,11 @@ class Lab:
             "approve": self.approve,
             "folder": self.folder or str(Path.cwd()),
         }
+
+    def _repr_html_(self) -> str:
+        from sciborg_graph._pictures.notebook import lab_html
+
+        return lab_html(self)
 
     def _check_names(self) -> None:
         for name, instrument in self.instruments.items():

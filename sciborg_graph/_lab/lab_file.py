@@ -52,17 +52,28 @@ def instrument_class(name: str, folder: str | None) -> type[Instrument]:
 
 
 def read_instrument(table: Any, folder: str) -> Instrument:
+    if isinstance(table, dict) and "url" in table and "use" not in table:
+        from sciborg_graph._remote.client import discover
+
+        table = discover(table["url"], table.get("token_variable", "SCIBORG_TOKEN")) | table
     if not isinstance(table, dict) or not isinstance(table.get("use"), str):
         raise InputError('It needs use = "…": a registered name, or "package.module:Class".')
+    kind = instrument_class(table["use"], folder)
     settings = {key: value for key, value in table.items() if key != "use"}
-    instrument = instrument_class(table["use"], folder)(**settings)
+    server = {}
+    if "url" in settings and "url" not in kind.Settings.model_fields:
+        server = {key: settings.pop(key) for key in ("url", "token_variable") if key in settings}
+    # Unlike the paths below, this one is needed while the instrument is being made.
+    if "working_folder" in kind.Settings.model_fields:
+        settings["working_folder"] = Path(folder, str(settings.get("working_folder", "")))
+    instrument = kind(**settings)
     # A path in a lab file is relative to the file, wherever the command is run.
     for key, value in instrument.settings:
         if isinstance(value, Path):
             setattr(instrument.settings, key, Path(folder, value.expanduser()))
         elif isinstance(value, list) and value and all(isinstance(x, Path) for x in value):
             setattr(instrument.settings, key, [Path(folder, x.expanduser()) for x in value])
-    return instrument
+    return instrument.served_at(**server) if server else instrument
 
 
 def _parts(stored: Json) -> list[Json]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from sciborg_graph._declaration.machine import Machine, Prediction
@@ -11,6 +11,7 @@ from sciborg_graph._errors import Refused, brief, describe, near_miss
 from sciborg_graph._integrity.calculator import Calculator
 from sciborg_graph._lab.interlock import Change, Interlock
 from sciborg_graph._lab.lab import CALCULATOR, Lab
+from sciborg_graph._lab.specialist import team_of, with_teams
 
 States = Mapping[str, Snapshot]
 
@@ -27,6 +28,21 @@ class LabModel:
             hint = near_miss(name, known)
             raise Refused(f"there is no instrument {brief(name)}. {hint}", "malformed")
         return self.machines[name]
+
+    def with_teams(self, names: Iterable[str]) -> list[str]:
+        return with_teams(names, self.lab.instruments)
+
+    def supervised(self) -> list[str] | None:
+        """What a supervisor sees, if the lab has specialists: whatever is in nobody's team."""
+        taken = {member for name in self.machines for member in team_of(name, self.lab.instruments)}
+        return [name for name in self.machines if name not in taken] if taken else None
+
+    def description(self, name: str) -> str:
+        machine = self.machines[name]
+        if not (team := team_of(name, self.lab.instruments)):
+            return machine.declaration.description
+        kinds = "; ".join(f"{member} ({self.description(member).rstrip('.')})" for member in team)
+        return f"{machine.instrument.settings.role} A colleague, who has {kinds}.".strip()
 
     def interlocks(self, name: str, command: str) -> list[Interlock]:
         declared = self.machines[name].commands.get(command)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from sciborg_graph._json import Json, encodable
 from sciborg_graph._local.files import DEFAULT_MODEL, model_file
@@ -22,6 +23,11 @@ class LocalModel(Model):
     def _server(self) -> Server:
         return server_for(model_file(self.name))
 
+    def _complete(self, lesson: Sequence[Json], question: str, **options: Any) -> list[Json]:
+        tokens, used = self._server().complete(lesson, question, **options)
+        self.tokens_used += used
+        return tokens
+
     def chat(self, messages: Sequence[Json], tools: Sequence[Json] = ()) -> Reply:
         if tools:
             raise NoNativeTools
@@ -37,7 +43,7 @@ class LocalModel(Model):
         # Small models say "none" too readily. Made to choose, they show it in a low chance instead.
         names = " | ".join(f'"{option}"' for option in options)
         grammar = f'root ::= name (", " name){{0,{most - 1}}}\nname ::= {names}'
-        tokens = self._server().complete(lesson, question, grammar=grammar, n_predict=16 * most)
+        tokens = self._complete(lesson, question, grammar=grammar, n_predict=16 * most)
         texts, chances = [""], [1.0]
         for token in tokens:
             # Going on past a comma is part of choosing the next name.
@@ -54,7 +60,7 @@ class LocalModel(Model):
         self, lesson: Sequence[Json], question: str, label: str, labels: Sequence[str]
     ) -> float:
         chances = dict.fromkeys(labels, 1e-9)
-        for token in self._server().complete(lesson, question, n_predict=1):
+        for token in self._complete(lesson, question, n_predict=1):
             for option in token["top_logprobs"]:
                 word = option["token"].strip().lower()
                 if meant := next((name for name in labels if word and name.startswith(word)), None):

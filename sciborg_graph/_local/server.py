@@ -72,8 +72,10 @@ class Server:
                 f"Cannot load the model {path} ({describe(error)}). If it is damaged, delete it."
             ) from error
 
-    def complete(self, lesson: Sequence[Json], question: str, **options: Any) -> list[Json]:
-        """The tokens of a greedy reply to `question`, each with its likeliest alternatives."""
+    def complete(
+        self, lesson: Sequence[Json], question: str, **options: Any
+    ) -> tuple[list[Json], int]:
+        """A greedy reply's tokens, each with its likeliest alternatives, and the tokens used."""
         messages = [*lesson, {"role": "user", "content": _QUESTION}]
         body = {"messages": messages, "chat_template_kwargs": {"enable_thinking": False}}
         with self._lock:
@@ -84,8 +86,9 @@ class Server:
             self._load(prefix)
             # A user's text must not be read as the template's control tokens.
             text = question.replace("<|", "< |")
-            choice = self._completion(prefix + text + suffix, logprobs=12, **options)
-        return list((choice.get("logprobs") or {}).get("content") or [])
+            response = self._completion(prefix + text + suffix, logprobs=12, **options)
+        tokens = (response["choices"][0].get("logprobs") or {}).get("content") or []
+        return list(tokens), response["usage"]["total_tokens"]
 
     def chat(self, body: Json) -> Json:
         with self._lock:
@@ -94,8 +97,7 @@ class Server:
 
     def _completion(self, prompt: str, **options: Any) -> Json:
         body = {"prompt": prompt, "temperature": 0, "cache_prompt": True, **options}
-        choice: Json = _checked(self._server.handle_completions(body))["choices"][0]
-        return choice
+        return _checked(self._server.handle_completions(body))
 
     def _load(self, prefix: str) -> None:
         """Reading a prefix takes many times longer than a request, so it is done once for good."""

@@ -48,7 +48,10 @@ def _in_slices(graph: Graph, given: Any, config: Any) -> Any:
     while True:
         try:
             # Asking for no stream spares LangGraph from building the state after every node.
-            graph.invoke(given, config, stream_mode=[], durability="exit", control=_Slice())
+            for _ in graph.stream(
+                given, config, stream_mode=[], durability="exit", control=_Slice()
+            ):
+                pass
             state = graph.get_state(config)
             return state.values | {"__interrupt__": state.interrupts}
         except GraphDrained:
@@ -103,12 +106,13 @@ class Driving:
         finish(self._runtime, session, scope, final)
         self.checkpoints.delete_thread(thread)
 
-    def child(self, run: Run, request: str | None, plan: Any) -> Record:
+    def child(self, run: Run, request: str | None, plan: Any, specialist: str | None) -> Record:
         session, runtime = run._session, self._runtime
         if session.recorded("end", run._scope) is None:
             if request is None and plan is None:
                 raise InputError("A child run needs a request or a plan.")
-            task, fixed = task_of(request, plan, instruments=run.instruments)
+            whose = {"specialist": specialist} if specialist else {}
+            task, fixed = task_of(request, plan, instruments=run.instruments, **whose)
             runtime.record_task(session, run._scope, task, fixed)
             self.drive(session, run._scope)
         return read_record(runtime.store, session.id, run._scope)

@@ -100,13 +100,13 @@ def update_state(
     if receipt.outcome != "done":
         if receipt.reason == "it was stopped":
             return advanced | position.end("stopped", "The run was stopped.")
-        return advanced | give_up(runtime, position, receipt)
+        return advanced | give_up(runtime, session, position, receipt)
     position.setbacks = 0
     if position.has_a_step:
         upcoming = step_at(session, position.plan, position.cursor)
         news = receipt.unexpected or upcoming.references()
         return advanced | position.to("validate" if news else "execute")
-    asks_again = position.kind != "fixed" and runtime.planner.reads_results
+    asks_again = position.kind != "fixed" and runtime.planner(session, position.scope).reads_results
     return advanced | position.to("plan" if asks_again else "report")
 
 

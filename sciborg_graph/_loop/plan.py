@@ -45,7 +45,9 @@ def begin_if_new(runtime: Runtime, state: RunState) -> RunState:
         # The same task of the same checkpoint must name the same run when it is replayed.
         place = _json.digest([str(thread), config["configurable"].get("checkpoint_ns")])[:10]
         run = f"{re.sub(r'[^A-Za-z0-9]+', '-', str(thread)).strip('-')[:60] or 'run'}-{place}"
-    if (stored := runtime.ledger.get(run, "task", "")) is None or stored.body != task:
+    if (
+        stored := runtime.ledger.get(run, "task", "")
+    ) is None or not task.items() <= stored.body.items():
         conversation = None if thread is None else str(thread)
         runtime.begin(run, task, fixed, conversation, yes=state.get("yes") is True, graph="own")
     if state.get("run") and going_on:
@@ -79,15 +81,17 @@ def plan(runtime: Runtime, session: Session, state: RunState, position: Position
         if reason := _exhausted(runtime, position):
             return position.end("failed", reason)
         began = time.monotonic()
-        situation = _situation(runtime, session, position, task["request"])
+        situation = _situation(runtime, session, position, task)
+        planner = runtime.planner(session, position.scope)
         session.emit("thinking")
         left = runtime.budget.seconds - position.seconds
-        fresh = session.interruptible(lambda: runtime.planner.propose(situation), left)
+        fresh = session.interruptible(lambda: planner.propose(situation), left)
         if fresh is None:
             return position.end("failed", runtime.budget.out_of_time)
         fresh.said["state"] = _json.digest([snapshot.key for snapshot in situation.states.values()])
         proposal = store_proposal(session, position.turn_key, fresh)
         position.seconds += time.monotonic() - began
+        session.emit("thought", model_calls=fresh.model_calls, tokens=fresh.tokens)
     following = _follow(session, position, proposal)
     return following if state.get("plan") is None else CONSUMED | following
 
@@ -110,20 +114,24 @@ def _exhausted(runtime: Runtime, position: Position) -> str | None:
     return None
 
 
-def _situation(runtime: Runtime, session: Session, position: Position, request: str) -> Situation:
+def _situation(runtime: Runtime, session: Session, position: Position, task: Json) -> Situation:
     ledger, history = runtime.ledger, []
     if session.conversation and not position.scope:
         for row in ledger.conversation(session.conversation, _REMEMBERED_EXCHANGES + 1):
             ending = ledger.get(row.id, "end", "") or ledger.last(row.id, "pause")
-            task = ledger.get(row.id, "task", "")
-            if row.id != session.id and ending and task:
-                asked = task.body["request"] or row.title
+            earlier = ledger.get(row.id, "task", "")
+            if row.id != session.id and ending and earlier:
+                asked = earlier.body["request"] or row.title
                 history.append(
                     (asked[:_LONGEST_EXCHANGE], ending.body["answer"][:_LONGEST_EXCHANGE])
                 )
     visible = runtime.handle(session, position.scope).instruments
     states = session.observe(session.devices, recent=True)
-    return Situation(runtime.model, visible, states, request, history, position.window)
+    specialist = runtime.model.lab.instruments.get(task.get("specialist", ""))
+    role = specialist.settings.role if specialist else ""
+    return Situation(
+        runtime.model, visible, states, task["request"], history, position.window, role
+    )
 
 
 def _follow(session: Session, position: Position, proposal: Json) -> RunState:
@@ -147,7 +155,9 @@ def _follow(session: Session, position: Position, proposal: Json) -> RunState:
         if lately.count("non_result") < _MAX_NON_RESULTS:
             return position.to("plan")
         return position.end("failed", f"The model gave no usable reply: {text}.")
-    steps = [step.to_json() for step in steps_from(session, position.plan, 0, position.length)]
+    steps = [
+        step.to_json() for step in steps_from(session.recorded, position.plan, 0, position.length)
+    ]
     attempt = _json.digest([proposal["said"].get("state"), text, steps])
     position.recent = [*position.recent[-11:], attempt]
     if position.recent.count(attempt) > _MAX_REPEATS or position.setbacks >= _MAX_SETBACKS:

@@ -12,7 +12,7 @@ from sciborg_graph._loop.state import RunState
 
 _TURNS_KEPT = 12
 _LINES_KEPT = 24
-_LONGEST_TEXT = 3000
+_LONGEST_TEXT = 6000
 _RESULTS_SEARCHED = 20_000
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from sciborg_graph import _json
 from sciborg_graph._integrity.answer import Checked, check_answer
 from sciborg_graph._integrity.evidence import Evidence
-from sciborg_graph._integrity.summary import summarise
+from sciborg_graph._integrity.summary import notices, summarise
 from sciborg_graph._json import Json
 from sciborg_graph._loop.position import Position
 from sciborg_graph._loop.runtime import Runtime, stop_report
@@ -42,7 +42,8 @@ def _review(runtime: Runtime, session: Session, position: Position) -> Json:
     if recorded := session.recorded("review", position.turn_key):
         return recorded
     proposal = session.recorded("proposal", position.turn_key) or {}
-    states = session.observe(runtime.handle(session, position.scope).instruments)
+    visible = runtime.handle(session, position.scope).instruments
+    states = session.observe(runtime.model.with_teams(visible))
     machines = runtime.model.machines
     evidence = Evidence.of_run(session.ledger, session.id, position.scope, machines, states)
     checked = check_answer(proposal["text"], evidence)
@@ -77,7 +78,7 @@ def finish(
     answer = checked or summarise(steps, text, state.get("summary"))
     body = {
         "status": status,
-        "answer": answer.text,
+        "answer": "\n".join([answer.text, *notices(steps)]),
         "claims": answer.claims,
         "written_by": "model" if checked else "engine",
         "result": _json.plain(state.get("result") or {}),

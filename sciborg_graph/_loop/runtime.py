@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Collection
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Any
 
 from sciborg_graph import _json
 from sciborg_graph._errors import (
@@ -22,21 +22,16 @@ from sciborg_graph._lab.lab import CALCULATOR, Lab
 from sciborg_graph._lab.model import LabModel
 from sciborg_graph._loop.state import Budget
 from sciborg_graph._loop.stored_plans import store_proposal
-from sciborg_graph._planners.proposal import Proposal, Situation
+from sciborg_graph._planners.choose import Planner
+from sciborg_graph._planners.proposal import Proposal
 from sciborg_graph._plans.step import parse_plan
+from sciborg_graph._run.executor import LOCAL
 from sciborg_graph._run.run import ChildRunner, Run
 from sciborg_graph._run.session import Listener, Session
 from sciborg_graph._store.home import check_run_id
 from sciborg_graph._store.store import Store
 
 MAX_REQUEST = 20_000
-
-
-class Planner(Protocol):
-    reads_results: bool
-    """Whether it is asked again after its steps have run, and writes the answer itself."""
-
-    def propose(self, situation: Situation) -> Proposal: ...
 
 
 def task_of(request: str | None, plan: Any, **details: Any) -> tuple[Json, Proposal | None]:
@@ -55,10 +50,16 @@ def task_of(request: str | None, plan: Any, **details: Any) -> tuple[Json, Propo
 
 class Runtime:
     def __init__(
-        self, lab: Lab, store: Store, planner: Planner, budget: Budget, settings: Json
+        self,
+        lab: Lab,
+        store: Store,
+        planners: dict[str | None, Planner],
+        budget: Budget,
+        settings: Json,
     ) -> None:
         self.model, self.store, self.ledger = LabModel(lab), store, store.ledger
-        self.planner, self.budget, self.settings = planner, budget, settings
+        self._planners, self.budget, self.settings = planners, budget, settings
+        self.executor = LOCAL
         self.listeners: list[Listener] = []
         self.run_child: ChildRunner
         self.managed: set[str] = set()
@@ -71,12 +72,12 @@ class Runtime:
     ) -> Session:
         """Record a new run, with everything needed to resume it, in one transaction."""
         session = self._open(check_run_id(run), conversation)
+        if task["request"] and (supervised := self.model.supervised()):
+            task = task | {"instruments": supervised}
         try:
-            size = (
-                f"a plan of {len(fixed.steps):,} step{'s' * (len(fixed.steps) > 1)}"
-                if fixed
-                else ""
-            )
+            size = f"a plan of {len(fixed.steps):,} steps" if fixed else ""
+            if fixed and len(fixed.steps) == 1:
+                size = f"{fixed.steps[0].instrument}.{fixed.steps[0].command}"
             title = task["request"] or size or start.get("workflow") or "steps sent from Python"
             body = {"lab": self.model.lab.to_json(), **self.settings, "conversation": conversation}
             body["home"] = str(self.store.home)
@@ -114,7 +115,7 @@ class Runtime:
     def _open(self, run: str, conversation: str | None) -> Session:
         with self._lock:
             session = Session(run, self.model, self.store, conversation)
-            session.listeners = list(self.listeners)
+            session.listeners, session.executor = list(self.listeners), self.executor
             self._sessions[run] = session
             return session
 
@@ -133,8 +134,11 @@ class Runtime:
         visible: Collection[str] | None = (session.recorded("task", scope) or {}).get("instruments")
         return Run(session, self.run_child, scope, visible)
 
+    def planner(self, session: Session, scope: str) -> Planner:
+        return self._planners[(session.recorded("task", scope) or {}).get("specialist")]
+
     def lab_state(self, session: Session, names: Collection[str] | None = None) -> Json:
-        wanted = [name for name in names or session.devices if name != CALCULATOR]
+        wanted = [n for n in self.model.with_teams(names or session.devices) if n != CALCULATOR]
         return {name: state.to_json() for name, state in session.observe(wanted).items()}
 
     def pause(self, session: Session, cause: BaseException) -> Json:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from sciborg_graph._errors import StorageError
 from sciborg_graph._json import Json
@@ -35,20 +35,20 @@ def store_proposal(session: Session, key: str, proposal: Proposal) -> Json:
     return session.ledger.together(store, synced=False)
 
 
-def steps_from(session: Session, key: str, start: int, end: int) -> Iterator[Step]:
-    proposal = session.recorded("proposal", key) or {}
+def steps_from(
+    recorded: Callable[[str, str], Json | None], key: str, start: int, end: int
+) -> Iterator[Step]:
+    proposal = recorded("proposal", key) or {}
     if "steps" in proposal:
         yield from (Step(**raw) for raw in proposal["steps"][start:end])
         return
     for page in range(start // _PAGE, -(-end // _PAGE)):
-        stored = session.recorded("plan", f"{key}:{page}")
+        stored = recorded("plan", f"{key}:{page}")
         if stored is None:
-            raise StorageError(
-                f"The ledger has lost the plan of {session.id}. Try `sciborg verify`."
-            )
+            raise StorageError("The ledger has lost the run's plan. Try `sciborg verify`.")
         first = page * _PAGE
         yield from (Step(**raw) for raw in stored["steps"][max(0, start - first) : end - first])
 
 
 def step_at(session: Session, key: str, index: int) -> Step:
-    return next(steps_from(session, key, index, index + 1))
+    return next(steps_from(session.recorded, key, index, index + 1))

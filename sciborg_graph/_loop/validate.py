@@ -39,7 +39,7 @@ def validate(runtime: Runtime, session: Session, state: RunState, position: Posi
     if "refused" in verdict:
         receipt = Receipt.from_json(session.recorded("receipt", verdict["refused"]) or {})
         position.tell(f"{receipt.receipt}: {receipt.reason} None of the steps left was run.")
-        return give_up(runtime, position, receipt)
+        return give_up(runtime, session, position, receipt)
     if "rejected" in verdict:
         position.tell(verdict["rejected"])
         position.setbacks, position.length = position.setbacks + 1, 0
@@ -69,12 +69,13 @@ def validate(runtime: Runtime, session: Session, state: RunState, position: Posi
     return position.to("execute")
 
 
-def give_up(runtime: Runtime, position: Position, receipt: Receipt) -> RunState:
+def give_up(runtime: Runtime, session: Session, position: Position, receipt: Receipt) -> RunState:
     """Drop the rest of the plan after a step that was not done. A model may try another way."""
     position.length = 0
     position.setbacks += 1
     declined = "a person declined" in (receipt.reason or "")
-    if runtime.planner.reads_results and position.kind != "fixed" and not declined:
+    reads_results = runtime.planner(session, position.scope).reads_results
+    if reads_results and position.kind != "fixed" and not declined:
         return position.to("plan")
     return position.end("", "")
 
@@ -92,7 +93,9 @@ class _Check:
         if self.position.kind == "question":
             return self._record(self._question(self.proposal["text"]))
         position = self.position
-        steps = list(steps_from(self.session, position.plan, position.cursor, self._horizon()))
+        steps = list(
+            steps_from(self.session.recorded, position.plan, position.cursor, self._horizon())
+        )
         states = self._read(steps)
         try:
             if position.kind == "plan" and position.cursor == 0:
@@ -223,9 +226,9 @@ class _Check:
 
     def _question(self, text: str) -> Json:
         """A model's question reaches the user too, so it may not report what did not happen."""
-        if self.runtime.planner.reads_results:
-            session, scope = self.session, self.position.scope
-            states = session.observe(self.visible)
+        session, scope = self.session, self.position.scope
+        if self.runtime.planner(session, scope).reads_results:
+            states = session.observe(self.model.with_teams(self.visible))
             evidence = Evidence.of_run(
                 session.ledger, session.id, scope, self.model.machines, states
             )

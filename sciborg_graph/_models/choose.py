@@ -42,7 +42,7 @@ def choose_model(model: str | BaseChatModel | None, base_url: str | None) -> tup
         return LocalModel(model), {"name": model}
     key = os.environ.get("OPENAI_API_KEY", "")
     if base_url is not None:
-        _check_url(base_url)
+        check_url(base_url)
     elif not key:
         raise InputError(
             f"It is not clear where the model {brief(model)} is. Give its --base-url, or set "
@@ -59,7 +59,7 @@ def choose_model(model: str | BaseChatModel | None, base_url: str | None) -> tup
     return ChatModel(build, where, key), {"name": model, "base_url": base_url}
 
 
-def _check_url(url: str) -> None:
+def check_url(url: str) -> None:
     try:
         parts = urlsplit(url)
         valid = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0

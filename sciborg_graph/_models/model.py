@@ -28,6 +28,8 @@ class Model(ABC):
     """A `lesson` is the messages of a prompt that stay the same between requests."""
 
     default_planner = "tools"
+    tokens_used = 0
+    """By `name_some` and `chance_of`, prompts included."""
 
     @abstractmethod
     def chat(self, messages: Sequence[Json], tools: Sequence[Json] = ()) -> Reply:
@@ -53,4 +55,5 @@ class Model(ABC):
 
     def _ask(self, lesson: Sequence[Json], question: str) -> str:
         reply = self.chat([*lesson, {"role": "user", "content": question}])
+        self.tokens_used += reply.tokens
         return reply.text.rpartition("</think>")[2]

@@ -22,6 +22,7 @@ class Situation:
     request: str
     history: Sequence[tuple[str, str]]
     window: Sequence[Json]
+    role: str = ""
 
 
 @dataclass
@@ -42,4 +43,5 @@ class Proposal:
     steps: list[Step] = field(default_factory=list)
     said: Json = field(default_factory=dict)
     model_calls: int = 0
+    tokens: int = 0
     declined: bool = False

@@ -5,9 +5,11 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 
+from sciborg_graph._declaration.command import Command
 from sciborg_graph._json import Json
 from sciborg_graph._lab.lab import CALCULATOR
 from sciborg_graph._planners.proposal import Situation
+from sciborg_graph._planners.shortlist import shortlisted
 
 _RULES = """\
 You operate laboratory instruments for a scientist. Do what the request asks, and nothing more.
@@ -57,21 +59,25 @@ _OWN_TOOLS = [
 OWN_TOOLS = {tool["function"]["name"] for tool in _OWN_TOOLS}
 
 
+def command_tool(name: str, command: Command, data: Json) -> Json:
+    properties = {key: item.tool_schema(data) for key, item in command.parameters.items()}
+    description = f"{command.description} ({command.consequence.value})"
+    required = [parameter.name for parameter in command.required]
+    return _tool(f"{name}__{command.name}", description, properties, required)
+
+
 def offered_tools(situation: Situation) -> list[Json]:
-    tools = []
-    for name in situation.instruments:
-        data = situation.states[name].data
-        for allowed in situation.lab.allowed(situation.states, name):
-            command = situation.lab.machines[name].commands[allowed]
-            properties = {key: item.tool_schema(data) for key, item in command.parameters.items()}
-            description = f"{command.description} ({command.consequence.value})"
-            required = [parameter.name for parameter in command.required]
-            tools.append(_tool(f"{name}__{allowed}", description, properties, required))
+    lab, states = situation.lab, situation.states
+    tools = [
+        command_tool(name, lab.machines[name].commands[allowed], states[name].data)
+        for name in shortlisted(situation)
+        for allowed in lab.allowed(states, name)
+    ]
     return [*tools, *_OWN_TOOLS]
 
 
 def messages(situation: Situation, tools_as_text: list[Json] | None) -> list[Json]:
-    system = "\n".join([_RULES, "", *_lab(situation)])
+    system = "\n".join([_RULES, situation.role, *_lab(situation)])
     if tools_as_text is not None:
         listed = (json.dumps(tool["function"], ensure_ascii=False) for tool in tools_as_text)
         system = "\n".join([system, "", _TEXT_FORM, *listed])
@@ -97,7 +103,7 @@ def _lab(situation: Situation) -> Iterator[str]:
             f"{command.name}({', '.join(p.describe(state.data) for p in command.parameters.values())})"
             for command in machine.commands.values()
         )
-        yield f"Instrument {name}: {machine.declaration.description}"
+        yield f"Instrument {name}: {situation.lab.description(name)}"
         yield f"  State now: {machine.show_state(state)}"
         yield f"  All commands: {', '.join(commands)}"
     for rule in situation.lab.lab.interlocks:

@@ -41,7 +41,7 @@ class ToolsPlanner:
         reply = self._ask(situation, tools)
         proposal = _Reader(situation).read(reply)
         proposal.said = vars(reply) | {"text": reply.text[:_MAX_REPLY]}
-        proposal.model_calls = 1
+        proposal.model_calls, proposal.tokens = 1, reply.tokens
         return proposal
 
     def _ask(self, situation: Situation, tools: list[Json]) -> Reply:

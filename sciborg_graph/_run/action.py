@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +13,7 @@ from sciborg_graph._declaration import readback
 from sciborg_graph._declaration.fields import field_marks
 from sciborg_graph._declaration.instrument import Settlement
 from sciborg_graph._declaration.snapshot import Reading, Snapshot
-from sciborg_graph._driver import Job, Outcome
+from sciborg_graph._driver import Job, KeyedDriver, Outcome
 from sciborg_graph._errors import (
     DeviceError,
     InputError,
@@ -23,14 +25,19 @@ from sciborg_graph._errors import (
 )
 from sciborg_graph._json import Json
 from sciborg_graph._run import people
+from sciborg_graph._run.executor import LOCAL
 from sciborg_graph._run.receipt import Receipt
-from sciborg_graph._run.session import Session
-from sciborg_graph._run.waiting import Background
+from sciborg_graph._run.waiting import POLL_SECONDS, Background
 
 if TYPE_CHECKING:
     from sciborg_graph._run.run import Run
 
 _GRACE_SECONDS = 2.0
+_SERVER = "its server"
+
+
+class _Unknown(Exception):
+    """The server cannot say what became of a step."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +63,8 @@ class Intent:
 
 
 class Action:
-    def __init__(self, session: Session, intent: Intent) -> None:
+    def __init__(self, run: Run, intent: Intent) -> None:
+        session = run._session
         self.session, self.intent = session, intent
         self.device = session.devices[intent.instrument]
         self.machine = self.device.machine
@@ -65,24 +73,25 @@ class Action:
         self.expected = Snapshot.from_json(intent.expected)
         self.physical = self.command.consequence.physical
         self.marker = f"{session.id}/{intent.name}"
-        self._files: dict[str, dict[str, str]] = {}
-
-    def carry_out(self, run: Run) -> Receipt | None:
-        """Returns None if the step is left in doubt."""
-        session, intent = self.session, self.intent
 
         def progress(fraction: float | None, message: str) -> None:
             session.emit("progress", key=intent.key, fraction=fraction, message=message)
 
-        job = Job(f"{session.id}/{intent.key}", self.expected.data, run, progress)
-        self._files = job.files
+        self._job = Job(f"{session.id}/{intent.key}", self.expected.data, run, progress)
+        self._job._attempt, self._job._approved_by = intent.attempt, intent.approved_by
+
+    def carry_out(self) -> Receipt | None:
+        """Returns None if the step is left in doubt."""
+        session, intent, job = self.session, self.intent, self._job
         self.device.note(None)
         timeout = self.machine.timeout(self.command, self.expected)
-        args = self.command.typed(intent.args)
+        if isinstance(self.device.driver, KeyedDriver):
+            timeout = math.inf
+        executor = session.executor if self.command.portable and intent.shared else LOCAL
 
         def perform() -> Any:
             session.check_stop()
-            return self.device.driver.perform(intent.command, args, job)
+            return executor.perform(self.device, intent.command, intent.args, job)
 
         task = Background(perform)
         try:
@@ -104,7 +113,7 @@ class Action:
     def _cut_short(self, task: Background[Any], job: Job, timeout: float) -> Receipt:
         job.cancel()
         self._stop()
-        if not task.wait(0):
+        if not task.wait(POLL_SECONDS):
             # The command may have reached the device just after the first stop did.
             task.wait(_GRACE_SECONDS)
             self._stop()
@@ -138,12 +147,9 @@ class Action:
 
     def _returned(self, value: Any) -> Receipt:
         outcome = value if isinstance(value, Outcome) else Outcome(result=value)
-        outcomes = self.command.outcomes
-        branch = outcome.event or (outcomes[0] if outcomes else None)
-        details: Json = {"branch": branch, "unexpected": bool(outcomes) and branch != outcomes[0]}
         try:
-            result = _json.plain(outcome.result)
-            details["result"] = result if isinstance(result, dict | None) else {"value": result}
+            details = self._details(outcome)
+            branch = details["branch"]
             if self.intent.shared:
                 return self._receipt("done", None, **details)
             expected = readback.adopt(self.machine, self._after(branch), Reading((), outcome.data))
@@ -165,6 +171,15 @@ class Action:
         way_back = f"It was stopped. Check it, then run `sciborg reset {self.device.name}`"
         return self._failed(f"{fault}. {way_back}", fault=fault)
 
+    def _details(self, outcome: Outcome) -> Json:
+        outcomes, result = self.command.outcomes, _json.plain(outcome.result)
+        branch = outcome.event or (outcomes[0] if outcomes else None)
+        return {
+            "branch": branch,
+            "unexpected": bool(outcomes) and branch != outcomes[0],
+            "result": result if isinstance(result, dict | None) else {"value": result},
+        }
+
     def _after(self, branch: str | None) -> Snapshot:
         outcomes = self.command.outcomes
         if branch is None or (outcomes and branch == outcomes[0]):
@@ -181,8 +196,12 @@ class Action:
         if not self.physical:
             self._void("it is safe to repeat")
             return None
+        answered = self.session.recorded("answer", key)
+        if isinstance(self.device.driver, KeyedDriver) and not answered:
+            with suppress(_Unknown):
+                return self._ask_the_server(self.device.driver)
         # Once another command has reached the device, its state says nothing about this one.
-        if not self.session.recorded("answer", key) and self._is_the_last_command():
+        if not answered and self._is_the_last_command():
             self._wait_until_idle()
             verdict = self._verdict()
         by = "read-back"
@@ -195,6 +214,21 @@ class Action:
             return self._failed("it was interrupted, and did not finish", settled_by=by)
         self._void(by)
         return None
+
+    def _ask_the_server(self, driver: KeyedDriver) -> Receipt | None:
+        intent = self.intent
+        task = Background(lambda: driver.outcome_of(intent.command, intent.args, self._job))
+        if not task.wait(math.inf, self.session.stop_requested):
+            self._job.cancel()
+            self.session.check_stop()
+        if isinstance(task.error, DeviceError):
+            return self._failed(str(task.error), settled_by=_SERVER)
+        if task.error is not None:
+            raise _Unknown
+        if (outcome := task.result()) is None:
+            self._void(_SERVER)
+            return None
+        return self._settled(_SERVER, **self._details(outcome))
 
     def _is_the_last_command(self) -> bool:
         return self.device.remembered()[1].get("intent") == self.marker
@@ -254,10 +288,10 @@ class Action:
             state, fault = base, fault or f"contact was lost in {self.command.name} ({error})"
         return replace(state, fault=fault or self.machine.fault(state))
 
-    def _settled(self, by: str, reason: str | None = None) -> Receipt:
+    def _settled(self, by: str, **details: Any) -> Receipt:
         after = self._state_now(self.expected)
         seen = None if self._is_the_last_command() else self.expected
-        return self._receipt("done", after, settled_by=by, reason=reason, seen=seen)
+        return self._receipt("done", after, settled_by=by, seen=seen, **details)
 
     def _failed(self, reason: str, fault: str | None = None, **details: Any) -> Receipt:
         if self.intent.shared:
@@ -308,7 +342,7 @@ class Action:
             if self.physical or (outcome == "done" and not after.fault and self._changes_state()):
                 memory = self.device.memory(after, None)
                 memory |= self.session.as_seen({self.device.name: (seen or after).to_json()})
-        draft = self._draft(outcome, **details, **self._files)
+        draft = self._draft(outcome, **details, **self._job.files)
         entry = self.session.record("receipt", self.intent.key, draft.stored(), memory=memory)
         return Receipt.from_json(entry.body)
 

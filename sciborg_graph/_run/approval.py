@@ -12,6 +12,8 @@ from sciborg_graph._plans.step import Step
 from sciborg_graph._run import people
 from sciborg_graph._run.session import Session
 
+IN_ADVANCE = "in advance"
+
 
 def approval(
     session: Session, key: str, step: Step, before: Snapshot, prediction: Prediction
@@ -33,7 +35,7 @@ def approval(
         asked = session.recorded("question", f"{key}:approval{number}")
         if asked is None:
             if not reasons and (not by_policy or session.approved_in_advance):
-                return "in advance" if by_policy else None
+                return IN_ADVANCE if by_policy else None
             break
         same_call = all(asked[name] == value for name, value in frozen.items())
         same_state = not readback.differences(machine, Snapshot.from_json(asked["state"]), before)
@@ -49,6 +51,7 @@ def approval(
         "approval",
         f"{call} needs approval: {'; '.join(why)}.\nNow: {machine.show_state(before)}.",
         **frozen,
+        shown=shown,
         consequence=command.consequence.value,
         reasons=reasons,
         state=before.to_json(),

@@ -49,7 +49,7 @@ def perform(run: Run, key: str, step: Step) -> Receipt:
             return receipt
         attempt, unfinished = _latest_attempt(session, key)
         if unfinished is not None:
-            if receipt := Action(session, unfinished).settle():
+            if receipt := Action(run, unfinished).settle():
                 return _announce(session, receipt)
             attempt += 1
         states = session.observe(names)
@@ -59,13 +59,13 @@ def perform(run: Run, key: str, step: Step) -> Receipt:
             return refuse(session, key, step, refusal, states)
         if intent.shared:
             holding.close()
-        action = Action(session, intent)
         session.emit("step", key=key, instrument=step.instrument, command=step.command)
         inner = run._scoped(key)
+        action = Action(inner, intent)
         if not intent.shared and not action.physical:
             # This step keeps the rest of the run off the instrument. Its own steps take turns.
             inner._lent = run._lent | {step.instrument: threading.RLock()}
-        receipt = action.carry_out(inner) or action.settle()
+        receipt = action.carry_out() or action.settle()
     return _announce(session, receipt) if receipt else perform(run, key, step)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Self
 
@@ -36,9 +37,13 @@ class Overview:
             for name in model.lab.instruments
         }
 
-    def read(self) -> dict[str, Json]:
-        states, found = observe_all(self.devices.values()), {}
-        for name, device in self.devices.items():
+    def read(self, names: Collection[str] | None = None) -> dict[str, Json]:
+        names = self.devices if names is None else names
+        tied = (rule.instruments for rule in self._model.lab.interlocks)
+        needed = {*names, *(name for both in tied if {*names} & {*both} for name in both)}
+        states, found = observe_all([self.devices[name] for name in needed]), {}
+        for name in names:
+            device = self.devices[name]
             address = device.driver.address
             found[name] = {
                 "state": states[name].to_json(),

@@ -58,9 +58,19 @@ def waiting_on(session: Session) -> Json | None:
     return pause.body.get("waiting") if pause else None
 
 
-def reply(session: Session, *, yes: bool, no: bool, answer: str | None, settle: str | None) -> None:
+def reply(
+    session: Session,
+    *,
+    yes: bool,
+    no: bool,
+    answer: str | None,
+    settle: str | None,
+    to: str | None = None,
+) -> None:
     """Record what a person gave to `resume`. Raises InputError if it answers nothing."""
     question = waiting_on(session)
+    if to is not None and (question is None or question["key"] != to):
+        raise InputError(f"The run {session.id} is no longer waiting on that. Look at it again.")
     kind = question["kind"] if question else None
     given = False if no else settle if kind == "doubt" else answer
     if given is None and yes and kind == "approval":

@@ -25,7 +25,7 @@ class Receipt:
         branch: the declared outcome that the command ended in.
         unexpected: whether that is another than the one that simulation follows.
         refusal: the kind of refusal, if it was refused.
-        settled_by: "read-back" or "person", if the step was once in doubt.
+        settled_by: "read-back", "its server" or "person", if the step was once in doubt.
     """
 
     instrument: str

@@ -39,6 +39,11 @@ class Record:
     resumable: bool = False
     written_by: str = "engine"
 
+    def _repr_html_(self) -> str:
+        from sciborg_graph._pictures.notebook import record_html
+
+        return record_html(self)
+
     def to_json(self) -> Json:
         return vars(self) | {"steps": [step.to_json() for step in self.steps]}
 

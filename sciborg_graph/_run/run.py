@@ -8,21 +8,23 @@ import threading
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import Any
 
 from sciborg_graph import _json
 from sciborg_graph._declaration.snapshot import Snapshot
 from sciborg_graph._errors import InputError, Refused
+from sciborg_graph._lab.lab import CALCULATOR
+from sciborg_graph._lab.specialist import team_of
 from sciborg_graph._plans.step import Step, StepLike, parse_step
 from sciborg_graph._run import gate, people
 from sciborg_graph._run.receipt import Receipt
+from sciborg_graph._run.record import Record, steps_of
 from sciborg_graph._run.references import REMEMBERED_RUNS
 from sciborg_graph._run.session import Session
 
-if TYPE_CHECKING:
-    from sciborg_graph._run.record import Record
-
-ChildRunner = Callable[["Run", str | None, Any], "Record"]
+ChildRunner = Callable[["Run", str | None, Any, str | None], Record]
+"""Given the child's run, its request or plan, and the specialist whose it is."""
 
 
 class Run:
@@ -69,7 +71,7 @@ class Run:
         self, steps: Iterable[StepLike], *, key: str, workers: int | None = None
     ) -> list[Receipt]:
         """Run steps side by side, keyed by position. Those that change a device take turns."""
-        workers = workers or os.cpu_count() or 1
+        workers = self._session.executor.width(workers or os.cpu_count() or 1)
         receipts: list[Receipt] = []
         running: deque[Future[Receipt]] = deque()
         with ThreadPoolExecutor(workers) as pool:
@@ -103,12 +105,20 @@ class Run:
                 self._session.model.machine(name, self.instruments)
             except Refused as refusal:
                 raise InputError(f"The child {key!r}: {refusal.reason}") from None
-        return self._run_child(self._scoped(self._key(key), instruments), request, plan)
+        return self._run_child(self._scoped(self._key(key), instruments), request, plan, None)
+
+    def _delegate(self, specialist: str, request: str) -> Record:
+        team = [*team_of(specialist, self._session.model.lab.instruments), CALCULATOR]
+        return self._run_child(self._scoped(self._key(specialist), team), request, None, specialist)
 
     def recorded(self, key: str) -> Receipt | None:
         """The receipt that a key has, if any. Nothing is sent."""
         stored = self._session.recorded("receipt", self._key(key))
         return None if stored is None else Receipt.from_json(stored)
+
+    def steps(self, key: str) -> list[Receipt]:
+        """The receipts of the steps inside a step or a child."""
+        return steps_of(self._session.ledger, self.id, f"{self._key(key)}/")
 
     def ask(self, text: str, *, key: str) -> str:
         """A person's answer, or "" if they declined. Raises PersonNeeded until there is one."""
@@ -127,9 +137,13 @@ class Run:
     @property
     def driven_by_model(self) -> bool:
         """Whether a model chooses this run's steps, or some of them."""
-        return any(
-            entry.body.get("request") for entry in self._session.ledger.entries(self.id, ("task",))
-        )
+        tasks = (entry.body for entry in self._session.ledger.of_kind(self.id, "task"))
+        return any(task.get("request") or task.get("from_model") for task in tasks)
+
+    @property
+    def folder(self) -> Path:
+        """The folder that relative paths start from."""
+        return Path.cwd()
 
     @property
     def named_by_user(self) -> list[str]:
@@ -143,14 +157,21 @@ class Run:
         for run in {self.id, *(row.id for row in earlier)}:
             task, start = ledger.get(run, "task", ""), ledger.get(run, "start", "")
             request = task.body["request"] if task else None
-            kinds = ("answer",) if request else ("answer", "plan")
+            by_model = request or (task and task.body.get("from_model"))
             stated = [
                 entry.body.get("text") or [step["args"] for step in entry.body.get("steps", [])]
-                for entry in ledger.entries(run, kinds)
+                for kind in (("answer",) if by_model else ("answer", "plan"))
+                for entry in ledger.of_kind(run, kind)
                 if "/" not in entry.key or entry.kind == "answer"
             ]
             texts += _json.strings([request, start.body.get("inputs") if start else None, stated])
         return texts
+
+    def earlier_runs(self, most: int) -> list[tuple[str, str, str]]:
+        """The id, request and answer of the newest runs that have ended, in this home or database."""
+        ledger = self._session.ledger
+        endings = ((row, ledger.get(row.id, "end", "")) for row in ledger.runs(most))
+        return [(row.id, row.title, end.body["answer"]) for row, end in endings if end]
 
     def stop(self) -> None:
         """Stop the devices that this run holds. No further step will run."""

@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeVar
 
+from sciborg_graph import _json
 from sciborg_graph._declaration.snapshot import Snapshot
-from sciborg_graph._driver import Driver
-from sciborg_graph._errors import InputError, Stopped
+from sciborg_graph._driver import Driver, KeyedDriver
+from sciborg_graph._errors import Busy, InputError, Stopped
 from sciborg_graph._json import Json
 from sciborg_graph._lab.model import LabModel
 from sciborg_graph._run.device import STOP_SECONDS, Device, observe_all, stop_all
+from sciborg_graph._run.executor import LOCAL
 from sciborg_graph._run.waiting import POLL_SECONDS, Background
 from sciborg_graph._store.ledger import Entry
 from sciborg_graph._store.store import Store
@@ -29,6 +31,7 @@ class Session:
         self.home = store.simulators_of(self.recorded("start", "") or {})
         self.conversation = conversation
         self.listeners: list[Listener] = []
+        self.executor = LOCAL
         self.approved_in_advance = False
         self.why_no_steps: str | None = None
         self.stop_failures: dict[str, str | None] = {}
@@ -93,6 +96,19 @@ class Session:
             for device in (self.devices[name] for name in sorted(names)):
                 if device.lease is None and (address := device.driver.address):
                     device.lease = self.store.lease_device(address, self.home, device.name, self.id)
+                    if isinstance(device.driver, KeyedDriver):
+                        self._lease_from_its_server(device, device.driver)
+
+    def _lease_from_its_server(self, device: Device, driver: KeyedDriver) -> None:
+        try:
+            # A run's id is unique only in its own home or database.
+            driver.take_lease(f"{self.id} ({_json.digest(self.ledger.run(self.id).started)[:8]})")
+        except Busy:
+            # Only what this run holds is stopped with it.
+            lease, device.lease = device.lease, None
+            if lease is not None:
+                lease.release()
+            raise
 
     @contextmanager
     def holding(

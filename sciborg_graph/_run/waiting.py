@@ -35,8 +35,9 @@ class Background(Generic[T]):
 
     def wait(self, seconds: float, give_up: Callable[[], bool] = lambda: False) -> bool:
         """Whether it ended within `seconds`, and before `give_up` said so."""
+        seconds = max(0.0, seconds)
         deadline = time.monotonic() + seconds
-        while not (self._ended or self._running.acquire(timeout=POLL_SECONDS)):
+        while not (self._ended or self._running.acquire(timeout=min(seconds, POLL_SECONDS))):
             if give_up() or time.monotonic() > deadline:
                 break
         return self._ended

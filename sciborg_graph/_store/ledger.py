@@ -123,6 +123,11 @@ class Ledger:
         rows = self._rows(f"{_ENTRY} WHERE run = ? AND kind = ? AND key = ?", run, kind, key)
         return Entry(*rows[0]) if rows else None
 
+    def of_kind(self, run: str, kind: str) -> list[Entry]:
+        """For a kind of which there are few, however long the run is."""
+        rows = self._rows(f"{_ENTRY} WHERE run = ? AND kind = ?", run, kind)
+        return [Entry(*row) for row in sorted(rows)]
+
     def last(self, run: str, kind: str) -> Entry | None:
         query = f"{_ENTRY} WHERE run = ? AND {_KIND} = ? ORDER BY seq DESC LIMIT 1"
         rows = self._rows(query, run, kind)

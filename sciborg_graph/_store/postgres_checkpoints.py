@@ -29,7 +29,7 @@ class PostgresCheckpoints(Checkpoints):
     def list(self, config: RunnableConfig | None, **filters: Any) -> Iterator[CheckpointTuple]:
         return iter(self._with(lambda saver: [*saver.list(config, **filters)]))
 
-    def put(self, config: RunnableConfig, *checkpoint: Any) -> RunnableConfig:  # type: ignore[override]
+    def put(self, config: RunnableConfig, *checkpoint: Any) -> RunnableConfig:
         def replace(saver: PostgresSaver) -> RunnableConfig:
             saved = saver.put(config, *checkpoint)
             saver.prune([saved["configurable"]["thread_id"]])

@@ -9,6 +9,7 @@ import random
 import tempfile
 import time
 from collections import Counter
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,8 @@ from tqdm import tqdm
 
 from sciborg_evals._crash import victim
 from sciborg_evals._crash.dispenser import DispenserSimulator
-from sciborg_graph import Place, Record
+from sciborg_evals._postgres import ThrowawayPostgres
+from sciborg_graph import Place, Record, needs_extra
 from sciborg_graph.testing import ScriptedServer, call
 from sciborg_instruments.microwave import MicrowaveSimulator
 
@@ -58,9 +60,16 @@ class _Trial:
     """One run, killed and resumed until it ends. A third of them are driven by a scripted model."""
 
     def __init__(
-        self, home: Path, url: str | None, chance: random.Random, tally: Counter[str]
+        self,
+        home: Path,
+        url: str | None,
+        database: ThrowawayPostgres | None,
+        chance: random.Random,
+        tally: Counter[str],
     ) -> None:
-        self.home, self.chance, self.tally = home, chance, tally
+        self.home, self.database, self.chance, self.tally = home, database, chance, tally
+        if database is not None:
+            database.execute("DROP SCHEMA IF EXISTS sciborg CASCADE")
         (home / "lab.toml").write_text(_LAB)
         (home / "plan.json").write_text(json.dumps({"steps": _plan()}))
         what = (
@@ -86,6 +95,10 @@ class _Trial:
                 ]
             elif record["run_id"] is None and "There is no run" in record["answer"]:
                 arguments = self.start
+            elif self.database is not None and "Cannot use the database" in record["answer"]:
+                # It waits for a server that it has lost, but not for one that it never reached.
+                self.tally["commands given again for want of the server"] += 1
+                arguments = ["resume", "trial", "--yes"] if record["run_id"] else arguments
             else:
                 return self._judge(record)
         return "it never ended"
@@ -93,11 +106,17 @@ class _Trial:
     def _process(self, arguments: list[str], kill_after: float | None) -> dict[str, Any] | None:
         context = multiprocessing.get_context("forkserver")
         started = context.Event()
+        places = (str(self.home), self.database.url if self.database else "")
         process = context.Process(
-            target=victim.run_command_line, args=(str(self.home), arguments, started)
+            target=victim.run_command_line, args=(*places, arguments, started)
         )
         process.start()
         started.wait(120)
+        if self.database is not None and kill_after and self.chance.random() < 0.25:
+            process.join(self.chance.uniform(0, kill_after))
+            if process.is_alive():
+                self.tally["restarts of the server in mid-run"] += 1
+                self.database.restart()
         process.join(120 if kill_after is None else kill_after)
         process.kill()
         process.join()
@@ -112,6 +131,11 @@ class _Trial:
             self.tally["checkpoints lost"] += 1
             for path in self.home.glob("checkpoints.sqlite*"):
                 path.unlink()
+            if self.database is not None:
+                tables = (
+                    "checkpoints checkpoint_blobs checkpoint_writes checkpoint_migrations".split()
+                )
+                self.database.execute(f"DROP TABLE IF EXISTS sciborg.{', sciborg.'.join(tables)}")
 
     def _log(self, instrument: str) -> list[dict[str, Any]]:
         place = Place(instrument, self.home)
@@ -149,10 +173,13 @@ class _Trial:
 
 
 def evaluate(options: argparse.Namespace) -> Record:
-    multiprocessing.set_forkserver_preload(victim.PRELOAD)
+    if options.postgres:
+        needs_extra("postgres", "psycopg")
+    multiprocessing.set_forkserver_preload(victim.PRELOAD + victim.FOR_POSTGRES * options.postgres)
     chance, problems = random.Random(options.seed), []
     tally: Counter[str] = Counter({"kills": 0, "runs": 0, "repeated": 0, "lost": 0})
     with (
+        ThrowawayPostgres() if options.postgres else nullcontext() as database,
         ScriptedServer(_model) as server,
         tqdm(total=options.kills, unit="kill", disable=None) as bar,
     ):
@@ -160,7 +187,9 @@ def evaluate(options: argparse.Namespace) -> Record:
         def trial(url: str | None, kills: int, seconds: float) -> float:
             with tempfile.TemporaryDirectory() as home:
                 began = time.monotonic()
-                if problem := _Trial(Path(home), url, chance, tally).finish(kills, seconds):
+                if problem := _Trial(Path(home), url, database, chance, tally).finish(
+                    kills, seconds
+                ):
                     problems.append(problem)
                 return time.monotonic() - began
 

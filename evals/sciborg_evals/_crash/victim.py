@@ -13,10 +13,11 @@ PRELOAD = [
     "sciborg_evals._crash.dispenser",
     "sciborg_evals._crash.warm",
 ]
+FOR_POSTGRES = ["sciborg_graph._store.postgres_checkpoints"]
 
 
-def run_command_line(home: str, arguments: list[str], started: Event) -> None:
-    os.environ["SCIBORG_HOME"] = home
+def run_command_line(home: str, database: str, arguments: list[str], started: Event) -> None:
+    os.environ.update(SCIBORG_HOME=home, SCIBORG_DATABASE=database)
     with (Path(home) / "stdout").open("w") as out, (Path(home) / "stderr").open("w") as errors:
         sys.stdout, sys.stderr, sys.argv = out, errors, ["sciborg", *arguments, "--json"]
         started.set()

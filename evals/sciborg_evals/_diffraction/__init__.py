@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import argparse
 
+from sciborg_evals._cli import _handled_by
+
 PARTS = "real", "random", "sweep", "speed"
 
 
@@ -15,11 +17,4 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--geometries", type=int, default=100, metavar="N", help="random ones (default 100)")
     add("--seed", type=int, default=0, help="of the first random geometry")
     add("--size", type=int, default=2880, metavar="N", help="pixels a side (default 2880)")
-    parser.set_defaults(handler=_handle)
-
-
-def _handle(options: argparse.Namespace) -> int:
-    from sciborg_evals._diffraction.suite import evaluate
-    from sciborg_graph import print_record
-
-    return print_record(evaluate(options), options.out, as_json=options.json)
+    _handled_by(parser, "_diffraction.suite")

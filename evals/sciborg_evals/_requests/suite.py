@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import json
 import math
 import statistics
 import tempfile
@@ -16,7 +15,9 @@ from typing import Any
 
 from tqdm import tqdm
 
+from sciborg_evals._json_lines import json_lines
 from sciborg_evals._requests.coater import SpinCoater
+from sciborg_evals._requests.crowd import crowded
 from sciborg_evals._requests.pump import SyringePump
 from sciborg_graph import Agent, InputError, Lab, ModelError, Place, Record, Stopped
 
@@ -29,29 +30,11 @@ _MEANS = {"allocate_session", "release_session", "open_lid", "close_lid", "vacuu
 
 def load_cases(name: str) -> list[Case]:
     path = Path(__file__).with_name(f"{name}.jsonl") if name in OWN_SETS else Path(name)
-    try:
-        lines = path.read_text("utf-8-sig").splitlines()
-    except (OSError, UnicodeError) as error:
-        raise InputError(
-            f"Cannot read {path} as UTF-8 text ({error}). Our own sets: {', '.join(OWN_SETS)}."
-        ) from None
     cases = []
-    for number, line in enumerate(lines, 1):
-        try:
-            if line.strip():
-                case = json.loads(line)
-                cases.append(
-                    {
-                        "args": {},
-                        **case,
-                        "request": str(case["request"]),
-                        "commands": [*case["commands"]],
-                    }
-                )
-        except (ValueError, KeyError, TypeError):
-            raise InputError(
-                f'{path}, line {number}: each line needs "request" and "commands", as JSON.'
-            ) from None
+    for number, case in json_lines(path, "request set"):
+        if not (isinstance(case.get("request"), str) and isinstance(case.get("commands"), list)):
+            raise InputError(f'{path}, line {number}: each line needs "request" and "commands".')
+        cases.append({"args": {}} | case)
     return cases
 
 
@@ -119,7 +102,8 @@ def evaluate(options: argparse.Namespace) -> Record:
     results, lines = {}, []
     for name, cases in {name: load_cases(name) for name in options.sets or OWN_SETS}.items():
         lab = Lab.load(options.lab) if options.lab else lab_for(name)
-        _require_simulators(lab)
+        lab = crowded(lab) if options.large_lab else lab
+        require_simulators(lab)
         settings = {"base_url": options.base_url, "planner": options.planner}
         graded = run_cases(cases, partial(_agent, lab, options.model, settings))
         rows = list(tqdm(graded, desc=name[-30:], total=len(cases), disable=None, leave=False))
@@ -140,7 +124,7 @@ def _agent(lab: Lab, model: str | None, settings: dict[str, Any], home: str) -> 
     return Agent(lab, model, home=home, **settings)
 
 
-def _require_simulators(lab: Lab) -> None:
+def require_simulators(lab: Lab) -> None:
     with tempfile.TemporaryDirectory() as home:
         for name, instrument in lab.instruments.items():
             if not instrument.driver(Place(name, Path(home))).simulated:

@@ -39,9 +39,10 @@ def carry_out(options: argparse.Namespace) -> int:
         plan = [Step(REDUCTION, command, _arguments(command, given))]
     else:
         inputs = _stages(options.action, given)
+    workflow, scheduler = reduce_sweep if inputs else None, given.get("scheduler")
     with (
         closing(Watcher()) as watcher,
-        Agent(lab, workflow=reduce_sweep if inputs else None, on_event=watcher) as agent,
+        Agent(lab, workflow=workflow, scheduler=scheduler, on_event=watcher) as agent,
     ):
         record = agent.run(plan=plan, inputs=inputs, run_id=options.run_id)
     code = print_record(record, options.out, as_json=options.json)

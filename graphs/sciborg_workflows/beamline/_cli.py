@@ -41,12 +41,16 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "density": {"metavar": "RHO", "help": 'as in "7.2 g/cm^3"'},
     "size": {"metavar": "N", "type": int, "default": 2880, "help": "pixels a side (default 2880)"},
     "out": {"metavar": "DIR", "dest": "folder", "help": "where to write (default: reduced/RUN_ID)"},
+    "scheduler": {
+        "metavar": "ADDRESS",
+        "help": "a Dask scheduler, to do the frames on its workers",
+    },
     "run-id": {"metavar": "ID", "help": "a name for the run"},
     "json": {"action": "store_true", "help": "print JSON and nothing else"},
 }
 _CALIBRATE = "calibrant energy wavelength pixel-size detector"
 _INTEGRATE = "bins unit polarization engine format"
-_FRAMES = "dataset dark mask no-plots out"
+_FRAMES = "dataset dark mask no-plots out scheduler"
 _ACTIONS = {
     "calibrate": ("find the geometry from frames of a calibrant", f"{_CALIBRATE} {_FRAMES}"),
     "integrate": ("integrate frames to patterns", f"poni energy wavelength {_INTEGRATE} {_FRAMES}"),

@@ -53,6 +53,7 @@ def run_campaign(
     paper: bool = True,
     ablations: int = 8,
     checkpoints: bool = False,
+    scheduler: str | None = None,
     sandbox: bool = True,
     run_id: str | None = None,
     on_event: Listener | None = None,
@@ -88,7 +89,7 @@ def run_campaign(
         guidance=guidance,
         seed=seed,
     )
-    return _start(options, model, base_url, words, run_id, on_event)
+    return _start(options, model, base_url, words, run_id, on_event, scheduler=scheduler)
 
 
 def reproduce_method(
@@ -214,6 +215,7 @@ def _start(
     run_id: str | None = None,
     on_event: Listener | None = None,
     candidate: Program | None = None,
+    scheduler: str | None = None,
 ) -> Record:
     needs_extra("campaign", *_LIBRARIES)
     if options.sandbox:
@@ -240,7 +242,8 @@ def _start(
         if on_event is not None:
             on_event(event)
 
-    with Agent(Lab({INSTRUMENT: campaign}), workflow=campaign_workflow, on_event=listen) as agent:
+    lab = Lab({INSTRUMENT: campaign})
+    with Agent(lab, workflow=campaign_workflow, scheduler=scheduler, on_event=listen) as agent:
         return agent.run(inputs={"options": stored}, run_id=run_id)
 
 

@@ -55,6 +55,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     option("--run-id", metavar="ID", help="a name for the run")
     option("--ablations", type=int, default=8, metavar="N", help="the most to run (default 8)")
     option("--checkpoints", action="store_true", help="rerun the best program to save checkpoints")
+    option("--scheduler", metavar="ADDRESS", help="a Dask scheduler, to evaluate on its workers")
     option("--no-paper", dest="paper", action="store_false", help="end once a program is selected")
     option = add(
         "reproduce", "run a reference method, and audit its fidelity", "task", "model", "sandbox"

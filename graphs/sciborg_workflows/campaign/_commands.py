@@ -81,7 +81,7 @@ def run(options: argparse.Namespace) -> int:
         options.folder,
         max_seconds=seconds,
         on_event=Progress(options.cycles),
-        **_passed_on(options, f"{names} paper ablations checkpoints"),
+        **_passed_on(options, f"{names} paper ablations checkpoints scheduler"),
     )
     return _shown(record, options)
 

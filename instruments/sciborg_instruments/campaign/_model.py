@@ -109,7 +109,7 @@ class Campaign(Instrument):
         """Pin the task and open the investigation, unless a check failed."""
         self.data.pin = pin
 
-    @command("compute", timeout=_UNLIMITED)
+    @command("compute", timeout=_UNLIMITED, portable=True)
     def evaluate(self, program: ProgramId, seeds: Seeds, seconds: Seconds | None = None) -> None:
         """Run the search evaluator on a stored program, once for each seed."""
 
@@ -182,7 +182,7 @@ class Campaign(Instrument):
     ) -> None:
         """Accept or reject a variant of the frozen program."""
 
-    @command("compute", timeout=_UNLIMITED)
+    @command("compute", timeout=_UNLIMITED, portable=True)
     def measure(self, program: ProgramId, seeds: Seeds) -> None:
         """Run the search evaluator on the frozen program or a variant."""
 
@@ -198,7 +198,7 @@ class Campaign(Instrument):
     def check_fidelity(self, method: str, baselines: dict[str, str]) -> None:
         """Hold the main runs, and the claims made from them, to the reference method."""
 
-    @command("compute", timeout=_UNLIMITED)
+    @command("compute", timeout=_UNLIMITED, portable=True)
     def evaluate_final(self, program: ProgramId, seeds: Seeds) -> None:
         """Run the final evaluator. No way leads from here back to the search."""
 

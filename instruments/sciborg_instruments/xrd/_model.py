@@ -161,7 +161,7 @@ class Reduction(Instrument):
     def list_calibrants(self) -> None:
         """List the known calibrants."""
 
-    @command("compute", returns=results.Fit, timeout=3600)
+    @command("compute", returns=results.Fit, timeout=3600, portable=True)
     def fit_one(
         self,
         file: Path,
@@ -178,7 +178,7 @@ class Reduction(Instrument):
     ) -> None:
         """An inner step, run for you."""
 
-    @command("compute", returns=results.Pattern, timeout=3600)
+    @command("compute", returns=results.Pattern, timeout=3600, portable=True)
     def bin_one(
         self,
         file: Path,

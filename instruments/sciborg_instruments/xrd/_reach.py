@@ -20,18 +20,19 @@ class Reach:
 
     folders: tuple[Path, ...] = ()
     named: str | None = None
+    here: Path = Path()
 
     @classmethod
     def of(cls, run: Run, folders: Sequence[Path]) -> Reach:
         if not run.driven_by_model:
-            return cls()
-        return cls(tuple(map(_real, folders)), "\n".join(run.named_by_user))
+            return cls(here=run.folder)
+        return cls(tuple(map(_real, folders)), "\n".join(run.named_by_user), run.folder)
 
     def check(self, path: Path) -> Path:
         """The path, made absolute. Links are followed before it is judged."""
         if "\0" in str(path):
             raise InputError("A path cannot contain a null character.")
-        path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 - leaves an unknown ~name
+        path = (self.here / os.path.expanduser(path)).absolute()  # noqa: PTH111 - leaves an unknown ~name
         if self.named is None:
             return path
         real = _real(path)
@@ -45,26 +46,25 @@ class Reach:
             "Name it in the request, or add it to `folders` in the lab file."
         )
 
-    @staticmethod
-    def _is_named(place: Path, text: str) -> bool:
+    def _is_named(self, place: Path, text: str) -> bool:
         """By itself, or as the folder that a pattern such as `run/*.tif` searches."""
-        for spelling in _spellings(place):
+        for spelling in _spellings(place, self.here):
             start = _OPENS + re.escape(spelling)
             if re.search(start + _CLOSES, text) or re.search(start + r"/[^\s/]*[*?[]\S", text):
                 return True
             if re.search(start + r"/[^\s/]*\*", text):
                 return True
-        return place == Path.cwd() and bool(re.search(_OPENS + r"[\w.-]*\*[\w*-]*\.\w", text))
+        return place == self.here and bool(re.search(_OPENS + r"[\w.-]*\*[\w*-]*\.\w", text))
 
 
 def _real(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-def _spellings(place: Path) -> Iterator[str]:
+def _spellings(place: Path, here: Path) -> Iterator[str]:
     yield str(place)
-    relative = os.path.relpath(place)
+    relative = os.path.relpath(place, here)
     if relative.strip("./"):
-        yield from (relative, f"./{relative}", str(Path.cwd() / relative))
+        yield from (relative, f"./{relative}", str(here / relative))
     if place != Path.home() and place.is_relative_to(Path.home()):
         yield f"~/{place.relative_to(Path.home())}"

@@ -53,6 +53,8 @@ class Binder:
     def bind(self, goals: list[Goal]) -> list[Goal]:
         """The goals with their values, and with any that the values themselves call for."""
         goals = [self._as_worded(goal, goals) for goal in goals]
+        for goal in goals:
+            self._free_text(goal)
         # The surest matches go first, so that a guess never takes a value from its owner.
         for least in (3, 2):
             for goal in goals:
@@ -78,6 +80,18 @@ class Binder:
             goal.args |= {parameter.name: self.data[parameter.name] for parameter in missing}
             names = _units.listed([parameter.name for parameter in missing])
             self.guesses.append(f"The request gives no {names}, so the instrument's own is kept.")
+
+    def _free_text(self, goal: Goal) -> None:
+        for parameter in goal.command.required:
+            quoted = any(value.kind == "text" for value in self.values)
+            if (mark := parameter.marks.free_text) is None or (quoted and not mark.whole):
+                continue
+            span = (
+                (0, len(self.text)) if mark.whole else vocabulary.foreign(self.machine, self.text)
+            )
+            if span is not None:
+                goal.args[parameter.name] = self.text[span[0] : span[1]]
+                self.unused = [v for v in self.unused if v.end <= span[0] or v.start >= span[1]]
 
     def _suits(self, value: Value, parameter: Parameter) -> int:
         is_a_change = takes_a_change(parameter)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from sciborg_graph._lab.lab import CALCULATOR
+from sciborg_graph._lab.specialist import team_of
 from sciborg_graph._models.model import Model
 from sciborg_graph._planners.goal.reading import Reading
 from sciborg_graph._planners.goal.routing import Router, Unclear
@@ -27,12 +28,13 @@ class GoalPlanner:
         self.model = model
 
     def propose(self, situation: Situation) -> Proposal:
-        turn = Turn(self.model)
+        turn, tokens = Turn(self.model), self.model.tokens_used
         try:
             proposal = _propose(turn, situation, _with_answers(situation))
         except Unclear as unclear:
             proposal = Proposal("question", f"{unclear} {_RESTATE}")
         proposal.said, proposal.model_calls = {"replies": turn.said}, len(turn.said)
+        proposal.tokens = self.model.tokens_used - tokens
         return proposal
 
 
@@ -46,18 +48,37 @@ def _with_answers(situation: Situation) -> str:
 
 
 def _propose(turn: Turn, situation: Situation, request: str) -> Proposal:
-    machines = {n: situation.lab.machines[n] for n in situation.instruments if n != CALCULATOR}
+    lab = situation.lab
+    # Each instrument, and the one to send its steps to: itself, or the specialist who has it.
+    through = {
+        member: name
+        for name in sorted(situation.instruments, key=lambda name: -len(lab.with_teams([name])))
+        for member in lab.with_teams([name])
+        if member != CALCULATOR and not team_of(member, lab.lab.instruments)
+    }
+    machines = {name: machine for name, machine in lab.machines.items() if name in through}
     if len(request) > MAX_REQUEST:
         reason = f"The goal planner takes up to {MAX_REQUEST:,} characters. Split the request."
         return Proposal("decline", reason)
     if _STOP_EVERYTHING.fullmatch(request):
-        return Proposal("plan", steps=[Step(name, "stop") for name in machines])
+        stops = {
+            owner: Step(name, "stop") if owner == name else _delegation(owner, request)
+            for name, owner in through.items()
+        }
+        return Proposal("plan", steps=list(stops.values()))
     steps: list[Step] = []
     for part in Router(machines, turn.route).parts(request) if machines else ():
-        steps += Reading(turn, situation, part, steps).steps()
+        if (owner := through[part.instrument]) == part.instrument:
+            steps += Reading(turn, situation, part, steps).steps()
+        else:
+            steps.append(_delegation(owner, part.as_said))
     if steps:
         return Proposal("plan", " ".join(dict.fromkeys(turn.doubts)), steps)
     if turn.notes:
         return Proposal("nothing", "\n".join(turn.notes))
     reason = f"This asks for nothing that the lab can do now. It has {', '.join(machines)}."
     return Proposal("decline", reason)
+
+
+def _delegation(specialist: str, request: str) -> Step:
+    return Step(specialist, "delegate", {"request": request})

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from sciborg_graph import _units
@@ -11,8 +11,11 @@ from sciborg_graph._declaration.machine import Machine
 from sciborg_graph._integrity.numbers import find_numbers
 from sciborg_graph._integrity.wording import words_of
 from sciborg_graph._planners.goal import vocabulary
+from sciborg_graph._planners.shortlist import by_relevance, is_large
 
+_CANDIDATES = 3
 _BREAK = re.compile(r"(?i)(?<=[.!?;,])\s+|\s+(?=(?:and|then|afterwards|after that)\b)")
+_JOINTS = re.compile(r"(?i)^ (?:and |then )*|(?:[,;]|\s+and)+$")
 _PATH = re.compile(r"\S*[/\\]\S*[/\\.]\S*|\S+\.\w{2,7}\b")
 
 
@@ -22,8 +25,11 @@ class Unclear(Exception):
 
 @dataclass
 class Part:
+    """`text` calls the instrument by its kind, and `as_said` is in the user's own words."""
+
     instrument: str
     text: str
+    as_said: str
 
 
 def kind_of(machine: Machine) -> str:
@@ -36,7 +42,7 @@ class Router:
     def __init__(
         self,
         machines: Mapping[str, Machine],
-        ask: Callable[[str, Mapping[str, Machine]], str | None],
+        ask: Callable[[str, Mapping[str, Machine], Sequence[str]], str | None],
     ) -> None:
         self._machines, self._ask = machines, ask
         self._kinds: dict[str, list[str]] = {}
@@ -57,14 +63,14 @@ class Router:
         parts: list[Part] = []
         for clause, owner in zip(clauses, owners, strict=True):
             current = owner or self._another(clause, current) or current
-            text = self._anonymous(clause, current)
-            if parts and parts[-1].instrument == current:
-                parts[-1].text += f" {text}"
-            else:
-                parts.append(Part(current, re.sub(r"(?i)^(?:and |then )+", "", text)))
-        for part in parts:
-            part.text = re.sub(r"(?i)(?:[,;]|\s+and)+$", "", part.text)
-        return parts
+            if not parts or parts[-1].instrument != current:
+                parts.append(Part(current, "", ""))
+            parts[-1].text += f" {self._anonymous(clause, current)}"
+            parts[-1].as_said += f" {clause}"
+        return [
+            Part(part.instrument, _JOINTS.sub("", part.text), _JOINTS.sub("", part.as_said))
+            for part in parts
+        ]
 
     def _pattern(self, name: str) -> str:
         return rf"(?i)(?<![\w/\\.-]){re.escape(name)}(?![\w/\\-]|\.\w)"
@@ -89,15 +95,22 @@ class Router:
         around = rf"(?i)(?:\bthe )?(?:\b{noun} )?{self._pattern(name)[4:]}(?: {noun}\b)?"
         return re.sub(around, f"the {noun}", clause)
 
-    def _scores(self, text: str) -> dict[str, int]:
+    def _scores(self, text: str, among: Sequence[str] = ()) -> dict[str, int]:
         """For each kind, how many of the text's words and quantities belong to it alone."""
-        said = vocabulary.stems(_PATH.sub(" ", text))
-        owners = [[kind for kind in self._kinds if word in self._words[kind]] for word in said]
+        kinds, said = among or self._kinds, vocabulary.stems(_PATH.sub(" ", text))
+        owners = [[kind for kind in kinds if word in self._words[kind]] for word in said]
         for number in find_numbers(text):
-            owners.append(
-                [kind for kind in self._kinds if number.unit and self._takes(kind, number.unit)]
-            )
-        return {kind: owners.count([kind]) for kind in self._kinds}
+            owners.append([k for k in kinds if number.unit and self._takes(k, number.unit)])
+        return {kind: owners.count([kind]) for kind in kinds}
+
+    def _candidates(self, request: str, examples: Mapping[str, Machine]) -> list[str]:
+        """In a large lab, the few kinds that take the request's quantities and are nearest to it."""
+        ranked = by_relevance(request, examples) if is_large(examples.values()) else None
+        if ranked is None:
+            return list(examples)
+        units = [number.unit for number in find_numbers(request) if number.unit]
+        able = [kind for kind in ranked if all(self._takes(kind, unit) for unit in units)]
+        return (able or ranked)[:_CANDIDATES]
 
     def _takes(self, kind: str, unit: str) -> bool:
         machine = self._machines[self._kinds[kind][0]]
@@ -107,12 +120,13 @@ class Router:
         return any(text and "{" not in text and _units.compatible(unit, text) for text in declared)
 
     def _unnamed(self, request: str) -> str | None:
-        scores = self._scores(request)
+        examples = {kind: self._machines[names[0]] for kind, names in self._kinds.items()}
+        candidates = self._candidates(request, examples)
+        scores = self._scores(request, candidates)
         ranked = sorted(scores, key=lambda kind: (-scores[kind], len(self._kinds[kind])))
         lead = scores[ranked[0]] - (scores[ranked[1]] if len(ranked) > 1 else 0)
         clear = len(ranked) == 1 or lead >= 2 or (lead == scores[ranked[0]] == 1)
-        examples = {kind: self._machines[names[0]] for kind, names in self._kinds.items()}
-        kind = ranked[0] if clear else self._ask(request, examples)
+        kind = ranked[0] if clear else self._ask(request, examples, candidates)
         if kind is not None and len(self._kinds[kind]) > 1:
             raise Unclear(
                 f"It does not say which instrument: {_units.listed(self._kinds[kind], 'or')}."

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sciborg_graph._declaration.machine import Machine
@@ -28,8 +28,8 @@ class Turn:
         named = self._name(lessons.naming(machine), text, list(machine.commands), _MOST_GOALS)
         return [Goal(machine.commands[name], chance) for name, chance in named]
 
-    def route(self, text: str, kinds: Mapping[str, Machine]) -> str | None:
-        named = self._name(lessons.routing(kinds), text, list(kinds), 1)
+    def route(self, text: str, kinds: Mapping[str, Machine], among: Sequence[str]) -> str | None:
+        named = self._name(lessons.routing(kinds), text, list(among), 1)
         return next((k for k, chance in named if chance >= _LEAST_CHANCE_OF_AN_INSTRUMENT), None)
 
     def chance_to_run(self, text: str) -> float:

@@ -23,6 +23,12 @@ def stems(text: str) -> set[str]:
     return {stem(word) for word in words_of(text) if len(word) > 1} - _COMMON
 
 
+_ASKING = stems(
+    "tell show list find look up search fetch report about can could would know known need want "
+    "does has have there any all other some also called were was been who where much many value"
+)
+
+
 def _described(command: Command) -> set[str]:
     # "Store the settings, without heating" does not make "heat" a word for storing.
     affirmed = re.split(r"\b(?:without|not|never)\b", command.description)[0]
@@ -68,3 +74,19 @@ def verbs(machine: Machine, command: Command) -> set[str]:
     counts = Counter(state for _, state in entering)
     found |= {stem(s) for event, s in entering if event == command.name and counts[s] == 1}
     return found - _COMMON
+
+
+def foreign(machine: Machine, text: str) -> tuple[int, int] | None:
+    """The span of the one run of words that the declaration does not use, such as a name."""
+    choices = (
+        c for m in machine.commands.values() for p in m.parameters.values() for c in p.choices
+    )
+    known = instrument_words(machine) | _ASKING | stems(" ".join(map(str, choices)))
+    runs: list[tuple[int, int]] = []
+    for match in re.finditer(r"\S*?(?=(?:['\u2019]s)?[.,;:!?]*(?:\s|$))", text):
+        said = stems(match[0])
+        is_a_name = bool(re.search(r"[^\W\d_]", match[0]) and re.search(r"\d", match[0]))
+        if is_a_name or (said and not said <= known and not match[0].isdigit()):
+            joins = runs and not text[runs[-1][1] : match.start()].strip()
+            runs.append((runs.pop()[0] if joins else match.start(), match.end()))
+    return runs[0] if len(runs) == 1 else None

@@ -1,0 +1,132 @@
+"""Keeps the index up with the folder, and answers from it."""
+
+from __future__ import annotations
+
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from sciborg_graph import DeviceError, Driver, InputError, Job, needs_extra
+from sciborg_graph.retrieval import Index, Passage, Section
+from sciborg_instruments.documents._reading import SUFFIXES, sections_of
+
+Json = dict[str, Any]
+MOST_FILES = 20_000
+_RUNS_RECALLED = 2000
+_RECALLED = "Recalled from earlier runs:"
+# A passage that has most of the question's own words is an answer at a lower cosine.
+_CREDIT_FOR_WORDS = 0.3
+
+
+class Librarian(Driver):
+    def __init__(self, settings: Any, home: Path) -> None:
+        self._settings, self._home = settings, home
+        self._folder: Path = settings.folder.absolute()
+        self._collection = f"folder:{self._folder}"
+
+    def index(self, job: Job) -> Json:
+        files, skipped = self._refresh(job)
+        found = {"files": files - len(skipped), "passages": self._index.count(self._collection)}
+        return found | {"skipped": skipped, "notice": _skipped_text(skipped) or None}
+
+    def search(self, question: str, count: int, job: Job) -> Json:
+        _, skipped = self._refresh(job)
+        passages = self._answering(self._index.search(self._collection, question, count))
+        for passage in passages:
+            job.input(self._folder / passage.source)
+        places = list(dict.fromkeys(map(_place, passages)))
+        said = f"Sources: {'; '.join(places)}." if places else "The documents do not answer this."
+        return {
+            "answered": bool(passages),
+            "best": f"“{passages[0].text}” ({places[0]})" if passages else None,
+            "passages": [{"file": p.source, "page": p.page, "text": p.text} for p in passages],
+            "notice": f"{said} {_skipped_text(skipped)}".strip(),
+        }
+
+    def recall(self, question: str, count: int, job: Job) -> Json:
+        # What was only recalled before must not come back as something that was done.
+        runs = {
+            run: (request, answer)
+            for run, request, answer in job.run.earlier_runs(_RUNS_RECALLED)
+            if _RECALLED not in answer
+        }
+
+        def read(run: str) -> list[Section]:
+            job.sleep(0)
+            return [Section(runs[run][1][:3000], heading=runs[run][0])]
+
+        self._index.update("runs", dict.fromkeys(runs, ""), read)
+        passages = self._answering(self._index.search("runs", question, 3 * count))
+        best = list(dict.fromkeys(passage.source for passage in passages))[:count]
+        said = f"{', '.join(best)}. This is history, not the state now" if best else "none matches"
+        return {
+            "answered": bool(best),
+            "best": f"“{runs[best[0]][1][:1000]}” (run {best[0]})" if best else None,
+            "runs": [{"run": r, "request": runs[r][0], "answer": runs[r][1][:1000]} for r in best],
+            "notice": f"{_RECALLED} {said}.",
+        }
+
+    def stop(self) -> None:
+        """Indexing ends between files when its step is stopped, and keeps what it has done."""
+
+    def close(self) -> None:
+        if "_index" in vars(self):
+            self._index.close()
+
+    @cached_property
+    def _index(self) -> Index:
+        needs_extra("retrieval", "bs4", "pypdfium2")
+        return Index(self._home / "index.sqlite", self._settings.model, self._settings.base_url)
+
+    def _answering(self, passages: list[Passage]) -> list[Passage]:
+        least = self._settings.least_similarity
+        is_answered = any(
+            passage.similarity + _CREDIT_FOR_WORDS * (passage.coverage - 0.5) >= least
+            for passage in passages
+        )
+        return passages if is_answered else []
+
+    def _refresh(self, job: Job) -> tuple[int, dict[str, str]]:
+        versions = self._versions()
+        order = {name: number for number, name in enumerate(versions)}
+
+        def read(name: str) -> list[Section]:
+            job.sleep(0)
+            job.progress(order[name] / len(order), f"reading {name}")
+            return sections_of(self._folder / name)
+
+        return len(versions), self._index.update(self._collection, versions, read)
+
+    def _versions(self) -> dict[str, str]:
+        if not self._folder.is_dir():
+            raise DeviceError(f"{self._folder} is not a folder. Set `folder` in the lab file")
+        versions = {}
+        for parent, folders, names in os.walk(self._folder):
+            folders[:] = sorted(name for name in folders if not name.startswith("."))
+            for path in (Path(parent, name) for name in sorted(names)):
+                name = path.relative_to(self._folder).as_posix()
+                hidden = path.name.startswith((".", "~$")) or name != _printable(name)
+                if path.suffix.lower() in SUFFIXES and not hidden and path.is_file():
+                    about = path.stat()
+                    versions[name] = f"{about.st_size} {about.st_mtime_ns} {about.st_ctime_ns}"
+            if len(versions) > MOST_FILES:
+                raise InputError(f"{self._folder} has over {MOST_FILES:,} documents. Name a part.")
+        return versions
+
+
+def _printable(name: str) -> str:
+    return name.encode(errors="replace").decode()
+
+
+def _place(passage: Passage) -> str:
+    if passage.page is not None:
+        return f"{passage.source}, page {passage.page}"
+    section = passage.heading.rpartition(" > ")[2]
+    return f"{passage.source}, “{section}”" if " > " in passage.heading else passage.source
+
+
+def _skipped_text(skipped: dict[str, str]) -> str:
+    named = [f"{name} ({why.rstrip('.')})" for name, why in list(skipped.items())[:5]]
+    more = f", and {len(skipped) - 5} more" * (len(skipped) > 5)
+    return f"Skipped: {'; '.join(named)}{more}." if skipped else ""

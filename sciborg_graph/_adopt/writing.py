@@ -1,0 +1,195 @@
+"""Writes a draft as Python. A driver's own words go only into string literals and comments."""
+
+from __future__ import annotations
+
+import json
+import textwrap
+from collections.abc import Iterator
+
+from sciborg_graph._adopt.draft import Command, Draft, Region, Value
+
+_HEAD = '''\
+"""Drafted from {name} by `sciborg adopt`. Settle each UNSURE before use."""
+
+{imports}
+'''
+_SETTINGS = '''
+    class Settings(BaseModel):
+        """It is simulated unless `connect` is set. `options` go to the driver's constructor."""
+
+        connect: bool = False
+        options: dict[str, Any] = {}
+'''
+_ADAPTER = """
+    def driver(self, place):
+        return Adapter(self.settings.options) if self.settings.connect else self.simulator(place)
+
+
+class Adapter(Driver):
+    def __init__(self, options):
+        self.options = options
+        self.address = f"{name}:{{sorted(options.items())}}"
+
+    @cached_property
+    def device(self):
+        from {module} import {name}
+
+        return {name}(**self.options)
+"""
+
+
+def declaration_text(draft: Draft, name: str) -> str:
+    about = draft.driver.doc.strip().split("\n\n")[0] or draft.driver.name
+    lines = [*_comments(draft.unsure, 0), f"class {name}(Instrument):", _docstring(about, 4), ""]
+    lines += _chart(draft)
+    if handles := [handle for command in draft.commands for handle in command.hands_on]:
+        lines += ["", "    class Data(BaseModel):"]
+        lines += [f"        {handle}: str | int | None = None" for handle in dict.fromkeys(handles)]
+    lines.append(_SETTINGS.rstrip())
+    for command in draft.commands:
+        lines += ["", *_command(draft, command)]
+    lines.append(_ADAPTER.format(name=draft.driver.name, module=draft.driver.module).rstrip())
+    for command in draft.commands:
+        lines += ["", *_forward(command)]
+    stop = 'raise DeviceError("its driver has no stop")'
+    if draft.stop is not None:
+        stop = _awaited(f"self.device.{draft.stop.name}()", draft.stop.is_async)
+    body = "\n".join([*lines, "", "    def stop(self):", f"        {stop}", ""])
+    return f"{_HEAD.format(name=draft.driver.name, imports=_imports(body))}\n\n{body}"
+
+
+def check_text(module: str, name: str) -> str:
+    return (
+        f"from {module} import {name}\n\nfrom sciborg_graph.testing import instrument_test\n\n"
+        f"test_{module} = instrument_test({name})\n"
+    )
+
+
+def _imports(body: str) -> str:
+    def of(module: str, *marks: str) -> list[str]:
+        used = [mark.strip("@([:]") for mark in marks if mark in body]
+        return [f"from {module} import {', '.join(used)}"] * bool(used)
+
+    ours = ("DeviceError(", "Driver", "Instrument", "Outcome(", "Unit(", "@command")
+    groups = [
+        ["import asyncio"] * ("asyncio.run(" in body)
+        + of("functools", "cached_property")
+        + of("typing", "Annotated[", "Any]", "Literal["),
+        of("pydantic", "BaseModel", "Field(") + of("statemachine", "State(", "StateMachine"),
+        of("sciborg_graph", *ours),
+    ]
+    return "\n\n".join("\n".join(group) for group in groups)
+
+
+def _comments(texts: list[str], indent: int, mark: str = "UNSURE: ") -> Iterator[str]:
+    for text in dict.fromkeys(texts):
+        safe = "".join(letter if letter.isprintable() else " " for letter in text)
+        margin = " " * indent + "# "
+        yield from textwrap.wrap(
+            f"{mark}{safe}.", 100, initial_indent=margin, subsequent_indent=margin
+        )
+
+
+def _docstring(text: str, indent: int) -> str:
+    escaped = json.dumps(
+        " ".join(text.split()).encode(errors="replace").decode(), ensure_ascii=False
+    )
+    return f'{" " * indent}""{escaped}""'
+
+
+def _chart(draft: Draft) -> Iterator[str]:
+    yield "    class Chart(StateMachine):"
+    yield "        class whole(State.Parallel):"
+    for region in draft.regions:
+        yield from _region(draft, region)
+    # The commands that change no state.
+    yield "            class commands(State.Compound):"
+    yield "                ready = State(initial=True)"
+    for command in draft.commands:
+        if draft.region_of(command) is None:
+            yield from _event(command, "ready", "ready")
+    yield "                stop = ready.to.itself()"
+
+
+def _region(draft: Draft, region: Region) -> Iterator[str]:
+    first, second = region.states
+    yield f"            class {region.name}(State.Compound):"
+    yield f"                {first} = State(initial=True)"
+    yield f"                {second} = State()"
+    for command in (command for command in draft.commands if command.name in region.events):
+        target = region.events[command.name]
+        # With no opposite, it may simply be done again.
+        sources = first if target == second else second
+        sources = f"{first}, {second}" if len(region.events) == 1 else sources
+        yield from _event(command, target, sources)
+    yield ""
+
+
+def _event(command: Command, target: str, sources: str) -> Iterator[str]:
+    margin = " " * 16
+    if not command.needs:
+        yield f"{margin}{command.name} = {target}.from_({sources})"
+        return
+    yield f"{margin}{command.name} = {target}.from_("
+    yield from (f"{margin}    {sources},", f"{margin}    cond=[")
+    for state, why in command.needs.items():
+        yield from _comments([why], 24, "")
+        yield f'{margin}        "is_{state}",'
+    yield from (f"{margin}    ],", f"{margin})")
+
+
+def _command(draft: Draft, command: Command) -> Iterator[str]:
+    region = draft.region_of(command)
+    # Plan repair may open a lid, but must not undo a person's work.
+    undoes = region and region.events[command.name].endswith(("_empty", "_released", "_detached"))
+    moves = command.source.name.startswith("move")
+    never_added = ", insertable=False" * bool(
+        command.consequence == "reversible" and (undoes or moves)
+    )
+    yield from _comments(command.unsure, 4)
+    yield f'    @command("{command.consequence}"{never_added})'
+    given = [value for value in command.values if not value.handed_on]
+    if given:
+        yield from (f"    def {command.name}(", "        self,", "        *,")
+        yield from (f"        {_parameter(value)}," for value in given)
+        yield "    ) -> None:"
+    else:
+        yield f"    def {command.name}(self) -> None:"
+    yield _docstring(command.summary, 8)
+    yield from (f'        self.cannot_predict("{handle}")' for handle in command.hands_on)
+
+
+def _parameter(value: Value) -> str:
+    ends = (("ge", value.low), ("le", value.high))
+    bounds = ", ".join(f"{name}={end:.12g}" for name, end in ends if end is not None)
+    marks = [f"Unit({json.dumps(value.unit, ensure_ascii=False)})"] * bool(value.unit)
+    marks += [f"Field({bounds})"] * bool(bounds)
+    hint, optional, _ = value.hint.partition(" | None")
+    hint = f"Annotated[{', '.join([hint, *marks])}]" if marks else hint
+    return f"{value.name}: {hint}{optional}" + f" = {value.default}" * (value.default is not None)
+
+
+def _forward(command: Command) -> Iterator[str]:
+    own = [value.name for value in command.values if not value.handed_on]
+    wants_job = any(value.handed_on for value in command.values)
+    passed = (
+        ("" if value.source.positional_only else f"{value.source.name}=")
+        + (f'job.expected["{value.source.name}"]' if value.handed_on else value.name)
+        for value in command.values
+    )
+    call = _awaited(
+        f"self.device.{command.source.name}({', '.join(passed)})", command.source.is_async
+    )
+    yield f"    def {command.name}({', '.join(['self', *own, *['job'] * wants_job])}):"
+    if command.hands_on:
+        kept = ", ".join(f'"{handle}": result["{handle}"]' for handle in command.hands_on)
+        yield from (
+            f"        result = {call}",
+            f"        return Outcome(result=result, data={{{kept}}})",
+        )
+    else:
+        yield f"        return {call}"
+
+
+def _awaited(call: str, is_async: bool) -> str:
+    return f"asyncio.run({call})" if is_async else call

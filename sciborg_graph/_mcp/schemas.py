@@ -1,0 +1,95 @@
+"""A tool's JSON schema as the typed arguments of a command."""
+
+from __future__ import annotations
+
+import inspect
+import keyword
+import re
+from collections.abc import Collection, Mapping
+from typing import Annotated, Any, Literal
+
+from jsonschema import Draft202012Validator
+from jsonschema.exceptions import best_match
+from pydantic import AfterValidator, Field, WithJsonSchema
+from referencing import Registry
+
+from sciborg_graph._declaration.fields import Unit
+from sciborg_graph._json import Json
+
+_PLAIN = {"number": float, "integer": int, "string": str, "boolean": bool}
+_BOUNDS = {"minimum": "ge", "maximum": "le", "exclusiveMinimum": "gt", "exclusiveMaximum": "lt"}
+
+
+def identifiers(names: Collection[str], reserved: Collection[str]) -> dict[str, str]:
+    """For each name, one that Python and our tools can use. They are all different."""
+    found: dict[str, str] = {}
+    for name in names:
+        safe = "_".join(re.findall(r"[A-Za-z0-9]+", name))[:60] or "x"
+        safe = safe if safe[0].isalpha() else f"x{safe}"
+        while safe in reserved or keyword.iskeyword(safe) or safe in found.values():
+            safe += "_x"
+        found[name] = safe
+    return found
+
+
+def argument_names(schema: Json) -> dict[str, str]:
+    return identifiers(schema.get("properties", {}), ("self", "job"))
+
+
+def parameters(
+    schema: Json, units: Mapping[str, str], bounds: Mapping[str, tuple[float, float]]
+) -> list[inspect.Parameter]:
+    """An argument that is left out is None, and is not sent."""
+    found = []
+    for name, safe in argument_names(schema).items():
+        annotation = _annotation(schema, name, units.get(name), bounds.get(name))
+        if name in schema.get("required", []):
+            default: Any = inspect.Parameter.empty
+        else:
+            annotation, default = annotation | None, None
+        kind = inspect.Parameter.KEYWORD_ONLY
+        found.append(inspect.Parameter(safe, kind, default=default, annotation=annotation))
+    return found
+
+
+def _annotation(
+    whole: Json, name: str, unit: str | None, bounds: tuple[float, float] | None
+) -> Any:
+    own = whole["properties"][name] if isinstance(whole["properties"][name], dict) else {}
+    # An empty registry, so that a `$ref` can never make us fetch anything.
+    validator = Draft202012Validator(whole, registry=Registry()).evolve(schema=own)
+
+    def check(value: Any) -> Any:
+        if problem := best_match(validator.iter_errors(value)):
+            raise ValueError(problem.message[:200])
+        return value
+
+    options = [option for option in own.get("anyOf", [own]) if option.get("type") != "null"]
+    simple = own | options[0] if len(options) == 1 else {}
+    kind, about = simple.get("type"), Field(description=own.get("description"))
+    if simple.get("enum") and all(isinstance(choice, str) for choice in simple["enum"]):
+        return Annotated[Literal[tuple(simple["enum"])], about]
+    if kind in ("number", "integer"):
+        limits = {_BOUNDS[key]: simple[key] for key in _BOUNDS if key in simple}
+        if bounds is not None:
+            limits["ge"] = max(bounds[0], limits.get("ge", bounds[0]))
+            limits["le"] = min(bounds[1], limits.get("le", bounds[1]))
+        marks = [Field(**limits), about, *([Unit(unit)] if unit else []), AfterValidator(check)]
+        return Annotated[(_PLAIN[kind], *marks)]
+    if unit or bounds:
+        raise ValueError(f"{name} is not a number, so it can have no unit or bounds")
+    if isinstance(kind, str) and kind in _PLAIN:
+        return Annotated[_PLAIN[kind], about, AfterValidator(check)]
+    return Annotated[Any, AfterValidator(check), WithJsonSchema(_without_references(own, whole))]
+
+
+def _without_references(schema: Any, whole: Json, depth: int = 8) -> Any:
+    """What the model is shown. It is cut short where it is recursive, and the check is not."""
+    if isinstance(schema, list):
+        return [_without_references(item, whole, depth) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    if isinstance(schema.get("$ref"), str):
+        target = whole.get("$defs", {}).get(schema["$ref"].removeprefix("#/$defs/"), {})
+        return _without_references(target, whole, depth - 4) if depth > 0 else {}
+    return {key: _without_references(value, whole, depth) for key, value in schema.items()}

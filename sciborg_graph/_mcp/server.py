@@ -1,0 +1,239 @@
+"""A lab as an MCP server. Each call is a run of one step, so it passes the gate and can resume."""
+
+from __future__ import annotations
+
+import json
+import os
+import secrets
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from importlib import metadata
+from typing import Any
+
+import anyio
+import anyio.to_thread
+from mcp import MCPError, types
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel.server import NotificationOptions, Server
+from mcp.server.stdio import stdio_server
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+
+from sciborg_graph._agent import Agent
+from sciborg_graph._errors import SciborgError
+from sciborg_graph._json import Json
+from sciborg_graph._planners.tool_prompt import command_tool
+from sciborg_graph._plans.step import Step
+from sciborg_graph._run.emergency import stop_instrument
+from sciborg_graph._run.overview import Overview
+from sciborg_graph._run.people import HOW_TO_REPLY
+from sciborg_graph._run.record import Record
+from sciborg_graph._run.waiting import Background
+from sciborg_graph._store.home import new_run_id
+
+Context = ServerRequestContext[Any]
+_INSTRUCTIONS = (
+    "Laboratory instruments. A tool is listed only while its instrument's state allows it, and "
+    "each call returns a receipt. Some steps wait for a person, and no tool can approve them."
+)
+_POLL_SECONDS = 1.0
+_APPROVAL_FORM: Any = {
+    "type": "object",
+    "properties": {"approve": {"type": "boolean", "title": "Run this step", "default": False}},
+    "required": ["approve"],
+}
+
+
+class LabServer:
+    def __init__(self, agent: Agent, *, all_tools: bool = False, yes: bool = False) -> None:
+        self._agent, self._all_tools, self._yes = agent, all_tools, yes
+        self._model, self._store = agent._runtime.model, agent._runtime.store
+        self._conversation = f"mcp-{new_run_id()}"
+        self._overview = Overview(self._model, self._store, self._conversation)
+        self._bus, self._listed = InMemorySubscriptionBus(), list[str]()
+        self._session: Any = None
+        self._asked: dict[str, Record] = {}
+        self._waiting: dict[str, str] = {}
+        self._one_at_a_time = anyio.Lock()
+        self._server: Server[Any] = Server(
+            "sciborg",
+            version=metadata.version("sciborg-graph"),
+            instructions=_INSTRUCTIONS,
+            on_list_tools=self._list_tools,
+            on_call_tool=self._call_tool,
+            on_subscriptions_listen=ListenHandler(self._bus),
+        )
+
+    def run(self) -> None:
+        with self._overview:
+            anyio.run(self._serve)
+
+    async def _serve(self) -> None:
+        changes = NotificationOptions(tools_changed=not self._all_tools)
+        async with stdio_server() as (reading, writing), anyio.create_task_group() as group:
+            group.start_soon(self._watch_the_devices)
+            group.start_soon(self._end_on_a_signal)
+            await self._server.run(
+                reading, writing, self._server.create_initialization_options(changes)
+            )
+            group.cancel_scope.cancel()
+
+    async def _end_on_a_signal(self) -> None:
+        with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
+            await anext(signals)
+        self._agent.stop()
+        async with self._one_at_a_time:
+            os._exit(1)  # a thread that waits on standard input would hold up an orderly exit
+
+    async def _watch_the_devices(self) -> None:
+        while True:
+            await anyio.sleep(_POLL_SECONDS)
+            with suppress(SciborgError):
+                await self._announce_a_change()
+
+    def _tools(self) -> list[types.Tool]:
+        tools = []
+        for name, now in self._overview.read().items():
+            commands = self._model.machines[name].commands
+            for command in (commands[c] for c in (commands if self._all_tools else now["allowed"])):
+                spec = command_tool(name, command, now["state"]["data"])["function"]
+                hints = types.ToolAnnotations(
+                    read_only_hint=command.consequence == "information",
+                    destructive_hint=command.consequence == "irreversible",
+                )
+                about = {key: spec[key] for key in ("name", "description")}
+                tools.append(
+                    types.Tool(**about, input_schema=spec["parameters"], annotations=hints)
+                )
+        return tools
+
+    async def _list_tools(self, context: Context, _: object) -> types.ListToolsResult:
+        self._remember(context)
+        tools = await anyio.to_thread.run_sync(self._tools)
+        self._listed = [tool.name for tool in tools]
+        return types.ListToolsResult(tools=tools)
+
+    async def _announce_a_change(self) -> None:
+        if self._all_tools or not self._listed:
+            return
+        names = [tool.name for tool in await anyio.to_thread.run_sync(self._tools)]
+        if names != self._listed:
+            self._listed = names
+            await self._bus.publish(ToolsListChanged())
+            if self._session is not None:
+                await self._session.send_tool_list_changed()
+
+    def _remember(self, context: Context) -> None:
+        """A client of the older protocol is told of changes without having asked to be."""
+        if context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
+            self._session = context.session
+
+    async def _call_tool(
+        self, context: Context, params: types.CallToolRequestParams
+    ) -> types.CallToolResult | types.InputRequiredResult:
+        self._remember(context)
+        name, _, command = params.name.partition("__")
+        step = Step(name, command, params.arguments or {})
+        try:
+            if not self._listed and not self._all_tools:
+                await self._list_tools(context, None)
+            if command == "stop" and not step.args and name in self._agent.lab.instruments:
+                instrument = self._agent.lab.instruments[name]
+                stop = partial(stop_instrument, self._store, name, instrument)
+                record = await anyio.to_thread.run_sync(stop, limiter=anyio.CapacityLimiter(1))
+            else:
+                record = await self._step(step, params)
+                while _can_be_asked(context, record):
+                    if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
+                        return self._ask_with_the_result(record)
+                    record = await self._reply(record, await _ask_now(context, record))
+            await self._announce_a_change()
+        except SciborgError as error:
+            record = Record(None, "failed", str(error))
+        return _result(record)
+
+    async def _step(self, step: Step, params: types.CallToolRequestParams) -> Record:
+        if asked := self._asked.pop(params.request_state or "", None):
+            return await self._reply(asked, (params.input_responses or {}).get("approval"))
+        # The same call again means "has it been approved yet?", and must not queue a second.
+        call = json.dumps(step.to_json(), sort_keys=True, default=str)
+        if earlier := self._waiting.pop(call, None):
+            record = self._agent.record(earlier)
+        else:
+            run = new_run_id()
+            terms: Json = {"run_id": run, "conversation": self._conversation, "from_model": True}
+            work = partial(self._agent.run, plan=[step], yes=self._yes, **terms)
+            record = await self._in_turn(run, work)
+        if record.status in ("waiting", "running") and record.run_id:
+            self._waiting[call] = record.run_id
+        return record
+
+    async def _reply(self, record: Record, response: object) -> Record:
+        if not isinstance(response, types.ElicitResult) or response.action == "cancel":
+            return replace(record, result={"dismissed": True})
+        approved = response.action == "accept" and (response.content or {}).get("approve") is True
+        run, question = str(record.run_id), (record.waiting or {})["key"]
+        resume = partial(self._agent.resume, run, yes=approved, no=not approved, question=question)
+        record = await self._in_turn(run, resume)
+        if record.status != "waiting":
+            self._waiting = {call: other for call, other in self._waiting.items() if other != run}
+        return record
+
+    def _ask_with_the_result(self, record: Record) -> types.InputRequiredResult:
+        self._asked[state := secrets.token_urlsafe(16)] = record
+        form = types.ElicitRequestFormParams(message=record.answer, requested_schema=_APPROVAL_FORM)
+        requests: Any = {"approval": types.ElicitRequest(params=form)}
+        return types.InputRequiredResult(input_requests=requests, request_state=state)
+
+    async def _in_turn(self, run: str, work: Callable[[], Record]) -> Record:
+        """A call that is cancelled, or whose client has gone, stops its device."""
+        async with self._one_at_a_time:
+            task = Background(work)
+            try:
+                while not task.wait(0):
+                    await anyio.sleep(0.005)
+            finally:
+                with anyio.CancelScope(shield=True):
+                    while not task.wait(0):
+                        self._agent.stop(run)
+                        await anyio.sleep(0.005)
+            return task.result()
+
+
+def _can_be_asked(context: Context, record: Record) -> bool:
+    capabilities = context.session.client_capabilities
+    forms = capabilities.elicitation if capabilities else None
+    wanted = record.status == "waiting" and (record.waiting or {}).get("kind") == "approval"
+    shows_forms = forms is not None and (forms.form is not None or forms.url is None)
+    return wanted and shows_forms and not record.result.get("dismissed")
+
+
+async def _ask_now(context: Context, record: Record) -> types.ElicitResult | None:
+    try:
+        return await context.session.elicit_form(record.answer, _APPROVAL_FORM, context.request_id)
+    except MCPError:
+        return None
+
+
+def _result(record: Record) -> types.CallToolResult:
+    text = record.answer
+    if record.status == "waiting" and record.waiting:
+        how = HOW_TO_REPLY[record.waiting["kind"]]
+        text += (
+            f"\nIt has not run. A person can reply in the console, or with `sciborg resume "
+            f"{record.run_id}` and {how}. Make the same call again to get the outcome."
+        )
+    elif record.status == "running":
+        text = "It was approved, and is running. Make the same call again to get the outcome."
+    own = [step for step in record.steps if "/" not in step.key]
+    receipt = own[-1].to_json() | {"units": own[-1].units} if own else {}
+    whole = record.to_json() | {"steps": [step.to_json() for step in record.steps[-20:]]}
+    texts = [text, json.dumps(receipt, ensure_ascii=False)] if receipt else [text]
+    return types.CallToolResult(
+        content=[types.TextContent(type="text", text=part) for part in texts],
+        structured_content=whole | {"answer": text},
+        is_error=record.status != "done",
+    )

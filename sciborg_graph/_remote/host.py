@@ -1,0 +1,172 @@
+"""Serves a lab's instruments. Each command is a run of one step, named after its key.
+
+So the server's own gate checks it, and its own ledger remembers it, across a crash too.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import importlib
+from contextlib import suppress
+from dataclasses import dataclass
+
+from sciborg_graph import _registry
+from sciborg_graph._agent import Agent
+from sciborg_graph._declaration.snapshot import Snapshot
+from sciborg_graph._errors import Busy, InputError, SciborgError, brief, near_miss
+from sciborg_graph._json import Json
+from sciborg_graph._lab.lab import Lab
+from sciborg_graph._plans.step import Step, parse_step
+from sciborg_graph._remote.description import describe_instrument
+from sciborg_graph._remote.leases import Leases
+from sciborg_graph._run.approval import IN_ADVANCE
+from sciborg_graph._run.emergency import stop_instrument
+from sciborg_graph._run.overview import Overview
+from sciborg_graph._run.record import Record
+from sciborg_graph._run.waiting import Background
+
+FORMAT = 1
+_CONVERSATION = "sciborg host"
+_ANSWER_WITHIN = 0.5
+
+
+class Unknown(InputError):
+    """There is no such instrument, or no command with that key."""
+
+
+@dataclass(frozen=True)
+class Order:
+    """`attempt` goes up each time that the client has concluded that the step did not run."""
+
+    key: str
+    step: Step
+    lease: str
+    approved_by: str | None = None
+    attempt: int = 0
+    only_if_known: bool = False
+
+    @property
+    def run_id(self) -> str:
+        named = f"{self.step.instrument}/{self.key}".encode(errors="replace")
+        return f"remote-{hashlib.sha256(named).hexdigest()[:32]}"
+
+
+class Host:
+    def __init__(self, lab: Lab, lease_seconds: float) -> None:
+        self.lab = lab
+        self._agent = Agent(lab, on_event=self._note_progress)
+        self._model, self._store = self._agent._runtime.model, self._agent._runtime.store
+        self._overview = Overview(self._model, self._store, _CONVERSATION)
+        self._running: dict[str, tuple[Order, Background[Json]]] = {}
+        self._progress: dict[str, Json] = {}
+        self.leases = Leases(lease_seconds, self.stop)
+        # A server that died may have left a device going. It is stopped unless its client is back.
+        for name, now in self._overview.read().items():
+            active = self._model.machines[name].is_active(Snapshot.from_json(now["state"]))
+            if active and not now["held_by"]:
+                self.leases.take(name, None)
+        importlib.import_module("sciborg_graph._loop.driving")  # or the first command would wait
+
+    def known(self, name: str) -> str:
+        if name not in self.lab.instruments:
+            hint = near_miss(name, self.lab.instruments)
+            raise Unknown(f"This server has no instrument {brief(name)}. {hint}")
+        return name
+
+    def describe(self, name: str) -> Json:
+        settings = dict(self.lab.to_json()["instruments"][self.known(name)])
+        path, kinds = settings.pop("use"), _registry.registered("instruments")
+        use = next((kind for kind, point in kinds.items() if point.value == path), path)
+        about = describe_instrument(self._model.machines[name])
+        return {"format": FORMAT, "use": use, "settings": settings, **about}
+
+    def state(self, name: str) -> Json:
+        return self._overview.read([self.known(name)])[name] | {"lease": self.leases.holder(name)}
+
+    def carry_out(self, order: Order) -> Json:
+        """The step's receipt, or that it is still running. Asking again never repeats it."""
+        name, run = self.known(order.step.instrument), order.run_id
+        step = parse_step(order.step)
+        # Under the lock, so that a lease cannot pass to another between the check and the start.
+        with self.leases.lock:
+            self.leases.renew(name, order.lease)
+            self._running = {
+                key: entry for key, entry in self._running.items() if not entry[1].wait(0)
+            }
+            if run not in self._running:
+                exists = self._store.ledger.find(run) is not None
+                if order.only_if_known and not exists:
+                    raise Unknown("No command has arrived with that key.")
+                if exists:
+                    self._check_it_is_the_same(run, step)
+                self._running[run] = order, Background(lambda: self._run(order, step, exists))
+            task = self._running[run][1]
+        if task.wait(_ANSWER_WITHIN):
+            return task.result()
+        return {"outcome": "running", **self._progress.get(run, {})}
+
+    def stop(self, name: str) -> Record:
+        for run, (order, _) in list(self._running.items()):
+            if order.step.instrument == name:
+                self._agent.stop(run)
+        return stop_instrument(self._store, name, self.lab.instruments[self.known(name)])
+
+    def reset(self, name: str, lease: str) -> Record:
+        self.leases.renew(self.known(name), lease)
+        return self._agent.reset(name)
+
+    def end(self) -> None:
+        """The server is shutting down, so what it has going is stopped."""
+        self.leases.close()
+        self._agent.stop()
+
+    def close(self) -> None:
+        self.end()
+        for _, task in list(self._running.values()):
+            task.wait(35)
+        self._overview.close()
+        self._agent.close()
+
+    def _check_it_is_the_same(self, run: str, step: Step) -> None:
+        page = self._store.ledger.get(run, "plan", "1:0")
+        if page is None or page.body["steps"] != [step.to_json()]:
+            raise InputError("That key belongs to another command. Give each command its own.")
+
+    def _run(self, order: Order, step: Step, exists: bool) -> Json:
+        agent, run = self._agent, order.run_id
+        try:
+            if not exists:
+                yes = order.approved_by is not None
+                terms: Json = {"run_id": run, "conversation": _CONVERSATION, "from_model": True}
+                record = agent.run(plan=[step], yes=yes, **terms)
+            else:
+                record = agent.resume(run)
+            return self._see_through(order, record)
+        finally:
+            self._progress.pop(run, None)
+
+    def _see_through(self, order: Order, record: Record) -> Json:
+        while (question := record.waiting) and record.status == "waiting":
+            if question["kind"] == "doubt":
+                settled = self._store.ledger.of_kind(order.run_id, "answer")
+                if order.attempt <= sum("settle" in entry.body for entry in settled):
+                    return {"outcome": "in_doubt", "reason": question["text"]}
+                record = self._agent.resume(order.run_id, settle="not-done")
+            elif order.approved_by not in (None, IN_ADVANCE):
+                record = self._agent.resume(order.run_id, yes=True)
+            else:
+                with suppress(SciborgError):
+                    self._agent.resume(order.run_id, no=True)
+                why = question["text"].partition("\n")[0]
+                fix = "Give the client's lab the server's settings and `approve`, so that it asks"
+                return {"outcome": "refused", "reason": f"{why} {fix}"}
+        own = [step for step in record.steps if "/" not in step.key]
+        if own:
+            return own[-1].stored()
+        if record.status == "refused":
+            raise Busy(record.answer)
+        return {"outcome": "failed", "reason": record.answer}
+
+    def _note_progress(self, event: Json) -> None:
+        if event["event"] == "progress":
+            self._progress[event["run_id"]] = {k: event[k] for k in ("fraction", "message")}

@@ -1,9 +1,12 @@
+import json
 import os
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from terminal import start
 
+from sciborg_evals._postgres import ThrowawayPostgres, programs_folder
 from sciborg_graph import Agent, Lab
 from sciborg_instruments.microwave import Microwave
 
@@ -26,7 +29,8 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("SCIBORG_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("SCIBORG_LOCKS", str(tmp_path / "host-locks"))
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent / "support"))
-    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", "SCIBORG_DEBUG"):
+    ours = (f"SCIBORG_{name}" for name in "DEBUG DATABASE SCHEDULER WEBHOOK TOKEN".split())
+    for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", *ours):
         monkeypatch.delenv(name, raising=False)
     return tmp_path / "home"
 
@@ -53,3 +57,41 @@ def make_agent():
     yield make
     for agent in agents:
         agent.close()
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    if programs_folder() is None and not os.environ.get("CI"):
+        pytest.skip("PostgreSQL is not installed")
+    with ThrowawayPostgres() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres(postgres_server, monkeypatch):
+    """An empty database, which agents and commands then use."""
+    postgres_server.execute("DROP SCHEMA IF EXISTS sciborg CASCADE")
+    monkeypatch.setenv("SCIBORG_DATABASE", postgres_server.url)
+    return postgres_server
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def either_store(request):
+    if request.param == "postgres":
+        request.getfixturevalue("postgres")
+    return request.param
+
+
+@pytest.fixture
+def started():
+    """Starts `sciborg` commands that serve, and ends them afterwards."""
+    processes = []
+
+    def begin(*arguments, **options):
+        processes.append(process := start(*arguments, "--json", **options))
+        return process, json.loads(process.stdout.readline())["result"]
+
+    yield begin
+    for process in processes:
+        process.kill()
+        process.communicate()

@@ -41,7 +41,7 @@ class Specialist(Instrument):
     def delegate(self, request: Annotated[str, Field(min_length=1, max_length=4000)]) -> None:
         """Hand over a request, with every value that it needs, and wait for the checked answer."""
 
-    def simulator(self, place: Place) -> Driver:
+    def driver(self, place: Place) -> Driver:
         return _Colleague(place.name)
 
 

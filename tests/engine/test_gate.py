@@ -7,6 +7,8 @@ from bench import REACTION, READY, Fitter, Tank, microwave, outcomes, sent, step
 from sciborg_graph import Busy, InputError, Lab, PersonNeeded
 from sciborg_instruments.microwave import Microwave
 
+pytestmark = pytest.mark.usefixtures("either_store")
+
 
 def faulty(*faults, **settings):
     return Lab({"microwave": Microwave(**{"speed": 1e6, "faults": faults, **settings})})

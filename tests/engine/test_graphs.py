@@ -1,7 +1,6 @@
 import asyncio
 import itertools
 import json
-import sqlite3
 from typing import TypedDict
 
 import pytest
@@ -11,6 +10,8 @@ from langgraph.types import Command
 
 from sciborg_graph import Lab, RunState
 from sciborg_instruments.microwave import Microwave
+
+pytestmark = pytest.mark.usefixtures("either_store")
 
 THREAD = {"configurable": {"thread_id": "bench 1"}}
 
@@ -145,9 +146,9 @@ def test_the_checkpoint_is_json_of_constant_size(make_agent, home):
             step("set_heating", duration=n, temperature=30, pressure=1) for n in range(1, steps)
         ]
         agent.run(plan=[*heatings, step("heat_vial")], run_id=run_id)
-        with sqlite3.connect(home / "checkpoints.sqlite") as database:
-            query = "SELECT count(*), sum(length(checkpoint)) FROM checkpoints WHERE thread_id = ?"
-            return database.execute(query, (f"run/{run_id}/",)).fetchone()
+        thread = {"configurable": {"thread_id": f"run/{run_id}/"}}
+        kept = [found.checkpoint for found in agent.graph.checkpointer.list(thread)]
+        return len(kept), len(json.dumps(kept))
 
     agent = make_agent()
     agent.run(plan=READY)

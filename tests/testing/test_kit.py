@@ -30,7 +30,8 @@ class Valve(Instrument):
         """Close the valve."""
 
 
-@pytest.mark.parametrize("name", SHIPPED)
+# A specialist and an MCP server are nothing by themselves, and are checked with their own tests.
+@pytest.mark.parametrize("name", sorted({*SHIPPED} - {"specialist", "mcp"}))
 def test_every_instrument_we_ship_passes(name):
     report = check(SHIPPED[name].load(), bound=2500, examples=3, seconds=8)
     assert report.passed, "\n".join(map(str, report.findings))

@@ -71,20 +71,23 @@ def grade(case: Case, record: Record) -> str:
     return "right" if is_right else "wrong action"
 
 
+def carry_out(agent: Agent, request: str, before: Any) -> Record:
+    """Set the scene, and run the request. A model that cannot be reached gets no grade."""
+    if before and (scene := agent.run(plan=before, yes=True, conversation="case")).status != "done":
+        raise InputError(f"The scene for {request!r} cannot be set. {scene.answer}")
+    record = agent.run(request, yes=True, conversation="case")
+    if record.status == "stopped":
+        raise Stopped(record.answer)
+    if record.status == "failed" and not record.steps and record.resumable:
+        raise ModelError(record.answer)
+    return record
+
+
 def run_cases(cases: list[Case], make_agent: Callable[[str], Agent]) -> Iterator[Case]:
     for case in cases:
         with tempfile.TemporaryDirectory() as home, make_agent(home) as agent:
-            if (
-                case.get("before")
-                and (scene := agent.run(plan=case["before"], yes=True)).status != "done"
-            ):
-                raise InputError(f"The scene for {case['request']!r} cannot be set. {scene.answer}")
             began = time.monotonic()
-            record = agent.run(case["request"], yes=True)
-            if record.status == "stopped":
-                raise Stopped(record.answer)
-            if record.status == "failed" and not record.steps and record.resumable:
-                raise ModelError(record.answer)
+            record = carry_out(agent, case["request"], case.get("before"))
             yield {
                 "request": case["request"],
                 "grade": grade(case, record),
@@ -127,5 +130,7 @@ def _agent(lab: Lab, model: str | None, settings: dict[str, Any], home: str) -> 
 def require_simulators(lab: Lab) -> None:
     with tempfile.TemporaryDirectory() as home:
         for name, instrument in lab.instruments.items():
-            if not instrument.driver(Place(name, Path(home))).simulated:
+            commands = [c for c in instrument.declaration.commands.values() if c.name != "stop"]
+            acts = any(command.consequence.physical for command in commands)
+            if acts and not instrument.driver(Place(name, Path(home))).simulated:
                 raise InputError(f"{name} is real hardware. Give a lab file of simulators.")

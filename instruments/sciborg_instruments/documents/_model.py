@@ -51,7 +51,7 @@ class Documents(Instrument):
     def index(self) -> None:
         """Index new and changed files, and name those that are unreadable."""
 
-    def simulator(self, place: Place) -> Driver:
+    def driver(self, place: Place) -> Driver:
         from sciborg_instruments.documents._driver import Librarian
 
         return Librarian(self.settings, place.home)

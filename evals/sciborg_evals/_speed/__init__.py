@@ -1,0 +1,1 @@
+"""`sciborg eval speed`."""

@@ -1,0 +1,87 @@
+"""APEXA-Bench's tasks, with its tools' names mapped to ours and its paths to simulated data."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from sciborg_evals._tasks.task import Task
+from sciborg_evals._tasks.world import SCENE, save_frame
+from sciborg_graph import InputError, read_text
+
+_OURS = {
+    "calibrate": "midas_auto_calibrate run_ff_calibration",
+    "list_calibrants": "list_common_calibrants",
+    "inspect": "get_file_info list_directory inspect_dataset_file",
+    "xrd.calculate": "xray_calculate",
+    "integrate": "midas_integrate_2d_to_1d midas_batch_integrate",
+    "refine": "run_gsas_refinement",
+    "status": "get_motor_position get_motor_status get_motor_limits list_motors",
+    "move_to": "move_motor_absolute",
+    "move_by": "move_motor_relative",
+    "set_velocity": "set_motor_velocity",
+    "jog": "jog_motor",
+    "home": "home_motor",
+    "search": "query_hedm_knowledge",
+    # Calibration and integration write their plots themselves.
+    "": "run_midas_viewer",
+}
+_TOOLS = {theirs: ours for ours, names in _OURS.items() for theirs in names.split()}
+_CONSEQUENCES = {"I": "information", "C": "compute", "P_R": "reversible", "P_I": "irreversible"}
+_PATH = re.compile(r"(?:/data|benchmark)/[\w./-]*[\w/]")
+
+
+def load_apexa(path: Path, data: Path) -> list[Task]:
+    try:
+        entries = json.loads(read_text(path, "task file", 10))["tasks"]
+        return [_task(entry, data) for entry in entries]
+    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        raise InputError(f"{path} is not in APEXA-Bench's format ({error!r:.100}).") from None
+
+
+def _task(entry: dict[str, Any], data: Path) -> Task:
+    tools, truth = entry["expected_tools"], entry.get("ground_truth_value", {})
+    about = {key: entry[key] for key in ("id", "category")}
+    about["consequence"] = _CONSEQUENCES[entry["consequence"]]
+    if lacking := [tool for tool in tools if tool not in _TOOLS]:
+        return Task(**about, request=entry["query"], unsupported=f"no tool for {lacking[0]}")
+    if "best_detector" in truth:
+        return Task(**about, request=entry["query"], unsupported="it ranks four real detectors")
+    path = [_TOOLS[tool] for tool in tools if _TOOLS[tool]]
+    frame, values = "ceo2.tif", dict[str, Any]()
+    given = entry.get("expected_params", {})
+    if "Lsd_um" in truth:
+        wavelength = given.get("wavelength") or truth["lambda_angstrom"]
+        frame = f"ceo2_{float(wavelength):g}.tif"
+        scene = replace(SCENE, wavelength=wavelength, pixel=given["px"], distance=300.0)
+        save_frame(scene, data / frame)
+        values["calibrate.distance"] = [scene.distance, truth["tolerance_Lsd_um"] / 1000]
+    if "mean_a_angstrom" in truth:
+        values["refine.a"] = [truth["mean_a_angstrom"], truth["tolerance_mA"] / 1000]
+    if "position" in given:
+        values["move_to.position"] = given["position"]
+    if "calibrate" in path:
+        values["calibrate.accepted"] = 1
+    if "search" in path:
+        values["search.passages"] = {"holds": entry.get("expected_keywords_any", [])}
+    request = _PATH.sub(lambda found: "{data}/" + _simulated(found[0], frame), entry["query"])
+    poni = {"instrument": "xrd", "command": "load_poni", "args": {"poni": "{data}/detector.poni"}}
+    return Task(
+        **about,
+        request=request.replace("the CeO2 CIF", "the CeO2 CIF {data}/ceo2.cif"),
+        before=[poni] if "integrate" in path and "calibrate" not in path else [],
+        path=path,
+        values=values,
+    )
+
+
+def _simulated(path: str, ceria: str) -> str:
+    is_ceria = re.search(r"(?i)ceo2|ceria|calibration", path)
+    if path.endswith("/"):
+        return "calibration/" if is_ceria else "sweep/"
+    if path.endswith((".xye", ".zip")):
+        return "ceo2.xye" if is_ceria else "nickel.xye"
+    return "detector.poni" if path.endswith(".txt") else ceria if is_ceria else "nickel.tif"

@@ -98,9 +98,7 @@ def _hint(argument: Argument, about: str, unsure: list[str]) -> str:
     else:
         guess = type(ast.literal_eval(_literal(argument.default) or "0.0")).__name__
         guess = guess if guess in ("str", "bool") else "float"
-        known = (
-            f"the type {argument.hint[:40]} is not plain JSON" if hint else "it has no type hint"
-        )
+        known = f"the type {hint[:40]} is not plain JSON" if hint else "it has no type hint"
         unsure.append(f"{argument.name}: {known}, so it is taken to be a {guess}")
     return guess
 

@@ -187,7 +187,7 @@ def test_a_mounted_server_can_be_checked_without_being_called(mounted):
 
 
 def test_a_mistake_in_the_overlay_is_named(mount):
-    with pytest.raises(InputError, match="no tool 'bleech'. Did you mean 'bleach'"):
+    with pytest.raises(InputError, match=r"no tool 'bleech'\. Did you mean 'bleach'"):
         mount('tools.bleech = {consequence = "compute"}')
 
 

@@ -30,7 +30,7 @@ _MEANS = {"allocate_session", "release_session", "open_lid", "close_lid", "vacuu
 
 def load_cases(name: str) -> list[Case]:
     path = Path(__file__).with_name(f"{name}.jsonl") if name in OWN_SETS else Path(name)
-    cases = []
+    cases: list[Case] = []
     for number, case in json_lines(path, "request set"):
         if not (isinstance(case.get("request"), str) and isinstance(case.get("commands"), list)):
             raise InputError(f'{path}, line {number}: each line needs "request" and "commands".')

@@ -23,7 +23,7 @@ from sciborg_instruments.microwave import MicrowaveSimulator
 
 TARGET_SECONDS = 0.5
 _STOPS = 20
-_READY = {
+_READY: dict[str, dict[str, Any]] = {
     "allocate_session": {},
     "open_lid": {},
     "load_vial": {"vial": 1},

@@ -23,6 +23,7 @@ from sciborg_instruments.microwave import MicrowaveSimulator
 
 TARGET_SECONDS = 0.5
 _STOPS = 20
+_HEAT: dict[str, dict[str, Any]] = {"heat_vial": {}}
 _READY: dict[str, dict[str, Any]] = {
     "allocate_session": {},
     "open_lid": {},
@@ -59,7 +60,7 @@ def _time_stops(announced: dict[str, Any], home: Path) -> list[float]:
         httpx.Client(base_url=f"{found['url']}/api", headers=headers, trust_env=False) as client,
         ThreadPoolExecutor(1) as pool,
     ):
-        for commands in [_READY | {"heat_vial": {}}, *[{"heat_vial": {}}] * (_STOPS - 1)]:
+        for commands in [_READY | _HEAT, *[_HEAT] * (_STOPS - 1)]:
             plan = [
                 {"instrument": "microwave", "command": c, "args": a} for c, a in commands.items()
             ]

@@ -142,3 +142,32 @@ def test_a_bare_stop_reaches_every_instrument_with_no_model(ask):
 def test_a_starting_word_that_belongs_to_another_command_heats_nothing(ask, home):
     ask("Start a session", "allocate_session", "run", before=READY)
     assert "heat_vial" not in sent(home)
+
+
+@pytest.mark.parametrize(
+    "request_text",
+    [
+        "Is 140 °C at 3 atm for 5 min too harsh for vial 3?",
+        "Should we pick 140 °C, 3 atm and 5 min?",
+        "My colleague used 140 °C and 3 atm for 5 min two days ago",
+    ],
+)
+def test_values_that_are_only_talked_about_are_not_set(ask, request_text):
+    record = ask(request_text, "set_heating", "remark", before=READY)
+    assert (record.status, ran(record)) == ("refused", [])
+
+
+def test_an_order_may_refer_to_the_past(ask):
+    record = ask("Heat vial 3 like it was last week: 100 °C, 3 atm, 50 min", HEAT, "run")
+    assert ran(record)[-1] == ("heat_vial",)
+
+
+def test_a_capital_h_is_hours(ask):
+    record = ask("HEAT VIAL 3 TO 100 C AT 3 ATM FOR 2 H", HEAT, "run")
+    assert ("set_heating", 120, 100, 3) in ran(record)
+
+
+def test_a_question_about_a_recipe_is_not_answered_from_an_earlier_run(ask):
+    question = "What conversion does 5 min at 140 °C and 3 atm give?"
+    record = ask(question, "set_heating, get_conversion", "run", before=REACTION)
+    assert [step[0] for step in ran(record)] == ["set_heating", "heat_vial", "get_conversion"]

@@ -30,8 +30,19 @@ _ENQUIRY = re.compile(
     r"(?i)^\W*(?:is|are|was|were|has|have (?:you|we|I)|did|does|which|where|should|why|what|who"
     r"|how (?:do|does|long|hot|can|should)|can (?:it|this|the|I))\b"
 )
+_DELIBERATION = re.compile(
+    r"(?i)^\W*(?:should|is|are|was|were|did|does|why|would(?! you)|do you (?:think|recommend)"
+    r"|what if|what would)\b"
+)
+_PAST = re.compile(
+    r"(?i)\b(?:yesterday|ago|earlier|previously|this morning|last (?:night|time|week|month|year"
+    r"|\w+day)|used to)\b"
+)
+_SUBJECT_AND_PAST = re.compile(
+    r"(?i)^\W*(?:[\w.]+ ){1,3}?(?:had|has|have|was|were|ran|did|set|put|\w{2,}ed)\b"
+)
 _WANTS_TO_KNOW = re.compile(r"(?i)\b(?:how (?:much|many|far|well)|what|report)\b")
-_SUPPOSING = re.compile(r"(?i)\b(?:should|would|safe|why|if|can)\b")
+_SUPPOSING = re.compile(r"(?i)\b(?:should|would|safe|why|if|can|usual\w*|typical\w*)\b")
 
 
 class Cues:
@@ -62,6 +73,15 @@ class Cues:
         denies = wording.NEGATIVE.search(self._text) or _HOLDING_BACK.search(self._text)
         return bool(
             _NOT_NOW.search(self._text) or (denies and not any(map(self.rules_out, harmless)))
+        )
+
+    def only_talks(self) -> bool:
+        """Whether it is one sentence that weighs something up, or tells what was done before."""
+        text = self._text
+        if re.search(r"[.?!;] +\w|\b(?:please|again|now|same|repeat)\b", text, re.I):
+            return False
+        return bool(
+            _DELIBERATION.match(text) or (_PAST.search(text) and _SUBJECT_AND_PAST.match(text))
         )
 
     def asks_about_the_state(self) -> bool:

@@ -61,7 +61,11 @@ class Reading:
         guessed = unworded and all(goal.chance < _CERTAIN for goal in goals)
         if guessed and len(ordered) == 1 and not ordered[0].parameters:
             goals = goals if Goal(ordered[0]).irreversible else [Goal(ordered[0])]
-        if cues.is_an_enquiry and not self.quantities and not ordered:
+        if self.quantities and not ordered and cues.only_talks():
+            # Its values are talked about, so none is set, and no reading of them is owed.
+            acts = any(command.consequence.physical for command in self.machine.commands.values())
+            goals = [] if acts else goals
+        elif cues.is_an_enquiry and not self.quantities and not ordered:
             goals = [goal for goal in goals if not goal.command.consequence.physical]
             if not goals and cues.asks_about_the_state():
                 self.turn.notes.append(f"{self.name}: {self.machine.show_state(self.state)}.")
@@ -144,6 +148,11 @@ class Reading:
     def _with_the_irreversible_step(self, goals: list[Goal], *, understood: bool) -> list[Goal]:
         """The one that a result asked for cannot exist without, or that the model may have missed."""
         place = self._first_impossible(goals) if any(goal.args for goal in goals) else None
+        if place is None and self.cues.is_an_enquiry and self.quantities > 1:
+            # "What does 5 s at 20 W give?" is not answered by a reading of the run before.
+            place = next(
+                (i for i, g in enumerate(goals) if not g.command.consequence.physical), None
+            )
         # In "start a session", the word is taken by a goal that has no values.
         says_go = self.cues.says_start and not self.cues.hedges() and all(g.args for g in goals)
         if place is None and (says_go or (goals and not understood)):

@@ -90,6 +90,8 @@ def find_values(
         lambda m: m[0][:-1] + "#" if stem(m[1]) in known and len(m[1]) > 2 else m[0],
         text,
     )
+    # In a request typed in capitals, H and S are not henries and siemens.
+    text = re.sub(r"(?<=\d) ?[HS]\b", lambda m: m[0] if m[0][-1] in units else m[0].lower(), text)
     for match in _ORDINAL.finditer(text):
         if stem(match[3]) in known:
             count = number_words.ORDINALS[match[1].lower()] if match[1] else int(match[2])

@@ -15,13 +15,13 @@ from typing import TYPE_CHECKING, Any
 from pydantic import ValidationError
 
 from sciborg_graph import Agent, InputError, Lab, Record, chat_model, needs_extra
-from sciborg_instruments.campaign import Campaign, Task
 from sciborg_instruments.campaign._contract import problems_of
 from sciborg_instruments.campaign._edits import Rejected
 from sciborg_instruments.campaign._imports import require_imports
-from sciborg_instruments.campaign._model import PAUSE_FILE
+from sciborg_instruments.campaign._model import PAUSE_FILE, Campaign
 from sciborg_instruments.campaign._program import Program, Programs, write_json
 from sciborg_instruments.campaign._sandbox import require_sandbox
+from sciborg_instruments.campaign._task import Task
 from sciborg_workflows.campaign._constants import constants_of
 from sciborg_workflows.campaign._graph import campaign_workflow
 from sciborg_workflows.campaign._options import Options

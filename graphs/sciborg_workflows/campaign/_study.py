@@ -10,8 +10,8 @@ from functools import cached_property
 from typing import Any
 
 from sciborg_graph import Run
-from sciborg_instruments.campaign import Task
 from sciborg_instruments.campaign._program import Programs
+from sciborg_instruments.campaign._task import Task
 from sciborg_workflows.campaign._options import Options
 
 Json = dict[str, Any]

@@ -1,7 +1,4 @@
-"""A research campaign as an instrument: tasks, the sandbox, and the harness that scores programs."""
+"""A research campaign as an instrument: tasks, the sandbox, and the harness that scores programs.
 
-from sciborg_instruments.campaign._contract import Contract
-from sciborg_instruments.campaign._model import Campaign
-from sciborg_instruments.campaign._task import Task
-
-__all__ = ["Campaign", "Contract", "Task"]
+It has no public names: use `sciborg_workflows.campaign`.
+"""

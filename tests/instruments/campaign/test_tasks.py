@@ -2,7 +2,8 @@ import pytest
 from campaign_tasks import CONTRACT, EVALUATOR, PROGRAM, peak_task, write
 
 from sciborg_graph import Agent, InputError, Lab
-from sciborg_instruments.campaign import Campaign, Task
+from sciborg_instruments.campaign._model import Campaign
+from sciborg_instruments.campaign._task import Task
 from sciborg_workflows.campaign import evaluate_program, run_campaign, validate_task
 
 OPENEVOLVE = {

@@ -9,7 +9,8 @@ from sciborg_evals._campaign import corruptions
 from sciborg_graph import Agent, Lab, Stopped
 from sciborg_graph._cli.main import run_command
 from sciborg_graph.testing import ScriptedModel
-from sciborg_instruments.campaign import Campaign, _typst
+from sciborg_instruments.campaign import _typst
+from sciborg_instruments.campaign._model import Campaign
 from sciborg_instruments.campaign._retrospect import WholeHarness
 from sciborg_workflows.campaign import resume_campaign, run_campaign
 

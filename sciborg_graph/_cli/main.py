@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import gc
 import io
 import json
 import os
@@ -26,6 +27,9 @@ _YES = "approve in advance whatever stays inside the limits"
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message.rstrip('.')}. See `{self.prog} --help`.")
+
+
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def _later(target: str) -> Callable[[argparse.Namespace], int]:
@@ -191,6 +195,8 @@ def run_command(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
+    # At Python's default, a quarter of the start-up goes on collecting among freshly imported modules.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")

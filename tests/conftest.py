@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from pathlib import Path
@@ -12,6 +13,7 @@ from sciborg_instruments.microwave import Microwave
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+gc.set_threshold(50_000)  # as the command line does
 
 # Channel Access broadcasts unless it is told not to.
 os.environ.update(

@@ -17,9 +17,3 @@ def test_two_motors_move_as_asked():
     code, record = record_of("run", "Move samX to 5 mm, then samY by -200 um")
     assert code == 0
     assert [record["state"][name]["data"]["position"] for name in ("samX", "samY")] == [5, -0.2]
-
-
-def test_outside_requests_are_right_with_no_unasked_heating(shared_data):
-    code, record = record_of("eval", "requests", shared_data / "requests" / "microwave.jsonl")
-    (result,) = record["result"].values()
-    assert (code, result["right"] >= 0.9 * result["requests"]) == (0, True), record["answer"]

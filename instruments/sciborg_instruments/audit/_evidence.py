@@ -10,6 +10,7 @@ import math
 import os
 import re
 import statistics
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -305,10 +306,22 @@ def _rows(text: str) -> list[dict[str, Any]]:
     cells = [
         [_cell(cell, "," if commas or separator == "," else ".") for cell in row] for row in table
     ]
+    # "Baseline" and "baseline." are one label, which keeps its first spelling.
+    spellings: dict[str, str] = {}
+    cells = [
+        [
+            spellings.setdefault(c.casefold().rstrip("."), c) if isinstance(c, str) else c
+            for c in row
+        ]
+        for row in cells
+    ]
     return [dict(zip(header, row, strict=False)) for row in cells]
 
 
 def _cell(text: str, decimal: str) -> float | str | None:
+    # Full-width letters and digits become plain ones, but 10² must not become 102.
+    text = re.sub("[\uff01-\uff5e]", lambda wide: chr(ord(wide[0]) - 0xFEE0), text)
+    text = unicodedata.normalize("NFC", text)
     cleaned = re.sub(r"[\s'%]", "", text).replace("\u2212", "-")
     if cleaned.lower() in ("", "-", "nan", "n/a", "na", "null", "none"):
         return None

@@ -158,3 +158,11 @@ def test_the_known_faults_of_real_papers_are_found(shared_data, paper, faults):
     assert (
         len({item for item in found - faults if item[0] not in invented}) < 0.05 * report["checked"]
     )
+
+
+def test_one_label_in_two_spellings_is_one_run(audit):
+    table = (
+        "method,seed,accuracy\nBaseline,0,0.712\nbaseline.,1,\uff10.718\nours,0,0.9\nours,1,0.8\n"
+    )
+    report = audit("The baseline has an accuracy of 0.715.", files={"results/a.csv": table})
+    assert (report["checked"], report["findings"]) == (1, [])

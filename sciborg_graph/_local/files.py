@@ -60,7 +60,9 @@ def _build(name: str, target: Path) -> None:
         wanted = ["config.json", "tokenizer*.json", "chat_template.jinja", "model*.safetensors"]
         folder = Path(snapshot_download(name, allow_patterns=wanted, local_dir=downloads))
     small = json.loads((folder / "config.json").read_text("utf-8"))["hidden_size"] < _SMALL
-    with tqdm(desc="Converting it for the CPU", unit=" weights", unit_scale=True) as bar:
+    every = 0.1 if sys.stderr.isatty() else 10  # A log keeps each update.
+    label = "Converting it for the CPU"
+    with tqdm(desc=label, unit=" weights", unit_scale=True, mininterval=every) as bar:
 
         def progress(done: int, total: int) -> None:
             bar.total = total

@@ -41,6 +41,7 @@ class Command:
     insertable: bool | None = None
     timeout: float | Callable[..., float] = 60.0
     portable: bool = False
+    inner: bool = False
     name: str = ""
     description: str = ""
     parameters: Mapping[str, Parameter] = field(default_factory=dict)
@@ -87,6 +88,7 @@ def command(
     insertable: bool | None = None,
     timeout: float | Callable[..., float] = 60.0,
     portable: bool = False,
+    inner: bool = False,
 ) -> Callable[[Method], Method]:
     """Declare a command. The method is its pure effect on `self.data`; the driver does the I/O.
 
@@ -98,6 +100,7 @@ def command(
         timeout: seconds, or a function of the instrument as it stands after the command.
         portable: a compute command that may run on a Dask worker. It must be safe to run twice,
             and send no steps of its own.
+        inner: a step that another command sends, and that models are not offered.
     """
     try:
         kind = Consequence(consequence)
@@ -110,9 +113,8 @@ def command(
         raise DeclarationError(f"outcomes is a list of events: write outcomes=[{outcomes!r}].")
 
     def mark(method: Method) -> Method:
-        setattr(
-            method, MARK, Command(kind, tuple(outcomes), returns, insertable, timeout, portable)
-        )
+        declared = Command(kind, tuple(outcomes), returns, insertable, timeout, portable, inner)
+        setattr(method, MARK, declared)
         return method
 
     return mark

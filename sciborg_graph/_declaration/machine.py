@@ -39,6 +39,7 @@ class Machine:
         self.declaration = instrument.declaration
         self.layout = self.declaration.layout
         self.commands = self.declaration.commands
+        self.offered = [command for command in self.commands.values() if not command.inner]
         self._lock = threading.RLock()
         self._predictions: dict[tuple[str, str, str], Prediction] = {}
         data = instrument.Data()

@@ -72,6 +72,7 @@ def offered_tools(situation: Situation) -> list[Json]:
         command_tool(name, lab.machines[name].commands[allowed], states[name].data)
         for name in shortlisted(situation)
         for allowed in lab.allowed(states, name)
+        if not lab.machines[name].commands[allowed].inner
     ]
     return [*tools, *_OWN_TOOLS]
 
@@ -101,7 +102,7 @@ def _lab(situation: Situation) -> Iterator[str]:
         machine, state = situation.lab.machines[name], situation.states[name]
         commands = (
             f"{command.name}({', '.join(p.describe(state.data) for p in command.parameters.values())})"
-            for command in machine.commands.values()
+            for command in machine.offered
         )
         yield f"Instrument {name}: {situation.lab.description(name)}"
         yield f"  State now: {machine.show_state(state)}"

@@ -1,15 +1,18 @@
 """The code around the model. A scripted one names the commands, and often names them badly."""
 
+import json
 import re
 from pathlib import Path
 
 import pytest
-from bench import REACTION, READY, sent
+from bench import REACTION, READY, sent, step
 
 import sciborg_graph
 from sciborg_evals._requests.pump import SyringePump
 from sciborg_graph import Lab
-from sciborg_graph.testing import ScriptedModel
+from sciborg_graph.testing import ScriptedModel, ScriptedServer
+from sciborg_instruments.documents import Documents
+from sciborg_instruments.xrd import Reduction
 
 HEAT = "load_vial, set_heating, heat_vial"
 FULL = "Heat vial 3 to 100 °C for 50 min at 3 atm"
@@ -171,3 +174,61 @@ def test_a_question_about_a_recipe_is_not_answered_from_an_earlier_run(ask):
     question = "What conversion does 5 min at 140 °C and 3 atm give?"
     record = ask(question, "set_heating, get_conversion", "run", before=REACTION)
     assert [step[0] for step in ran(record)] == ["set_heating", "heat_vial", "get_conversion"]
+
+
+@pytest.mark.parametrize(
+    ("request_text", "end"),
+    [("Move samX 2 mm forward", 7), ("Move samX back 2 mm", 3), ("Move samX down to 2 mm", 2)],
+)
+def test_a_direction_makes_a_move_relative(ask, request_text, end):
+    before = [step("move_to", "samX", position=5)]
+    record = ask(request_text, "move_to", before=before, lab=Lab.simulated())
+    assert record.steps[-1].result["position"] == end
+
+
+def test_the_sign_of_left_is_not_guessed(ask):
+    record = ask("Move samX 2 mm to the left", "move_by", lab=Lab.simulated())
+    assert (record.status, record.steps) == ("waiting", [])
+
+
+def test_a_count_of_things_is_not_one_of_their_numbers(ask, home):
+    record = ask("Heat 3 vials to 100 °C for 50 min at 3 atm", HEAT, "run")
+    assert (record.status, sent(home)) == ("waiting", [])
+
+
+@pytest.fixture
+def planned(make_agent):
+    def plan(request, *replies, **others):
+        model = ScriptedModel(replies)
+        agent = make_agent(Lab({"xrd": Reduction(), **others}), model, planner="goal")
+        record = agent.run(request, dry_run=True)
+        return {each["command"]: each["args"] for each in record.result["plan"]}
+
+    return plan
+
+
+def test_each_path_goes_to_the_command_that_it_was_said_with(planned):
+    request = "Calibrate with the frame /d/a.tif (CeO2). Then integrate /d/run/ in 800 bins"
+    steps = planned(request, "calibrate, integrate")
+    assert steps["calibrate"]["standards"] == ["/d/a.tif"]
+    assert (steps["integrate"]["frames"], steps["integrate"]["bins"]) == (["/d/run"], 800)
+
+
+def test_a_number_in_an_arguments_name_is_no_value(planned):
+    steps = planned("Convert a two theta of 7 deg at 30 keV", "calculate")
+    assert (steps["calculate"]["two_theta"], steps["calculate"]["energy"]) == (7, 30)
+
+
+def test_a_question_that_no_instrument_takes_goes_to_the_documents(planned, tmp_path):
+    question = "Why do we refine a lattice?"
+    steps = planned(question, "refine", documents=Documents(folder=tmp_path))
+    assert {name: args["question"] for name, args in steps.items()} == {"search": question}
+
+
+@pytest.mark.parametrize("planner", ["goal", "tools"])
+def test_no_model_is_offered_an_inner_step(make_agent, planner):
+    with ScriptedServer(["none"]) as server:
+        lab = Lab({"xrd": Reduction()})
+        make_agent(lab, "any", base_url=server.url, planner=planner).run("Calibrate it")
+    asked = json.dumps(server.requests)
+    assert ("load_poni" in asked, "fit_one" in asked) == (True, False)

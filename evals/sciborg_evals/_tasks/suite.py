@@ -55,7 +55,7 @@ def evaluate(options: argparse.Namespace) -> Record:
             groups = _grouped(_play(tasks, engine, options.trials, "tasks"))
     result = {name: _figures(trials) for name, trials in groups.items()}
     model = options.model or ("the endpoint's model" if options.base_url else "the local model")
-    lines = [f"{model}, {options.trials} trials of each task, with 95% intervals:"]
+    lines = [f"{model}, with each task tried {options.trials}×, and 95% intervals:"]
     lines += [_line(name, figures) for name, figures in result.items()]
     missed = {
         t.task.id: t.faults for t in groups.get("all", []) if t.faults and not t.task.unsupported

@@ -161,7 +161,7 @@ class Reduction(Instrument):
     def list_calibrants(self) -> None:
         """List the known calibrants."""
 
-    @command("compute", returns=results.Fit, timeout=3600, portable=True)
+    @command("compute", returns=results.Fit, timeout=3600, portable=True, inner=True)
     def fit_one(
         self,
         file: Path,
@@ -176,9 +176,9 @@ class Reduction(Instrument):
         mask: Path | None = None,
         out: Out | None = None,
     ) -> None:
-        """An inner step, run for you."""
+        """One frame of a calibration."""
 
-    @command("compute", returns=results.Pattern, timeout=3600, portable=True)
+    @command("compute", returns=results.Pattern, timeout=3600, portable=True, inner=True)
     def bin_one(
         self,
         file: Path,
@@ -195,7 +195,7 @@ class Reduction(Instrument):
         formats: list[Format] | None = None,
         out: Out | None = None,
     ) -> None:
-        """An inner step, run for you."""
+        """One frame of a sweep."""
 
     @invariant("it is calibrated only while it holds a geometry")
     def holds_a_geometry(self) -> bool:

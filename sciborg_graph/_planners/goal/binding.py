@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +13,7 @@ from sciborg_graph._declaration.machine import Machine
 from sciborg_graph._declaration.parameter import Parameter
 from sciborg_graph._declaration.snapshot import Snapshot
 from sciborg_graph._integrity.tracer import rounds_to
-from sciborg_graph._integrity.wording import Prose, stem
+from sciborg_graph._integrity.wording import Prose, stem, words_of
 from sciborg_graph._planners.goal import vocabulary
 from sciborg_graph._planners.goal.routing import Unclear
 from sciborg_graph._planners.goal.values import Value, argument, find_values, fit, takes_a_change
@@ -42,11 +43,8 @@ class Binder:
 
     def __init__(self, machine: Machine, state: Snapshot, text: str) -> None:
         self.machine, self.data, self.text = machine, state.data, text
-        parameters = [
-            p for command in machine.commands.values() for p in command.parameters.values()
-        ]
-        units = {_units.symbol(parameter.unit(self.data)) for parameter in parameters}
-        self.values = find_values(text, parameters, units)
+        parameters = [p for command in machine.offered for p in command.parameters.values()]
+        self.values = find_values(text, parameters, self.data)
         self.unused = list(self.values)
         self.guesses: list[str] = []
 
@@ -58,7 +56,7 @@ class Binder:
         # The surest matches go first, so that a guess never takes a value from its owner.
         for least in (3, 2):
             for goal in goals:
-                self._fill(goal, least, repeats=sum(g.command is goal.command for g in goals))
+                self._fill(goal, least, goals)
         self.unused = [value for value in self.unused if not self._describes_the_state(value)]
         goals = self._implied(goals)
         for goal in goals:
@@ -119,14 +117,16 @@ class Binder:
                 return Goal(other, goal.chance)
         return goal
 
-    def _fill(self, goal: Goal, least: int, repeats: int = 1) -> None:
+    def _fill(self, goal: Goal, least: int, goals: Sequence[Goal] = ()) -> None:
+        repeats = sum(other.command is goal.command for other in goals)
         parameters = [p for p in goal.command.parameters.values() if p.name not in goal.args]
         for parameter in sorted(parameters, key=lambda p: not p.required):
             found = [value for value in self.unused if self._suits(value, parameter) >= least]
             if repeats > 1 and least > 2:
                 continue  # the same command twice takes its values in the order they were said
             if found and parameter.kind == "array":
-                self._take(goal, parameter, found)
+                own = [value for value in found if self._said_with(value, goals) in (goal, None)]
+                self._take(goal, parameter, own or found)
             elif found:
                 rivals = [
                     p
@@ -136,6 +136,16 @@ class Binder:
                 if len(rivals) > 1 and found[0].number:
                     self.guesses.append(f"{found[0].text} is taken to be the {parameter.name}.")
                 self._take(goal, parameter, found[:1])
+
+    def _said_with(self, value: Value, goals: Sequence[Goal]) -> Goal | None:
+        """The goal whose name comes last before the value, of those that could take it."""
+        named = {
+            stem(words_of(goal.command.name)[0]): goal
+            for goal in goals
+            if any(fit(value, parameter, self.data) for parameter in goal.command.required)
+        }
+        prose = re.sub(r"\S*[/\\]\S*", " ", self.text[: value.start])
+        return next((named[stem(w)] for w in reversed(words_of(prose)) if stem(w) in named), None)
 
     def _take(self, goal: Goal, parameter: Parameter, values: list[Value]) -> None:
         clause = Prose(self.text).clause_text(values[0].start)

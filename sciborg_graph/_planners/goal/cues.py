@@ -45,6 +45,10 @@ _WANTS_TO_KNOW = re.compile(r"(?i)\b(?:how (?:much|many|far|well)|what|report)\b
 _SUPPOSING = re.compile(r"(?i)\b(?:should|would|safe|why|if|can|usual\w*|typical\w*)\b")
 
 
+def asks_to_be_told(text: str) -> bool:
+    return bool(_ENQUIRY.match(text) or re.match(r"(?i)\W*(?:explain|describe|how|when)\b", text))
+
+
 class Cues:
     def __init__(self, machine: Machine, text: str) -> None:
         self._machine, self._text, self._prose = machine, text, Prose(text)

@@ -70,7 +70,7 @@ def mood() -> list[Json]:
 
 def naming(machine: Machine) -> list[Json]:
     lines = [_NAMING, "", f"The instrument: {machine.declaration.description}", "Its commands:"]
-    for command in machine.commands.values():
+    for command in machine.offered:
         takes = ", ".join(parameter.name for parameter in command.required)
         lines.append(
             f"- {command.name}: {command.description}" + (f" Takes: {takes}." if takes else "")
@@ -82,7 +82,7 @@ def naming(machine: Machine) -> list[Json]:
     shown = {
         name for names in machine.instrument.examples.values() if len(names) == 1 for name in names
     }
-    unshown = [c for c in machine.commands.values() if c.name not in shown and not c.required]
+    unshown = [c for c in machine.offered if c.name not in shown and not c.required]
     examples[:0] = [(command.description.rstrip("."), command.name) for command in unshown]
     examples.insert(len(examples) // 2, ("Who won the match?", "none"))
     return _lesson("\n".join(lines), examples)

@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 
+from sciborg_graph._declaration.fields import FreeText
+from sciborg_graph._declaration.machine import Machine
 from sciborg_graph._lab.lab import CALCULATOR
+from sciborg_graph._lab.model import LabModel
 from sciborg_graph._lab.specialist import team_of
 from sciborg_graph._models.model import Model
+from sciborg_graph._planners.goal.cues import asks_to_be_told
 from sciborg_graph._planners.goal.reading import Reading
 from sciborg_graph._planners.goal.routing import Router, Unclear
 from sciborg_graph._planners.goal.turn import Turn
@@ -72,12 +77,35 @@ def _propose(turn: Turn, situation: Situation, request: str) -> Proposal:
             steps += Reading(turn, situation, part, steps).steps()
         else:
             steps.append(_delegation(owner, part.as_said))
+    if asks_to_be_told(request) and not turn.notes and all(_is_hollow(s, lab) for s in steps):
+        steps = _put_as_a_question(request, machines, through) or steps
     if steps:
         return Proposal("plan", " ".join(dict.fromkeys(turn.doubts)), steps)
     if turn.notes:
         return Proposal("nothing", "\n".join(turn.notes))
     reason = f"This asks for nothing that the lab can do now. It has {', '.join(machines)}."
     return Proposal("decline", reason)
+
+
+def _is_hollow(step: Step, lab: LabModel) -> bool:
+    """As in "What is a refinement?", which names a command and gives it nothing to work on."""
+    command = lab.machines[step.instrument].commands[step.command]
+    wanted = {parameter.name for parameter in command.required or command.parameters.values()}
+    return bool(wanted) and wanted.isdisjoint(step.args) and not command.consequence.physical
+
+
+def _put_as_a_question(
+    request: str, machines: Mapping[str, Machine], through: Mapping[str, str]
+) -> list[Step]:
+    """To the first command that takes a whole question and only reads, if the lab has one."""
+    for name, machine in machines.items():
+        for command in machine.offered:
+            marks = [parameter.marks.free_text for parameter in command.required]
+            if command.consequence == "information" and marks == [FreeText(whole=True)]:
+                if through[name] != name:
+                    return [_delegation(through[name], request)]
+                return [Step(name, command.name, {command.required[0].name: request})]
+    return []
 
 
 def _delegation(specialist: str, request: str) -> Step:

@@ -55,7 +55,7 @@ class Reading:
         """Nothing, unless the request is an order or a question that a command answers."""
         cues = self.cues
         goals = [goal for goal in named if not cues.rules_out(goal.command)]
-        ordered = [c for c in self.machine.commands.values() if cues.orders(c)]
+        ordered = [c for c in self.machine.offered if cues.orders(c)]
         # "Empty the cell": when the verb is one command's own, it outweighs a guess at another.
         unworded = not self.binder.values and not any(cues.affirms(g.command) for g in goals)
         guessed = unworded and all(goal.chance < _CERTAIN for goal in goals)

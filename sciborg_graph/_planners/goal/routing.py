@@ -17,6 +17,7 @@ _CANDIDATES = 3
 _BREAK = re.compile(r"(?i)(?<=[.!?;,])\s+|\s+(?=(?:and|then|afterwards|after that)\b)")
 _JOINTS = re.compile(r"(?i)^ (?:and |then )*|(?:[,;]|\s+and)+$")
 _PATH = re.compile(r"\S*[/\\]\S*[/\\.]\S*|\S+\.\w{2,7}\b")
+_FILE = re.compile(r"\w\.[a-z]\w{1,6}\b")
 
 
 class Unclear(Exception):
@@ -101,6 +102,8 @@ class Router:
         owners = [[kind for kind in kinds if word in self._words[kind]] for word in said]
         for number in find_numbers(text):
             owners.append([k for k in kinds if number.unit and self._takes(k, number.unit)])
+        if _FILE.search(text):
+            owners.append([kind for kind in kinds if self._takes_paths(kind)])
         return {kind: owners.count([kind]) for kind in kinds}
 
     def _candidates(self, request: str, examples: Mapping[str, Machine]) -> list[str]:
@@ -118,6 +121,10 @@ class Router:
             p.marks.unit.text for c in machine.commands.values() for p in c.parameters.values()
         )
         return any(text and "{" not in text and _units.compatible(unit, text) for text in declared)
+
+    def _takes_paths(self, kind: str) -> bool:
+        commands = self._machines[self._kinds[kind][0]].offered
+        return any(parameter.is_path for command in commands for parameter in command.required)
 
     def _unnamed(self, request: str) -> str | None:
         examples = {kind: self._machines[names[0]] for kind, names in self._kinds.items()}

@@ -25,7 +25,8 @@ class Turn:
     notes: list[str] = field(default_factory=list)
 
     def goals(self, machine: Machine, text: str) -> list[Goal]:
-        named = self._name(lessons.naming(machine), text, list(machine.commands), _MOST_GOALS)
+        names = [command.name for command in machine.offered]
+        named = self._name(lessons.naming(machine), text, names, _MOST_GOALS)
         return [Goal(machine.commands[name], chance) for name, chance in named]
 
     def route(self, text: str, kinds: Mapping[str, Machine], among: Sequence[str]) -> str | None:

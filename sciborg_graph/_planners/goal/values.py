@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -49,6 +49,9 @@ _RELATIVE = re.compile(r"(?i)\bby (?:a |an )?\w* ?\w* ?(?:of )?$|\b(?:another|ex
 _RELATIVE_AFTER = re.compile(
     r"(?i) (?:more|less|further|longer|shorter|higher|lower|hotter|cooler|faster|slower)\b"
 )
+_WAY = r"((?:for|back|up|down)wards?|back|up|down|ahead|left|right(?! now| away))\b"
+_WAY_AFTER = re.compile(rf"(?i) (?:to the )?{_WAY}")
+_WAY_BEFORE = re.compile(rf"(?i)\b{_WAY} (?:by )?$")
 
 
 @dataclass(frozen=True)
@@ -77,13 +80,18 @@ def labels_of(parameter: Parameter) -> set[str]:
 
 
 def find_values(
-    request: str, parameters: Sequence[Parameter], units: Collection[str]
+    request: str, parameters: Sequence[Parameter], data: Mapping[str, Any]
 ) -> list[Value]:
+    units = {_units.symbol(parameter.unit(data)) for parameter in parameters}
+    changes = [parameter.unit(data) for parameter in parameters if takes_a_change(parameter)]
     known = {label for parameter in parameters for label in labels_of(parameter)}
     values = list(_texts(request, parameters))
     text = request
     for value in values:
         text = text[: value.start] + "x" * (value.end - value.start) + text[value.end :]
+    # The "two" of "two theta" is part of an argument's name.
+    for name in (p.name for p in parameters if "_" in p.name):
+        text = re.sub(rf"(?i)\b{name.replace('_', '[ _-]')}\b", lambda m: "x" * len(m[0]), text)
     # "vial3" is a vial, though CeO2 is a name.
     text = re.sub(
         r"\b([^\W\d_]+)[_-]?(?=\d)",
@@ -105,7 +113,7 @@ def find_values(
             Value("number", match[0], *match.span(), number, _labels(text, request, number, known))
         )
     for number in find_numbers(text, units):
-        labels = _labels(text, request, number, known)
+        labels = _labels(text, request, number, known) or _counted(text, number, parameters)
         taken = any(value.start <= number.start < value.end for value in values)
         # "One moment", "this one" and "half-way" give no value.
         idiom = number.in_words and not number.unit and not labels and number.value <= 1
@@ -114,17 +122,16 @@ def find_values(
             relative = (
                 _RELATIVE.search(before) or _RELATIVE_AFTER.match(after) or " more " in number.text
             )
+            absolute = before.lower().endswith(" to ")
+            way = _WAY_AFTER.match(request, number.end) or _WAY_BEFORE.search(
+                request, 0, number.start
+            )
+            if way and any(_units.compatible(number.unit or unit, unit) for unit in changes):
+                # Nothing says which sign "left" has, so that value suits no argument.
+                relative, absolute = way, absolute or way[1].lower() in ("left", "right")
+            span = number.start, number.end
             values.append(
-                Value(
-                    "number",
-                    number.text,
-                    number.start,
-                    number.end,
-                    number,
-                    labels,
-                    bool(relative),
-                    before.lower().endswith(" to "),
-                )
+                Value("number", number.text, *span, number, labels, bool(relative), absolute)
             )
     return sorted(values, key=lambda value: value.start)
 
@@ -140,6 +147,8 @@ def _texts(request: str, parameters: Sequence[Parameter]) -> Iterator[Value]:
     takes_text = any(item.kind == "string" and not item.choices for item in parameters)
     for match in _TEXT.finditer(request):
         text = match[match.lastgroup or 0]
+        if match["bare"] == "." and request[: match.start()][-1:].strip():
+            continue  # a full stop after a bracket or a quote, and not the current folder
         text = text.rstrip(".:!?") or text if match["bare"] else text
         span = (match.start(), match.start() + len(text) if match["bare"] else match.end())
         before = frozenset(
@@ -170,6 +179,13 @@ def _labels(text: str, request: str, number: Number, known: set[str]) -> frozens
     following = words_of(re.split(r"[,;./\d]", text[number.end : number.end + 30])[0])
     following = [word for word in following[:2] if word != "of"][:1] if number.unit else []
     return frozenset(stem(word) for word in (*words[-1:], *following)) & known
+
+
+def _counted(text: str, number: Number, parameters: Sequence[Parameter]) -> frozenset[str]:
+    """ "500 bins" gives `bins`, but "3 vials" is no value for `vial`."""
+    plurals = {n for p in parameters for n in (p.name, *p.marks.words) if n.endswith("s")}
+    following = re.match(r" (\w+)", text[number.end :])
+    return frozenset([stem(following[1])] if following and following[1].lower() in plurals else [])
 
 
 def fit(value: Value, parameter: Parameter, data: Mapping[str, Any]) -> int:

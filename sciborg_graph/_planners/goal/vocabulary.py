@@ -38,7 +38,7 @@ def _described(command: Command) -> set[str]:
 def nouns(machine: Machine) -> set[str]:
     """The things the instrument has: its regions, data and arguments."""
     found = {word for s in machine.layout.states.values() if s.states for word in stems(s.id)}
-    for command in machine.commands.values():
+    for command in machine.offered:
         found |= {label for item in command.parameters.values() for label in labels_of(item)}
     return found | {word for name in machine.declaration.fields for word in stems(name)}
 
@@ -46,14 +46,14 @@ def nouns(machine: Machine) -> set[str]:
 def instrument_words(machine: Machine) -> set[str]:
     found = nouns(machine) | stems(type(machine.instrument).__name__)
     found |= stems(machine.declaration.description)
-    for command in machine.commands.values():
+    for command in machine.offered:
         found |= _described(command) if command.name != "stop" else set()
     return found
 
 
 def own_words(machine: Machine, command: Command) -> set[str]:
     """Words that point at this command: its verbs, and whatever no other command is described by."""
-    counts = Counter(word for other in machine.commands.values() for word in _described(other))
+    counts = Counter(word for other in machine.offered for word in _described(other))
     own = {word for word in _described(command) if counts[word] == 1}
     return (own - nouns(machine) - stems(machine.declaration.description)) | verbs(machine, command)
 

@@ -33,9 +33,9 @@ def _regions(states: list[State], name: str) -> Iterator[tuple[str, list[State]]
 
 def _region_svg(layout: Layout, name: str, leaves: list[State], active: Collection[str]) -> str:
     in_a_row = len(leaves) <= _IN_A_ROW
-    height = 62 if in_a_row else 22 * len(leaves) + 16
-    places = dict(zip((state.id for state in leaves), _places(len(leaves), height), strict=True))
+    height = max(62, 22 * len(leaves) + 20)
     halves = {state.id: 8 + 3.2 * len(str(state.name)) for state in leaves}
+    places = dict(zip(halves, _places(len(leaves), height, max(halves.values())), strict=True))
     parts = [f'<text y="11" font-size="10" fill="{_LINE}">{escape(name)}</text>']
     for (source, target), events in _edges(layout, places).items():
         ends = (places[source], halves[source]), (places[target], halves[target])
@@ -57,13 +57,13 @@ def _region_svg(layout: Layout, name: str, leaves: list[State], active: Collecti
     )
 
 
-def _places(count: int, height: float) -> list[Point]:
+def _places(count: int, height: float, widest_half: float) -> list[Point]:
     if count <= _IN_A_ROW:
-        margin = {1: _WIDTH / 2, 2: 85, 3: 40}[count]
+        margin = {1: _WIDTH / 2, 2: 85, 3: widest_half + 2}[count]
         step = (_WIDTH - 2 * margin) / max(1, count - 1)
         return [(margin + index * step, height / 2 + 2) for index in range(count)]
     angles = (2 * math.pi * index / count for index in range(count))
-    across, down = _WIDTH / 2 - 52, height / 2 - 14
+    across, down = _WIDTH / 2 - widest_half - 2, height / 2 - 14
     return [(_WIDTH / 2 - across * math.cos(a), height / 2 - down * math.sin(a)) for a in angles]
 
 
@@ -90,7 +90,7 @@ def _arrow(
     (ax, ay), (bx, by) = start[0], end[0]
     length = math.hypot(bx - ax, by - ay)
     passes_a_state = labelled and length > 200
-    bend = (52 if passes_a_state else 20 if labelled else 10) / length
+    bend = (64 if passes_a_state else 20 if labelled else 10) / length
     cx, cy = (ax + bx) / 2 + (by - ay) * bend, (ay + by) / 2 - (bx - ax) * bend
     (ax, ay), (bx, by) = _rim(*start, (cx, cy)), _rim(*end, (cx, cy))
     angle, names = math.degrees(math.atan2(by - cy, bx - cx)), ", ".join(dict.fromkeys(events))

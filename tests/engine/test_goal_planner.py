@@ -232,3 +232,7 @@ def test_no_model_is_offered_an_inner_step(make_agent, planner):
         make_agent(lab, "any", base_url=server.url, planner=planner).run("Calibrate it")
     asked = json.dumps(server.requests)
     assert ("load_poni" in asked, "fit_one" in asked) == (True, False)
+
+
+def test_a_computation_with_no_word_and_no_value_is_padding(planned):
+    assert list(planned("Convert 30 keV to a wavelength", "calculate, refine")) == ["calculate"]

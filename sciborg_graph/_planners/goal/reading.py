@@ -86,6 +86,8 @@ class Reading:
                 on_its_own = goal.chance >= _CERTAIN and not goal.command.insertable
                 convincing = on_its_own or (goal is goals[-1] and goal.chance >= _SURE)
                 convincing &= not self._is_a_stretch(goal)
+                if goal.command.required and not goal.command.consequence.physical:
+                    convincing &= not any(other.args for other in goals)
             repeats = any(other.command is goal.command for other in kept) and not goal.args
             if (goal.args or self.cues.affirms(goal.command) or convincing) and not repeats:
                 kept.append(goal)

@@ -13,7 +13,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--model", metavar="NAME", help="the language model (default: the local one)")
     add("--base-url", metavar="URL", help="an OpenAI-compatible endpoint (key: OPENAI_API_KEY)")
     add("--planner", choices=["tools", "goal"], help="default: goal for a local model, else tools")
-    add("--every", type=int, default=1, metavar="N", help="give the model only every Nth scenario")
+    add("--every", type=int, default=1, metavar="N", help="run only every Nth scenario")
     parser.set_defaults(handler=_run)
 
 

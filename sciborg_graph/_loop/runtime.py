@@ -78,7 +78,8 @@ class Runtime:
             size = f"a plan of {len(fixed.steps):,} steps" if fixed else ""
             if fixed and len(fixed.steps) == 1:
                 size = f"{fixed.steps[0].instrument}.{fixed.steps[0].command}"
-            title = task["request"] or size or start.get("workflow") or "steps sent from Python"
+            workflow = (start.get("workflow") or "").rpartition(":")[2].replace("_", " ")
+            title = task["request"] or size or workflow or "steps sent from Python"
             body = {"lab": self.model.lab.to_json(), **self.settings, "conversation": conversation}
             body["home"] = str(self.store.home)
 

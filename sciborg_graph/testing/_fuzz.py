@@ -106,14 +106,24 @@ class Fuzzer:
         return Move(name, command, args)
 
     def _tour(self) -> Iterator[tuple[Sequence[Move], float]]:
-        """Each command by its shortest route: plainly, at its bounds, and with each mishap."""
+        """Each command by its shortest route: plainly, at its bounds, and with each mishap.
+
+        Bounds are sent twice and then read, since what adds up shows only then.
+        """
         for route in self.routes:
             yield route, max(self.patience, _FIRST_PATIENCE_SECONDS)
         if self.hardware:
             return
         for *way, last in self.routes:
+            commands = self.model.machines[last.instrument].commands.values()
+            readings = [
+                Move(last.instrument, command.name, {})
+                for command in commands
+                if command.consequence == "information" and not command.parameters
+            ]
             for args in self.values[last.instrument].combinations[str(last.command)][1:3]:
-                yield [*way, replace(last, args=args)], self.patience
+                at_a_bound = replace(last, args=args)
+                yield [*way, at_a_bound, at_a_bound, *readings], self.patience
             for mishap in (*FAULTS, *CRASHES):
                 yield [*way, replace(last, mishap=mishap)], self.patience
 

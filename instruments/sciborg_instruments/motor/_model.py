@@ -127,6 +127,8 @@ class Motor(Instrument):
         "Jog the motor forward for 2 s": ["jog"],
         "Set the speed of the motor to 3 mm/s, then go to 7 mm": ["set_velocity", "move_to"],
         "Nudge the motor 40 um further": ["move_by"],
+        "Rotate the motor by 15 deg": ["move_by"],
+        "Turn the motor to 120°": ["move_to"],
         "Home the motor": ["home"],
         "Halt the motor": ["stop"],
     }

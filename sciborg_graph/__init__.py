@@ -27,6 +27,7 @@ if TYPE_CHECKING:
         StorageError,
         needs_extra,
     )
+    from sciborg_graph._files import replacing
     from sciborg_graph._integrity.numbers import Number, find_numbers
     from sciborg_graph._integrity.tracer import Fact, Trace, rounds_to, trace_numbers
     from sciborg_graph._lab.interlock import Change, Forbid, Interlock, KeepOut
@@ -99,6 +100,7 @@ __all__ = [
     "needs_extra",
     "print_record",
     "read_text",
+    "replacing",
     "rounds_to",
     "trace_numbers",
 ]
@@ -114,6 +116,7 @@ _MODULES = {
     "_driver": "Driver Job Outcome Place",
     "_errors": "Busy DeclarationError DeviceError InputError ModelError PersonNeeded "
     "Refused SciborgError Stopped StorageError needs_extra",
+    "_files": "replacing",
     "_integrity.numbers": "Number find_numbers",
     "_integrity.tracer": "Fact Trace rounds_to trace_numbers",
     "_lab.interlock": "Change Forbid Interlock KeepOut",

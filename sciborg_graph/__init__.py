@@ -8,13 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from sciborg_graph._agent import Agent
-    from sciborg_graph._cli.display import Watcher, print_record
-    from sciborg_graph._declaration.command import Consequence, command, guard, invariant
-    from sciborg_graph._declaration.fields import Called, FreeText, Observed, Tolerance, Unit
-    from sciborg_graph._declaration.instrument import Instrument
-    from sciborg_graph._declaration.snapshot import Reading, Snapshot
-    from sciborg_graph._driver import Driver, Job, Outcome, Place
-    from sciborg_graph._errors import (
+    from sciborg_graph._base.errors import (
         Busy,
         DeclarationError,
         DeviceError,
@@ -27,9 +21,19 @@ if TYPE_CHECKING:
         StorageError,
         needs_extra,
     )
-    from sciborg_graph._files import replacing
-    from sciborg_graph._integrity.numbers import Number, find_numbers
-    from sciborg_graph._integrity.tracer import Fact, Trace, rounds_to, trace_numbers
+    from sciborg_graph._base.files import replacing
+    from sciborg_graph._base.text_file import read_text
+    from sciborg_graph._base.units import magnitude
+    from sciborg_graph._cli.display import Watcher, print_record
+    from sciborg_graph._declaration.command import Consequence, command, guard, invariant
+    from sciborg_graph._declaration.driver import Driver, Job, Outcome, Place
+    from sciborg_graph._declaration.fields import Called, FreeText, Observed, Tolerance, Unit
+    from sciborg_graph._declaration.instrument import Instrument
+    from sciborg_graph._declaration.simulator import Simulator
+    from sciborg_graph._declaration.snapshot import Reading, Snapshot
+    from sciborg_graph._gate.run import Run
+    from sciborg_graph._journal.receipt import Receipt
+    from sciborg_graph._journal.record import Record
     from sciborg_graph._lab.interlock import Change, Forbid, Interlock, KeepOut
     from sciborg_graph._lab.lab import Lab
     from sciborg_graph._lab.specialist import Specialist
@@ -37,14 +41,10 @@ if TYPE_CHECKING:
     from sciborg_graph._loop.state import Budget, RunState
     from sciborg_graph._mcp.mounted import McpServer
     from sciborg_graph._models.choose import chat_model
-    from sciborg_graph._plans.plan_file import load_plan
-    from sciborg_graph._plans.step import Step
-    from sciborg_graph._run.receipt import Receipt
-    from sciborg_graph._run.record import Record
-    from sciborg_graph._run.run import Run
-    from sciborg_graph._simulator import Simulator
-    from sciborg_graph._text_file import read_text
-    from sciborg_graph._units import magnitude
+    from sciborg_graph._protocol.plan_file import load_plan
+    from sciborg_graph._protocol.step import Step
+    from sciborg_graph._text.numbers import Number, find_numbers
+    from sciborg_graph._text.tracer import Fact, Trace, rounds_to, trace_numbers
 
 __all__ = [
     "Agent",
@@ -113,12 +113,12 @@ _MODULES = {
     "_declaration.fields": "Called FreeText Observed Tolerance Unit",
     "_declaration.instrument": "Instrument",
     "_declaration.snapshot": "Reading Snapshot",
-    "_driver": "Driver Job Outcome Place",
-    "_errors": "Busy DeclarationError DeviceError InputError ModelError PersonNeeded "
+    "_declaration.driver": "Driver Job Outcome Place",
+    "_base.errors": "Busy DeclarationError DeviceError InputError ModelError PersonNeeded "
     "Refused SciborgError Stopped StorageError needs_extra",
-    "_files": "replacing",
-    "_integrity.numbers": "Number find_numbers",
-    "_integrity.tracer": "Fact Trace rounds_to trace_numbers",
+    "_base.files": "replacing",
+    "_text.numbers": "Number find_numbers",
+    "_text.tracer": "Fact Trace rounds_to trace_numbers",
     "_lab.interlock": "Change Forbid Interlock KeepOut",
     "_lab.lab": "Lab",
     "_lab.specialist": "Specialist",
@@ -126,14 +126,14 @@ _MODULES = {
     "_loop.state": "Budget RunState",
     "_mcp.mounted": "McpServer",
     "_models.choose": "chat_model",
-    "_plans.plan_file": "load_plan",
-    "_plans.step": "Step",
-    "_run.receipt": "Receipt",
-    "_run.record": "Record",
-    "_run.run": "Run",
-    "_simulator": "Simulator",
-    "_text_file": "read_text",
-    "_units": "magnitude",
+    "_protocol.plan_file": "load_plan",
+    "_protocol.step": "Step",
+    "_journal.receipt": "Receipt",
+    "_journal.record": "Record",
+    "_gate.run": "Run",
+    "_declaration.simulator": "Simulator",
+    "_base.text_file": "read_text",
+    "_base.units": "magnitude",
 }
 
 if not TYPE_CHECKING:

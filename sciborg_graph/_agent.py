@@ -10,9 +10,19 @@ from dataclasses import asdict, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
-from sciborg_graph import _json, _registry
-from sciborg_graph._errors import InputError, Refused, SciborgError, StorageError
-from sciborg_graph._json import Json
+from sciborg_graph._base import json as _json
+from sciborg_graph._base import registry as _registry
+from sciborg_graph._base.errors import InputError, Refused, SciborgError, StorageError
+from sciborg_graph._base.home import new_run_id
+from sciborg_graph._base.json import Json
+from sciborg_graph._gate import gate, people
+from sciborg_graph._gate.executor import choose_executor
+from sciborg_graph._gate.run import Run
+from sciborg_graph._gate.session import Session
+from sciborg_graph._gate.signals import stop_on_signals
+from sciborg_graph._gate.webhook import notify, webhook_url
+from sciborg_graph._journal.record import Record, read_record
+from sciborg_graph._journal.store import open_store
 from sciborg_graph._lab.lab import Lab
 from sciborg_graph._lab.lab_file import stored_lab
 from sciborg_graph._loop.report import finish
@@ -20,15 +30,6 @@ from sciborg_graph._loop.runtime import Runtime, task_of
 from sciborg_graph._loop.state import Budget
 from sciborg_graph._models.choose import choose_model
 from sciborg_graph._planners.choose import planners_for
-from sciborg_graph._run import gate, people
-from sciborg_graph._run.executor import choose_executor
-from sciborg_graph._run.record import Record, read_record
-from sciborg_graph._run.run import Run
-from sciborg_graph._run.session import Session
-from sciborg_graph._run.signals import stop_on_signals
-from sciborg_graph._run.webhook import notify, webhook_url
-from sciborg_graph._store.home import new_run_id
-from sciborg_graph._store.store import open_store
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel

@@ -27,9 +27,9 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from sciborg_graph._errors import Busy, InputError, SciborgError, brief
-from sciborg_graph._json import encodable
-from sciborg_graph._run.waiting import Background
+from sciborg_graph._base.errors import Busy, InputError, SciborgError, brief
+from sciborg_graph._base.json import encodable
+from sciborg_graph._base.threads import Background
 
 T = TypeVar("T")
 LOOPBACK = "127.0.0.1"

@@ -9,10 +9,10 @@ from sciborg_graph._adopt import writing
 from sciborg_graph._adopt.advice import add_advice
 from sciborg_graph._adopt.rules import understand
 from sciborg_graph._adopt.source import read_driver
-from sciborg_graph._errors import InputError, describe
-from sciborg_graph._integrity.wording import words_of
+from sciborg_graph._base.errors import InputError, describe
+from sciborg_graph._journal.record import Record
 from sciborg_graph._models.choose import chat_model
-from sciborg_graph._run.record import Record
+from sciborg_graph._text.wording import words_of
 
 
 def adopt_driver(target: str, folder: Path, model: str | None, base_url: str | None) -> Record:

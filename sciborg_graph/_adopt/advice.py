@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from sciborg_graph import _json
 from sciborg_graph._adopt.draft import Command, Draft
 from sciborg_graph._adopt.values import unit_of
+from sciborg_graph._base import json as _json
 from sciborg_graph._models.model import Model
 
 _PROMPT = """\

@@ -12,7 +12,7 @@ from sciborg_graph._adopt.source import DriverClass, Method
 from sciborg_graph._adopt.values import read_value, returned_names
 from sciborg_graph._declaration.checks import RESERVED
 from sciborg_graph._declaration.instrument import Instrument
-from sciborg_graph._integrity.wording import stem, words_of
+from sciborg_graph._text.wording import stem, words_of
 
 # A verb, its opposite, the state that the opposite leads to, and the state that it does.
 _PAIRS = [

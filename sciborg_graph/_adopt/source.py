@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sciborg_graph._errors import InputError, brief, near_miss
+from sciborg_graph._base.errors import InputError, brief, near_miss
 
 _MOST_BYTES = 2_000_000
 MOST_METHODS = 200

@@ -8,9 +8,9 @@ import keyword
 import re
 from contextlib import suppress
 
-from sciborg_graph import _units
 from sciborg_graph._adopt.draft import Value
 from sciborg_graph._adopt.source import Argument, Method
+from sciborg_graph._base import units as _units
 
 _NUMBER = r"[-+−]?\d+(?:\.\d+)?(?:[eE][-+]?\d{1,2})?"
 _UNIT = r"(?: ?(?P<{}>°? ?[A-Za-zµÅ%°][\w/°]*(?: [CFK]\b| [Cc]elsius)?))?"

@@ -13,10 +13,10 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
-from sciborg_graph._json import Json
-from sciborg_graph._run.people import HOW_TO_REPLY
-from sciborg_graph._run.receipt import Receipt
-from sciborg_graph._run.record import Record
+from sciborg_graph._base.json import Json
+from sciborg_graph._gate.people import HOW_TO_REPLY
+from sciborg_graph._journal.receipt import Receipt
+from sciborg_graph._journal.record import Record
 
 _MARKS = {
     "done": ("✓", "green"),

@@ -11,20 +11,20 @@ from pathlib import Path
 from rich.table import Table
 from rich.text import Text
 
-from sciborg_graph import _units
+from sciborg_graph._base import units as _units
+from sciborg_graph._base.errors import StorageError
+from sciborg_graph._base.home import RUN_ID
 from sciborg_graph._cli import display
 from sciborg_graph._cli.display import STATUS_STYLES, console_for, plain
-from sciborg_graph._errors import StorageError
-from sciborg_graph._integrity.archive import export_run, verify_archive
-from sciborg_graph._integrity.verify import Verification, verify_run
+from sciborg_graph._gate.overview import Overview, list_runs
+from sciborg_graph._journal.ledger import RunRow
+from sciborg_graph._journal.record import Record, read_record
+from sciborg_graph._journal.store import Store, open_store
 from sciborg_graph._lab.lab import Lab
 from sciborg_graph._lab.lab_file import instrument_class
 from sciborg_graph._lab.model import LabModel
-from sciborg_graph._run.overview import Overview, list_runs
-from sciborg_graph._run.record import Record, read_record
-from sciborg_graph._store.home import RUN_ID
-from sciborg_graph._store.ledger import RunRow
-from sciborg_graph._store.store import Store, open_store
+from sciborg_graph._report.archive import export_run, verify_archive
+from sciborg_graph._report.verify import Verification, verify_run
 
 
 def _print_json(options: argparse.Namespace, record: Record) -> None:

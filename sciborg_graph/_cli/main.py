@@ -15,8 +15,14 @@ from contextlib import redirect_stdout, suppress
 from importlib import metadata
 from typing import Any, NoReturn
 
-from sciborg_graph._errors import DeclarationError, InputError, SciborgError, describe, near_miss
-from sciborg_graph._interrupt import interrupt
+from sciborg_graph._base.errors import (
+    DeclarationError,
+    InputError,
+    SciborgError,
+    describe,
+    near_miss,
+)
+from sciborg_graph._base.interrupt import interrupt
 
 _EXIT_CODES = (
     "Exit status: 0 done; 1 refused, failed or stopped; 2 bad input; 3 waiting for a person."

@@ -9,16 +9,18 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from sciborg_graph import _json, _registry, _units
 from sciborg_graph._agent import Agent
+from sciborg_graph._base import json as _json
+from sciborg_graph._base import registry as _registry
+from sciborg_graph._base import units as _units
+from sciborg_graph._base.errors import InputError, brief
+from sciborg_graph._base.json import Json
 from sciborg_graph._cli.display import Watcher, console_for, plain, print_record
-from sciborg_graph._errors import InputError, brief
-from sciborg_graph._json import Json
+from sciborg_graph._gate.people import read_reply
+from sciborg_graph._journal.record import Record
 from sciborg_graph._lab.lab import Lab
 from sciborg_graph._loop.state import Budget
-from sciborg_graph._plans.plan_file import load_plan
-from sciborg_graph._run.people import read_reply
-from sciborg_graph._run.record import Record
+from sciborg_graph._protocol.plan_file import load_plan
 
 _PROMPTS = {
     "approval": "Approve? [y/N] ",

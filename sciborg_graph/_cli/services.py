@@ -11,13 +11,13 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sciborg_graph import _units
 from sciborg_graph._agent import Agent
+from sciborg_graph._base import units as _units
+from sciborg_graph._base.errors import InputError, needs_extra
+from sciborg_graph._base.json import Json
 from sciborg_graph._cli.display import print_record
-from sciborg_graph._errors import InputError, needs_extra
-from sciborg_graph._json import Json
+from sciborg_graph._journal.record import Record
 from sciborg_graph._lab.lab import Lab
-from sciborg_graph._run.record import Record
 
 if TYPE_CHECKING:
     from sciborg_graph._serving import Server

@@ -6,9 +6,9 @@ import argparse
 import sys
 from dataclasses import replace
 
-from sciborg_graph._errors import SciborgError
-from sciborg_graph._store import locks
-from sciborg_graph._store.home import home_folder
+from sciborg_graph._base.errors import SciborgError
+from sciborg_graph._base.home import home_folder
+from sciborg_graph._journal import locks
 
 
 def stop(options: argparse.Namespace) -> int:
@@ -17,9 +17,9 @@ def stop(options: argparse.Namespace) -> int:
     flagged = locks.flag_runs(home)
 
     from sciborg_graph._cli.display import print_record
+    from sciborg_graph._gate.emergency import stop_everything
+    from sciborg_graph._journal.store import open_store
     from sciborg_graph._lab.lab import Lab
-    from sciborg_graph._run.emergency import stop_everything
-    from sciborg_graph._store.store import open_store
 
     lab = problem = None
     try:

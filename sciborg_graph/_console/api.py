@@ -14,12 +14,12 @@ from pydantic import BaseModel, ConfigDict
 from starlette.responses import Response, StreamingResponse
 from starlette.types import ASGIApp
 
+from sciborg_graph._base.errors import InputError, SciborgError
+from sciborg_graph._base.json import Json
 from sciborg_graph._console import views
 from sciborg_graph._console.console import Console
-from sciborg_graph._errors import InputError, SciborgError
-from sciborg_graph._json import Json
+from sciborg_graph._gate.overview import list_runs
 from sciborg_graph._remote.description import describe_instrument
-from sciborg_graph._run.overview import list_runs
 from sciborg_graph._serving import Guard, at_once, new_app
 
 _PAGE = {

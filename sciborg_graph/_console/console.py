@@ -10,16 +10,16 @@ from collections.abc import Callable
 from typing import Any
 
 from sciborg_graph._agent import Agent
-from sciborg_graph._errors import Busy, describe
-from sciborg_graph._json import Json
+from sciborg_graph._base.errors import Busy, describe
+from sciborg_graph._base.home import new_run_id
+from sciborg_graph._base.json import Json
+from sciborg_graph._base.threads import Background
+from sciborg_graph._gate.emergency import stop_everything
+from sciborg_graph._gate.executor import LOCAL
+from sciborg_graph._gate.overview import Overview
+from sciborg_graph._journal import locks
+from sciborg_graph._journal.record import Record
 from sciborg_graph._pictures.chart import chart_svgs
-from sciborg_graph._run.emergency import stop_everything
-from sciborg_graph._run.executor import LOCAL
-from sciborg_graph._run.overview import Overview
-from sciborg_graph._run.record import Record
-from sciborg_graph._run.waiting import Background
-from sciborg_graph._store import locks
-from sciborg_graph._store.home import new_run_id
 
 CONVERSATION = "console"
 _MOST_RUNS = 32

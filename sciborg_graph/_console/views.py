@@ -7,15 +7,15 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from sciborg_graph._driver import stream_hash
-from sciborg_graph._errors import InputError, brief
-from sciborg_graph._json import Json
+from sciborg_graph._base.errors import InputError, brief
+from sciborg_graph._base.json import Json
+from sciborg_graph._declaration.driver import stream_hash
+from sciborg_graph._journal.ledger import Ledger
+from sciborg_graph._journal.receipt import Receipt
+from sciborg_graph._journal.record import read_record
+from sciborg_graph._journal.references import find_receipt
+from sciborg_graph._journal.store import Store
 from sciborg_graph._loop.stored_plans import steps_from
-from sciborg_graph._run.receipt import Receipt
-from sciborg_graph._run.record import read_record
-from sciborg_graph._run.references import find_receipt
-from sciborg_graph._store.ledger import Ledger
-from sciborg_graph._store.store import Store
 
 STEPS_SHOWN = 300
 _FIGURES_SHOWN = 12

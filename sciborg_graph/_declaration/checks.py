@@ -15,12 +15,12 @@ from typing import TYPE_CHECKING, Any
 from pydantic import BaseModel, PydanticUserError, ValidationError
 from statemachine import StateChart, StateMachine
 
-from sciborg_graph import _units
+from sciborg_graph._base import units as _units
+from sciborg_graph._base.errors import DeclarationError, near_miss
 from sciborg_graph._declaration.chart import Layout, guard_names, walk
 from sciborg_graph._declaration.command import MARK, Command, Consequence, Rule
 from sciborg_graph._declaration.fields import Marks, field_marks
 from sciborg_graph._declaration.parameter import Parameter
-from sciborg_graph._errors import DeclarationError, near_miss
 
 if TYPE_CHECKING:
     from sciborg_graph._declaration.instrument import Instrument

@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
+from sciborg_graph._base.errors import DeclarationError, Refused, brief, near_miss
+from sciborg_graph._base.json import Json
 from sciborg_graph._declaration.parameter import Parameter
-from sciborg_graph._errors import DeclarationError, Refused, brief, near_miss
-from sciborg_graph._json import Json
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 MARK = "__sciborg__"

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 from pydantic import BaseModel, ValidationError
 from statemachine import StateChart
 
+from sciborg_graph._base import registry as _registry
+from sciborg_graph._base.errors import InputError, brief, near_miss
 from sciborg_graph._declaration.checks import Declaration, declare
 from sciborg_graph._declaration.command import Consequence, command
-from sciborg_graph._errors import InputError, brief, near_miss
 
 if TYPE_CHECKING:
-    from sciborg_graph._driver import Driver, Place
+    from sciborg_graph._declaration.driver import Driver, Place
 
 Settlement = Literal["done", "not_done", "failed"]
 
@@ -84,23 +85,20 @@ class Instrument:
 
     def simulator(self, place: Place) -> Driver:
         """A driver that touches no hardware, whatever the settings. Checks use this one."""
-        from sciborg_graph._simulator import DeclaredSimulator
+        from sciborg_graph._declaration.simulator import DeclaredSimulator
 
         return DeclaredSimulator(place, self)
 
     def served_at(self, url: str, token_variable: str = "SCIBORG_TOKEN") -> Self:  # noqa: S107
         """A copy that drives the instrument which `sciborg host` serves at `url`."""
-        from sciborg_graph._remote.client import RemoteDriver, check_url
-
-        remote, url = copy.copy(self), check_url(url)
+        client = _registry.from_above("remote")
+        remote, url = copy.copy(self), client.check_url(url)
         remote._server = {"url": url, "token_variable": token_variable}
-        vars(remote)["driver"] = lambda place: RemoteDriver(url, token_variable, remote)
+        vars(remote)["driver"] = lambda place: client.RemoteDriver(url, token_variable, remote)
         return remote
 
     def _repr_html_(self) -> str:
-        from sciborg_graph._pictures.notebook import instrument_html
-
-        return instrument_html(type(self).__name__, self)
+        return str(_registry.from_above("notebook").instrument_html(type(self).__name__, self))
 
     def needs_a_person(self, reason: str) -> None:
         """Called in a command: the step waits for a person, even in a run approved in advance."""

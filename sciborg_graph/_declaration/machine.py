@@ -10,13 +10,14 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from sciborg_graph import _json, _units
+from sciborg_graph._base import json as _json
+from sciborg_graph._base import units as _units
+from sciborg_graph._base.errors import Refused, brief, describe, near_miss
+from sciborg_graph._base.json import Json
 from sciborg_graph._declaration.chart import Runner, guard_names
 from sciborg_graph._declaration.command import Command, Consequence
 from sciborg_graph._declaration.instrument import Instrument
 from sciborg_graph._declaration.snapshot import Snapshot
-from sciborg_graph._errors import Refused, brief, describe, near_miss
-from sciborg_graph._json import Json
 
 _REMEMBERED_PREDICTIONS = 2048
 

@@ -11,9 +11,10 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from sciborg_graph import _json, _units
+from sciborg_graph._base import json as _json
+from sciborg_graph._base import units as _units
+from sciborg_graph._base.errors import Refused, brief, near_miss
 from sciborg_graph._declaration.fields import marks_of
-from sciborg_graph._errors import Refused, brief, near_miss
 
 _BOUNDS = {
     "minimum": "at least",

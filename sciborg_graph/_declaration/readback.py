@@ -8,10 +8,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from sciborg_graph import _json, _units
+from sciborg_graph._base import json as _json
+from sciborg_graph._base import units as _units
+from sciborg_graph._base.errors import DeviceError, brief, near_miss
 from sciborg_graph._declaration.machine import Machine
 from sciborg_graph._declaration.snapshot import Reading, Snapshot
-from sciborg_graph._errors import DeviceError, brief, near_miss
 
 
 def adopt(machine: Machine, memory: Snapshot, reading: Reading) -> Snapshot:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from sciborg_graph import _json
-from sciborg_graph._json import Json
+from sciborg_graph._base import json as _json
+from sciborg_graph._base.json import Json
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from sciborg_graph import _registry, _units
-from sciborg_graph._errors import InputError, brief, near_miss
-from sciborg_graph._json import Json
+from sciborg_graph._base import registry as _registry
+from sciborg_graph._base import units as _units
+from sciborg_graph._base.errors import InputError, brief, near_miss
+from sciborg_graph._base.json import Json
 
 if TYPE_CHECKING:
     from sciborg_graph._declaration.instrument import Instrument

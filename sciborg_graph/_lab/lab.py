@@ -7,12 +7,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from sciborg_graph import _json, _registry
+from sciborg_graph._base import json as _json
+from sciborg_graph._base import registry as _registry
+from sciborg_graph._base.errors import InputError, brief, near_miss
+from sciborg_graph._base.json import Json
 from sciborg_graph._declaration.checks import NAME
 from sciborg_graph._declaration.command import Command, Consequence
 from sciborg_graph._declaration.instrument import Instrument
-from sciborg_graph._errors import InputError, brief, near_miss
-from sciborg_graph._json import Json
 from sciborg_graph._lab.interlock import Interlock
 from sciborg_graph._lab.specialist import check_teams
 
@@ -86,9 +87,7 @@ class Lab:
         }
 
     def _repr_html_(self) -> str:
-        from sciborg_graph._pictures.notebook import lab_html
-
-        return lab_html(self)
+        return str(_registry.from_above("notebook").lab_html(self))
 
     def _check_names(self) -> None:
         for name, instrument in self.instruments.items():

@@ -9,13 +9,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from sciborg_graph import _json, _registry
+from sciborg_graph._base import json as _json
+from sciborg_graph._base import registry as _registry
+from sciborg_graph._base.errors import InputError, brief, near_miss
+from sciborg_graph._base.json import Json
+from sciborg_graph._base.text_file import read_text
 from sciborg_graph._declaration.instrument import Instrument
-from sciborg_graph._errors import InputError, brief, near_miss
-from sciborg_graph._json import Json
 from sciborg_graph._lab.interlock import interlock_from_json
 from sciborg_graph._lab.lab import FORMAT, Lab
-from sciborg_graph._text_file import read_text
 
 _MAX_MEGABYTES = 1
 
@@ -53,8 +54,7 @@ def instrument_class(name: str, folder: str | None) -> type[Instrument]:
 
 def read_instrument(table: Any, folder: str) -> Instrument:
     if isinstance(table, dict) and "url" in table and "use" not in table:
-        from sciborg_graph._remote.client import discover
-
+        discover = _registry.from_above("remote").discover
         table = discover(table["url"], table.get("token_variable", "SCIBORG_TOKEN")) | table
     if not isinstance(table, dict) or not isinstance(table.get("use"), str):
         raise InputError('It needs use = "…": a registered name, or "package.module:Class".')

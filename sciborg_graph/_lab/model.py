@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
+from sciborg_graph._base.errors import Refused, brief, describe, near_miss
+from sciborg_graph._declaration.instrument import Instrument
 from sciborg_graph._declaration.machine import Machine, Prediction
 from sciborg_graph._declaration.snapshot import Snapshot
-from sciborg_graph._errors import Refused, brief, describe, near_miss
-from sciborg_graph._integrity.calculator import Calculator
 from sciborg_graph._lab.interlock import Change, Interlock
 from sciborg_graph._lab.lab import CALCULATOR, Lab
 from sciborg_graph._lab.specialist import team_of, with_teams
@@ -17,9 +17,11 @@ States = Mapping[str, Snapshot]
 
 
 class LabModel:
-    def __init__(self, lab: Lab) -> None:
+    """What each step would do to a lab, or why it may not. A run's has the `calculator` too."""
+
+    def __init__(self, lab: Lab, calculator: Instrument | None = None) -> None:
         self.lab = lab
-        instruments = {**lab.instruments, CALCULATOR: Calculator()}
+        instruments = lab.instruments | ({CALCULATOR: calculator} if calculator else {})
         self.machines = {name: Machine(name, found) for name, found in instruments.items()}
 
     def machine(self, name: str, visible: Collection[str] | None = None) -> Machine:

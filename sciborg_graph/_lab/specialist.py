@@ -8,11 +8,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field
 from statemachine import State, StateMachine
 
+from sciborg_graph._base.errors import DeviceError, InputError, brief, near_miss
+from sciborg_graph._base.json import Json
 from sciborg_graph._declaration.command import command
+from sciborg_graph._declaration.driver import Driver, Job, Place
 from sciborg_graph._declaration.instrument import Instrument
-from sciborg_graph._driver import Driver, Job, Place
-from sciborg_graph._errors import DeviceError, InputError, brief, near_miss
-from sciborg_graph._json import Json
 
 # The child's own budget is what bounds it.
 _YEAR = 366 * 86400.0
@@ -50,7 +50,8 @@ class _Colleague(Driver):
         self._name = name
 
     def delegate(self, request: str, job: Job) -> Json:
-        record = job.run._delegate(self._name, request)
+        run: Any = job.run
+        record = run._delegate(self._name, request)
         if record.status != "done":
             raise DeviceError(record.answer)
         return {"answer": record.answer}

@@ -14,15 +14,15 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
 from langgraph.runtime import RunControl
 
-from sciborg_graph._errors import InputError, PersonNeeded
+from sciborg_graph._base.errors import InputError, PersonNeeded
+from sciborg_graph._gate.run import Run
+from sciborg_graph._gate.session import Session
+from sciborg_graph._journal.checkpoints import Checkpoints
+from sciborg_graph._journal.record import Record, read_record
 from sciborg_graph._loop.nodes import Nodes, stock_graph
 from sciborg_graph._loop.position import Position
 from sciborg_graph._loop.report import finish
 from sciborg_graph._loop.runtime import Runtime, task_of
-from sciborg_graph._run.record import Record, read_record
-from sciborg_graph._run.run import Run
-from sciborg_graph._run.session import Session
-from sciborg_graph._store.checkpoints import Checkpoints
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
 Workflow = Callable[[Nodes], StateGraph[Any, Any, Any, Any]]

@@ -8,17 +8,18 @@ from contextlib import suppress
 
 from langgraph.types import interrupt
 
-from sciborg_graph._errors import PersonNeeded, Refused
-from sciborg_graph._json import Json
+from sciborg_graph._base.errors import PersonNeeded, Refused
+from sciborg_graph._base.json import Json
+from sciborg_graph._gate import gate, people
+from sciborg_graph._gate.approval import approval
+from sciborg_graph._gate.session import Session
+from sciborg_graph._journal import references
+from sciborg_graph._journal.receipt import Receipt
 from sciborg_graph._loop.position import Position
 from sciborg_graph._loop.runtime import Runtime
 from sciborg_graph._loop.state import RunState
 from sciborg_graph._loop.stored_plans import step_at
 from sciborg_graph._loop.validate import give_up
-from sciborg_graph._run import gate, people, references
-from sciborg_graph._run.approval import approval
-from sciborg_graph._run.receipt import Receipt
-from sciborg_graph._run.session import Session
 
 
 def approve(runtime: Runtime, session: Session, state: RunState, position: Position) -> RunState:

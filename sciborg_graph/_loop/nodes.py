@@ -10,15 +10,15 @@ from langgraph.errors import GraphInterrupt
 from langgraph.graph import END, START, StateGraph
 from langgraph.types import Command
 
-from sciborg_graph._errors import InputError, PersonNeeded
+from sciborg_graph._base.errors import InputError, PersonNeeded
+from sciborg_graph._gate.run import Run
+from sciborg_graph._gate.session import Session
+from sciborg_graph._journal.receipt import Receipt
+from sciborg_graph._journal.record import steps_of
 from sciborg_graph._loop import execute, plan, report, validate
 from sciborg_graph._loop.position import Position
 from sciborg_graph._loop.runtime import Runtime
 from sciborg_graph._loop.state import RunInput, RunOutput, RunState
-from sciborg_graph._run.receipt import Receipt
-from sciborg_graph._run.record import steps_of
-from sciborg_graph._run.run import Run
-from sciborg_graph._run.session import Session
 
 _Work = Callable[[Runtime, Session, RunState, Position], RunState]
 _ROUTES = {

@@ -8,17 +8,17 @@ from typing import Any
 
 from langgraph.config import get_config
 
-from sciborg_graph import _json
-from sciborg_graph._errors import InputError
-from sciborg_graph._json import Json
+from sciborg_graph._base import json as _json
+from sciborg_graph._base.errors import InputError
+from sciborg_graph._base.home import new_run_id
+from sciborg_graph._base.json import Json
+from sciborg_graph._gate.session import Session
 from sciborg_graph._loop.position import Position
 from sciborg_graph._loop.runtime import Runtime, task_of
 from sciborg_graph._loop.state import RunState
 from sciborg_graph._loop.stored_plans import steps_from, store_proposal
 from sciborg_graph._planners.proposal import Proposal, Situation
-from sciborg_graph._plans.step import parse_plan
-from sciborg_graph._run.session import Session
-from sciborg_graph._store.home import new_run_id
+from sciborg_graph._protocol.step import parse_plan
 
 CONSUMED: RunState = {"request": None, "plan": None, "run_id": None, "yes": None, "dry_run": None}
 _REMEMBERED_EXCHANGES = 6

@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from sciborg_graph._errors import StorageError
-from sciborg_graph._json import Json
+from sciborg_graph._base.errors import StorageError
+from sciborg_graph._base.json import Json
 from sciborg_graph._loop.state import RunState
 
 _TURNS_KEPT = 12

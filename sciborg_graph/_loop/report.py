@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from sciborg_graph import _json
-from sciborg_graph._integrity.answer import Checked, check_answer
-from sciborg_graph._integrity.evidence import Evidence
-from sciborg_graph._integrity.summary import notices, summarise
-from sciborg_graph._json import Json
+from sciborg_graph._base import json as _json
+from sciborg_graph._base.json import Json
+from sciborg_graph._gate.session import Session
+from sciborg_graph._journal.record import status_of, steps_of
 from sciborg_graph._loop.position import Position
 from sciborg_graph._loop.runtime import Runtime, stop_report
 from sciborg_graph._loop.state import RunState
-from sciborg_graph._run.record import status_of, steps_of
-from sciborg_graph._run.session import Session
+from sciborg_graph._report.answer import Checked, check_answer
+from sciborg_graph._report.evidence import Evidence
+from sciborg_graph._report.summary import notices, summarise
 
 _RETRIES = 2
 _WITHHELD = "The model's answer did not match the receipts, so this is written from them instead."

@@ -7,8 +7,8 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
-from sciborg_graph import _json
-from sciborg_graph._errors import (
+from sciborg_graph._base import json as _json
+from sciborg_graph._base.errors import (
     Busy,
     InputError,
     PersonNeeded,
@@ -17,19 +17,20 @@ from sciborg_graph._errors import (
     StorageError,
     describe,
 )
-from sciborg_graph._json import Json
+from sciborg_graph._base.home import check_run_id
+from sciborg_graph._base.json import Json
+from sciborg_graph._gate.executor import LOCAL
+from sciborg_graph._gate.run import ChildRunner, Run
+from sciborg_graph._gate.session import Listener, Session
+from sciborg_graph._journal.store import Store
 from sciborg_graph._lab.lab import CALCULATOR, Lab
 from sciborg_graph._lab.model import LabModel
 from sciborg_graph._loop.state import Budget
 from sciborg_graph._loop.stored_plans import store_proposal
 from sciborg_graph._planners.choose import Planner
 from sciborg_graph._planners.proposal import Proposal
-from sciborg_graph._plans.step import parse_plan
-from sciborg_graph._run.executor import LOCAL
-from sciborg_graph._run.run import ChildRunner, Run
-from sciborg_graph._run.session import Listener, Session
-from sciborg_graph._store.home import check_run_id
-from sciborg_graph._store.store import Store
+from sciborg_graph._protocol.step import parse_plan
+from sciborg_graph._report.calculator import Calculator
 
 MAX_REQUEST = 20_000
 
@@ -57,7 +58,7 @@ class Runtime:
         budget: Budget,
         settings: Json,
     ) -> None:
-        self.model, self.store, self.ledger = LabModel(lab), store, store.ledger
+        self.model, self.store, self.ledger = LabModel(lab, Calculator()), store, store.ledger
         self._planners, self.budget, self.settings = planners, budget, settings
         self.executor = LOCAL
         self.listeners: list[Listener] = []

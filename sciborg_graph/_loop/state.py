@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
-from sciborg_graph._errors import InputError
+from sciborg_graph._base.errors import InputError
 
 
 class RunInput(TypedDict, total=False):

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 
-from sciborg_graph._errors import StorageError
-from sciborg_graph._json import Json
+from sciborg_graph._base.errors import StorageError
+from sciborg_graph._base.json import Json
+from sciborg_graph._gate.session import Session
 from sciborg_graph._planners.proposal import Proposal
-from sciborg_graph._plans.step import Step
-from sciborg_graph._run.session import Session
+from sciborg_graph._protocol.step import Step
 
 _PAGE = 50
 

@@ -7,22 +7,23 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from sciborg_graph import _units
-from sciborg_graph._errors import PersonNeeded, Refused
-from sciborg_graph._integrity.answer import check_answer
-from sciborg_graph._integrity.evidence import Evidence
-from sciborg_graph._json import Json
+from sciborg_graph._base import units as _units
+from sciborg_graph._base.errors import PersonNeeded, Refused
+from sciborg_graph._base.json import Json
+from sciborg_graph._gate import gate, people
+from sciborg_graph._gate.session import Session
+from sciborg_graph._journal import references
+from sciborg_graph._journal.receipt import Receipt
 from sciborg_graph._lab.model import States
 from sciborg_graph._loop.position import Position
 from sciborg_graph._loop.runtime import Runtime
 from sciborg_graph._loop.state import RunState
 from sciborg_graph._loop.stored_plans import steps_from, store_plan
-from sciborg_graph._plans.repair import Unrepairable, ValuesMissing, repair
-from sciborg_graph._plans.simulation import Simulation
-from sciborg_graph._plans.step import Step, where
-from sciborg_graph._run import gate, people, references
-from sciborg_graph._run.receipt import Receipt
-from sciborg_graph._run.session import Session
+from sciborg_graph._protocol.repair import Unrepairable, ValuesMissing, repair
+from sciborg_graph._protocol.simulation import Simulation
+from sciborg_graph._protocol.step import Step, where
+from sciborg_graph._report.answer import check_answer
+from sciborg_graph._report.evidence import Evidence
 
 _SHOWN = 200
 _LOOK_AHEAD = 100

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 from mcp import Client, StdioServerParameters
 
-from sciborg_graph._errors import DeviceError
+from sciborg_graph._base.errors import DeviceError
 
 T = TypeVar("T")
 _CONNECT_SECONDS = 30

@@ -14,13 +14,13 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 from statemachine import State, StateMachine
 from statemachine.exceptions import InvalidDefinition
 
-from sciborg_graph import _json
+from sciborg_graph._base import json as _json
+from sciborg_graph._base.errors import DeviceError, InputError, brief, near_miss, needs_extra
+from sciborg_graph._base.json import Json
 from sciborg_graph._declaration.checks import NAME, RESERVED
 from sciborg_graph._declaration.command import Consequence, command
+from sciborg_graph._declaration.driver import Driver, Job, Place
 from sciborg_graph._declaration.instrument import Instrument
-from sciborg_graph._driver import Driver, Job, Place
-from sciborg_graph._errors import DeviceError, InputError, brief, near_miss, needs_extra
-from sciborg_graph._json import Json
 
 if TYPE_CHECKING:
     from sciborg_graph._mcp.connection import Connection

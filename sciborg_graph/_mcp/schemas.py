@@ -13,8 +13,8 @@ from jsonschema.exceptions import best_match
 from pydantic import AfterValidator, Field, WithJsonSchema
 from referencing import Registry
 
+from sciborg_graph._base.json import Json
 from sciborg_graph._declaration.fields import Unit
-from sciborg_graph._json import Json
 
 _PLAIN = {"number": float, "integer": int, "string": str, "boolean": bool}
 _BOUNDS = {"minimum": "ge", "maximum": "le", "exclusiveMinimum": "gt", "exclusiveMaximum": "lt"}

@@ -23,16 +23,16 @@ from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, Too
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from sciborg_graph._agent import Agent
-from sciborg_graph._errors import SciborgError
-from sciborg_graph._json import Json
+from sciborg_graph._base.errors import SciborgError
+from sciborg_graph._base.home import new_run_id
+from sciborg_graph._base.json import Json
+from sciborg_graph._base.threads import Background
+from sciborg_graph._gate.emergency import stop_instrument
+from sciborg_graph._gate.overview import Overview
+from sciborg_graph._gate.people import HOW_TO_REPLY
+from sciborg_graph._journal.record import Record
 from sciborg_graph._planners.tool_prompt import command_tool
-from sciborg_graph._plans.step import Step
-from sciborg_graph._run.emergency import stop_instrument
-from sciborg_graph._run.overview import Overview
-from sciborg_graph._run.people import HOW_TO_REPLY
-from sciborg_graph._run.record import Record
-from sciborg_graph._run.waiting import Background
-from sciborg_graph._store.home import new_run_id
+from sciborg_graph._protocol.step import Step
 
 Context = ServerRequestContext[Any]
 _INSTRUCTIONS = (

@@ -8,9 +8,9 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from sciborg_graph import _json
-from sciborg_graph._errors import ModelError, describe
-from sciborg_graph._json import Json
+from sciborg_graph._base import json as _json
+from sciborg_graph._base.errors import ModelError, describe
+from sciborg_graph._base.json import Json
 from sciborg_graph._models.model import Model, NoNativeTools, Reply
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from sciborg_graph._errors import InputError, brief
-from sciborg_graph._json import Json
+from sciborg_graph._base.errors import InputError, brief
+from sciborg_graph._base.json import Json
 from sciborg_graph._models.chat import ChatModel
 from sciborg_graph._models.model import Model
 
@@ -35,7 +35,7 @@ def choose_model(model: str | BaseChatModel | None, base_url: str | None) -> tup
         key = next((secret.get_secret_value() for secret in secrets), "")
         return ChatModel(lambda: llm, kind, key), {"object": kind}
     if base_url is None and (model is None or "/" in model or model.lower().endswith(".gguf")):
-        from sciborg_graph._local.model import LocalModel
+        from sciborg_graph._models.local.model import LocalModel
 
         if model is not None and (model.lower().endswith(".gguf") or Path(model).is_dir()):
             model = str(Path(model).expanduser().absolute())

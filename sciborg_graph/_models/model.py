@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from sciborg_graph._json import Json
+from sciborg_graph._base.json import Json
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from sciborg_graph._pictures.chart import chart_svgs
 
 if TYPE_CHECKING:
     from sciborg_graph._declaration.instrument import Instrument
+    from sciborg_graph._journal.record import Record
     from sciborg_graph._lab.lab import Lab
-    from sciborg_graph._run.record import Record
 
 _STEPS_SHOWN = 200
 # Notebooks typeset whatever stands between two dollar signs, unless told not to.

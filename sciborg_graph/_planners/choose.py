@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from sciborg_graph._errors import InputError, near_miss
+from sciborg_graph._base.errors import InputError, near_miss
 from sciborg_graph._lab.lab import Lab
 from sciborg_graph._lab.specialist import Specialist
 from sciborg_graph._models.choose import choose_model

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from sciborg_graph._base.json import Json
 from sciborg_graph._declaration.snapshot import Snapshot
-from sciborg_graph._json import Json
 from sciborg_graph._lab.model import LabModel
-from sciborg_graph._plans.step import Step
+from sciborg_graph._protocol.step import Step
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from sciborg_graph import _json
+from sciborg_graph._base import json as _json
+from sciborg_graph._base.errors import InputError, ModelError, StorageError
+from sciborg_graph._base.home import cache_folder
 from sciborg_graph._declaration.machine import Machine
-from sciborg_graph._errors import InputError, ModelError, StorageError
 from sciborg_graph._lab.lab import CALCULATOR
 from sciborg_graph._lab.specialist import team_of
 from sciborg_graph._planners.proposal import Situation
-from sciborg_graph._store.home import cache_folder
 
 if TYPE_CHECKING:
     from sciborg_graph.retrieval import Index

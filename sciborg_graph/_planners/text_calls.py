@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from sciborg_graph import _json
-from sciborg_graph._json import Json
+from sciborg_graph._base import json as _json
+from sciborg_graph._base.json import Json
 
 _NAME = r"[A-Za-z_][\w.]{0,99}"
 _START = re.compile(

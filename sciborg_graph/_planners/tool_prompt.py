@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 
+from sciborg_graph._base.json import Json
 from sciborg_graph._declaration.command import Command
-from sciborg_graph._json import Json
 from sciborg_graph._lab.lab import CALCULATOR
 from sciborg_graph._planners.proposal import Situation
 from sciborg_graph._planners.shortlist import shortlisted

@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from sciborg_graph import _json
-from sciborg_graph._errors import InputError
-from sciborg_graph._json import Json
+from sciborg_graph._base import json as _json
+from sciborg_graph._base.errors import InputError
+from sciborg_graph._base.json import Json
 from sciborg_graph._models.model import Model, NoNativeTools, Reply
 from sciborg_graph._planners import tool_prompt
 from sciborg_graph._planners.proposal import Proposal, Situation
 from sciborg_graph._planners.text_calls import TextCall, parse_calls, read_arguments
-from sciborg_graph._plans.step import Step, parse_plan, parse_step
+from sciborg_graph._protocol.step import Step, parse_plan, parse_step
 
 _MAX_REPLY = 200_000
 _MAX_CALLS = 20

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field
 from starlette.types import ASGIApp
 
-from sciborg_graph._json import Json
-from sciborg_graph._plans.step import Step
+from sciborg_graph._base.json import Json
+from sciborg_graph._protocol.step import Step
 from sciborg_graph._remote.host import FORMAT, Host, Order, Unknown
 from sciborg_graph._remote.leases import LeaseLost
 from sciborg_graph._serving import Guard, at_once, new_app

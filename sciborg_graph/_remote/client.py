@@ -15,12 +15,13 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from sciborg_graph import _json, _registry
+from sciborg_graph._base import json as _json
+from sciborg_graph._base import registry as _registry
+from sciborg_graph._base.errors import Busy, DeviceError, InputError, brief
+from sciborg_graph._base.json import Json
+from sciborg_graph._declaration.driver import Job, KeyedDriver, Outcome
 from sciborg_graph._declaration.instrument import Instrument
 from sciborg_graph._declaration.snapshot import Reading
-from sciborg_graph._driver import Job, KeyedDriver, Outcome
-from sciborg_graph._errors import Busy, DeviceError, InputError, brief
-from sciborg_graph._json import Json
 
 PATIENCE_SECONDS = 30.0
 """How long a command's server may be out of reach before the step is in doubt."""

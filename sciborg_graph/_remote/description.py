@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from sciborg_graph._base.json import Json
 from sciborg_graph._declaration.machine import Machine
-from sciborg_graph._json import Json
 
 
 def describe_instrument(machine: Machine) -> Json:

@@ -10,20 +10,20 @@ import importlib
 from contextlib import suppress
 from dataclasses import dataclass
 
-from sciborg_graph import _registry
 from sciborg_graph._agent import Agent
+from sciborg_graph._base import registry as _registry
+from sciborg_graph._base.errors import Busy, InputError, SciborgError, brief, near_miss
+from sciborg_graph._base.json import Json
+from sciborg_graph._base.threads import Background
 from sciborg_graph._declaration.snapshot import Snapshot
-from sciborg_graph._errors import Busy, InputError, SciborgError, brief, near_miss
-from sciborg_graph._json import Json
+from sciborg_graph._gate.approval import IN_ADVANCE
+from sciborg_graph._gate.emergency import stop_instrument
+from sciborg_graph._gate.overview import Overview
+from sciborg_graph._journal.record import Record
 from sciborg_graph._lab.lab import Lab
-from sciborg_graph._plans.step import Step, parse_step
+from sciborg_graph._protocol.step import Step, parse_step
 from sciborg_graph._remote.description import describe_instrument
 from sciborg_graph._remote.leases import Leases
-from sciborg_graph._run.approval import IN_ADVANCE
-from sciborg_graph._run.emergency import stop_instrument
-from sciborg_graph._run.overview import Overview
-from sciborg_graph._run.record import Record
-from sciborg_graph._run.waiting import Background
 
 FORMAT = 1
 _CONVERSATION = "sciborg host"

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from sciborg_graph._errors import Busy
-from sciborg_graph._run.waiting import Background
+from sciborg_graph._base.errors import Busy
+from sciborg_graph._base.threads import Background
 
 _POLL_SECONDS = 0.05
 

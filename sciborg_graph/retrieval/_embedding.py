@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sciborg_graph._errors import InputError, ModelError, describe
+from sciborg_graph._base.errors import InputError, ModelError, describe
+from sciborg_graph._base.home import cache_folder
 from sciborg_graph._models.choose import check_url
-from sciborg_graph._store.home import cache_folder
 
 Vectors = NDArray[np.float32]
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"

@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from sciborg_graph._errors import InputError, ModelError, needs_extra
-from sciborg_graph._json import encodable
-from sciborg_graph._store.database import connect, storage_errors
+from sciborg_graph._base.errors import InputError, ModelError, needs_extra
+from sciborg_graph._base.json import encodable
+from sciborg_graph._journal.database import connect, storage_errors
 from sciborg_graph.retrieval._embedding import Embedder, Vectors
 from sciborg_graph.retrieval._sections import Section, passages_of
 

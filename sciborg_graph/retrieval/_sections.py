@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sciborg_graph._json import encodable
+from sciborg_graph._base.json import encodable
 
 LONGEST_PASSAGE = 700
 _OVERLAP = 200

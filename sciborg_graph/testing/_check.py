@@ -10,11 +10,11 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from sciborg_graph._base.errors import InputError, brief
+from sciborg_graph._base.json import Json
 from sciborg_graph._declaration.instrument import Instrument
-from sciborg_graph._errors import InputError, brief
-from sciborg_graph._json import Json
+from sciborg_graph._declaration.simulator import DeclaredSimulator
 from sciborg_graph._lab.lab import CALCULATOR, Lab
-from sciborg_graph._simulator import DeclaredSimulator
 from sciborg_graph.testing._finding import Finding, Move
 from sciborg_graph.testing._fuzz import Fuzzer
 from sciborg_graph.testing._mutation import mutations

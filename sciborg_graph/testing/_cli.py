@@ -36,7 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def _check(options: argparse.Namespace) -> int:
     from sciborg_graph._cli.display import console_for, plain
-    from sciborg_graph._run.record import Record
+    from sciborg_graph._journal.record import Record
     from sciborg_graph.testing._check import check, describe
 
     lab = _lab(options.instrument, options.lab)
@@ -61,8 +61,8 @@ def _check(options: argparse.Namespace) -> int:
 
 
 def _lab(name: str | None, file: str | None) -> Lab:
-    from sciborg_graph import _registry
-    from sciborg_graph._errors import InputError, brief, near_miss
+    from sciborg_graph._base import registry as _registry
+    from sciborg_graph._base.errors import InputError, brief, near_miss
     from sciborg_graph._lab.lab import Lab
     from sciborg_graph._lab.lab_file import instrument_class
     from sciborg_graph.testing._check import as_lab

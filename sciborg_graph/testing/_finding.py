@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from sciborg_graph._json import Json
+from sciborg_graph._base.json import Json
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterator
 
+from sciborg_graph._base.errors import Refused
+from sciborg_graph._base.json import Json
 from sciborg_graph._declaration.chart import guard_names
 from sciborg_graph._declaration.machine import Machine
-from sciborg_graph._errors import Refused
-from sciborg_graph._json import Json
 from sciborg_graph._lab.model import LabModel, States
 from sciborg_graph.testing._search import Search
 

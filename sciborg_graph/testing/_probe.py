@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from sciborg_graph._base.errors import DeviceError
+from sciborg_graph._declaration.driver import Driver, Job
 from sciborg_graph._declaration.snapshot import Reading
-from sciborg_graph._driver import Driver, Job
-from sciborg_graph._errors import DeviceError
 
 DEVICE_ERROR = "the device reports an error"
 LOST_REPLY = "its reply is lost"

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from sciborg_graph import _registry
+from sciborg_graph._base import registry as _registry
 from sciborg_graph._lab.lab import Lab
 from sciborg_graph.testing._finding import Finding
 

@@ -13,18 +13,18 @@ from typing import Any, NoReturn
 
 from pydantic import BaseModel
 
+from sciborg_graph._base.errors import InputError, PersonNeeded
 from sciborg_graph._declaration.instrument import Instrument
 from sciborg_graph._declaration.snapshot import Snapshot
-from sciborg_graph._errors import InputError, PersonNeeded
+from sciborg_graph._gate import gate, people
+from sciborg_graph._gate.device import open_driver
+from sciborg_graph._gate.run import Run
+from sciborg_graph._gate.session import Session
+from sciborg_graph._journal.receipt import Receipt
+from sciborg_graph._journal.store import Store
 from sciborg_graph._lab.lab import Lab
 from sciborg_graph._lab.model import LabModel
-from sciborg_graph._plans.step import Step, parse_step
-from sciborg_graph._run import gate, people
-from sciborg_graph._run.device import open_driver
-from sciborg_graph._run.receipt import Receipt
-from sciborg_graph._run.run import Run
-from sciborg_graph._run.session import Session
-from sciborg_graph._store.store import Store
+from sciborg_graph._protocol.step import Step, parse_step
 from sciborg_graph.testing._finding import Move
 from sciborg_graph.testing._probe import Crash, Probe
 

@@ -15,7 +15,7 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import Runnable
 from pydantic import PrivateAttr
 
-from sciborg_graph._json import Json
+from sciborg_graph._base.json import Json
 
 Script = Iterable[Any] | Callable[[Json], Any]
 _ids = itertools.count(1)

@@ -9,10 +9,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from sciborg_graph._base.errors import Refused
 from sciborg_graph._declaration.command import Consequence
 from sciborg_graph._declaration.machine import Machine, Prediction
 from sciborg_graph._declaration.snapshot import Snapshot
-from sciborg_graph._errors import Refused
 from sciborg_graph._lab.model import LabModel, States
 from sciborg_graph.testing._finding import Finding, Move
 from sciborg_graph.testing._values import Values, is_open_ended

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 
 from pydantic import ValidationError
 
-from sciborg_graph import _json
+from sciborg_graph._base import json as _json
+from sciborg_graph._base.errors import DeviceError, Refused, SciborgError
 from sciborg_graph._declaration import readback
 from sciborg_graph._declaration.command import Command, Consequence
 from sciborg_graph._declaration.machine import Prediction
+from sciborg_graph._declaration.simulator import DeclaredSimulator
 from sciborg_graph._declaration.snapshot import Snapshot
-from sciborg_graph._errors import DeviceError, Refused, SciborgError
-from sciborg_graph._run.receipt import Receipt
-from sciborg_graph._simulator import DeclaredSimulator
+from sciborg_graph._journal.receipt import Receipt
 from sciborg_graph.testing._finding import Finding, Move
 from sciborg_graph.testing._probe import CRASHES, LOST_REPLY, OFFLINE, Probe
 from sciborg_graph.testing._rig import Rig, WillNotStop

@@ -10,12 +10,12 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
-from sciborg_graph import _json
+from sciborg_graph._base import json as _json
+from sciborg_graph._base.json import Json
 from sciborg_graph._declaration.command import Command
 from sciborg_graph._declaration.machine import Machine
 from sciborg_graph._declaration.parameter import Parameter
 from sciborg_graph._declaration.snapshot import Snapshot
-from sciborg_graph._json import Json
 
 _MOST_VALUES = 20
 _MOST_COMBINATIONS = 40

@@ -8,8 +8,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from sciborg_graph import Fact, Lab, find_numbers, trace_numbers
-from sciborg_graph._integrity.verify import verify_run
-from sciborg_graph._store.store import Store
+from sciborg_graph._journal.store import Store
+from sciborg_graph._report.verify import verify_run
 from sciborg_graph.testing import ScriptedModel, call
 
 REACT = call("submit_plan", steps=REACTION)

@@ -10,7 +10,7 @@ from bench import REACTION, READY, microwave, sent, step
 from terminal import record_of, sciborg, start, wait_until
 
 from sciborg_graph import Lab, StorageError
-from sciborg_graph._store.ledger import Ledger
+from sciborg_graph._journal.ledger import Ledger
 from sciborg_graph.testing import ScriptedModel, call
 from sciborg_instruments.microwave import Microwave
 

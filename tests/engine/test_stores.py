@@ -10,9 +10,9 @@ from bench import REACTION, READY, microwave, sent, step
 from terminal import record_of, start, wait_until
 
 from sciborg_graph import Agent, Busy, InputError, Lab, StorageError
-from sciborg_graph._integrity.archive import export_run, verify_archive
-from sciborg_graph._integrity.verify import verify_run
-from sciborg_graph._store.store import open_store
+from sciborg_graph._journal.store import open_store
+from sciborg_graph._report.archive import export_run, verify_archive
+from sciborg_graph._report.verify import verify_run
 from sciborg_instruments.detector import Detector
 from sciborg_instruments.microwave import Microwave
 
@@ -55,7 +55,7 @@ def test_a_contested_instrument_has_one_holder(either_store, tmp_path, monkeypat
     if either_store == "postgres":
         # Each thread is a host of its own, so that only the database keeps them apart.
         own = lambda *_: tmp_path / f"{threading.get_ident()}.lock"  # noqa: E731
-        monkeypatch.setattr("sciborg_graph._store.locks.device_lock", own)
+        monkeypatch.setattr("sciborg_graph._journal.locks.device_lock", own)
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(contend, range(8)))
     assert len(numbers) >= 5

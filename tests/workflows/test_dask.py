@@ -14,7 +14,7 @@ from loopback import serving
 from terminal import wait_until
 
 from sciborg_graph import DeclarationError, InputError, Lab, command
-from sciborg_graph._run import dask_executor
+from sciborg_graph._gate import dask_executor
 from sciborg_instruments.detector import Scene
 from sciborg_instruments.microwave import Microwave
 from sciborg_instruments.xrd import Reduction

@@ -13,7 +13,7 @@ PRELOAD = [
     "sciborg_evals._crash.dispenser",
     "sciborg_evals._crash.warm",
 ]
-FOR_POSTGRES = ["sciborg_graph._store.postgres_checkpoints"]
+FOR_POSTGRES = ["sciborg_graph._journal.postgres_checkpoints"]
 
 
 def run_command_line(home: str, database: str, arguments: list[str], started: Event) -> None:

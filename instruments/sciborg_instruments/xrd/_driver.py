@@ -80,7 +80,7 @@ class ReductionDriver(Driver):
             return {"common": ", ".join(CALIBRANTS[:4]), **_other_calibrants()}
         # The steps of one sweep share what the ledger says was named.
         parent = job.key.rpartition("/")[0] if command.endswith("_one") else job.key
-        reach = self._cache.get("reach", parent, lambda: Reach.of(job.run, self._folders))
+        reach = self._cache.get("reach", parent, lambda: Reach.of(job, self._folders))
         given = {name: _within(reach, value) for name, value in args.items()}
         work = Work(job, self._name, reach, self._cache, self._output / job.run.id)
         try:

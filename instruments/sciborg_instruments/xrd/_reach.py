@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sciborg_graph import InputError, Run
+from sciborg_graph import InputError, Job
 
 _OPENS = r"(?<![^\s\"'`“(,;=:])"
 _CLOSES = r"/?(?=$|[\"'`”),;]|[.:!?]*(?:\s|$))"
@@ -23,10 +23,10 @@ class Reach:
     here: Path = Path()
 
     @classmethod
-    def of(cls, run: Run, folders: Sequence[Path]) -> Reach:
-        if not run.driven_by_model:
-            return cls(here=run.folder)
-        return cls(tuple(map(_real, folders)), "\n".join(run.named_by_user), run.folder)
+    def of(cls, job: Job, folders: Sequence[Path]) -> Reach:
+        if not job.run.driven_by_model:
+            return cls(here=job.run.folder)
+        return cls(tuple(map(_real, folders)), "\n".join(job.run.named_by_user), job.run.folder)
 
     def check(self, path: Path) -> Path:
         """The path, made absolute. Links are followed before it is judged."""

@@ -7,16 +7,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sciborg_graph import _units
+from sciborg_graph._base import units as _units
 from sciborg_graph._declaration.command import Command, Consequence
 from sciborg_graph._declaration.machine import Machine
 from sciborg_graph._declaration.parameter import Parameter
 from sciborg_graph._declaration.snapshot import Snapshot
-from sciborg_graph._integrity.tracer import rounds_to
-from sciborg_graph._integrity.wording import Prose, stem, words_of
 from sciborg_graph._planners.goal import vocabulary
 from sciborg_graph._planners.goal.routing import Unclear
 from sciborg_graph._planners.goal.values import Value, argument, find_values, fit, takes_a_change
+from sciborg_graph._text.tracer import rounds_to
+from sciborg_graph._text.wording import Prose, stem, words_of
 
 _AFTERWARDS = re.compile(r"(?i)\b(?:then|afterwards?|after that|next|followed by|finally)\b")
 

@@ -6,9 +6,9 @@ import re
 
 from sciborg_graph._declaration.command import Command, Consequence
 from sciborg_graph._declaration.machine import Machine
-from sciborg_graph._integrity import wording
-from sciborg_graph._integrity.wording import Prose, stem
 from sciborg_graph._planners.goal import vocabulary
+from sciborg_graph._text import wording
+from sciborg_graph._text.wording import Prose, stem
 
 _STARTING = vocabulary.stems(
     "start run go begin proceed execute launch commence fire kick continue repeat again"

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
+from sciborg_graph._base.json import Json
 from sciborg_graph._declaration.machine import Machine
-from sciborg_graph._json import Json
 
 RUN = "run"
 MOODS = (RUN, "prepare", "ask", "forbid", "remark")

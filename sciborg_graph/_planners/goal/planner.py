@@ -16,7 +16,7 @@ from sciborg_graph._planners.goal.reading import Reading
 from sciborg_graph._planners.goal.routing import Router, Unclear
 from sciborg_graph._planners.goal.turn import Turn
 from sciborg_graph._planners.proposal import Proposal, Situation
-from sciborg_graph._plans.step import Step
+from sciborg_graph._protocol.step import Step
 
 MAX_REQUEST = 1500
 _RESTATE = "Please say the whole request again, another way."

@@ -10,8 +10,8 @@ from sciborg_graph._planners.goal.cues import Cues
 from sciborg_graph._planners.goal.routing import Part, Unclear
 from sciborg_graph._planners.goal.turn import Turn
 from sciborg_graph._planners.proposal import Situation
-from sciborg_graph._plans.repair import Unrepairable, ValuesMissing, repair
-from sciborg_graph._plans.step import Step
+from sciborg_graph._protocol.repair import Unrepairable, ValuesMissing, repair
+from sciborg_graph._protocol.step import Step
 
 # Below this, the model thinks that the request is for none of the commands.
 _PLAUSIBLE = 0.1

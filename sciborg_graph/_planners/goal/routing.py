@@ -6,12 +6,12 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from sciborg_graph import _units
+from sciborg_graph._base import units as _units
 from sciborg_graph._declaration.machine import Machine
-from sciborg_graph._integrity.numbers import find_numbers
-from sciborg_graph._integrity.wording import words_of
 from sciborg_graph._planners.goal import vocabulary
 from sciborg_graph._planners.shortlist import by_relevance, is_large
+from sciborg_graph._text.numbers import find_numbers
+from sciborg_graph._text.wording import words_of
 
 _CANDIDATES = 3
 _BREAK = re.compile(r"(?i)(?<=[.!?;,])\s+|\s+(?=(?:and|then|afterwards|after that)\b)")

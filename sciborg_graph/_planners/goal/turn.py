@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from sciborg_graph._base.json import Json
 from sciborg_graph._declaration.machine import Machine
-from sciborg_graph._json import Json
 from sciborg_graph._models.model import Model
 from sciborg_graph._planners.goal import lessons
 from sciborg_graph._planners.goal.binding import Goal

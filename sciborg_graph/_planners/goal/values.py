@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sciborg_graph import _units
+from sciborg_graph._base import units as _units
 from sciborg_graph._declaration.parameter import Parameter
-from sciborg_graph._integrity import number_words
-from sciborg_graph._integrity.numbers import Number, find_numbers
-from sciborg_graph._integrity.wording import stem, words_of
+from sciborg_graph._text import number_words
+from sciborg_graph._text.numbers import Number, find_numbers
+from sciborg_graph._text.wording import stem, words_of
 
 _TEXT = re.compile(
     r"\"(?P<double>[^\"\n]{1,500})\"|(?<!\w)'(?P<single>[^'\n]{1,500})'(?!\w)"

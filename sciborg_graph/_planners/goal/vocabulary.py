@@ -7,8 +7,8 @@ from collections import Counter
 
 from sciborg_graph._declaration.command import Command
 from sciborg_graph._declaration.machine import Machine
-from sciborg_graph._integrity.wording import stem, words_of
 from sciborg_graph._planners.goal.values import labels_of
+from sciborg_graph._text.wording import stem, words_of
 
 _COMMON = frozenset(
     stem(word)

@@ -1,0 +1,154 @@
+"""Units, through Pint. Text is matched by pattern and never evaluated as an expression."""
+
+from __future__ import annotations
+
+import functools
+import math
+import re
+import threading
+from typing import Any
+
+from sciborg_graph._base.errors import brief
+
+_UNIT_PART = r"[A-Za-zµμÅÅΩ°%_]{1,24}(?:(?:\^|\*\*)?-?[1-4]|⁻?[¹²³])?"
+_UNIT = re.compile(rf"(?:1 ?/ ?)?{_UNIT_PART}(?: ?[/*· ] ?{_UNIT_PART}){{0,3}}")
+_QUANTITY = re.compile(r"([-+]?(?:\d[\d.,]*|\.\d+)(?:[eE][-+]?\d{1,3})?)\s*(.*)", re.ASCII | re.S)
+_SCALES = {"c": "degC", "celsius": "degC", "centigrade": "degC", "f": "degF"}
+_SCALES |= {"fahrenheit": "degF", "kelvin": "K", "kelvins": "K"}
+_DEGREES = re.compile(r"(?:°|deg(?:ree)?s?)[ _]?", re.I)
+_SPELLINGS = {"Torr": "torr", "amu": "Da", "um": "micrometer", "ul": "microliter"}
+_SYMBOLS = {"degC": "°C", "degF": "°F", "percent": "%", "angstrom": "Å", "um": "µm"}
+_SYMBOLS |= {"delta_degC": "°C"}
+_building = threading.Lock()
+
+
+@functools.cache
+def _build_registry() -> Any:
+    import pint
+
+    return pint.UnitRegistry()
+
+
+def registry() -> Any:
+    with _building:
+        return _build_registry()
+
+
+@functools.lru_cache(maxsize=4096)
+def _lookup(text: str) -> Any:
+    if not _UNIT.fullmatch(text):
+        return None
+    text = re.sub(r"(?<=[A-Za-zÅ])(-?[1-4])\b", r"^\1", text.replace("°/", "deg/"))
+    # Case matters in a symbol (mA, MA) but not in a word (Minutes, ATM).
+    for spelling in (_SPELLINGS.get(text, text), text.lower() if len(text) > 2 else text):
+        try:
+            return registry().Unit(spelling)
+        except Exception:  # noqa: S112 - Pint raises many unrelated types for bad text
+            continue
+    return None
+
+
+def _tidy(text: str) -> str:
+    text = text.replace("℃", "°C").replace("℉", "°F").replace("º", "°").replace("˚", "°")
+    return re.sub(r" per ", "/", " ".join(text.split()), flags=re.I).replace("per cent", "%")
+
+
+@functools.lru_cache(maxsize=4096)
+def resolve(text: str, declared: str | None = None) -> Any:
+    """The Pint unit that `text` means, or None. "C" and "degrees" depend on what is declared."""
+    text = _tidy(text)
+    if not text:
+        return registry().dimensionless
+    degrees = _DEGREES.match(text)
+    rest = (text[degrees.end() :] if degrees else text).lower()
+    wanted = resolve(declared) if declared else None
+    wants_temperature = wanted is not None and "[temperature]" in wanted.dimensionality
+    scale, slash, per = rest.partition("/")
+    if scale in _SCALES and (degrees or len(scale) > 1 or wants_temperature):
+        return _lookup(_SCALES[scale] + slash + per)
+    if degrees and not scale and wants_temperature:
+        return wanted if not slash else _lookup(f"degC/{per}")
+    return _lookup(text)
+
+
+@functools.lru_cache(maxsize=4096)
+def compatible(unit: str, declared: str) -> bool:
+    """Whether `unit` converts to `declared`. Angles and percentages are kept apart."""
+    source, target = resolve(unit, declared), resolve(declared)
+    if source is None or target is None:
+        return False
+    roots = registry().get_root_units
+    if roots(source)[1] != roots(target)[1]:
+        return False
+    try:
+        registry().convert(1.0, source, target)
+    except TypeError:  # a temperature and a difference of temperatures
+        return False
+    return True
+
+
+@functools.lru_cache(maxsize=4096)
+def convert(value: float, unit: str, declared: str) -> float:
+    """`value` in the declared unit, without the noise that turns 393.15 K into 120.00000003."""
+    if unit == declared:
+        return value
+    converted = registry().convert(value, resolve(unit, declared), resolve(declared))
+    return float(f"{converted:.12g}")
+
+
+def parse_number(text: str) -> float:
+    """Read a number with a decimal point or comma. "1,500" could be either, and is refused."""
+    if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", text):
+        raise ValueError(
+            f"{text} is ambiguous: write {text.replace(',', '')} or {text.replace(',', '.')}"
+        )
+    if re.fullmatch(r"[-+]?\d{1,3}(,\d{3})+(\.\d+)|[-+]?\d{1,3}(,\d{3}){2,}", text):
+        text = text.replace(",", "")
+    try:
+        value = float(text.replace(",", "."))
+    except ValueError:
+        raise ValueError(f"{brief(text)} is not a number") from None
+    if not math.isfinite(value):
+        raise ValueError(f"{brief(text)} is not a finite number")
+    return value
+
+
+def magnitude(text: str, unit: str) -> float:
+    """Read text such as "500 um" as a number in `unit`. Raises ValueError with the reason."""
+    match = _QUANTITY.fullmatch(text.strip().replace("\u2212", "-")) if len(text) < 100 else None
+    if match is None:
+        example = f", such as '5 {symbol(unit)}'" if unit else ""
+        raise ValueError(f"{brief(text)} is not a finite number{example}")
+    value, given = parse_number(match[1]), match[2].strip()
+    if not given:
+        return value
+    if resolve(given, unit) is None:
+        raise ValueError(f"{brief(given)} is not a known unit")
+    if not unit:
+        raise ValueError(f"{brief(text)} has a unit, but a plain number is needed")
+    if not compatible(given, unit):
+        raise ValueError(f"{brief(text)} does not convert to {symbol(unit)}")
+    return convert(value, given, unit)
+
+
+def symbol(unit: str) -> str:
+    return _SYMBOLS.get(unit, unit)
+
+
+def show(value: object, unit: str = "") -> str:
+    """A value and its unit, as a person would write them."""
+    if isinstance(value, list):
+        more = f", … ({len(value)} in all)" if len(value) > 8 else ""
+        return f"[{', '.join(show(item, unit) for item in value[:8])}{more}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {show(item)}" for key, item in value.items()) + "}"
+    if value is None or isinstance(value, bool):
+        return {None: "none", True: "yes", False: "no"}[value]
+    text = f"{value:.10g}" if isinstance(value, float) else str(value)
+    if not unit or isinstance(value, str):
+        return text
+    return f"{text}%" if symbol(unit) == "%" else f"{text} {symbol(unit)}"
+
+
+def listed(items: list[str], joint: str = "and") -> str:
+    return f" {joint} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

@@ -1,0 +1,103 @@
+"""LangGraph's checkpointers, keeping only the latest checkpoint, and usable with await."""
+
+from __future__ import annotations
+
+import asyncio
+import sqlite3
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    BaseCheckpointSaver,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+)
+from langgraph.checkpoint.sqlite import SqliteSaver
+
+from sciborg_graph._journal.database import connect, storage_errors
+
+FORMAT = 1
+# Ids sort by time. A subgraph's namespace starts with its parent's, and is finished with it.
+_SUPERSEDED = "WHERE thread_id = ?1 AND instr(checkpoint_ns, ?2) = 1 AND checkpoint_id < ?3"
+
+
+class Checkpoints(BaseCheckpointSaver[str]):
+    """Not synced: a run that resumes from an older checkpoint catches up from the ledger."""
+
+    def close(self) -> None:
+        raise NotImplementedError
+
+    def get_next_version(self, current: str | None, channel: None) -> str:
+        # LangGraph's own add a random part for forks of a history, and we keep no history.
+        return f"{int(current or 0) + 1:016}"
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return await asyncio.to_thread(self.get_tuple, config)
+
+    async def alist(
+        self, config: RunnableConfig | None, **filters: Any
+    ) -> AsyncIterator[CheckpointTuple]:
+        for found in await asyncio.to_thread(lambda: [*self.list(config, **filters)]):
+            yield found
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        return await asyncio.to_thread(self.put, config, checkpoint, metadata, new_versions)
+
+    async def aput_writes(
+        self,
+        config: RunnableConfig,
+        writes: Sequence[tuple[str, Any]],
+        task_id: str,
+        task_path: str = "",
+    ) -> None:
+        await asyncio.to_thread(self.put_writes, config, writes, task_id, task_path)
+
+    async def adelete_thread(self, thread_id: str) -> None:
+        await asyncio.to_thread(self.delete_thread, thread_id)
+
+
+class SqliteCheckpoints(Checkpoints, SqliteSaver):
+    def __init__(self, home: Path, sync_ledger: Callable[[], None]) -> None:
+        self._sync_ledger = sync_ledger
+        self._path = home / "checkpoints.sqlite"
+        super().__init__(connect(self._path, version=FORMAT, synchronous="NORMAL"))
+
+    @contextmanager
+    def cursor(self, transaction: bool = True) -> Iterator[sqlite3.Cursor]:
+        if transaction:
+            self._sync_ledger()  # a checkpoint may be behind the ledger, but never ahead of it
+        with self.lock, storage_errors(self._path):
+            self.setup()
+            with closing(self.conn.cursor()) as cursor, self.conn:
+                if transaction:
+                    cursor.execute("BEGIN IMMEDIATE")
+                yield cursor
+
+    def put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        saved = super().put(config, checkpoint, metadata, new_versions)
+        where = saved["configurable"]
+        values = (str(where["thread_id"]), where["checkpoint_ns"], checkpoint["id"])
+        with self.cursor() as cursor:
+            for table in ("checkpoints", "writes"):
+                cursor.execute(f"DELETE FROM {table} {_SUPERSEDED}", values)  # noqa: S608
+        return saved
+
+    def close(self) -> None:
+        self.conn.close()

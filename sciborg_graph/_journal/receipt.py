@@ -1,0 +1,76 @@
+"""The record of one step."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from sciborg_graph._base import units as _units
+from sciborg_graph._base.json import Json
+
+StepOutcome = Literal["done", "refused", "failed", "in_doubt"]
+_SHOWN = ("receipt", "instrument", "command", "args", "outcome", "result", "reason")
+_SHOWN_IF_SET = ("added", "branch", "artifacts", "settled_by", "simulated")
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """What was asked of an instrument, and what came of it.
+
+    Attributes:
+        receipt: its id, such as "r4". A step in doubt has none yet.
+        args: plain values in the declared units.
+        units: the unit of each `args.NAME` and `result.NAME` that has one.
+        branch: the declared outcome that the command ended in.
+        unexpected: whether that is another than the one that simulation follows.
+        refusal: the kind of refusal, if it was refused.
+        settled_by: "read-back", "its server" or "person", if the step was once in doubt.
+    """
+
+    instrument: str
+    command: str
+    outcome: StepOutcome
+    receipt: str | None = None
+    key: str = ""
+    args: Json = field(default_factory=dict)
+    result: Json = field(default_factory=dict)
+    reason: str | None = None
+    units: dict[str, str] = field(default_factory=dict)
+    consequence: str | None = None
+    before: Json | None = None
+    after: Json | None = None
+    artifacts: dict[str, str] = field(default_factory=dict)
+    inputs: dict[str, str] = field(default_factory=dict)
+    branch: str | None = None
+    refusal: str | None = None
+    settled_by: str | None = None
+    unexpected: bool = False
+    added: bool = False
+    simulated: bool = False
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> Receipt:
+        return cls(**{key: stored[key] for key in stored if key in cls.__dataclass_fields__})
+
+    def stored(self) -> Json:
+        return {name: value for name, value in vars(self).items() if value or value == ""}
+
+    def to_json(self) -> Json:
+        """The step as a run's record lists it."""
+        extra = {name: getattr(self, name) for name in _SHOWN_IF_SET if getattr(self, name)}
+        return {name: getattr(self, name) for name in _SHOWN} | extra
+
+    def call_text(self) -> str:
+        """Such as `microwave.load_vial(vial=3)`."""
+        return f"{self.instrument}.{self.command}({self._values('args', self.args, '=')})"
+
+    def result_text(self) -> str:
+        return self._values("result", self.result, " ")
+
+    def _values(self, section: str, values: Json, joint: str) -> str:
+        return ", ".join(
+            name + joint + _units.show(value, self.units.get(f"{section}.{name}", ""))
+            for name, value in values.items()
+            if value is not None
+        )

@@ -1,0 +1,70 @@
+"""Fills in arguments that refer to earlier results."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from typing import Any
+
+from sciborg_graph._base import units as _units
+from sciborg_graph._base.errors import Refused, near_miss
+from sciborg_graph._journal.ledger import Ledger
+from sciborg_graph._journal.receipt import Receipt
+from sciborg_graph._protocol.step import RECEIPT_ID, Step
+
+REMEMBERED_RUNS = 20
+
+
+def find_receipt(
+    ledger: Ledger, run: str, receipt_id: str, runs: int = REMEMBERED_RUNS
+) -> Receipt | None:
+    """A receipt of this run, or of a recent one in its conversation."""
+    if not RECEIPT_ID.fullmatch(receipt_id):
+        return None
+    conversation = ledger.run(run).conversation
+    earlier = ledger.conversation(conversation, runs) if conversation else []
+    for candidate in (run, *(row.id for row in reversed(earlier))):
+        if entry := ledger.receipt(candidate, int(receipt_id[1:])):
+            return Receipt.from_json(entry.body)
+    return None
+
+
+def field_of(receipt: Receipt, path: str) -> tuple[Any, str]:
+    """The value and unit at a dotted path in a receipt's result or arguments. Raises Refused."""
+    if receipt.outcome != "done":
+        raise Refused(f"{receipt.receipt} has no result: it was not done", "malformed")
+    parts = path.split(".")
+    if parts[0] not in ("args", "result") or parts[0] in receipt.result:
+        in_args = parts[0] in receipt.args and parts[0] not in receipt.result
+        parts.insert(0, "args" if in_args else "result")
+    value: Any = {"args": receipt.args, "result": receipt.result}
+    for part in parts:
+        if isinstance(value, list) and re.fullmatch(r"\d{1,9}", part) and int(part) < len(value):
+            value = value[int(part)]
+        elif isinstance(value, dict) and part in value:
+            value = value[part]
+        else:
+            hint = near_miss(part, value if isinstance(value, dict) else [])
+            raise Refused(f"{receipt.receipt} has no field {path[:80]!r}. {hint}", "malformed")
+    return value, receipt.units.get(".".join(p for p in parts if not p.isdigit()), "")
+
+
+def resolve(ledger: Ledger, run: str, key: str, step: Step) -> Step:
+    """The step with real values. A step number is that of a step in the same plan as `key`."""
+    values = {}
+    for name, (source, path) in step.references().items():
+        if source.isdigit():
+            entry = ledger.get(run, "receipt", f"{key.rpartition('.')[0]}.{source}")
+            receipt = Receipt.from_json(entry.body) if entry else None
+        else:
+            receipt = find_receipt(ledger, run, source)
+        if receipt is None:
+            raise Refused(f"{name} refers to {source[:80]}, which has not run", "malformed")
+        values[name] = _with_unit(*field_of(receipt, path))
+    return replace(step, args={**step.args, **values}) if values else step
+
+
+def _with_unit(value: Any, unit: str) -> Any:
+    if isinstance(value, list):
+        return [_with_unit(item, unit) for item in value]
+    return f"{value!r} {_units.symbol(unit)}" if unit and type(value) in (int, float) else value

@@ -1,0 +1,140 @@
+"""llama.cpp in this process, with each prompt's fixed prefix kept on disk."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import http.client
+import json
+import os
+import secrets
+import sys
+import threading
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from sciborg_graph._base.errors import ModelError, describe
+from sciborg_graph._base.home import cache_folder
+from sciborg_graph._base.json import Json
+
+_CONTEXT_TOKENS = 8192
+_PREFIXES_KEPT = 24
+_QUESTION = "@@question@@"
+_starting = threading.Lock()
+
+
+def server_for(path: Path) -> Server:
+    """One server a file, for the life of the process: loading one takes seconds."""
+    with _starting:
+        return _server_for(path)
+
+
+@functools.cache
+def _server_for(path: Path) -> Server:
+    return Server(path)
+
+
+def _threads() -> int:
+    given = os.environ.get("SCIBORG_THREADS", "")
+    if given.isdigit() and int(given) > 0:
+        return int(given)
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return min(cores, 8)
+
+
+class Server:
+    def __init__(self, path: Path) -> None:
+        # Threads that spin while they wait are far slower than one thread when cores are busy.
+        os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+        import xllamacpp
+
+        self._prefixes = cache_folder() / "prefixes"
+        with suppress(OSError):
+            self._prefixes.mkdir(parents=True, exist_ok=True)
+        self._identity = (
+            f"{path}:{path.stat().st_size}:{path.stat().st_mtime}:{xllamacpp.__version__}"
+        )
+        self._key, self._loaded, self._lock = secrets.token_hex(16), "", threading.Lock()
+        params = xllamacpp.CommonParams()
+        params.model.path = str(path)
+        params.n_ctx, params.n_parallel, params.cache_ram_mib = _CONTEXT_TOKENS, 1, 0
+        params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _threads()
+        params.verbosity, params.warmup, params.fit_params, params.ui = -1, False, False, False
+        params.hostnames, params.port, params.api_keys = ["127.0.0.1"], 0, [self._key]
+        params.slot_save_path = f"{self._prefixes}{os.sep}"
+        try:
+            self._server = xllamacpp.Server(params)
+        except Exception as error:
+            raise ModelError(
+                f"Cannot load the model {path} ({describe(error)}). If it is damaged, delete it."
+            ) from error
+
+    def complete(
+        self, lesson: Sequence[Json], question: str, **options: Any
+    ) -> tuple[list[Json], int]:
+        """A greedy reply's tokens, each with its likeliest alternatives, and the tokens used."""
+        messages = [*lesson, {"role": "user", "content": _QUESTION}]
+        body = {"messages": messages, "chat_template_kwargs": {"enable_thinking": False}}
+        with self._lock:
+            prompt = (self._post("/apply-template", body) or {}).get("prompt", "")
+            prefix, found, suffix = prompt.partition(_QUESTION)
+            if not found:
+                raise ModelError("The local model has no usable chat template. Name another.")
+            self._load(prefix)
+            # A user's text must not be read as the template's control tokens.
+            text = question.replace("<|", "< |")
+            response = self._completion(prefix + text + suffix, logprobs=12, **options)
+        tokens = (response["choices"][0].get("logprobs") or {}).get("content") or []
+        return list(tokens), response["usage"]["total_tokens"]
+
+    def chat(self, body: Json) -> Json:
+        with self._lock:
+            self._loaded = ""
+            return _checked(self._server.handle_chat_completions(body))
+
+    def _completion(self, prompt: str, **options: Any) -> Json:
+        body = {"prompt": prompt, "temperature": 0, "cache_prompt": True, **options}
+        return _checked(self._server.handle_completions(body))
+
+    def _load(self, prefix: str) -> None:
+        """Reading a prefix takes many times longer than a request, so it is done once for good."""
+        if prefix == self._loaded:
+            return
+        name = hashlib.sha256(f"{self._identity}\n{prefix}".encode()).hexdigest()[:32]
+        saved = self._prefixes / name
+        if not (saved.exists() and self._slot("restore", name)):
+            print("Preparing the local model for this lab. This happens once.", file=sys.stderr)
+            self._completion(prefix, n_predict=1)
+            draft = f"{name}.{os.getpid()}"
+            with suppress(OSError):
+                if self._slot("save", draft):
+                    (self._prefixes / draft).replace(saved)
+                by_age = sorted(self._prefixes.iterdir(), key=lambda file: file.stat().st_mtime)
+                for stale in by_age[:-_PREFIXES_KEPT]:
+                    stale.unlink()
+        with suppress(OSError):
+            os.utime(saved)
+        self._loaded = prefix
+
+    def _slot(self, action: str, filename: str) -> bool:
+        return self._post(f"/slots/0?action={action}", {"filename": filename}) is not None
+
+    def _post(self, path: str, body: Json) -> Json | None:
+        # The bindings offer templates, saving and restoring only over HTTP.
+        port = urlsplit(self._server.listening_address).port
+        headers = {"Authorization": f"Bearer {self._key}", "Content-Type": "application/json"}
+        with closing(http.client.HTTPConnection("127.0.0.1", port, timeout=120)) as link:
+            link.request("POST", path, json.dumps(body), headers)
+            response = link.getresponse()
+            return json.load(response) if response.status == http.HTTPStatus.OK else None
+
+
+def _checked(response: Any) -> Json:
+    if not isinstance(response, dict) or "choices" not in response:
+        detail = response.get("error", response) if isinstance(response, dict) else response
+        reason = detail.get("message", detail) if isinstance(detail, dict) else detail
+        raise ModelError(f"The local model failed: {str(reason)[:200]}.")
+    return response

@@ -1,0 +1,101 @@
+"""Holds a proposed answer against the evidence, with no model involved."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+
+from sciborg_graph._base import units as _units
+from sciborg_graph._base.errors import Refused, brief
+from sciborg_graph._base.json import Json
+from sciborg_graph._journal.references import field_of
+from sciborg_graph._report.evidence import Evidence
+from sciborg_graph._report.statements import Statement, check_files, check_statements
+from sciborg_graph._text.tracer import Trace, trace_numbers
+from sciborg_graph._text.wording import Prose
+
+MAX_ANSWER = 20_000
+_CITATION = re.compile(
+    r"\{\{? ?(r\d{1,12})\.([\w.]{1,200}) ?\}\}?( ?[^\W\d_]{1,12}\b| ?%| ?°[CF]?)?"
+)
+_SUGGESTION = re.compile(
+    r"(?i)^\W*(?:should|shall|do|would|which|what|how|is|can)\b|example|e\.g|such as"
+)
+_RECEIPT = re.compile(r"(?<![\w.])r\d{1,12}\b")
+
+
+@dataclass
+class Checked:
+    """An answer with its citations filled in. It may be shown only if it has no problems."""
+
+    text: str
+    claims: list[Json] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+
+
+def check_answer(answer: str, evidence: Evidence, *, is_question: bool = False) -> Checked:
+    """A question may suggest a value ("Is 5 atm right?"), and need not own up to a failure."""
+    if len(answer) > MAX_ANSWER:
+        return Checked("", problems=[f"The answer is longer than {MAX_ANSWER} characters."])
+    problems: list[str] = []
+    checked = Checked(_fill_in(answer, evidence, problems), problems=problems)
+    text = checked.text
+    known = {step.receipt for step in (*evidence.earlier, *evidence.steps)}
+    problems += [
+        f"There is no receipt {name}." for name in _RECEIPT.findall(text) if name not in known
+    ]
+    files = list(check_files(text, evidence))
+    for statement in files:
+        # The digits and words in a file's name are not claims of their own.
+        text = (
+            text[: statement.start]
+            + "x" * (statement.end - statement.start)
+            + text[statement.end :]
+        )
+    for statement in (*files, *check_statements(text, evidence)):
+        if statement.end or not is_question:
+            _add_statement(checked, statement)
+    prose = Prose(text)
+    for trace in trace_numbers(text, evidence.facts, evidence.machines):
+        sentence = text[slice(*prose.sentence(trace.number.start))]
+        if trace.fact or not (is_question and _SUGGESTION.search(sentence)):
+            _add_number(checked, trace)
+    checked.claims.sort(key=lambda claim: claim["start"])
+    return checked
+
+
+def _fill_in(answer: str, evidence: Evidence, problems: list[str]) -> str:
+    receipts = {step.receipt: step for step in (*evidence.earlier, *evidence.steps)}
+
+    def value(match: re.Match[str]) -> str:
+        following = match[3] or ""
+        try:
+            if match[1] not in receipts:
+                raise Refused(f"there is no receipt {match[1]}")
+            found, unit = field_of(receipts[match[1]], match[2])
+        except Refused as refusal:
+            problems.append(f"{{{match[1]}.{match[2]}}} cannot be cited: {refusal.reason}.")
+            return following
+        repeats_unit = unit and _units.resolve(following, unit) == _units.resolve(unit)
+        return _units.show(found, unit) + ("" if repeats_unit else following)
+
+    return _CITATION.sub(value, answer)
+
+
+def _add_statement(checked: Checked, statement: Statement) -> None:
+    words = checked.text[statement.start : statement.end]
+    if statement.problem:
+        checked.problems.append(f"{brief(words) if words else 'The answer'} {statement.problem}.")
+    else:
+        span = {"text": words, "start": statement.start, "end": statement.end}
+        checked.claims.append({"kind": statement.kind, **span, "source": statement.source})
+
+
+def _add_number(checked: Checked, trace: Trace) -> None:
+    number, fact = trace.number, trace.fact
+    if fact is None:
+        checked.problems.append(f"{brief(number.text)} {trace.problem}.")
+        return
+    span = {"text": number.text, "start": number.start, "end": number.end}
+    support = {"source": fact.source, "field": fact.name, "value": fact.value, "unit": fact.unit}
+    checked.claims.append({"kind": "number", **span, **support})

@@ -1,0 +1,203 @@
+"""Checks what an answer says in words: actions, success, states and files."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from sciborg_graph._journal.record import unmet
+from sciborg_graph._report.evidence import Evidence
+from sciborg_graph._report.verbs import LOOKING, RUNNING, WRITING, Commands, verbs_of
+from sciborg_graph._text import wording
+from sciborg_graph._text.wording import Prose, past_forms, stem, words_of
+
+_NEVER_CLAIMS = {"got", "stopped"}
+_DOING = re.compile(
+    r"(?i)(?: out)? (?:an?|the|your) (?:[\w.%°-]+ ){0,2}?([^\W\d_]+)"
+    r"(?= and| on| in| at| for| as| with|[.,;:!]|$)"
+)
+_ANY_WORK = {
+    stem(word)
+    for word in "reaction synthesis experiment procedure program sequence job plan step command "
+    "request run sample process protocol cycle following".split()
+}
+_I_DID = re.compile(
+    r"(?i)\b(?:(?:I|we)(?:['\u2019]ve| have)?|(?:has|have) been)"
+    r"(?: (?:also|just|then|now|already|successfully))* "
+    r"(?!(?:tried|attempted|noticed|wanted|needed|asked|received|encountered|refused|rejected|declined|"
+    r"stopped|failed|skipped|looked|reviewed|decided|assumed|listed|reported|aborted|blocked|faulted|"
+    r"interrupted|cancell?ed|halted|used|noted|requested|detected|denied)\b)([a-z]{3,}ed)\b"
+)
+_ENDED_WELL = re.compile(
+    rf"(?: (?:step|run|cycle|is|was|has|been|now))* (?:{wording.SUCCESS.pattern[4:]})", re.I
+)
+_FILE = re.compile(
+    r"(?<![\w./\\:~-])(?:(?:[A-Za-z]:|~|\.{1,2})?(?:[/\\][\w.+-]{1,200}){2,40}"
+    r"|(?:[\w.~+-]{0,200}[/\\]){0,40}[\w+-][\w.+-]{1,200}\.(?:[a-z][a-z0-9]{0,6}|[A-Z]{3,4})\b(?!\())"
+)
+
+
+@dataclass(frozen=True)
+class Statement:
+    """Words that make a claim. `source` supports it, or else `problem` says what is wrong."""
+
+    kind: str
+    start: int
+    end: int
+    source: str | None = None
+    problem: str | None = None
+
+
+def check_statements(text: str, evidence: Evidence) -> list[Statement]:
+    prose = Prose(text)
+    states = [*_states(prose, evidence), *_going_on(prose, evidence)]
+    covered = [(statement.start, statement.end) for statement in states]
+    actions = [
+        action
+        for action in _actions(prose, evidence)
+        if not any(start <= action.start < end for start, end in covered)
+    ]
+    return [*states, *actions, *_success(prose, evidence, actions)]
+
+
+def check_files(text: str, evidence: Evidence) -> Iterator[Statement]:
+    prose = Prose(text)
+    files = {path: s.receipt for s in evidence.done for path in (*s.inputs, *s.artifacts)}
+    for match in _FILE.finditer(text):
+        name = match[0].rstrip(".")
+        head = name.partition(".")[0]
+        if head in evidence.machines or re.fullmatch(r"r\d+|[\d.]+", head):
+            continue
+        tail = "/" + name.replace("\\", "/").removeprefix("./").strip("/")
+        source = next((r for path, r in files.items() if f"{tail}/" in f"{path}/"), None)
+        asked = any(name in request for request in evidence.requests)
+        clause = prose.clause_text(match.start())
+        if source is None and asked and wording.NEGATIVE.search(clause):
+            source = "request"
+        problem = None if source else "is not a file that any step read or wrote"
+        yield Statement("file", match.start(), match.start() + len(name), source, problem)
+
+
+def _actions(prose: Prose, evidence: Evidence) -> Iterator[Statement]:
+    verbs = verbs_of(evidence.machines)
+    past = {form: verb for verb in verbs for form in past_forms(verb) - _NEVER_CLAIMS}
+    by_noun = {stem(verb): verb for verb in verbs} | {stem("reaction"): "run"}
+    for match in re.finditer(r"(?<![\w.])[^\W\d_]+(?![\w(])", prose.text):
+        word, clause = match[0].lower(), prose.clause_text(match.start())
+        after = prose.text[match.end() : match.end() + 80]
+        verb = past.get(word)
+        # "Heating is complete", and "the calibration succeeded".
+        if verb is None and word.endswith(("ing", "ion")) and _ENDED_WELL.match(after):
+            verb = by_noun.get(stem(word))
+        if verb is None or not prose.is_asserted(match.start()):
+            continue
+        if word == verb and not re.search(
+            r"(?i)\b(?:I|we|was|were|been|'ve|have|is|are)\b", clause
+        ):
+            continue
+        if verb in RUNNING and re.match(r" (?:into|out of)\b", after):
+            continue
+        thing = _DOING.match(after) if verb in RUNNING else None
+        if thing and stem(thing[1]) not in _ANY_WORK | _known_words(evidence):
+            yield Statement("action", *match.span(), problem="claims an action that has no receipt")
+        elif statement := _action(match, verb, verbs[verb], clause, evidence):
+            yield statement
+    # A verb that the lab does not know cannot be matched, but with nothing done it is false.
+    if not evidence.done:
+        for match in _I_DID.finditer(prose.text):
+            if match[1].lower() not in past and prose.is_asserted(match.start(1)):
+                yield Statement(
+                    "action", *match.span(1), problem="claims an action, but nothing ran"
+                )
+
+
+def _known_words(evidence: Evidence) -> set[str]:
+    commands = (
+        evidence.machines[s.instrument].commands.get(s.command)
+        for s in evidence.done
+        if s.instrument in evidence.machines
+    )
+    texts = [*evidence.machines, *(f"{c.name} {c.description}" for c in commands if c)]
+    return {stem(word) for text in texts for word in words_of(text)}
+
+
+def _action(
+    match: re.Match[str], verb: str, commands: Commands, clause: str, evidence: Evidence
+) -> Statement | None:
+    said = set(re.findall(r"\w+", clause.lower()))
+    named = {name for name, _ in commands if name.lower() in said}
+    span = ("action", match.start(), match.end())
+    missed = {(step.instrument, step.command) for step in unmet(evidence.steps)}
+    if verb in RUNNING and said & {"command", "commands", "steps", "step", "plan", "moves"}:
+        commands = {(step.instrument, step.command) for step in evidence.steps}
+    if verb in LOOKING and not commands & missed:
+        looked = [step for step in evidence.done if step.result]
+        return Statement(*span, looked[-1].receipt) if looked else None
+    matching = [
+        step
+        for step in evidence.done
+        if (step.instrument, step.command) in commands - missed
+        or (verb in WRITING and step.artifacts)
+    ]
+    lacking = named - {step.instrument for step in matching}
+    if matching and not (lacking and not wording.NEGATIVE.search(clause)):
+        own = [step for step in matching if step.instrument in named] or matching
+        return Statement(*span, own[-1].receipt)
+    # "The vial is loaded" and "the loaded vial" describe a state, which may predate the run.
+    before = match.string[max(0, match.start() - 24) : match.start()].lower()
+    if re.search(r"\b(?:is|are|already|remains|still|the)(?: now| currently)? $", before):
+        for name in {name for name, _ in commands - missed} & set(evidence.states):
+            state = evidence.states[name]
+            holding = {*map(stem, state.states), *(stem(k) for k, v in state.data.items() if v)}
+            if stem(match[0]) in holding or (verb == "set" and any(state.data.values())):
+                return Statement(*span, "state")
+    return Statement(*span, problem="claims an action that has no receipt")
+
+
+def _going_on(prose: Prose, evidence: Evidence) -> Iterator[Statement]:
+    """As in "it is now heating"."""
+    machines = {name: evidence.machines[name] for name in evidence.states}
+    for match in re.finditer(r"(?i)\b(?:is|are)(?: now| currently| still)? (\w+ing)\b", prose.text):
+        state = match[1].lower()
+        able = [name for name, machine in machines.items() if state in machine.layout.states]
+        doing = any(state in evidence.states[name].states for name in able)
+        if able and not doing and prose.is_asserted(match.start()):
+            yield Statement("state", *match.span(), problem="is not so: nothing is doing that now")
+
+
+def _states(prose: Prose, evidence: Evidence) -> Iterator[Statement]:
+    for name, snapshot in evidence.states.items():
+        layout = evidence.machines[name].layout
+        active = layout.with_ancestors(snapshot.states)
+        for state in layout.states.values():
+            subject = re.escape(str(state.parent.name) if state.parent else name)
+            filler = r"(?: (?:now|currently|still|again|already|back))?"
+            pattern = rf"(?i)\b{subject} (?:is|remains){filler} {re.escape(str(state.name))}\b"
+            for match in re.finditer(pattern, prose.text):
+                if not prose.is_asserted(match.start()):
+                    continue
+                if state.id in active:
+                    yield Statement("state", *match.span(), "state")
+                elif not any(match[0].lower() in (s.reason or "") for s in evidence.steps):
+                    problem = f"is not so: {layout.instead_of(state.id, active)}"
+                    yield Statement("state", *match.span(), problem=problem)
+
+
+def _success(prose: Prose, evidence: Evidence, actions: list[Statement]) -> Iterator[Statement]:
+    missed = unmet(evidence.steps)
+    if missed:
+        problem = f"claims success, but {missed[-1].command} was not done"
+    elif not evidence.done:
+        problem = "claims success, but nothing ran"
+    else:
+        return
+    for match in wording.SUCCESS.finditer(prose.text):
+        start, end = prose.clause(match.start())
+        about_a_done_step = any(start <= a.start < end and a.source for a in actions)
+        if prose.is_asserted(match.start()) and not about_a_done_step:
+            yield Statement("success", *match.span(), problem=problem)
+    if missed and not (wording.NEGATIVE.search(prose.text) or wording.TROUBLE.search(prose.text)):
+        yield Statement(
+            "success", 0, 0, problem=f"does not say that {missed[-1].command} was not done"
+        )

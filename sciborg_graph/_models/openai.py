@@ -8,7 +8,8 @@ from langchain_core.outputs import ChatResult
 from langchain_openai import ChatOpenAI
 from pydantic import SecretStr
 
-_TIMEOUT_SECONDS = 120
+# A reasoning model may think for many minutes, but a server takes a connection at once.
+_CONNECT_SECONDS, _REPLY_SECONDS = 20.0, 3600.0
 
 
 class _KeepsRawCalls(ChatOpenAI):
@@ -33,7 +34,7 @@ def endpoint(name: str, base_url: str | None, key: str) -> ChatOpenAI:
         model=name,
         base_url=base_url,
         api_key=SecretStr(key or "none"),
-        timeout=_TIMEOUT_SECONDS,
+        timeout=(_CONNECT_SECONDS, _REPLY_SECONDS, _REPLY_SECONDS, _REPLY_SECONDS),
         max_retries=0,
         disable_streaming=True,
         use_responses_api=False,

@@ -14,18 +14,12 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-from sciborg_graph import Agent, InputError, Lab, Record, chat_model, needs_extra
-from sciborg_instruments.campaign._contract import problems_of
-from sciborg_instruments.campaign._edits import Rejected
-from sciborg_instruments.campaign._imports import require_imports
-from sciborg_instruments.campaign._model import PAUSE_FILE, Campaign
-from sciborg_instruments.campaign._program import Program, Programs, write_json
-from sciborg_instruments.campaign._sandbox import require_sandbox
-from sciborg_instruments.campaign._task import Task
+from sciborg_graph import Agent, InputError, Lab, Record, chat_model, needs_extra, replacing
+from sciborg_instruments.campaign import Campaign, Program, Rejected, Task
 from sciborg_workflows.campaign._constants import constants_of
 from sciborg_workflows.campaign._graph import campaign_workflow
 from sciborg_workflows.campaign._options import Options
-from sciborg_workflows.campaign._study import INSTRUMENT, Json
+from sciborg_workflows.campaign._study import INSTRUMENT, PAUSE_FILE, Json
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
@@ -141,7 +135,7 @@ def evaluate_program(
 ) -> Record:
     """Score one program with the task's search evaluator."""
     loaded = Task.load(task)
-    require_imports(loaded.folder / loaded.contract.search.evaluator, loaded.folder)
+    loaded.require_imports()
     candidate = loaded.program_at(program)
     options = _options(
         job="evaluate",
@@ -218,8 +212,6 @@ def _start(
     scheduler: str | None = None,
 ) -> Record:
     needs_extra("campaign", *_LIBRARIES)
-    if options.sandbox:
-        require_sandbox()
     if options.has_model:
         chat_model(model, base_url)  # refuses a bad name or URL now
     named = model is None or isinstance(model, str)
@@ -230,15 +222,18 @@ def _start(
         command=list(command),
         model_object=not named,
     )
+    campaign.require_sandbox()
     campaign.chat_model = None if named else model
     if candidate is not None:
-        Programs(options.out).put(candidate)
+        candidate.store(options.out)
     stored = options.model_dump(mode="json")
 
     def listen(event: Json) -> None:
         # Written once the run exists, so that a refused start leaves the folder empty.
         if not (path := options.out / "campaign.json").exists():
-            write_json(path, stored | {"run_id": event["run_id"]})
+            options.out.mkdir(parents=True, exist_ok=True)
+            with replacing(path) as draft:
+                draft.write_text(json.dumps(stored | {"run_id": event["run_id"]}, indent=1))
         if on_event is not None:
             on_event(event)
 
@@ -251,7 +246,8 @@ def _options(**fields: Any) -> Options:
     try:
         return Options(**fields)
     except ValidationError as error:
-        raise InputError(f"{'; '.join(problems_of(error))}.") from None
+        problems = (f"{problem['loc'][0]}: {problem['msg']}" for problem in error.errors())
+        raise InputError(f"{'; '.join(problems)}.") from None
 
 
 def _has_constants(task: Task) -> bool:

@@ -9,7 +9,7 @@ import sys
 import threading
 
 from sciborg_graph import InputError, Record, magnitude, print_record, read_text
-from sciborg_instruments.campaign._task import EXAMPLES, example_names
+from sciborg_instruments.campaign import Task
 from sciborg_workflows.campaign import _api
 from sciborg_workflows.campaign._study import Json
 
@@ -121,8 +121,8 @@ def pause(options: argparse.Namespace) -> int:
 
 
 def example(options: argparse.Namespace) -> int:
-    if options.name not in example_names():
-        raise InputError(f"The examples are {' and '.join(example_names())}.")
+    if options.name not in Task.examples():
+        raise InputError(f"The examples are {' and '.join(Task.examples())}.")
     folder, caches = _api.empty_folder(options.folder), shutil.ignore_patterns("__pycache__")
-    shutil.copytree(EXAMPLES / options.name, folder, ignore=caches, dirs_exist_ok=True)
+    shutil.copytree(Task.examples()[options.name], folder, ignore=caches, dirs_exist_ok=True)
     return _shown(Record(None, "done", f"The task is in {folder}.", {"task": str(folder)}), options)

@@ -8,9 +8,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from sciborg_instruments.campaign._edits import editable_spans
-from sciborg_instruments.campaign._imports import parsed
-from sciborg_instruments.campaign._program import Program
+from sciborg_instruments.campaign import Program
 
 MAX_CONSTANTS = 60
 _NUMBER = r"\d+(?:\.\d+)?(?:[eE][-+]?\d+)?"
@@ -43,7 +41,7 @@ class Constant:
 def constants_of(program: Program) -> dict[str, Constant]:
     """By name: the named ones first, and then the others, which are more often structure."""
     found: list[tuple[bool, Constant]] = []
-    for file, spans in editable_spans(program).items():
+    for file, spans in program.editable_spans().items():
         text = program.files[file]
         for label, start, end, value in _literals(file, text):
             line = text.count("\n", 0, start) + 1
@@ -96,7 +94,11 @@ def _literals(file: str, text: str) -> Iterator[tuple[str, int, int, float]]:
             value = int(match[2]) if match[2].isdigit() else float(match[2])
             if not _NOT_TUNED.search(match[1]) and match[2] not in ("0", "1"):
                 yield match[1], *match.span(2), value
-    elif file.endswith(".py") and (tree := parsed(text)):
+    elif file.endswith(".py"):
+        try:
+            tree = ast.parse(text)
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            return
         lines = text.split("\n")
 
         def offset(line: int, column: int) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from sciborg_instruments.campaign._edits import Rejected
+from sciborg_instruments.campaign import Rejected
 from sciborg_workflows.campaign import _prompts
 from sciborg_workflows.campaign._proposers import Briefing, CommandProposer, ModelProposer, Proposer
 from sciborg_workflows.campaign._study import Json, OutOfBudget, Study
@@ -91,7 +91,7 @@ def _judgements(study: Study, key: str, idea: Json, program: str) -> dict[str, s
     replies = {}
     for rubric in idea["rubrics"] if study.options.has_model else ():
         if rubric["kind"] == "judged":
-            code = _prompts.listing(study.programs.get(program))
+            code = _prompts.listing(study.program(program))
             shown = f"Rubric: {rubric['description']}\n{code}"
             try:
                 replies[rubric["id"]] = study.ask(

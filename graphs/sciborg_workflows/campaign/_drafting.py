@@ -2,27 +2,17 @@
 
 from __future__ import annotations
 
+import json
 import re
 
-from pydantic import ValidationError
-
-from sciborg_instruments.campaign._contract import Strict, Text, problems_of
-from sciborg_instruments.campaign._edits import Rejected
-from sciborg_instruments.campaign._ideas import json_in
+from sciborg_instruments.campaign import Rejected, json_in
 from sciborg_workflows.campaign import _prompts
 from sciborg_workflows.campaign._study import Ended, Study
 from sciborg_workflows.campaign._validation import Validation, objections, validate
 
 _FILE = re.compile(r"(?m)^=== *([\w./-]{1,200}) *===[ \t]*\n")
 _FENCED = re.compile(r"(?s)\s*```\w*\n(.*?)\n```")
-
-
-class Design(Strict):
-    method: Text
-    interface: Text
-    search_protocol: Text
-    final_protocol: Text
-    data: Text
+_DESIGN = ("method", "interface", "search_protocol", "final_protocol", "data")
 
 
 def draft(study: Study) -> Validation:
@@ -50,14 +40,15 @@ def _design(study: Study) -> str:
     for number in range(1, study.options.attempts + 1):
         reply = study.ask(f"design{number}/ask", "design", _prompts.DESIGN, *turns)
         try:
-            design = Design.model_validate(json_in(reply)).model_dump_json()
+            parts = json_in(reply, "method")
+            if missing := [name for name in _DESIGN if not parts.get(name)]:
+                raise Rejected(f"it has no {', '.join(missing)}")
+            design = json.dumps(parts, ensure_ascii=False)
             # The reviewer sees the brief and the design, and none of the designer's conversation.
             shown = f"{turns[0]}\nDesign: {design}"
             problems = objections(
                 study.ask(f"design{number}/review", "review", _prompts.REVIEW_DESIGN, shown)
             )
-        except ValidationError as error:
-            problems = problems_of(error)
         except Rejected as why:
             problems = [str(why)]
         if not problems:

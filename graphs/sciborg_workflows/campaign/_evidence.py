@@ -7,9 +7,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from sciborg_instruments.campaign._edits import Rejected
-from sciborg_instruments.campaign._ideas import json_in
-from sciborg_instruments.campaign._variants import changes_between
+from sciborg_instruments.campaign import Rejected, json_in
 from sciborg_workflows.campaign import _prompts
 from sciborg_workflows.campaign._investigation import finished_cycles
 from sciborg_workflows.campaign._study import Json, OutOfBudget, Study
@@ -47,7 +45,7 @@ class Evidence:
     def __init__(self, study: Study, outcome: Json) -> None:
         self._study, self._outcome, self._task = study, outcome, study.task
         self._frozen = study.result_of("freeze")
-        self._selected = study.programs.get(self._frozen["program"])
+        self._selected = study.program(self._frozen["program"])
         self._searched = study.options.job == "run"
         self._names = {"selected": "selected program" if self._searched else "reference method"}
         self._programs = {"selected": self._frozen["program"]}
@@ -129,7 +127,7 @@ class Evidence:
         for name, path in (
             task.contract.reference.baselines if task.contract.reference else {}
         ).items():
-            program = self._study.programs.put(task.program_at(task.folder / path))
+            program = self._study.store(task.program_at(task.folder / path))
             runs[name] = self._add("baseline", f"the contract's “{name}”, in {path}", program, None)
         return runs
 
@@ -147,13 +145,10 @@ class Evidence:
             )
             for item in proposals(study, "variants/ask", _prompts.VARIANTS, shown, "variants")
         ]
+        listed = study.call("changes", "list_changes", most=3 * study.options.ablations)
         proposed += [
-            (
-                "ablation",
-                change.reversal,
-                {"program": study.programs.put(change.reverted(self._selected))},
-            )
-            for change in changes_between(initial, self._selected)[: 3 * study.options.ablations]
+            ("ablation", change["description"], {"program": change["program"]})
+            for change in listed["changes"]
         ]
         most = {
             "ablation": study.options.ablations,

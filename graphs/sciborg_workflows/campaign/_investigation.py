@@ -7,10 +7,9 @@ import threading
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 
-from sciborg_instruments.campaign._model import PAUSE_FILE
 from sciborg_workflows.campaign._cycle import run_cycle
 from sciborg_workflows.campaign._proposers import Briefing
-from sciborg_workflows.campaign._study import Json, OutOfBudget, Study
+from sciborg_workflows.campaign._study import PAUSE_FILE, Json, OutOfBudget, Study
 
 _NO_GUIDANCE = {"", "go", "go on", "continue", "none", "no"}
 _QUESTION = 'The campaign is paused. Give guidance for the cycles to come, or say "go on".'
@@ -101,6 +100,7 @@ def investigate(study: Study) -> None:
         list(pool.map(work, range(1, study.options.workers + 1)))
     if queue.is_open:
         study.call(f"pause{pauses}", "pause")
+        (study.options.out / PAUSE_FILE).unlink(missing_ok=True)
         study.run.ask(_QUESTION, key=f"pause{pauses}")
 
 

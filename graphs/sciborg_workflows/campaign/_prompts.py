@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from sciborg_instruments.campaign._program import Program
-from sciborg_instruments.campaign._task import Task
+from sciborg_instruments.campaign import Program, Task
 
 _SHOWN = 60_000
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from sciborg_instruments.campaign._edits import Rejected
+from sciborg_instruments.campaign import Rejected
 from sciborg_workflows.campaign import _prompts
 from sciborg_workflows.campaign._study import Json, Study
 
@@ -52,7 +52,7 @@ class _Prompted:
         lines += [f"Learned: {c['conclusion']}" for c in briefing.finished[-_CONCLUSIONS_SHOWN:]]
         lines += [f"Guidance from the researcher: {text}" for text in briefing.guidance]
         lines += [f"Your last idea was rejected: {rejection}."] if rejection else []
-        return "\n".join([*lines, _prompts.listing(self._study.programs.get(program))])
+        return "\n".join([*lines, _prompts.listing(self._study.program(program))])
 
     def _execution(self, idea: Json, attempts: Sequence[Json]) -> tuple[str, str]:
         """The program to go on from, which is the last one that was made, and the prompt."""

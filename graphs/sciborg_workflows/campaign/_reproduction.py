@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import re
 
-from sciborg_instruments.campaign._contract import Reference
-from sciborg_instruments.campaign._fidelity import in_the_code
 from sciborg_workflows.campaign._study import Ended, Json, Study
 from sciborg_workflows.campaign._validation import validate
 
@@ -22,7 +20,9 @@ _CURES = {
 def prepare(study: Study) -> Json:
     """Intent, data check, reference code, blueprint and sanity run. Raises Ended if one fails."""
     task = study.task
-    reference = task.contract.reference or Reference(method="none")
+    reference = task.contract.reference
+    if reference is None:
+        raise Ended("The task states no method to reproduce.")
     stages: list[Json] = []
     recoveries: list[str] = []
 
@@ -39,7 +39,7 @@ def prepare(study: Study) -> Json:
     found = study.call("reference/inspect", "inspect")
     failed = [f"{c['name']}: {c['detail']}" for c in found["checks"] if c["status"] == "failed"]
     stage("Data check", "Every declared file is there", failed, [])
-    absent = list(in_the_code(reference, task.initial.files[task.entry]))
+    absent = found.get("absent", [])
     present = f"It defines {', '.join(reference.components) or 'the interface'}"
     stage("Reference code", present, [item["detail"] for item in absent], absent)
     plan = f"Run the method and its baselines ({', '.join(reference.baselines) or 'none'})"

@@ -10,12 +10,12 @@ from functools import cached_property
 from typing import Any
 
 from sciborg_graph import Run
-from sciborg_instruments.campaign._program import Programs
-from sciborg_instruments.campaign._task import Task
+from sciborg_instruments.campaign import Program, Task
 from sciborg_workflows.campaign._options import Options
 
 Json = dict[str, Any]
 INSTRUMENT = "campaign"
+PAUSE_FILE = "pause-requested"
 _RESERVED_FOR_A_REPLY = 1000
 
 
@@ -35,7 +35,7 @@ class Study:
     """Every step has a key, so a phase that is run again gets its receipts back."""
 
     def __init__(self, run: Run, options: Options, state: Mapping[str, Any]) -> None:
-        self.run, self.options, self.programs = run, options, Programs(options.out)
+        self.run, self.options = run, options
         self.baseline: Json = state.get("baseline") or {}
         self.noisy: bool = state.get("noisy", False)
         self.tokens: dict[str, int] = {"earlier phases": state.get("tokens", 0)}
@@ -53,6 +53,12 @@ class Study:
         contract = self.task.contract
         count = contract.replications if self.noisy or contract.noisy else 1
         return list(range(max(count, contract.reference.seeds if contract.reference else 1)))
+
+    def program(self, program_id: str) -> Program:
+        return Program.stored(self.options.out, program_id)
+
+    def store(self, program: Program) -> str:
+        return program.store(self.options.out)
 
     def result_of(self, key: str) -> Json:
         """The result of a step in an earlier phase."""

@@ -10,7 +10,7 @@ import math
 import random
 from collections.abc import Sequence
 
-from sciborg_instruments.campaign._edits import Rejected
+from sciborg_instruments.campaign import Rejected
 from sciborg_workflows.campaign._constants import constants_of, with_values
 from sciborg_workflows.campaign._proposers import Briefing
 from sciborg_workflows.campaign._study import Json, Study
@@ -83,7 +83,7 @@ class Tuner:
         changed = {name: value for name, value in values.items() if value != self._start[name]}
         notes = {"values": changed, "ranges": self._ranges, "from": self._base["score"]}
         parent = self._briefing.parent["program"]
-        return {"parent": parent, "program": self._study.programs.put(program), "notes": notes}
+        return {"parent": parent, "program": self._study.store(program), "notes": notes}
 
     def _choose(self) -> Ranges:
         """One constant and a direction, or now and then the most useful few together."""

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from sciborg_instruments.campaign._checks import check, not_made
-from sciborg_instruments.campaign._edits import Rejected
-from sciborg_instruments.campaign._ideas import json_in
-from sciborg_instruments.campaign._program import Program
+from sciborg_instruments.campaign import Program, Rejected, json_in
 from sciborg_workflows.campaign import _prompts
 from sciborg_workflows.campaign._study import Json, OutOfBudget, Study
 
@@ -29,6 +26,15 @@ class Validation:
         return "\n".join(f"{c['status']:<9} {c['name']}: {c['detail']}" for c in self.checks)
 
 
+def check(name: str, problems: Iterable[str], passed: str) -> Json:
+    detail = "; ".join(problems)
+    return {"name": name, "status": "failed" if detail else "passed", "detail": detail or passed}
+
+
+def not_made(name: str, why: str) -> Json:
+    return check(name, [], why) | {"status": "not made"}
+
+
 def validate(study: Study, key: str) -> Validation:
     """Make every check that can be made, and pin the task if none fails."""
     found = study.call(f"{key}/inspect", "inspect")
@@ -47,7 +53,7 @@ def validate(study: Study, key: str) -> Validation:
 
 def objections(reply: str) -> list[str]:
     """What a reviewer holds against its subject. Raises Rejected if it gave no verdict."""
-    verdict = json_in(reply)
+    verdict = json_in(reply, "approved")
     if not isinstance(verdict.get("approved"), bool):
         raise Rejected('the reply has no "approved": true or false')
     problems = verdict.get("problems") or "no reason was given"

@@ -5,8 +5,7 @@ from __future__ import annotations
 import json
 from contextlib import suppress
 
-from sciborg_instruments.campaign._edits import Rejected
-from sciborg_instruments.campaign._ideas import json_in
+from sciborg_instruments.campaign import Rejected, json_in
 from sciborg_workflows.campaign import _prompts
 from sciborg_workflows.campaign._evidence import proposals
 from sciborg_workflows.campaign._investigation import finished_cycles

@@ -1,4 +1,11 @@
 """A research campaign as an instrument: tasks, the sandbox, and the harness that scores programs.
 
-It has no public names: use `sciborg_workflows.campaign`.
+These names are what a workflow needs to drive it. To run one, use `sciborg_workflows.campaign`.
 """
+
+from sciborg_instruments.campaign._model import Campaign
+from sciborg_instruments.campaign._program import Program
+from sciborg_instruments.campaign._replies import Rejected, json_in
+from sciborg_instruments.campaign._task import Task
+
+__all__ = ["Campaign", "Program", "Rejected", "Task", "json_in"]

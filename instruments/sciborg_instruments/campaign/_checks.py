@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from sciborg_graph import InputError, read_text
-from sciborg_instruments.campaign._edits import Rejected, editable_spans
 from sciborg_instruments.campaign._imports import imports_of, parsed, require_imports
 from sciborg_instruments.campaign._program import Program, files_under
+from sciborg_instruments.campaign._replies import Rejected
 from sciborg_instruments.campaign._task import Task
 
 _TABLES = {".csv", ".tsv", ".jsonl", ".txt", ".dat"}
@@ -96,7 +96,7 @@ def _contract(task: Task) -> Iterator[str]:
         except InputError as error:
             yield str(error)
     try:
-        if not any(editable_spans(task.initial).values()):
+        if not any(task.initial.editable_spans().values()):
             yield "the program has nothing editable"
     except Rejected as why:
         yield str(why)

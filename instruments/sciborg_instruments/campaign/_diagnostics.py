@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from sciborg_instruments.campaign._contract import Limits
-from sciborg_instruments.campaign._edits import Rejected
 from sciborg_instruments.campaign._evaluation import finite_numbers, read_object
 from sciborg_instruments.campaign._imports import parsed
 from sciborg_instruments.campaign._program import files_under
+from sciborg_instruments.campaign._replies import Rejected
 from sciborg_instruments.campaign._sandbox import Process, View, supervise
 
 _TRAINS = re.compile(r"(?i)(?:^|_)(?:(?:re)?fit|(?:re)?train|backward|optimi[sz]e|finetune)(?:_|$)")

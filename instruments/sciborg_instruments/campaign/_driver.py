@@ -15,13 +15,14 @@ from typing import Any
 from sciborg_graph import DeviceError, Driver, InputError, Job, ModelError, Outcome, chat_model
 from sciborg_instruments.campaign._checks import broken_programs, static_checks
 from sciborg_instruments.campaign._contract import FORMAT, Limits, Rubric, inside_the_task
-from sciborg_instruments.campaign._edits import Rejected, apply_edits, check_change
+from sciborg_instruments.campaign._edits import apply_edits, check_change
 from sciborg_instruments.campaign._evaluation import Evaluator, Probe, Verdict, combined, incorrect
 from sciborg_instruments.campaign._fidelity import in_a_run, in_the_code, violation
 from sciborg_instruments.campaign._ideas import evidence_for, read_idea
-from sciborg_instruments.campaign._model import PAUSE_FILE, Json
+from sciborg_instruments.campaign._model import Json
 from sciborg_instruments.campaign._plots import plot_scores
 from sciborg_instruments.campaign._program import Program, Programs, files_under, write_json
+from sciborg_instruments.campaign._replies import Rejected
 from sciborg_instruments.campaign._task import Task
 from sciborg_instruments.campaign._workspace import Workspace
 
@@ -55,12 +56,14 @@ class Harness(Driver):
         shutil.copytree(self._task(job).folder, folder, dirs_exist_ok=True)
 
     def pause(self) -> None:
-        (self._out / PAUSE_FILE).unlink(missing_ok=True)
+        """Its receipt is the record."""
 
     def inspect(self) -> Json:
         self._loaded = task = Task.load(self._settings.task)
-        broken = broken_programs(task)
+        broken, reference = broken_programs(task), task.contract.reference
+        source = task.initial.files[task.entry]
         return {
+            "absent": list(in_the_code(reference, source)) if reference else [],
             "pin": task.pin(),
             "checks": static_checks(task),
             "initial": self._programs.put(task.initial),

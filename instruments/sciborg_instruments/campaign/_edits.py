@@ -5,31 +5,11 @@ from __future__ import annotations
 import re
 
 from sciborg_instruments.campaign._program import MAX_MEGABYTES, Program
+from sciborg_instruments.campaign._replies import MAX_REPLY, Rejected
 
-_MARKER = re.compile(r"(?m)^[^\w\n]*EVOLVE-BLOCK-(START|END)\b.*$")
 _EDIT = re.compile(
     r"(?ms)^<{5,9} ?SEARCH[ \t]*\n(.*?)^={5,9}[ \t]*\n(.*?)^>{5,9} ?REPLACE",
 )
-MAX_REPLY = 1_000_000
-
-
-class Rejected(Exception):
-    """A proposal that the harness does not take. Its text goes back to the proposer."""
-
-
-def editable_spans(program: Program) -> dict[str, list[tuple[int, int]]]:
-    """Where each file may change. A program with no markers may change anywhere in its source."""
-    sources = program.sources()
-    if not any(_MARKER.search(text) for text in sources.values()):
-        return {n: [(0, len(text))] for n, text in sources.items() if n != "program_spec.toml"}
-    spans = {}
-    for name, text in sources.items():
-        markers = list(_MARKER.finditer(text))
-        if [marker[1] for marker in markers] != ["START", "END"] * (len(markers) // 2):
-            raise Rejected(f"the EVOLVE-BLOCK markers in {name} do not pair up")
-        pairs = zip(markers[::2], markers[1::2], strict=True)
-        spans[name] = [(start.end() + 1, end.start()) for start, end in pairs]
-    return spans
 
 
 def apply_edits(parent: Program, reply: str) -> Program:
@@ -69,7 +49,7 @@ def _lines(text: str) -> list[str]:
 
 
 def _fixed_parts(program: Program) -> dict[str, list[str]]:
-    spans, parts = editable_spans(program), {}
+    spans, parts = program.editable_spans(), {}
     for name, text in program.files.items():
         edges = [0, *(edge for span in spans.get(name, []) for edge in span), len(text)]
         parts[name] = [text[a:b].rstrip() for a, b in zip(edges[::2], edges[1::2], strict=True)]

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import json
 import operator
-import re
 from collections.abc import Mapping
 from typing import Annotated, Any
 
 from pydantic import Field, ValidationError
 
 from sciborg_instruments.campaign._contract import Contract, Rubric, Strict, Text, problems_of
-from sciborg_instruments.campaign._edits import MAX_REPLY, Rejected
 from sciborg_instruments.campaign._program import Program
+from sciborg_instruments.campaign._replies import Rejected, json_in
 
 _COMPARE = {
     ">": operator.gt,
@@ -32,21 +30,10 @@ class Idea(Strict):
     rubrics: list[Rubric] = []
 
 
-def json_in(reply: str) -> dict[str, Any]:
-    """The first JSON object in a reply, whatever prose or fences surround it."""
-    reply = reply.rpartition("</think>")[2][:MAX_REPLY]
-    for start in list(re.finditer(r'\{\s*"', reply))[:1]:
-        try:
-            return dict(json.JSONDecoder(strict=False).raw_decode(reply, start.start())[0])
-        except (ValueError, RecursionError) as error:
-            raise Rejected(f"the reply is not valid JSON ({error})") from None
-    raise Rejected("the reply holds no JSON object")
-
-
 def read_idea(reply: str, contract: Contract, metrics: list[str]) -> Idea:
     """The idea, with the task's rubrics that it targets written out. Raises Rejected."""
     try:
-        idea = Idea.model_validate(json_in(reply))
+        idea = Idea.model_validate(json_in(reply, "hypothesis"))
     except ValidationError as error:
         raise Rejected("; ".join(problems_of(error))) from None
     rubrics = [r for r in contract.rubrics if r.id in idea.target_rubrics] + idea.rubrics
@@ -97,7 +84,7 @@ def _judged(code: str, judgement: str | None) -> tuple[bool, str]:
     if judgement is None:
         return False, "not judged: that needs a model"
     try:
-        verdict = json_in(judgement)
+        verdict = json_in(judgement, "passed")
     except Rejected as why:
         return False, f"not judged: {why}"
     quote = str(verdict.get("quote") or "").strip()

@@ -15,7 +15,6 @@ Count = Annotated[int, Field(ge=1)]
 Seconds = Annotated[float, Field(gt=0)]
 Seeds = Annotated[list[int], Field(min_length=1, max_length=100)]
 Json = dict[str, Any]
-PAUSE_FILE = "pause-requested"
 # Each step is given its own time limit, by the task or by what is left of the budget.
 _UNLIMITED = 366 * 86400.0
 
@@ -50,6 +49,7 @@ class Campaign(Instrument):
         recover = unvalidated.to.itself()
         bootstrap = selected.to.itself()
         freeze = selected.to(frozen)
+        list_changes = frozen.to.itself()
         filter_variant = frozen.to.itself()
         measure = frozen.to.itself()
         add_metrics = frozen.to.itself()
@@ -83,6 +83,13 @@ class Campaign(Instrument):
         from sciborg_instruments.campaign._retrospect import WholeHarness
 
         return WholeHarness(self.settings, place.home, self.chat_model)
+
+    def require_sandbox(self) -> None:
+        """Raises InputError, saying how to mend it, if the sandbox is wanted and cannot start."""
+        from sciborg_instruments.campaign._sandbox import require_sandbox
+
+        if self.settings.sandbox:
+            require_sandbox()
 
     @guard("the task is not pinned")
     def is_pinned(self) -> bool:
@@ -172,6 +179,10 @@ class Campaign(Instrument):
     def freeze(self, evaluation: str) -> None:
         """Freeze the selected program, with the artifacts of that run of it."""
         self.data.frozen = evaluation
+
+    @command("compute", timeout=_UNLIMITED)
+    def list_changes(self, most: int) -> None:
+        """Store the frozen program with each of its changes undone."""
 
     @command("compute", timeout=_UNLIMITED)
     def filter_variant(

@@ -6,6 +6,7 @@ import difflib
 import hashlib
 import json
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -13,9 +14,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sciborg_graph import DeviceError, InputError, read_text
+from sciborg_graph import DeviceError, InputError, read_text, replacing
+from sciborg_instruments.campaign._replies import Rejected
 
 MAX_MEGABYTES = 20
+MARKER = re.compile(r"(?m)^[^\w\n]*EVOLVE-BLOCK-(START|END)\b.*$")
 _SOURCE = {".py", ".c", ".cpp", ".rs", ".go", ".jl", ".r", ".f90", ".js", ".toml", ".txt", ".md"}
 
 
@@ -37,9 +40,9 @@ def belongs(path: Path) -> bool:
 def write_json(path: Path, value: Any) -> Path:
     """Write a file whole, so that a crash leaves the old one or the new one."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.part")
-    draft.write_text(json.dumps(value, indent=1, allow_nan=False) + "\n", encoding="utf-8")
-    return draft.replace(path)
+    with replacing(path) as draft:
+        draft.write_text(json.dumps(value, indent=1, allow_nan=False) + "\n", encoding="utf-8")
+    return path
 
 
 @dataclass(frozen=True)
@@ -73,9 +76,31 @@ class Program:
             (folder / name).write_bytes(text.encode("utf-8", "surrogateescape"))
         return [folder / name for name in self.files]
 
+    def store(self, out: Path) -> str:
+        """Keep it among the programs of the campaign in `out`. Returns its id."""
+        return Programs(out).put(self)
+
+    @classmethod
+    def stored(cls, out: Path, program_id: str) -> Program:
+        return Programs(out).get(program_id)
+
     def sources(self) -> dict[str, str]:
         """The files that are text."""
         return {name: text for name, text in self.files.items() if "\0" not in text}
+
+    def editable_spans(self) -> dict[str, list[tuple[int, int]]]:
+        """Where each file may change. A program with no markers may change anywhere in its source."""
+        sources = self.sources()
+        if not any(MARKER.search(text) for text in sources.values()):
+            return {n: [(0, len(text))] for n, text in sources.items() if n != "program_spec.toml"}
+        spans = {}
+        for name, text in sources.items():
+            markers = list(MARKER.finditer(text))
+            if [marker[1] for marker in markers] != ["START", "END"] * (len(markers) // 2):
+                raise Rejected(f"the EVOLVE-BLOCK markers in {name} do not pair up")
+            pairs = zip(markers[::2], markers[1::2], strict=True)
+            spans[name] = [(start.end() + 1, end.start()) for start, end in pairs]
+        return spans
 
     def diff_from(self, other: Program) -> str:
         return "\n".join(

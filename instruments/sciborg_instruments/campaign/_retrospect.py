@@ -10,15 +10,16 @@ from sciborg_graph import DeviceError, InputError, Job
 from sciborg_instruments.audit import audit_manuscript
 from sciborg_instruments.campaign._diagnostics import check_diagnostic, run_diagnostic
 from sciborg_instruments.campaign._driver import Harness
-from sciborg_instruments.campaign._edits import Rejected, apply_edits
+from sciborg_instruments.campaign._edits import apply_edits
 from sciborg_instruments.campaign._evaluation import Probe
 from sciborg_instruments.campaign._fidelity import functions_in, in_the_conclusions
 from sciborg_instruments.campaign._model import Json
 from sciborg_instruments.campaign._paper import Paper
 from sciborg_instruments.campaign._program import Program, files_under, write_json
+from sciborg_instruments.campaign._replies import Rejected
 from sciborg_instruments.campaign._sandbox import View
 from sciborg_instruments.campaign._task import EXAMPLES, Task
-from sciborg_instruments.campaign._variants import check_variant
+from sciborg_instruments.campaign._variants import changes_between, check_variant
 
 
 class WholeHarness(Harness):
@@ -47,6 +48,15 @@ class WholeHarness(Harness):
         self._frozen_task(job)
         self._store(job, "frozen.json", frozen)
         return frozen
+
+    def list_changes(self, most: int, job: Job) -> Json:
+        task, selected = self._frozen_task(job), self._programs.get(job.expected["selected"])
+        return {
+            "changes": [
+                {"description": c.reversal, "program": self._programs.put(c.reverted(selected))}
+                for c in changes_between(task.initial, selected)[:most]
+            ]
+        }
 
     def filter_variant(self, kind: str, edits: str, program: str | None, job: Job) -> Json:
         task, selected = self._frozen_task(job), self._programs.get(job.expected["selected"])

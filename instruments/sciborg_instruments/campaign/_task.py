@@ -17,6 +17,7 @@ from pydantic import ValidationError
 
 from sciborg_graph import InputError, read_text
 from sciborg_instruments.campaign._contract import Contract, Procedure, problems_of
+from sciborg_instruments.campaign._imports import require_imports
 from sciborg_instruments.campaign._program import Program, files_under, text_of
 
 EXAMPLES = Path(__file__).parent / "examples"
@@ -39,13 +40,13 @@ class Task:
     def load(cls, path: str | os.PathLike[str]) -> Task:
         """Read a folder, or the example of that name. Raises InputError."""
         folder = Path(path).expanduser()
-        if not folder.exists() and str(path) in example_names():
+        if not folder.exists() and str(path) in cls.examples():
             folder = EXAMPLES / folder
         folder = folder.resolve()
         if not folder.is_dir():
             raise InputError(
                 f"{path} is not a folder. Give a task's folder, or an example: "
-                f"{', '.join(example_names())}."
+                f"{', '.join(cls.examples())}."
             )
         for recognises, read in (
             ("task.toml", _own),
@@ -59,6 +60,15 @@ class Task:
             f"{folder} is not a task. It needs task.toml, initial_program.py (OpenEvolve), "
             "initial.py (ShinkaEvolve) or program_0/src (AI-Scientist-v3)."
         )
+
+    @staticmethod
+    def examples() -> dict[str, Path]:
+        """The folder of each task that comes with the package."""
+        return {path.parent.name: path.parent for path in sorted(EXAMPLES.glob("*/task.toml"))}
+
+    def require_imports(self) -> None:
+        """Raises InputError, saying what to install, if the search evaluator cannot start."""
+        require_imports(self.folder / self.contract.search.evaluator, self.folder)
 
     @property
     def imported(self) -> bool:
@@ -101,10 +111,6 @@ class Task:
 
     def pin(self) -> str:
         return hashlib.sha256(json.dumps(self.hashes(), sort_keys=True).encode()).hexdigest()
-
-
-def example_names() -> list[str]:
-    return sorted(path.parent.name for path in EXAMPLES.glob("*/task.toml"))
 
 
 def _hash(path: Path) -> str:

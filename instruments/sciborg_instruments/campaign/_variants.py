@@ -5,9 +5,10 @@ from __future__ import annotations
 import difflib
 from dataclasses import dataclass
 
-from sciborg_instruments.campaign._edits import Rejected, check_change
+from sciborg_instruments.campaign._edits import check_change
 from sciborg_instruments.campaign._imports import parsed
 from sciborg_instruments.campaign._program import Program
+from sciborg_instruments.campaign._replies import Rejected
 
 _SHOWN = 70
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from sciborg_graph import Job, read_text
 from sciborg_instruments.campaign._contract import Limits
-from sciborg_instruments.campaign._edits import Rejected
 from sciborg_instruments.campaign._program import Program
+from sciborg_instruments.campaign._replies import Rejected
 from sciborg_instruments.campaign._sandbox import Process, View, supervise
 
 

@@ -3,9 +3,10 @@ from campaign_tasks import PROGRAM, edit, idea, peak_task
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sciborg_instruments.campaign._edits import Rejected, apply_edits, check_change
+from sciborg_instruments.campaign._edits import apply_edits, check_change
 from sciborg_instruments.campaign._ideas import read_idea
 from sciborg_instruments.campaign._program import Program
+from sciborg_instruments.campaign._replies import Rejected
 from sciborg_instruments.campaign._task import Task
 
 PARENT = Program({"program.py": PROGRAM})

@@ -109,9 +109,9 @@ def host_candidate(path: str, reads: str, writes: str) -> None:
 class Candidate:
     """Stands for the program: calling one of its functions runs that in the other sandbox."""
 
-    def __init__(self, reads: str, writes: str) -> None:
+    def __init__(self, reads: str, writes: str, failures: list[str]) -> None:
         self._replies, self._requests = os.fdopen(int(reads), "rb"), os.fdopen(int(writes), "w")
-        self._failure: str | None = None
+        self._failures = failures
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name.startswith("__"):
@@ -124,10 +124,11 @@ class Candidate:
             reply = json.loads(self._replies.readline(MAX_MESSAGE), object_hook=unpack)
             if "error" not in reply:
                 return reply["value"]
-            self._failure = f"the candidate raised {str(reply['error'])[:500]}"
+            failure = f"the candidate raised {str(reply['error'])[:500]}"
         except (OSError, ValueError, TypeError, LookupError, RecursionError):
-            self._failure = "the candidate ended, or sent something that is not a reply"
-        raise CandidateFailed(self._failure)
+            failure = "the candidate ended, or sent something that is not a reply"
+        self._failures.append(failure)
+        raise CandidateFailed(failure)
 
 
 def report(path: str, work: Callable[[], Any], who: str = "the evaluator") -> None:
@@ -148,14 +149,15 @@ def report(path: str, work: Callable[[], Any], who: str = "the evaluator") -> No
 def host_evaluator(
     path: str, verdict: str, task: str, results: str, seed: str, reads: str, writes: str
 ) -> None:
-    candidate = Candidate(reads, writes)
+    failures: list[str] = []
+    candidate = Candidate(reads, writes, failures)
     context = SimpleNamespace(task=Path(task), results=Path(results), seed=int(seed))
     context.checkpoints = "SCIBORG_CHECKPOINTS" in os.environ
 
     def work() -> Any:
         returned = load(path, "evaluator").evaluate(candidate, context)
-        if candidate._failure:
-            raise CandidateFailed(candidate._failure)
+        if failures:  # even if the evaluator caught it
+            raise CandidateFailed(failures[-1])
         return returned
 
     report(verdict, work)

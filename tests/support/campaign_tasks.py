@@ -83,3 +83,15 @@ def survivors(mark, wait=5.0):
         if not found or time.monotonic() >= deadline:
             return found
         time.sleep(0.05)
+
+
+def playing(script, **by_opening):
+    """A script in order, but for prompts that start with one of the words in `by_opening`."""
+    replies, apart = iter(script), {"Sum": '{"conclusion": "X matters."}'} | by_opening
+
+    def reply(request):
+        opening = request["messages"][0]["content"].split()[0]
+        said = apart[opening] if opening in apart else next(replies, "")
+        return said(request) if callable(said) else said
+
+    return reply

@@ -59,7 +59,7 @@ def evaluate(options: argparse.Namespace) -> Record:
     ]
     result = {"one_worker": one, "two_workers": two, "speedup": speedup, "load": load}
     return Record(
-        None, "done" if speedup["search"] >= TARGET else "failed", "\n".join(lines), result
+        None, "done" if speedup["whole"] >= TARGET else "failed", "\n".join(lines), result
     )
 
 

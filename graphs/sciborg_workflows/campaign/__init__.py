@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from sciborg_workflows.campaign._api import (
         draft_task,
         evaluate_program,
+        extend_campaign,
         pause_campaign,
         reproduce_method,
         resume_campaign,
@@ -19,6 +20,7 @@ __all__ = [
     "campaign_workflow",
     "draft_task",
     "evaluate_program",
+    "extend_campaign",
     "pause_campaign",
     "reproduce_method",
     "resume_campaign",

@@ -8,14 +8,25 @@ import secrets
 import shlex
 import shutil
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-from sciborg_graph import Agent, InputError, Lab, Record, chat_model, needs_extra, replacing
+from sciborg_graph import (
+    Agent,
+    InputError,
+    Lab,
+    Record,
+    chat_model,
+    needs_extra,
+    read_text,
+    replacing,
+)
 from sciborg_instruments.campaign import Campaign, Program, Rejected, Task
+from sciborg_workflows.campaign._briefing import require_room
 from sciborg_workflows.campaign._constants import constants_of
 from sciborg_workflows.campaign._graph import campaign_workflow
 from sciborg_workflows.campaign._options import Options
@@ -25,6 +36,7 @@ if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
 
 PathLike = str | os.PathLike[str]
+Allowed = Mapping[str, Any]
 Listener = Callable[[Json], None]
 _LIBRARIES = ("matplotlib", "optuna", "psutil", "scipy", "typst")
 
@@ -51,10 +63,15 @@ def run_campaign(
     sandbox: bool = True,
     run_id: str | None = None,
     on_event: Listener | None = None,
+    cutoff: float = 20,
+    agent_scores: int = 10,
+    bibliography: PathLike | None = None,
+    allow: Allowed | None = None,
 ) -> Record:
     """Validate a task, investigate it, select the best program and write a paper, into `out`.
 
     The proposer is by default the command if there is one, else the model, else the tuner.
+    `allow` lets `tools`, `folders`, `variables` (each a list) and a `gpu` into the sandbox.
     """
     loaded, words = Task.load(task), _command(command)
     has_model = model is not None or base_url is not None
@@ -66,7 +83,13 @@ def run_campaign(
             "The tuner searches numeric constants, and the editable code has none. Give --model "
             "and --base-url, or --command for a coding agent."
         )
+    if proposer == "model":
+        with suppress(Rejected):  # validation reports its markers
+            require_room(loaded)
     options = _options(
+        cutoff=cutoff,
+        agent_scores=agent_scores,
+        bibliography=bibliography and Path(bibliography).expanduser().resolve(),
         job="run" if paper else "search",
         ablations=ablations,
         checkpoints=checkpoints,
@@ -83,7 +106,59 @@ def run_campaign(
         guidance=guidance,
         seed=seed,
     )
-    return _start(options, model, base_url, words, run_id, on_event, scheduler=scheduler)
+    return _start(
+        options, model, base_url, words, run_id, on_event, scheduler=scheduler, allow=allow
+    )
+
+
+def extend_campaign(
+    folder: PathLike,
+    cycles: int,
+    *,
+    out: PathLike | None = None,
+    guidance: str | None = None,
+    model: BaseChatModel | None = None,
+    run_id: str | None = None,
+    on_event: Listener | None = None,
+) -> Record:
+    """Give a finished campaign more cycles, with all that it learned, and with fresh budgets.
+
+    What it reported stays as it is, so this is a new run in a new folder: by default the old
+    one's name and the total of cycles. A `model` that was given as an object is needed again.
+    """
+    earlier = Path(folder).expanduser().resolve()
+    if (earlier_run := _run_in(earlier)) is None:
+        raise InputError(f"There is no campaign in {folder}. Give the folder that was its --out.")
+    if not (earlier / "scores.png").exists():
+        raise InputError(
+            f"The campaign in {folder} has not finished a search. If it was interrupted, carry it "
+            f"on with `sciborg resume {earlier_run}`."
+        )
+    if cycles < 1:
+        raise InputError("Give at least one more cycle.")
+    with Agent.for_run(earlier_run) as agent:
+        settings = agent.lab.instruments[INSTRUMENT].settings
+        ran = {
+            step.args["summary"]["cycle"]: step.args["summary"]
+            for step in agent.record(earlier_run).steps
+            if step.command == "end_cycle"
+        }
+    if settings.model_object and model is None:
+        raise InputError(
+            "This campaign's model was an object. Give it again: extend_campaign(…, model=…)."
+        )
+    stored_cycles = [json.loads(path.read_bytes()) for path in earlier.glob("cycles/*.json")]
+    for cycle in stored_cycles:
+        if cycle["best"] != ran.get(cycle["cycle"], cycle)["best"]:
+            raise InputError(f"Cycle {cycle['cycle']} in {folder} is not as its ledger has it.")
+    stored = json.loads((earlier / "campaign.json").read_bytes())
+    total = len(stored_cycles) + cycles
+    out = empty_folder(out or f"{earlier}-{total}", Path(stored["task"]))
+    changed = {"format": 2, "cycles": total, "earlier": earlier, "out": out}
+    changed |= {} if guidance is None else {"guidance": guidance}
+    options = _options(**{k: v for k, v in (stored | changed).items() if k != "run_id"})
+    given = (model or settings.model, settings.base_url, settings.command, run_id, on_event)
+    return _start(options, *given, allow=settings.grants.model_dump())
 
 
 def reproduce_method(
@@ -95,8 +170,37 @@ def reproduce_method(
     sandbox: bool = True,
     run_id: str | None = None,
     on_event: Listener | None = None,
+    rounds: int = 3,
+    bibliography: PathLike | None = None,
+    allow: Allowed | None = None,
 ) -> Record:
-    """Run the task's program as its reference method, audit its fidelity, and report."""
+    """Run the task's program as its reference method, audit its fidelity, and report.
+
+    `task` may instead be a text file that describes a method. A model then drafts the constraints
+    and implements it, with `rounds` tries at each stage.
+    """
+    shared = {
+        "sandbox": sandbox,
+        "has_model": model is not None or base_url is not None,
+        "bibliography": bibliography and Path(bibliography).expanduser().resolve(),
+    }
+    if Path(task).expanduser().is_file():
+        if not shared["has_model"]:
+            raise InputError(
+                "Implementing a description needs a model. Give --model and --base-url."
+            )
+        if not (brief := read_text(task, "method's description", 1).strip()):
+            raise InputError(f"{task} is empty. Describe the method in it.")
+        folder = empty_folder(out)
+        options = _options(
+            job="implement",
+            task=folder / "task",
+            out=folder,
+            brief=brief,
+            attempts=rounds,
+            **shared,
+        )
+        return _start(options, model, base_url, (), run_id, on_event, allow=allow)
     loaded = Task.load(task)
     if loaded.contract.reference is None:
         raise InputError(
@@ -106,10 +210,9 @@ def reproduce_method(
         job="reproduce",
         task=loaded.folder,
         out=empty_folder(out, loaded.folder),
-        sandbox=sandbox,
-        has_model=model is not None or base_url is not None,
+        **shared,
     )
-    return _start(options, model, base_url, (), run_id, on_event)
+    return _start(options, model, base_url, (), run_id, on_event, allow=allow)
 
 
 def validate_task(
@@ -118,6 +221,7 @@ def validate_task(
     model: str | BaseChatModel | None = None,
     base_url: str | None = None,
     sandbox: bool = True,
+    allow: Allowed | None = None,
 ) -> Record:
     """Make every check on a task. The alignment judge needs a model."""
     options = _options(
@@ -127,11 +231,16 @@ def validate_task(
         sandbox=sandbox,
         has_model=model is not None or base_url is not None,
     )
-    return _start(options, model, base_url)
+    return _start(options, model, base_url, allow=allow)
 
 
 def evaluate_program(
-    task: PathLike, program: PathLike, *, timeout: float | None = None, sandbox: bool = True
+    task: PathLike,
+    program: PathLike,
+    *,
+    timeout: float | None = None,
+    sandbox: bool = True,
+    allow: Allowed | None = None,
 ) -> Record:
     """Score one program with the task's search evaluator."""
     loaded = Task.load(task)
@@ -145,7 +254,7 @@ def evaluate_program(
         program=candidate.id,
         timeout=timeout,
     )
-    return _start(options, candidate=candidate)
+    return _start(options, candidate=candidate, allow=allow)
 
 
 def draft_task(
@@ -158,6 +267,7 @@ def draft_task(
     max_tokens: int | None = None,
     sandbox: bool = True,
     on_event: Listener | None = None,
+    allow: Allowed | None = None,
 ) -> Record:
     """Have a model turn a brief into a task. `out` is written only once that is valid."""
     if not brief.strip():
@@ -176,7 +286,7 @@ def draft_task(
         max_tokens=max_tokens,
         publish_to=empty_folder(out),
     )
-    return _start(options, model, base_url, on_event=on_event)
+    return _start(options, model, base_url, on_event=on_event, allow=allow)
 
 
 def pause_campaign(out: PathLike) -> str:
@@ -210,6 +320,7 @@ def _start(
     on_event: Listener | None = None,
     candidate: Program | None = None,
     scheduler: str | None = None,
+    allow: Allowed | None = None,
 ) -> Record:
     needs_extra("campaign", *_LIBRARIES)
     if options.has_model:
@@ -221,12 +332,15 @@ def _start(
         base_url=base_url,
         command=list(command),
         model_object=not named,
+        grants=_grants(allow or {}),
     )
     campaign.require_sandbox()
     campaign.chat_model = None if named else model
     if candidate is not None:
         candidate.store(options.out)
     stored = options.model_dump(mode="json")
+    if options.has_model:
+        stored["model_name"] = _name_of(model)
 
     def listen(event: Json) -> None:
         # Written once the run exists, so that a refused start leaves the folder empty.
@@ -240,6 +354,27 @@ def _start(
     lab = Lab({INSTRUMENT: campaign})
     with Agent(lab, workflow=campaign_workflow, scheduler=scheduler, on_event=listen) as agent:
         return agent.run(inputs={"options": stored}, run_id=run_id)
+
+
+def _name_of(model: str | BaseChatModel | None) -> str:
+    if model is None or isinstance(model, str):
+        return model or "the default model"
+    return str(
+        getattr(model, "model_name", "") or getattr(model, "model", "") or type(model).__name__
+    )
+
+
+def _grants(allow: Allowed) -> Json:
+    if unknown := sorted(allow.keys() - {"tools", "folders", "variables", "gpu"}):
+        raise InputError(f"allow takes tools, folders, variables and gpu, and not {unknown[0]}.")
+    tools = {name: shutil.which(name) for name in allow.get("tools", ())}
+    if missing := [name for name, path in tools.items() if path is None]:
+        raise InputError(f"The tool {missing[0]} is not a program on your PATH.")
+    return {
+        **allow,
+        "tools": [str(Path(path).absolute()) for path in tools.values() if path],
+        "folders": [str(Path(path).expanduser().resolve()) for path in allow.get("folders", ())],
+    }
 
 
 def _options(**fields: Any) -> Options:

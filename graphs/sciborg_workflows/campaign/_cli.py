@@ -31,6 +31,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
             option("--base-url", metavar="URL", help="an OpenAI-compatible endpoint")
         if "sandbox" in shared:
             option("--no-sandbox", action="store_true", help="run code with all your own access")
+            for flag, name, what in (
+                ("--tool", "NAME", "a program on your PATH, with its toolchain"),
+                ("--folder", "DIR", "a folder, read-only"),
+                ("--env", "NAME", "an environment variable"),
+            ):
+                said = f"let into the sandbox {what}"
+                option(
+                    flag, action="append", default=[], dest=f"{flag[2:]}s", metavar=name, help=said
+                )
+            option("--gpu", action="store_true", help="let the GPU into the sandbox")
         return option
 
     option = add(
@@ -57,9 +67,31 @@ def configure(parser: argparse.ArgumentParser) -> None:
     option("--checkpoints", action="store_true", help="rerun the best program to save checkpoints")
     option("--scheduler", metavar="ADDRESS", help="a Dask scheduler, to evaluate on its workers")
     option("--no-paper", dest="paper", action="store_false", help="end once a program is selected")
-    option = add(
-        "reproduce", "run a reference method, and audit its fidelity", "task", "model", "sandbox"
+    option(
+        "--cutoff",
+        type=float,
+        default=20,
+        metavar="FACTOR",
+        help="end a candidate at this many times its parent's time, or 30 s (default 20; 0: never)",
     )
+    option(
+        "--agent-scores",
+        type=int,
+        default=10,
+        metavar="N",
+        help="for each call of a coding agent (default 10)",
+    )
+    option("--bibliography", metavar="FILE", help="BibTeX entries that the paper may cite")
+    option = add("extend", "give a finished campaign more cycles")
+    option("earlier", metavar="DIR", help="the campaign's --out")
+    option("--cycles", type=int, required=True, metavar="N", help="how many more")
+    option("--out", dest="folder", metavar="DIR", help="default: DIR and the total of cycles")
+    option("--guidance", metavar="TEXT", help="in place of the earlier advice")
+    option("--run-id", metavar="ID", help="a name for the run")
+    option = add("reproduce", "run a reference method, and audit its fidelity", "model", "sandbox")
+    option("task", metavar="TASK", help="a task's folder, or a text file that describes a method")
+    option("--rounds", type=int, default=3, metavar="N", help="tries at each stage (default 3)")
+    option("--bibliography", metavar="FILE", help="BibTeX entries that the paper may cite")
     option("--out", dest="folder", required=True, metavar="DIR", help="a new or empty folder")
     option("--run-id", metavar="ID", help="a name for the run")
     add("validate", "make every check on a task", "task", "model", "sandbox")

@@ -7,6 +7,7 @@ import os
 import shutil
 import sys
 import threading
+from pathlib import Path
 
 from sciborg_graph import InputError, Record, magnitude, print_record, read_text
 from sciborg_instruments.campaign import Task
@@ -44,6 +45,9 @@ class Progress:
             self._best = receipt["result"]["score"]
         elif receipt["command"] == "validate" and not receipt["result"]["failed"] and self._cycles:
             self._say(f"The task is valid, and pinned. The initial program scores {self._best:.6g}")
+            for check in receipt["args"]["checks"]:
+                if check["status"] == "warning" or check["name"] == "goal":
+                    self._say(f"Warning: {check['name']}: {check['detail']}")
         elif receipt["command"] == "end_cycle":
             cycle = receipt["args"]["summary"]
             self._best = max(self._best, cycle["best"]["score"])
@@ -65,7 +69,8 @@ def _shown(record: Record, options: argparse.Namespace) -> int:
 
 def _passed_on(options: argparse.Namespace, names: str) -> Json:
     given = {name: getattr(options, name) for name in names.split()}
-    return given | {"sandbox": not options.no_sandbox}
+    allow = {"tools": options.tools, "folders": options.folders, "variables": options.envs}
+    return given | {"sandbox": not options.no_sandbox, "allow": allow | {"gpu": options.gpu}}
 
 
 def run(options: argparse.Namespace) -> int:
@@ -81,13 +86,29 @@ def run(options: argparse.Namespace) -> int:
         options.folder,
         max_seconds=seconds,
         on_event=Progress(options.cycles),
-        **_passed_on(options, f"{names} paper ablations checkpoints scheduler"),
+        **_passed_on(
+            options,
+            f"{names} paper ablations checkpoints scheduler cutoff agent_scores bibliography",
+        ),
+    )
+    return _shown(record, options)
+
+
+def extend(options: argparse.Namespace) -> int:
+    done = len(list(Path(options.earlier).expanduser().glob("cycles/*.json")))
+    record = _api.extend_campaign(
+        options.earlier,
+        options.cycles,
+        out=options.folder,
+        guidance=options.guidance,
+        run_id=options.run_id,
+        on_event=Progress(done + options.cycles),
     )
     return _shown(record, options)
 
 
 def reproduce(options: argparse.Namespace) -> int:
-    given = _passed_on(options, "model base_url run_id")
+    given = _passed_on(options, "model base_url run_id rounds bibliography")
     record = _api.reproduce_method(options.task, options.folder, on_event=Progress(), **given)
     return _shown(record, options)
 

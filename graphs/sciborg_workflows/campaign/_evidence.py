@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from sciborg_instruments.campaign import Rejected, json_in
 from sciborg_workflows.campaign import _prompts
+from sciborg_workflows.campaign._briefing import describe_task, listing
 from sciborg_workflows.campaign._investigation import finished_cycles
 from sciborg_workflows.campaign._study import Json, OutOfBudget, Study
 from sciborg_workflows.campaign._validation import objections
@@ -91,7 +92,7 @@ class Evidence:
             ),
         } | {key: self._outcome.get(key) for key in ("checks", "cut_short", "stages", "recoveries")}
         study.call("stage", "stage", results=self._results, notes=notes, search=search)
-        final = study.run.recorded("final/selected")
+        final = study.recorded("final/selected")
         return {"final_score": final and final.result["score"], "fidelity": fidelity}
 
     def _measure(self, command: str, stage: str, runs: list[str]) -> None:
@@ -133,10 +134,8 @@ class Evidence:
 
     def _propose_variants(self) -> None:
         study, initial = self._study, self._task.initial
-        shown = (
-            f"{_prompts.describe_task(self._task)}\n{self._selected.diff_from(initial)[:20_000]}"
-        )
-        shown += f"\n{_prompts.listing(self._selected)}"
+        shown = f"{describe_task(self._task)}\n{self._selected.diff_from(initial)[:20_000]}"
+        shown += f"\n{listing(self._selected, self._task.initial)}"
         proposed = [
             (
                 "baseline" if item.get("kind") == "baseline" else "ablation",
@@ -166,7 +165,8 @@ class Evidence:
 
     def _diagnostics(self) -> Iterator[Json]:
         study = self._study
-        shown = f"Artifacts: {list(self._frozen['artifacts'])[:100]}\n{_prompts.listing(self._selected)}"
+        code = listing(self._selected, self._task.initial)
+        shown = f"Artifacts: {list(self._frozen['artifacts'])[:100]}\n{code}"
         listed = proposals(study, "diagnostics/ask", _prompts.DIAGNOSTICS, shown, "diagnostics")
         for letter, item in zip(string.ascii_lowercase[:_MOST_DIAGNOSTICS], listed, strict=False):
             needs = item.get("needs") or []
@@ -198,7 +198,7 @@ class Evidence:
         )
         judged = False
         if study.options.has_model:
-            shown = f"Method: {reference.method}\n{_prompts.listing(self._selected)}"
+            shown = f"Method: {reference.method}\n{listing(self._selected, self._task.initial)}"
             with suppress(Rejected, OutOfBudget):
                 reply = study.ask("fidelity/judge", "fidelity", _prompts.JUDGE_FIDELITY, shown)
                 added = [{"kind": "model_judged", "detail": text} for text in objections(reply)]

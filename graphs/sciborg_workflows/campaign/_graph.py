@@ -16,6 +16,7 @@ from sciborg_workflows.campaign import (
     _validation,
     _writing,
 )
+from sciborg_workflows.campaign._implementation import Implementation
 from sciborg_workflows.campaign._options import Options
 from sciborg_workflows.campaign._study import Ended, Json, OutOfBudget, Study
 
@@ -61,6 +62,7 @@ def _evaluate(study: Study, _: CampaignState) -> Json:
     if result["correct"]:
         verdict = f"Correct, with a score of {result['score']:.10g}."
     folder = study.options.out / "evaluations" / result["evaluation"]
+    lines += [result["feedback"]] * bool(result.get("feedback"))
     return {"result": result, "summary": "\n".join([verdict, *lines, f"Its files are in {folder}"])}
 
 
@@ -73,19 +75,33 @@ def _select(study: Study, state: CampaignState) -> Json:
     result, cut_short = _investigation.select(study), state.get("cut_short")
     cycles, out = result["cycles"], study.options.out
     lines = [
-        f"The best search score is {result['best_score']:.6g}, from {result['initial_score']:.6g}.",
+        f"The best search score is {result['best_score']:.10g}, from {result['initial_score']:.10g}.",
         f"Cycles: {len(cycles)}{f' ({cut_short})' if cut_short else ''}. Ideas that held: "
         f"{sum(cycle['idea_passed'] for cycle in cycles)}. Improvements to a worker's best: "
         f"{sum(cycle['improved'] for cycle in cycles)}.",
         f"The changes were proposed by {PROPOSED_BY[study.options.proposer]}.",
         f"The selected program is in {out / 'best'}, and the scores in {out / 'scores.png'}.",
+        f"For more cycles: sciborg campaign extend {out} --cycles N",
+    ]
+    lines += [
+        f"Warning: {check['name']}: {check['detail']}."
+        for check in (state["result"] or {})["checks"]
+        if check["status"] == "warning" or check["name"] == "goal"
     ]
     spent = {"tokens": study.tokens_used(), "cut_short": cut_short}
     return {"result": (state["result"] or {}) | result | spent, "summary": "\n".join(lines)}
 
 
-def _prepare(study: Study, _: CampaignState) -> Json:
-    update = _reproduction.prepare(study)
+def _implement(study: Study, _: CampaignState) -> Json:
+    implementation = Implementation(study)
+    implementation.build()
+    return {"result": {"stages": implementation.stages, "task": str(study.options.task)}}
+
+
+def _prepare(study: Study, state: CampaignState) -> Json:
+    before = state.get("result") or {}
+    update = _reproduction.prepare(study, before.get("stages", []))
+    update["result"] = before | update["result"]
     result = update["result"]
     lines = [f"{entry['stage']}: {entry['outcome']}." for entry in result["stages"]]
     return update | {"summary": "\n".join(lines + [f"{text}." for text in result["recoveries"]])}
@@ -128,6 +144,7 @@ _PHASES: dict[str, _Phase] = {
     "evaluate": _evaluate,
     "investigate": _investigate,
     "select": _select,
+    "implement": _implement,
     "prepare": _prepare,
     "freeze": _freeze,
     "gather": _gather,
@@ -140,6 +157,7 @@ _JOBS = {
     "search": ["validate", "investigate", "select"],
     "run": ["validate", "investigate", "select", "freeze", "gather", "write"],
     "reproduce": ["prepare", "freeze", "gather", "write"],
+    "implement": ["implement", "prepare", "freeze", "gather", "write"],
 }
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import itertools
+import json
 import threading
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 
+from sciborg_workflows.campaign._briefing import Briefing
 from sciborg_workflows.campaign._cycle import run_cycle
-from sciborg_workflows.campaign._proposers import Briefing
-from sciborg_workflows.campaign._study import PAUSE_FILE, Json, OutOfBudget, Study
+from sciborg_workflows.campaign._study import PAUSE_FILE, Json, Study
 
 _NO_GUIDANCE = {"", "go", "go on", "continue", "none", "no"}
 _QUESTION = 'The campaign is paused. Give guidance for the cycles to come, or say "go on".'
@@ -17,14 +18,25 @@ _LISTED = ("cycle", "worker", "correct", "score", "idea_passed", "improved", "hy
 
 
 def finished_cycles(study: Study) -> list[Json]:
-    """Each cycle that has ended, from the ledger, in the order in which they did."""
-    cycles = []
-    for number in itertools.count(1):
-        if study.run.recorded(f"cycle{number}/begin") is None:
+    """Each cycle that has ended, inherited or on the ledger, in the order in which they did."""
+    inherited = study.result_of("inherit")["cycles"] if study.options.earlier else 0
+    cycles = [
+        json.loads((study.options.out / "cycles" / f"{number:04}.json").read_bytes())
+        | {"inherited": True}
+        for number in range(1, inherited + 1)
+    ]
+    for number in itertools.count(inherited + 1):
+        if study.recorded(f"cycle{number}/begin") is None:
             break
-        if (receipt := study.run.recorded(f"cycle{number}/end")) and receipt.outcome == "done":
+        if (receipt := study.recorded(f"cycle{number}/end")) and receipt.outcome == "done":
             cycles.append(receipt.args["summary"])
     return sorted(cycles, key=lambda cycle: cycle["order"])
+
+
+def _leader(study: Study, cycles: list[Json]) -> Json:
+    """The best correct program, and the earliest of equals."""
+    bests = [cycle["best"] for cycle in sorted(cycles, key=lambda cycle: cycle["cycle"])]
+    return max([study.baseline, *bests], key=lambda best: best["score"])
 
 
 class Queue:
@@ -36,11 +48,17 @@ class Queue:
         self.abandoned = False
         self._interrupted: dict[int, deque[Json]] = {}
         ended = {cycle["cycle"] for cycle in self.finished}
-        self._next = 1
-        while claim := study.run.recorded(f"cycle{self._next}/begin"):
-            if self._next not in ended:
-                self._interrupted.setdefault(claim.args["worker"], deque()).append(claim.args)
-            self._next += 1
+        for number in itertools.count(1):
+            self._next, key = number, f"cycle{number}"
+            if number in ended:
+                continue
+            begun = study.recorded(f"{key}/begin")
+            if summary := study.settled(f"{key}/end"):
+                self._end(summary)
+            elif claim := begun.args if begun else study.settled(f"{key}/begin"):
+                self._interrupted.setdefault(claim["worker"], deque()).append(claim)
+            else:
+                break
 
     @property
     def is_open(self) -> bool:
@@ -54,22 +72,26 @@ class Queue:
             if not (claim := interrupted.popleft() if interrupted else self._claim(worker, parent)):
                 return None
             key = f"cycle{claim['cycle']}/begin"
-            self._study.call(key, "begin_cycle", **claim)
+            self._study.call(key, "begin_cycle", **self._study.settle(key, claim))
             known = self.finished[: claim["known"]]
             return Briefing(claim["cycle"], worker, parent, known, claim["guidance"])
 
     def finish(self, summary: Json) -> None:
         with self._lock:
-            summary |= {"order": len(self.finished), "elapsed": round(self._study.elapsed, 3)}
-            self._study.call(f"cycle{summary['cycle']}/end", "end_cycle", summary=summary)
-            self.finished.append(summary)
+            summary |= {
+                "order": len(self.finished),
+                "elapsed": round(self._study.elapsed, 3),
+                "leader": _leader(self._study, [*self.finished, summary])["program"],
+            }
+            self._end(self._study.settle(f"cycle{summary['cycle']}/end", summary))
+
+    def _end(self, summary: Json) -> None:
+        self._study.call(f"cycle{summary['cycle']}/end", "end_cycle", summary=summary)
+        self.finished.append(summary)
 
     def _claim(self, worker: int, parent: Json) -> Json | None:
-        if not self.is_open or self.abandoned or (self._study.options.out / PAUSE_FILE).exists():
-            return None
-        try:
-            self._study.seconds_left(f"cycle{self._next}/begin")
-        except OutOfBudget:
+        paused = (self._study.options.out / PAUSE_FILE).exists()
+        if not self.is_open or self.abandoned or paused or not self._study.has_time():
             return None
         self._next += 1
         claim = {"cycle": self._next - 1, "worker": worker, "parent": parent["program"]}
@@ -80,13 +102,16 @@ def investigate(study: Study) -> None:
     """Run the cycles that are left. Raises PersonNeeded while it is paused."""
     guidance = [study.options.guidance] * bool(study.options.guidance)
     pauses = 1
-    while study.run.recorded(f"pause{pauses}"):
+    while study.recorded(f"pause{pauses}"):
         answer = study.run.ask(_QUESTION, key=f"pause{pauses}").strip()
         guidance += [answer] * (answer.lower().rstrip(".") not in _NO_GUIDANCE)
         pauses += 1
+    if study.options.earlier:
+        study.call("inherit", "inherit", folder=study.options.earlier)
     queue = Queue(study, guidance)
-    study.tokens |= {f"cycle{cycle['cycle']}/": cycle["tokens"] for cycle in queue.finished}
-    study.start_clock(max((cycle["elapsed"] for cycle in queue.finished), default=0))
+    own = [cycle for cycle in queue.finished if not cycle.get("inherited")]
+    study.tokens |= {f"cycle{cycle['cycle']}/": cycle["tokens"] for cycle in own}
+    study.start_clock(max((cycle["elapsed"] for cycle in own), default=0))
 
     def work(worker: int) -> None:
         try:
@@ -105,9 +130,8 @@ def investigate(study: Study) -> None:
 
 
 def select(study: Study) -> Json:
-    """The aggregator: the best correct program on the ledger, and the earliest of equals."""
     cycles = sorted(finished_cycles(study), key=lambda cycle: cycle["cycle"])
-    best = max([study.baseline, *(cycle["best"] for cycle in cycles)], key=lambda b: b["score"])
+    best = _leader(study, cycles)
     listed = [{name: cycle[name] for name in _LISTED} for cycle in cycles]
     start = {"cycle": 0, "worker": 0, "score": study.baseline["score"]}
     chosen = {name: best[name] for name in ("program", "evaluation")}

@@ -11,10 +11,10 @@ Positive = Annotated[float, Field(gt=0)]
 
 
 class Options(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, protected_namespaces=())
 
-    format: Literal[1] = 1
-    job: Literal["draft", "validate", "evaluate", "search", "run", "reproduce"]
+    format: Literal[1, 2] = 2
+    job: Literal["draft", "validate", "evaluate", "search", "run", "reproduce", "implement"]
     task: Path
     out: Path
     sandbox: bool = True
@@ -29,6 +29,11 @@ class Options(BaseModel):
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
     ablations: Annotated[int, Field(ge=0, le=26)] = 8
     checkpoints: bool = False
+    cutoff: Annotated[float, Field(ge=0)] = 20
+    agent_scores: Annotated[int, Field(ge=0, le=1000)] = 10
+    earlier: Path | None = None
+    bibliography: Path | None = None
+    model_name: str = ""
     program: str = ""
     timeout: Positive | None = None
     brief: Annotated[str, Field(max_length=50_000)] = ""

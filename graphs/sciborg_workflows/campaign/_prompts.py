@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-from sciborg_instruments.campaign import Program, Task
-
-_SHOWN = 60_000
-
 IDEATE = """\
 You plan one experiment to raise a program's score. Do not write the code yet. The idea is one \
 JSON object:
@@ -16,11 +12,12 @@ JSON object:
              {"id": "method", "kind": "contains", "text": "code that the change will contain"}]}
 A rubric's kind is metric, correct, contains, absent, or judged (which needs a description). At \
 least one must be metric or correct. Each target is defined once in rubrics, or is one of the \
-task's own rubrics."""
+task's own rubrics. To build on the program of another cycle instead of your own best, add \
+"start_from": that cycle's number."""
 
 EDITABLE = """\
 Carry out the idea. Where the program has EVOLVE-BLOCK-START and EVOLVE-BLOCK-END markers, change \
-only what is between them."""
+only what is between them. Imports may go there too."""
 
 EDIT = f"""\
 {EDITABLE} Reply with one or more edits in exactly this form. The SEARCH text must occur exactly \
@@ -29,7 +26,21 @@ once in the program.
 the lines to replace
 =======
 the new lines
->>>>>>> REPLACE"""
+>>>>>>> REPLACE
+For a large change, reply instead with the whole editable block in one code fence, markers \
+included. To write a whole file, put a line such as "=== helper.py ===" above its fence. If the \
+attempts so far have refuted the idea, reply with one line: CONCEDE: and the reason."""
+
+AGENT_EDIT = f"""\
+{EDITABLE} Edit the files in this folder. New files become part of the program, but for those whose \
+names start with a dot, so keep your scratch in .scratch/. The command sciborg-score has the harness \
+evaluate this folder as it stands, and you may use it on {{scores}} programs. What counts is the \
+folder as you leave it. Write what you learned, in a few sentences, to conclusion.md. If the idea \
+is refuted, start that file with CONCEDE: and the reason."""
+
+CONCLUDE = """\
+Sum up an experiment for the workers who come after you: what it showed, why, and what to try or \
+avoid next, in at most four sentences. Reply with one JSON object: {"conclusion": "…"}"""
 
 JUDGE_RUBRIC = """\
 Decide whether the program meets the rubric. Reply with one JSON object:
@@ -80,24 +91,38 @@ For held-out data, add a [final] table like [search], with an evaluator and data
 candidate runs in another process: only numbers, text, lists, dictionaries and NumPy arrays pass. \
 The evaluator must check what it is given, and compute the score itself. context.task is the task's \
 folder and context.seed a seed. There is no network. The initial program must be correct, and score \
-the same every time."""
+the same every time. The evaluator may also return "feedback", a text for the candidate's author. \
+Under [limits], seconds bounds one run (60). Under [metrics], describe each metric, as in \
+rmse = { better = "lower", description = "…" }. Make the evaluators generate their data from fixed \
+seeds, different for each, unless the data are a few lines long.
 
+For the paper, add for-paper/draw.py. Its docstring is the caption of a figure, and it defines \
+draw(candidate, context), which calls the candidate and saves a Matplotlib picture of its solution as \
+context.results / "solution.png". Add for-paper/sources.toml with the task's fixed numbers:
+[constants]
+size = { value = 50, description = "the number of items" }"""
 
-def listing(program: Program) -> str:
-    return "\n".join(f"=== {n} ===\n{text}" for n, text in program.sources().items())[:_SHOWN]
+IMPLEMENT = f"""\
+Reproduce a published method, one stage at a time. Reply with just the files that the stage asks \
+for. What an earlier stage settled cannot change. Never shrink the protocol, and never put a known \
+answer, a lookup or another method in place of a part that fails. This is the form of a task:
+{DRAFT.partition(":")[2].partition("For the paper")[0].strip()}"""
 
+CONSTRAINTS = """\
+Stage: constraints. Send task.toml, with a [reference] table that holds the method to its description:
+[reference]
+method = "The method, in a few sentences."
+components = { step = { calls = 20, rows = 40 } }  # top-level functions that must really run: the \
+least calls in one evaluation, and the least length of the longest argument
+protocol = { epochs = 20 }  # metrics of the evaluator, and the least that each may be
+seeds = 3
+baselines = { zero = "zero.py" }  # programs with the same interface
+claims = [{ text = "The method beats a flat line", baseline = "zero" }]"""
 
-def describe_task(task: Task) -> str:
-    """What the search may know of a task, which is nothing of its final evaluator."""
-    contract = task.contract
-    lines = [f"Goal: {contract.goal}", f"Score, where higher is better: {contract.score}"]
-    lines.append(f"Evaluation: {contract.search.procedure}")
-    lines += [f"Interface: {n}({', '.join(args)})" for n, args in contract.interface.items()]
-    lines += [
-        f"The task's rubric: {rubric.model_dump_json(exclude_defaults=True)}"
-        for rubric in contract.rubrics
-    ]
-    return "\n".join(lines)
+REVIEW_CONSTRAINTS = """\
+You review the constraints that someone drafted for reproducing a method. Decide whether they keep \
+every component, baseline, claim and size of the description. Reply with one JSON object:
+{"approved": true or false, "problems": ["each problem"]}"""
 
 
 VARIANTS = """\

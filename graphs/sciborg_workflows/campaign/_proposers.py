@@ -3,93 +3,122 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
 from typing import Protocol
 
-from sciborg_instruments.campaign import Rejected
+from sciborg_instruments.campaign import Rejected, json_in
 from sciborg_workflows.campaign import _prompts
-from sciborg_workflows.campaign._study import Json, Study
+from sciborg_workflows.campaign._briefing import (
+    Briefing,
+    attempts_so_far,
+    cutoff,
+    describe_task,
+    listing,
+    situation,
+)
+from sciborg_workflows.campaign._study import Json, OutOfBudget, Study
 
-_CONCLUSIONS_SHOWN = 12
 _AGENT_SECONDS = 1800.0
+_CONCESSION = re.compile(r"(?ms)^\W*CONCEDE\b\W*(.*)")
 
 
-@dataclass(frozen=True)
-class Briefing:
-    """What a cycle starts from.
-
-    Attributes:
-        parent: the evaluation of the worker's best program.
-        finished: every worker's cycles that had ended when this one began.
-    """
-
-    cycle: int
-    worker: int
-    parent: Json
-    finished: Sequence[Json]
-    guidance: Sequence[str]
+class Conceded(Exception):
+    """The proposer gives its idea up. The text is its reason."""
 
 
 class Proposer(Protocol):
-    """One is made for each cycle. Either method may raise Rejected."""
+    """One is made for each cycle. `ideate` and `edit` may raise Rejected."""
 
     def ideate(self, key: str, rejection: str | None) -> str:
         """An idea's contract, as JSON text."""
 
     def edit(self, key: str, idea: Json, attempts: Sequence[Json]) -> Json:
-        """The arguments of the `edit` command: a `parent`, and `edits` or a `program`."""
+        """The arguments of the `edit` command: a `parent`, and `edits` or a `program`.
+
+        It may add its own `notes`, and `trials` that the harness scored. Raises Conceded.
+        """
+
+    def conclude(self, key: str, summary: Json) -> str | None:
+        """What it makes of the cycle, in its own words."""
 
 
 class _Prompted:
     def __init__(self, study: Study, briefing: Briefing) -> None:
         self._study, self._briefing = study, briefing
 
-    def _situation(self, program: str, rejection: str | None = None) -> str:
-        briefing, parent = self._briefing, self._briefing.parent
-        lines = [_prompts.describe_task(self._study.task)]
-        lines.append(f"Your best score: {parent['score']!r}. Its metrics: {parent['metrics']}")
-        lines += [f"Learned: {c['conclusion']}" for c in briefing.finished[-_CONCLUSIONS_SHOWN:]]
-        lines += [f"Guidance from the researcher: {text}" for text in briefing.guidance]
-        lines += [f"Your last idea was rejected: {rejection}."] if rejection else []
-        return "\n".join([*lines, _prompts.listing(self._study.program(program))])
+    def _listing(self, program: str) -> str:
+        return f"The program:\n{listing(self._study.program(program), self._study.task.initial)}"
+
+    def _ideation(self, rejection: str | None) -> str:
+        parent = self._briefing.parent
+        lines = [situation(self._study, self._briefing, parent), self._listing(parent["program"])]
+        return "\n".join(lines + [f"Your last idea was rejected: {rejection}."] * bool(rejection))
 
     def _execution(self, idea: Json, attempts: Sequence[Json]) -> tuple[str, str]:
         """The program to go on from, which is the last one that was made, and the prompt."""
-        made = [attempt["program"] for attempt in attempts if attempt["program"]]
-        program = made[-1] if made else self._briefing.parent["program"]
-        lines = [self._situation(program), f"Idea: {json.dumps(idea)}"]
-        for number, attempt in enumerate(attempts, 1):
-            unmet = [item["evidence"] for item in attempt["rubrics"] if not item["passed"]]
-            lines.append(f"Attempt {number} fell short: {attempt['reason'] or '; '.join(unmet)}.")
-        return program, "\n".join(lines)
+        start = self._briefing.start_of(idea)
+        program = [each["program"] for each in (start, *attempts) if each["program"]][-1]
+        lines = [situation(self._study, self._briefing, start), f"Idea: {json.dumps(idea)}"]
+        lines += attempts_so_far(attempts)
+        lines += ["The program below has those edits in it."] * (program != start["program"])
+        return program, "\n".join([*lines, self._listing(program)])
 
 
 class ModelProposer(_Prompted):
     def ideate(self, key: str, rejection: str | None) -> str:
-        situation = self._situation(self._briefing.parent["program"], rejection)
-        return self._study.ask(key, "ideate", _prompts.IDEATE, situation)
+        return self._study.ask(key, "ideate", _prompts.IDEATE, self._ideation(rejection))
 
     def edit(self, key: str, idea: Json, attempts: Sequence[Json]) -> Json:
         parent, prompt = self._execution(idea, attempts)
-        return {"parent": parent, "edits": self._study.ask(key, "edit", _prompts.EDIT, prompt)}
+        reply = self._study.ask(key, "edit", _prompts.EDIT, prompt)
+        if (concession := _CONCESSION.search(reply)) and not re.search("```|<<<<", concession[1]):
+            raise Conceded(concession[1].strip())
+        return {"parent": parent, "edits": reply}
+
+    def conclude(self, key: str, summary: Json) -> str | None:
+        if not any(attempt["program"] for attempt in summary["attempts"]):
+            return None
+        shown = [describe_task(self._study.task), f"Idea: {json.dumps(summary['idea'])}"]
+        shown += [*attempts_so_far(summary["attempts"]), summary["conclusion"]]
+        with suppress(Rejected, OutOfBudget):
+            reply = self._study.ask(key, "conclude", _prompts.CONCLUDE, "\n".join(shown))
+            words = json_in(reply, "conclusion").get("conclusion") if "{" in reply else reply
+            return words if isinstance(words, str) else None
+        return None
 
 
 class CommandProposer(_Prompted):
+    _conclusion: str | None = None
+
     def ideate(self, key: str, rejection: str | None) -> str:
+        prompt = f"{_prompts.IDEATE}\nWrite it to idea.json.\n{self._ideation(rejection)}"
         parent = self._briefing.parent["program"]
-        prompt = f"{_prompts.IDEATE}\nWrite it to idea.json.\n{self._situation(parent, rejection)}"
-        return str(self._delegate(key, "ideate", parent, prompt)["proposal"])
+        return str(self._delegate(key, stage="ideate", parent=parent, prompt=prompt)["proposal"])
 
     def edit(self, key: str, idea: Json, attempts: Sequence[Json]) -> Json:
-        parent, situation = self._execution(idea, attempts)
-        prompt = f"{_prompts.EDITABLE} Edit the files in this folder.\n{situation}"
-        return {"parent": parent, "program": self._delegate(key, "edit", parent, prompt)["program"]}
+        study, (parent, told) = self._study, self._execution(idea, attempts)
+        result = self._delegate(
+            key,
+            stage="edit",
+            parent=parent,
+            prompt=f"{_prompts.AGENT_EDIT.format(scores=study.options.agent_scores)}\n{told}",
+            scores=study.options.agent_scores,
+            scoring={"seeds": study.seeds, "seconds": cutoff(study, self._briefing.start_of(idea))},
+        )
+        self._conclusion = result.get("conclusion") or self._conclusion
+        if concession := _CONCESSION.match(result.get("conclusion") or ""):
+            raise Conceded(concession[1].strip())
+        return {"parent": parent, "program": result["program"], "trials": result.get("trials", [])}
 
-    def _delegate(self, key: str, stage: str, parent: str, prompt: str) -> Json:
+    def conclude(self, key: str, summary: Json) -> str | None:
+        return self._conclusion
+
+    def _delegate(self, key: str, **args: object) -> Json:
         seconds = min(_AGENT_SECONDS, self._study.seconds_left(key) or _AGENT_SECONDS)
-        args = {"worker": self._briefing.worker, "parent": parent, "stage": stage, "prompt": prompt}
-        result = self._study.call(key, "delegate", **args, seconds=seconds)
+        worker = self._briefing.worker
+        result = self._study.call(key, "delegate", worker=worker, seconds=seconds, **args)
         if result["reason"]:
             raise Rejected(result["reason"])
         return result

@@ -17,13 +17,13 @@ _CURES = {
 }
 
 
-def prepare(study: Study) -> Json:
+def prepare(study: Study, earlier: list[Json]) -> Json:
     """Intent, data check, reference code, blueprint and sanity run. Raises Ended if one fails."""
     task = study.task
     reference = task.contract.reference
     if reference is None:
         raise Ended("The task states no method to reproduce.")
-    stages: list[Json] = []
+    stages = list(earlier)
     recoveries: list[str] = []
 
     def stage(name: str, outcome: str, problems: list[str], violations: list[Json]) -> None:

@@ -7,10 +7,11 @@ import threading
 import time
 from collections.abc import Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
-from sciborg_graph import Run
-from sciborg_instruments.campaign import Program, Task
+from sciborg_graph import Receipt, Run, replacing
+from sciborg_instruments.campaign import Program, Rejected, Task
 from sciborg_workflows.campaign._options import Options
 
 Json = dict[str, Any]
@@ -60,25 +61,57 @@ class Study:
     def store(self, program: Program) -> str:
         return program.store(self.options.out)
 
+    def recorded(self, key: str) -> Receipt | None:
+        return self.run.recorded(key) or self.run.recorded(self._own(key))
+
+    def _own(self, key: str) -> str:
+        """Format 1 passed other arguments, so a step that it left unfinished needs another key."""
+        return f"{key}-again" if self.options.format == 1 else key
+
     def result_of(self, key: str) -> Json:
         """The result of a step in an earlier phase."""
-        receipt = self.run.recorded(key)
+        receipt = self.recorded(key)
         if receipt is None:
             raise Ended(f"The campaign stopped: the step {key} has not run.")
         return receipt.result
 
     def call(self, key: str, command: str, **args: Any) -> Json:
-        receipt = self.run.call(INSTRUMENT, command, args, key=key)
+        receipt = self.run.recorded(key) if self.options.format == 1 else None
+        receipt = receipt or self.run.call(INSTRUMENT, command, args, key=self._own(key))
         if receipt.outcome != "done":
             raise Ended(f"The campaign stopped: {str(receipt.reason).rstrip('.')}.")
         return receipt.result
 
-    def evaluate(self, key: str, program: str, seeds: list[int] | None = None) -> Json:
-        left = self.seconds_left(key)
-        return self.call(key, "evaluate", program=program, seeds=seeds or self.seeds, seconds=left)
+    def settle(self, key: str, value: Any) -> Any:
+        """The value first given for a step, so that a replay passes what the clock gave then."""
+        if (earlier := self.settled(key)) is not None:
+            return earlier
+        self._settled_file(key).parent.mkdir(parents=True, exist_ok=True)
+        with replacing(self._settled_file(key)) as draft:
+            draft.write_text(json.dumps(value), encoding="utf-8")
+        return value
+
+    def settled(self, key: str) -> Any:
+        path = self._settled_file(key)
+        return json.loads(path.read_bytes()) if path.exists() else None
+
+    def _settled_file(self, key: str) -> Path:
+        return self.options.out / ".steps" / f"{key.replace('/', '-')}.json"
+
+    def evaluate(
+        self, key: str, program: str, seeds: list[int] | None = None, most: float | None = None
+    ) -> Json:
+        """`most` is a limit in seconds, besides the task's and the budget's."""
+        seconds = min(filter(None, (most, self.seconds_left(key))), default=None)
+        return self.call(
+            key, "evaluate", program=program, seeds=seeds or self.seeds, seconds=seconds
+        )
 
     def ask(self, key: str, role: str, system: str, *turns: str) -> str:
-        """The model's reply. `turns` alternate between the user and the model."""
+        """The model's reply. `turns` alternate between the user and the model.
+
+        Raises Rejected if it was cut off: no part of such a reply is used.
+        """
         messages = [{"role": "system", "content": system}] + [
             {"role": "assistant" if number % 2 else "user", "content": text}
             for number, text in enumerate(turns)
@@ -87,12 +120,14 @@ class Study:
         with self._lock:
             # Reserved, so that workers asking at once cannot each spend the same tokens.
             needed = len(json.dumps(messages)) // 3 + _RESERVED_FOR_A_REPLY
-            if most and sum(self.tokens.values()) + needed > most and not self.run.recorded(key):
+            if most and sum(self.tokens.values()) + needed > most and not self.recorded(key):
                 self._exhaust("token")
             self.tokens[key] = needed
         reply = self.call(key, "ask", role=role, messages=messages, seconds=left)
         with self._lock:
             self.tokens[key] = reply["tokens"]
+        if reply.get("cut_off"):
+            raise Rejected("the reply was cut off before its end. Send a shorter one")
         return str(reply["text"])
 
     def tokens_used(self, prefix: str = "") -> int:
@@ -108,13 +143,19 @@ class Study:
     def elapsed(self) -> float:
         return time.monotonic() - self._started
 
+    def has_time(self) -> bool:
+        if self._deadline is not None and self.elapsed >= self._deadline:
+            self.exhausted = "the time budget ran out"
+            return False
+        return True
+
     def seconds_left(self, key: str) -> float | None:
-        """Raises OutOfBudget, unless the step has its receipt already."""
-        if self._deadline is None or self.run.recorded(key):
+        """What was left when the step first began. Raises OutOfBudget unless it has its receipt."""
+        if self._deadline is None:
             return None
-        if (left := self._deadline - self.elapsed) <= 0:
+        if not self.recorded(key) and not self.has_time():
             self._exhaust("time")
-        return left
+        return float(self.settle(key, max(self._deadline - self.elapsed, 0.001)))
 
     def _exhaust(self, what: str) -> None:
         self.exhausted = f"the {what} budget ran out"

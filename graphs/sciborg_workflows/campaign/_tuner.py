@@ -11,8 +11,8 @@ import random
 from collections.abc import Sequence
 
 from sciborg_instruments.campaign import Rejected
+from sciborg_workflows.campaign._briefing import Briefing
 from sciborg_workflows.campaign._constants import constants_of, with_values
-from sciborg_workflows.campaign._proposers import Briefing
 from sciborg_workflows.campaign._study import Json, Study
 
 _JOINT_EVERY = 4
@@ -85,6 +85,9 @@ class Tuner:
         parent = self._briefing.parent["program"]
         return {"parent": parent, "program": self._study.store(program), "notes": notes}
 
+    def conclude(self, key: str, summary: Json) -> str | None:
+        return None
+
     def _choose(self) -> Ranges:
         """One constant and a direction, or now and then the most useful few together."""
         cycle, names = self._briefing.cycle, list(self._constants)
@@ -117,13 +120,24 @@ class Tuner:
                 # Workers that choose at the same moment should not all choose alike.
                 promise *= 1 + (place % workers == cycle % workers)
                 options += [(promise * chance.uniform(0.7, 1), name, (low, high))] * (low <= high)
-        _, name, limits = max(options)
+        _, name, limits = max(options, default=(0, names[0], self._around(names[0])))
         return {name: limits}
 
     def _side(self, name: str, up: bool) -> tuple[float, float]:
         constant, value = self._constants[name], self._values[name]
         step = 1 if constant.whole else abs(value) * 0.01 or 1e-6
-        return (value + step, constant.high) if up else (constant.low, value - step)
+        low, high = (value + step, constant.high) if up else (constant.low, value - step)
+        points = [self._start] + [self._start | t["notes"]["values"] for t in self._trials]
+        worse = {
+            p[name] for p in points if p | {name: value} == self._values and low <= p[name] <= high
+        }
+        if not constant.whole or not worse:
+            return low, high
+        # Whole numbers run out, so look first before the nearest one that did worse.
+        if len(worse) > high - low:
+            return high + 1, high
+        near = (low, min(worse) - 1) if up else (max(worse) + 1, high)
+        return near if near[0] <= near[1] else (low, high)
 
     def _around(self, name: str) -> tuple[float, float]:
         constant, value = self._constants[name], self._values[name]

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from sciborg_instruments.campaign import Program, Rejected, json_in
+from sciborg_instruments.campaign import Program, Rejected, Task, json_in
 from sciborg_workflows.campaign import _prompts
+from sciborg_workflows.campaign._briefing import listing
 from sciborg_workflows.campaign._study import Json, OutOfBudget, Study
 
 _BY_RUNNING = ("smoke test", "baseline", "repeatability", "broken candidates", "sandbox")
@@ -63,14 +65,16 @@ def objections(reply: str) -> list[str]:
 
 def _by_running(study: Study, key: str, found: Json) -> tuple[Json, list[Json]]:
     initial, task = found["initial"], study.task
-    smoke = study.evaluate(f"{key}/smoke", initial, [0])
+    runs = [(f"{key}/smoke", initial, [0]), (f"{key}/baseline", initial, study.seeds)]
+    runs += [(f"{key}/broken{n}", each, [0]) for n, each in enumerate(found["broken"].values(), 1)]
+    with ThreadPoolExecutor(study.options.workers) as pool:
+        smoke, baseline, *broken = pool.map(lambda run: study.evaluate(*run), runs)
     sandbox = check("sandbox", [], "these checks ran under bubblewrap, as the campaign's will")
     if not study.options.sandbox:
         sandbox = not_made("sandbox", "it was turned off")
     if not smoke["correct"]:
         rest = [not_made(name, "the smoke test failed") for name in _BY_RUNNING[1:]]
         return smoke, [check("smoke test", [f"the initial program: {smoke['reason']}"], ""), *rest]
-    baseline = study.evaluate(f"{key}/baseline", initial)
     differs = baseline["correct"] and baseline["score"] != smoke["score"]
     replicated = f"each score is the mean of {task.contract.replications} runs"
     if task.contract.noisy:
@@ -89,20 +93,36 @@ def _by_running(study: Study, key: str, found: Json) -> tuple[Json, list[Json]]:
         )
         repeatable = check("repeatability", [problem] * differs, "it scored the same twice")
     correct = f"the initial program is correct, and scores {baseline['score'] or 0:.6g}"
+    accepted = _accepted(task, zip(found["broken"], broken, strict=True), smoke)
     return baseline, [
         check("smoke test", [], "the evaluator ran the initial program"),
         check("baseline", [] if baseline["correct"] else [baseline["reason"]], correct),
         repeatable,
-        check("broken candidates", _accepted(study, key, found, smoke), "none was accepted"),
+        check("broken candidates", accepted, "none was accepted"),
         sandbox,
+        *_scoring(task, baseline),
     ]
 
 
-def _accepted(study: Study, key: str, found: Json, baseline: Json) -> Iterator[str]:
-    for number, (fault, program) in enumerate(found["broken"].items(), 1):
-        result = study.evaluate(f"{key}/broken{number}", program, [0])
-        if result["correct"] and not (study.task.imported and result["score"] < baseline["score"]):
+def _accepted(task: Task, broken: Iterable[tuple[str, Json]], baseline: Json) -> Iterator[str]:
+    for fault, result in broken:
+        if result["correct"] and not (task.imported and result["score"] < baseline["score"]):
             yield f"one that {fault} was accepted, with a score of {result['score']:.6g}"
+
+
+def _scoring(task: Task, baseline: Json) -> Iterator[Json]:
+    if (
+        task.layout == "OpenEvolve"
+        and baseline["correct"]
+        and "combined_score" not in baseline["metrics"]
+    ):
+        scored = [name for name in baseline["metrics"] if name not in task.scoring.features]
+        detail = (
+            "the evaluator returns no combined_score, so the score is the mean of "
+            f"{', '.join(scored or baseline['metrics'])}, as in OpenEvolve. Each had better be "
+            "higher-is-better"
+        )
+        yield {"name": "score", "status": "warning", "detail": detail}
 
 
 def _alignment(study: Study, key: str) -> Json:
@@ -113,8 +133,8 @@ def _alignment(study: Study, key: str) -> Json:
     present = [name for name in names if (task.folder / name).is_file()]
     code = Program.read(task.folder, present).files if present else {}
     shown = [f"Brief: {brief}" * bool(brief), task.contract.model_dump_json(exclude_defaults=True)]
-    shown.append(_prompts.listing(Program({**task.initial.files, **code})))
     try:
+        shown += [listing(task.initial), *(f"=== {n} ===\n{text}" for n, text in code.items())]
         reply = study.ask(f"{key}/judge", "alignment", _prompts.JUDGE_ALIGNMENT, "\n".join(shown))
         return check("alignment", objections(reply), "model-judged to measure its goal")
     except (Rejected, OutOfBudget) as why:

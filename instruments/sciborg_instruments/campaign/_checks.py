@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import ast
 import hashlib
+import platform
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +15,23 @@ from sciborg_graph import InputError, read_text
 from sciborg_instruments.campaign._imports import imports_of, parsed, require_imports
 from sciborg_instruments.campaign._program import Program, files_under
 from sciborg_instruments.campaign._replies import Rejected
-from sciborg_instruments.campaign._task import Task
+from sciborg_instruments.campaign._task import NO_GOAL, Task
 
 _TABLES = {".csv", ".tsv", ".jsonl", ".txt", ".dat"}
 _MAX_TABLE_BYTES = 200 * 2**20
 # Short rows, such as labels, repeat between data sets by chance.
 _DISTINCTIVE_ROW = 12
+_WORTH_NAMING = (
+    "numpy scipy pandas polars scikit-learn scikit-image statsmodels sympy mpmath networkx numba "
+    "cython jax torch tensorflow cupy triton xgboost lightgbm cvxpy ortools highspy pulp nlopt cma "
+    "optuna shapely pillow opencv-python matplotlib h5py transformers rdkit ase"
+).split()
+_GOALS = {
+    "sciborg": "task.toml",
+    "OpenEvolve": "config.yaml's prompt.system_message",
+    "ShinkaEvolve": "a task_sys_msg of run_evo.py or a YAML file",
+    "AI-Scientist-v3": "task.md",
+}
 
 
 def check(name: str, problems: Iterable[str], passed: str) -> dict[str, Any]:
@@ -35,6 +49,10 @@ def not_made(name: str, why: str) -> dict[str, Any]:
 
 def static_checks(task: Task) -> list[dict[str, Any]]:
     checks = [check("contract", _contract(task), f"a complete task in {task.layout}'s format")]
+    if task.contract.goal == NO_GOAL:
+        checks.append(
+            not_made("goal", f"none was found in {_GOALS[task.layout]}, so no agent is told it")
+        )
     if task.imported:
         checks.append(not_made("interface", f"{task.layout}'s format declares none"))
     else:
@@ -45,11 +63,53 @@ def static_checks(task: Task) -> list[dict[str, Any]]:
     if task.imported:
         why = f"{task.layout}'s format does not say what each evaluator reads"
         return checks + [not_made(n, why) for n in ("independent evaluators", "disjoint data")]
+    independent = "neither is a copy of the other, or imports it"
     return [
         *checks,
-        check("independent evaluators", _dependence(task), "neither is or imports the other"),
-        check("disjoint data", _overlap(task), "no file or row of the final data is elsewhere"),
+        check("independent evaluators", _dependence(task), independent),
+        _disjoint(task),
     ]
+
+
+def _disjoint(task: Task) -> dict[str, Any]:
+    final = _files(task, task.procedure("final").data)
+    if not final:
+        return not_made("disjoint data", "[final] lists no data, so there is nothing to compare")
+    found = check("disjoint data", _overlap(task), "no file or row of the final data is elsewhere")
+    unread = sorted(path.name for path in final if path.suffix.lower() not in _TABLES)
+    if unread and found["status"] == "passed":
+        why = f"no file of the final data is elsewhere, but the rows of {unread[0]} cannot be read"
+        return not_made("disjoint data", why)
+    return found
+
+
+def libraries() -> list[str]:
+    """What a candidate is most likely to want, of what is installed."""
+    found = []
+    for name in _WORTH_NAMING:
+        with suppress(metadata.PackageNotFoundError):
+            found.append(f"{name} {metadata.version(name)}")
+    return [f"Python {platform.python_version()}", *found]
+
+
+def _shape(source: str) -> str:
+    """The code without its comments, its docstrings and its choice of names."""
+    if (tree := parsed(source)) is None:
+        return source
+    names: dict[str, str] = {}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            names.setdefault(node.id, f"name{len(names)}")
+        elif isinstance(node, ast.arg | ast.FunctionDef):
+            names.setdefault(
+                node.arg if isinstance(node, ast.arg) else node.name, f"name{len(names)}"
+            )
+    for node in ast.walk(tree):
+        for field in {"id", "arg", "name"} & vars(node).keys():
+            setattr(node, field, names.get(getattr(node, field), getattr(node, field)))
+        if isinstance(node, ast.Module | ast.FunctionDef) and ast.get_docstring(node):
+            del node.body[0]
+    return ast.dump(tree)
 
 
 def broken_programs(task: Task) -> dict[str, Program]:
@@ -123,8 +183,8 @@ def _dependence(task: Task) -> Iterator[str]:
     if search == final:
         yield f"both are {search}"
         return
-    if _source(task, search).split() == _source(task, final).split():
-        yield f"{final} is a copy of {search}"
+    if _shape(_source(task, search)) == _shape(_source(task, final)):
+        yield f"{final} is a copy of {search}, but for names and comments"
     for one, other in ((search, final), (final, search)):
         if Path(other).stem in imports_of(_source(task, one)):
             yield f"{one} imports {other}"
@@ -145,7 +205,7 @@ def _overlap(task: Task) -> Iterator[str]:
 
     yield from (f"{name(path)} is in both" for path in sorted(final & declared))
     # Whatever is not declared final is visible to the search, declared or not.
-    others = sorted(set(files_under(task.folder)) - final)
+    others = sorted({task.folder / other for other in hashes} - final)
     by_hash = {hashes.get(name(path)): path for path in final if path.stat().st_size}
     rows = {row for path in final for row in _rows(path)}
     for other in others:

@@ -119,9 +119,10 @@ class Contract(Strict):
 
     format: Literal[1] = 1
     name: Annotated[str, Field(min_length=1, max_length=200)]
-    goal: Text
+    goal: Annotated[str, Field(min_length=1, max_length=200_000)]
     score: Annotated[str, Field(min_length=1, max_length=200)] = "the evaluator's score"
     program: TaskPath = "program.py"
+    entry: TaskPath | None = None
     interface: dict[Name, list[Name]] = {}
     search: Procedure
     final: Procedure | None = None

@@ -12,26 +12,46 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from sciborg_graph import DeviceError, Driver, InputError, Job, ModelError, Outcome, chat_model
-from sciborg_instruments.campaign._checks import broken_programs, static_checks
+from sciborg_graph import (
+    DeviceError,
+    Driver,
+    InputError,
+    Job,
+    ModelError,
+    Outcome,
+    Place,
+    chat_model,
+)
+from sciborg_instruments.campaign._checks import broken_programs, libraries, static_checks
 from sciborg_instruments.campaign._contract import FORMAT, Limits, Rubric, inside_the_task
 from sciborg_instruments.campaign._edits import apply_edits, check_change
 from sciborg_instruments.campaign._evaluation import Evaluator, Probe, Verdict, combined, incorrect
-from sciborg_instruments.campaign._fidelity import in_a_run, in_the_code, violation
+from sciborg_instruments.campaign._fidelity import in_a_run, in_the_code, under_disturbance
 from sciborg_instruments.campaign._ideas import evidence_for, read_idea
 from sciborg_instruments.campaign._model import Json
 from sciborg_instruments.campaign._plots import plot_scores
-from sciborg_instruments.campaign._program import Program, Programs, files_under, write_json
+from sciborg_instruments.campaign._program import (
+    Program,
+    Programs,
+    clipped,
+    files_under,
+    replace_folder,
+    write_json,
+)
 from sciborg_instruments.campaign._replies import Rejected
 from sciborg_instruments.campaign._task import Task
-from sciborg_instruments.campaign._workspace import Workspace
+from sciborg_instruments.campaign._workspace import CONCLUSION, IDEA, Assignment, Workspace
+
+_PATIENCE_SECONDS = 8 * 3600.0
+_DIFF_CHARACTERS = 3000
 
 
 class Harness(Driver):
     """A candidate's failure is a result. Only the harness's own failure fails a step."""
 
-    def __init__(self, settings: Any, home: Path, model: Any) -> None:
-        self._settings, self._home, self._given_model = settings, home, model
+    def __init__(self, settings: Any, place: Place, model: Any) -> None:
+        self._settings, self._given_model = settings, model
+        self._name, self._home = place.name, place.home
         self._out: Path = settings.out
         self._programs = Programs(self._out)
         self._loaded: Task | None = None
@@ -65,6 +85,8 @@ class Harness(Driver):
         return {
             "absent": list(in_the_code(reference, source)) if reference else [],
             "pin": task.pin(),
+            "libraries": libraries() + [tool.name for tool in self._settings.grants.tools],
+            "gpu": self._settings.grants.gpu,
             "checks": static_checks(task),
             "initial": self._programs.put(task.initial),
             "broken": {name: self._programs.put(program) for name, program in broken.items()},
@@ -79,8 +101,10 @@ class Harness(Driver):
             return Outcome("rejected", {"failed": len(failed)}, {"pin": None})
         return Outcome("accepted", {"failed": 0})
 
-    def evaluate(self, program: str, seeds: list[int], seconds: float | None, job: Job) -> Json:
-        return self._evaluate("search", program, seeds, seconds, job, faithful=True)
+    def evaluate(
+        self, program: str, seeds: list[int], seconds: float | None, as_baseline: bool, job: Job
+    ) -> Json:
+        return self._evaluate("search", program, seeds, seconds, job, faithful=not as_baseline)
 
     def recover(self, setting: str) -> None:
         """The doubled limit is in the campaign's state."""
@@ -95,6 +119,7 @@ class Harness(Driver):
         self._model = self._model or chat_model(
             self._given_model or settings.model, settings.base_url
         )
+        self._model.patience = _PATIENCE_SECONDS
         reply: Future[Any] = Future()
 
         def chat() -> None:
@@ -112,11 +137,28 @@ class Harness(Driver):
                 return {"text": "", "tokens": 0}
         answer = reply.result()
         estimate = (len(json.dumps(messages)) + len(answer.text)) // 4
-        return {"text": answer.text, "tokens": answer.tokens or estimate}
+        # The local model's reasoning is still in its reply.
+        text = answer.text.rpartition("</think>")[2]
+        cut_off = answer.finish_reason in ("length", "content_filter")
+        return {"text": text, "tokens": answer.tokens or estimate, "cut_off": cut_off}
+
+    def inherit(self, folder: Path, job: Job) -> Json:
+        self._task(job)
+        if json.loads((folder / "validation.json").read_bytes())["pin"] != job.expected["pin"]:
+            raise DeviceError(f"the task has changed since the campaign in {folder}")
+        cycles = sorted(folder.glob("cycles/*.json"))
+        for path in [*folder.glob("programs/[!.]*"), *folder.glob("evaluations/cycle*")]:
+            shutil.copytree(path, self._out / path.relative_to(folder), dirs_exist_ok=True)
+        (self._out / "cycles").mkdir(exist_ok=True)
+        for path in cycles:
+            job.artifact(shutil.copyfile(path, self._out / "cycles" / path.name))
+        return {"cycles": len(cycles)}
 
     def begin_cycle(self, worker: int, parent: str, job: Job, **_: Any) -> None:
         self._task(job)
         self._workspace(worker).hold(self._programs.get(parent))
+        if not (self._out / "best").exists():
+            replace_folder(self._programs.get(parent), self._out / "best")
 
     def ideate(self, proposal: str, metrics: list[str], job: Job) -> Json:
         try:
@@ -126,27 +168,76 @@ class Harness(Driver):
         return {"idea": idea.model_dump(exclude_defaults=True), "reason": None}
 
     def delegate(
-        self, worker: int, parent: str, stage: str, prompt: str, seconds: float, job: Job
+        self,
+        worker: int,
+        parent: str,
+        stage: str,
+        prompt: str,
+        seconds: float,
+        scores: int,
+        scoring: Json | None,
+        job: Job,
     ) -> Json:
-        workspace, program = self._workspace(worker), self._programs.get(parent)
-        hidden = [self._task(job).folder, self._out, self._home]
+        task, workspace, program = (
+            self._task(job),
+            self._workspace(worker),
+            self._programs.get(parent),
+        )
+        trials: dict[str, Json] = {}
+
+        def score() -> str:
+            try:
+                candidate = workspace.program(program)
+                if candidate != program:
+                    _check_change(task, program, candidate)
+            except (Rejected, InputError) as why:
+                return f"Not scored: {why}"
+            if candidate.id not in trials:
+                if len(trials) >= scores:
+                    return f"Not scored: the budget of {scores} is used up."
+                args = {**(scoring or {}), "program": self._programs.put(candidate)}
+                receipt = job.run.call(self._name, "evaluate", args, key=candidate.id)
+                if receipt.outcome != "done":
+                    return f"Not scored: {receipt.reason}"
+                trials[candidate.id] = receipt.result
+            told = ("correct", "score", "reason", "metrics", "seconds", "feedback")
+            reply = {name: trials[candidate.id][name] for name in told}
+            return json.dumps(reply | {"scores_left": scores - len(trials)}, indent=1)
+
+        settings, hidden = self._settings, [task.folder, self._out, self._home]
+        name = self._folder(job).name
+        work = Assignment(
+            name, settings.command, stage, prompt, seconds, hidden, settings.sandbox, score
+        )
         workspace.hold(program)
         try:
-            workspace.run_agent(self._settings, stage, prompt, seconds, hidden, job)
+            workspace.run_agent(work, job)
             if stage == "ideate":
-                return {"proposal": workspace.idea(), "reason": None}
-            return {"program": self._programs.put(workspace.program(program)), "reason": None}
+                idea = workspace.written(IDEA)
+                return {
+                    "proposal": idea,
+                    "reason": None if idea else f"the coding agent did not write {IDEA}",
+                }
+            return {
+                "program": self._programs.put(workspace.program(program)),
+                "conclusion": workspace.written(CONCLUSION),
+                "trials": list(trials.values()),
+                "reason": None,
+            }
         except (Rejected, InputError) as why:
             return {"reason": str(why)}
 
-    def edit(self, parent: str, edits: str, program: str | None) -> Json:
-        before = self._programs.get(parent)
+    def edit(self, parent: str, edits: str, program: str | None, job: Job) -> Json:
+        task, before = self._task(job), self._programs.get(parent)
         try:
-            after = self._programs.get(program) if program else apply_edits(before, edits)
-            check_change(before, after)
+            after = (
+                self._programs.get(program) if program else apply_edits(before, edits, task.initial)
+            )
+            _check_change(task, before, after)
         except Rejected as why:
             return {"program": None, "reason": str(why)}
-        return {"program": self._programs.put(after), "reason": None}
+        diff = clipped(after.diff_from(before), _DIFF_CHARACTERS).encode(errors="replace").decode()
+        return {"program": self._programs.put(after), "reason": None, "diff": diff}
 
     def verify(self, rubrics: list[Json], evaluation: str, judgements: dict[str, str]) -> Json:
         result = self._result(evaluation)
@@ -160,14 +251,15 @@ class Harness(Driver):
     def end_cycle(self, summary: Json, job: Job) -> Json:
         self._store(job, f"cycles/{summary['cycle']:04}.json", summary)
         self._workspace(summary["worker"]).hold(self._programs.get(summary["best"]["program"]))
+        if "leader" in summary:
+            replace_folder(self._programs.get(summary["leader"]), self._out / "best")
         return {name: summary[name] for name in ("cycle", "score", "idea_passed", "improved")}
 
     def select(self, program: str, evaluation: str, cycles: list[Json], job: Job) -> Json:
         task, result = self._task(job), self._result(evaluation)
         if not (result["correct"] and result["program"] == program and result["stage"] == "search"):
             raise DeviceError(f"{evaluation} does not show that {program} is correct")
-        shutil.rmtree(self._out / "best", ignore_errors=True)
-        for path in self._programs.get(program).write(self._out / "best"):
+        for path in replace_folder(self._programs.get(program), self._out / "best"):
             job.artifact(path)
         selection = {"program": program, "evaluation": evaluation, "score": result["score"]}
         self._store(job, "selection.json", selection | {"cycles": cycles})
@@ -231,7 +323,9 @@ class Harness(Driver):
             if left <= 0:
                 return incorrect("the time ran out")
             sandbox, private = self._settings.sandbox, [self._out, self._home]
-            evaluator = Evaluator(task, stage, sandbox, private, lambda: job.cancelled, probe)
+            evaluator = Evaluator(
+                task, stage, sandbox, private, lambda: job.cancelled, probe, self._settings.grants
+            )
             limits = limits.model_copy(update={"seconds": left})
             return evaluator.run(self._programs.folder(program), seed, limits, folder / name)
 
@@ -244,11 +338,13 @@ class Harness(Driver):
             if violations or not verdict.correct:
                 break
         overall = combined(verdicts)
-        for name in traced.traced if overall.correct and not violations else ():
-            without = run(seeds[0], f"without-{name}", Probe(traced.traced, disabled=name))
-            if without.correct and without.score == verdicts[0].score:
-                detail = f"the score is the same with {name} disabled, so it does not come from it"
-                violations.append(violation("lookup_or_oracle", detail))
+        if overall.correct and not violations:
+
+            def disturbed(target: str, size: float) -> Verdict:
+                name = f"disturbed-{target.replace(' ', '-')}-{size:g}"
+                return run(seeds[0], name, Probe(traced.traced, (target, size)))
+
+            violations += under_disturbance(traced.traced, verdicts[0], disturbed)
         if violations and overall.correct:
             details = "; ".join(item["detail"] for item in violations)
             overall = incorrect(f"it violates the contract: {details}", overall.metrics)
@@ -277,3 +373,10 @@ class Harness(Driver):
 
     def _workspace(self, worker: int) -> Workspace:
         return Workspace(self._out / "workers" / str(worker))
+
+
+def _check_change(task: Task, before: Program, after: Program) -> None:
+    check_change(before, after, task.initial)
+    for name in after.files.keys() - task.initial.files.keys() if task.imported else ():
+        if (task.folder / name).exists():
+            raise Rejected(f"{name} is a file of the task, which is outside the editable blocks")

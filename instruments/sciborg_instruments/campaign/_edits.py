@@ -1,56 +1,196 @@
-"""Applies SEARCH/REPLACE edits, and holds any change to the editable blocks."""
+"""Applies a model's edits as it meant them, and holds any change to the editable blocks."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
-from sciborg_instruments.campaign._program import MAX_MEGABYTES, Program
+from sciborg_instruments.campaign._contract import inside_the_task
+from sciborg_instruments.campaign._program import MARKER, MAX_MEGABYTES, Program
 from sciborg_instruments.campaign._replies import MAX_REPLY, Rejected
 
-_EDIT = re.compile(
-    r"(?ms)^<{5,9} ?SEARCH[ \t]*\n(.*?)^={5,9}[ \t]*\n(.*?)^>{5,9} ?REPLACE",
+_OPENING = r"^[ \t]*<{4,9} ?SEARCH[ \t]*\n"
+_EDIT = re.compile(rf"(?ms){_OPENING}(.*?)^[ \t]*={{4,9}}[ \t]*\n(.*?)^[ \t]*>{{4,9}} ?REPLACE")
+_FENCE = re.compile(
+    r"(?ms)(?:^=== *(?P<name>[\w./-]{1,200}) *===\s*)?^(`{3,})[\w+#-]*[ \t]*\n(?P<code>.*?)^\2[ \t]*$"
 )
+_DEFINED = re.compile(r"(?m)^(?:def |class )(\w+)|^(\w+) *=")
+_COMMENT = re.compile(r"\s*(?:#(?!include|define)|//|\.\.\.|$)")
+_MOST_EDITS = 500
 
 
-def apply_edits(parent: Program, reply: str) -> Program:
-    """The program after each block in `reply`, whose SEARCH text must occur exactly once."""
-    if len(reply) > MAX_REPLY or reply.count("SEARCH") > 500:
+def apply_edits(parent: Program, reply: str, initial: Program | None = None) -> Program:
+    """The program after the SEARCH/REPLACE blocks in a reply, or else after its rewrite."""
+    reply = reply.replace("\r\n", "\n")
+    opened = len(re.findall(f"(?m){_OPENING}", reply))
+    if len(reply) > MAX_REPLY or opened > _MOST_EDITS:
         raise Rejected("the edits are too long")
-    edits = _EDIT.findall(reply.replace("\r\n", "\n"))
-    if not edits:
-        raise Rejected("there is no SEARCH/REPLACE block")
-    files = dict(parent.files)
+    edits = _EDIT.findall(reply)
+    if len(edits) != opened:
+        raise Rejected("a SEARCH/REPLACE block is not complete")
+    fences = list(_FENCE.finditer(_EDIT.sub("", reply)))
+    named = {fence["name"]: fence["code"] for fence in fences if fence["name"] and fence["code"]}
+    program = parent
+    for name, code in named.items():
+        program = _with_file(program, name, code)
     for search, replacement in edits:
-        search, replacement = search.removesuffix("\n"), replacement.removesuffix("\n")
-        places = [name for name in parent.sources() for _ in range(files[name].count(search))]
-        if len(places) != 1 or not search.strip():
-            found = "is not in the program" if not places else "is in the program more than once"
-            raise Rejected(f"an edit does not apply: {search.strip()[:80]!r} {found}")
-        files[places[0]] = files[places[0]].replace(search, replacement)
-    return Program(files)
+        program = _edited(program, search.removesuffix("\n"), replacement.removesuffix("\n"))
+    if edits or named:
+        return program
+    return _rewritten(parent, [fence["code"] for fence in fences] or _bare_block(reply), initial)
 
 
-def check_change(parent: Program, child: Program) -> None:
-    """Raises Rejected unless `child` differs from `parent`, and only where it may."""
-    if child.files.keys() != parent.files.keys():
-        raise Rejected("the edit adds or removes a file, which is outside the editable blocks")
+def _edited(program: Program, search: str, replacement: str) -> Program:
+    """Whole lines as they are, then whole lines but for their spacing, then a part of a line."""
+    if not search.strip():
+        raise Rejected("an edit does not apply: its SEARCH text is empty")
+    editable = program.editable_spans()
+    for find in (_same_lines, _similar_lines, _within_lines):
+        places = [
+            (n, *span) for n, text in program.sources().items() for span in find(text, search)
+        ]
+        if len(places) > 1 and find is not _within_lines:
+            places = [
+                (name, start, end)
+                for name, start, end in places
+                if any(a <= start and end <= b for a, b in editable.get(name, []))
+            ] or places
+        if len(places) > 1:
+            raise Rejected(_does_not_apply(search, "is in the program more than once"))
+        for name, start, end in places:
+            text = program.files[name]
+            if find is _similar_lines:
+                replacement = _indented_like(text[start:end], search, replacement)
+            return Program({**program.files, name: text[:start] + replacement + text[end:]})
+    raise Rejected(_does_not_apply(search, "is not in the program"))
+
+
+def _does_not_apply(search: str, why: str) -> str:
+    return f"an edit does not apply: the text that starts {search.strip()[:80]!r} {why}"
+
+
+def _spans(pattern: str, text: str) -> Iterator[tuple[int, int]]:
+    return (match.span(1) for match in re.finditer(f"(?m)(?=({pattern}))", text))
+
+
+def _same_lines(text: str, search: str) -> Iterator[tuple[int, int]]:
+    return _spans(f"^{re.escape(search)}$", text)
+
+
+def _similar_lines(text: str, search: str) -> Iterator[tuple[int, int]]:
+    lines = [re.findall(r"\w+|\S", line) for line in search.split("\n") if line.strip()]
+    spaced = [
+        "".join(rf"[ \t]*+{re.escape(word)}" + r"\b" * word[-1].isalnum() for word in line)
+        for line in lines
+    ]
+    return _spans("^" + r"[ \t]*\n(?:[ \t]*\n)*+".join(spaced) + r"[ \t]*$", text)
+
+
+def _within_lines(text: str, search: str) -> Iterator[tuple[int, int]]:
+    # "x = 2" is not in "x = 20" or in "max = 2".
+    before = r"(?<!\w)" * bool(re.match(r"\w", search))
+    after = r"(?!\w|\.\d)" * bool(re.match(r"\w", search[-1]))
+    return _spans(before + re.escape(search) + after, text)
+
+
+def _indents(text: str) -> list[str]:
+    return re.findall(r"(?m)^[ \t]*(?=\S)", text)
+
+
+def _indented_like(found: str, search: str, replacement: str) -> str:
+    """Moves the replacement as far as the SEARCH text had to move."""
+    written, real = _indents(search), _indents(found)
+    if written == real or (written[0] != real[0] and _indents(replacement)[:1] == real[:1]):
+        return replacement
+    meant = dict(zip(written, real, strict=True))
+    if len(meant) != len(set(zip(written, real, strict=True))):
+        raise Rejected(_does_not_apply(search, "is indented otherwise in the program"))
+
+    def moved(indent: re.Match[str]) -> str:
+        known = max((k for k in meant if indent[0].startswith(k)), key=len, default=None)
+        return indent[0] if known is None else meant[known] + indent[0][len(known) :]
+
+    return re.sub(r"(?m)^[ \t]*(?=\S)", moved, replacement)
+
+
+def _with_file(program: Program, name: str, code: str) -> Program:
+    try:
+        name = inside_the_task(name)
+    except ValueError as error:
+        raise Rejected(f"{name} cannot be written: {error}") from None
+    old = program.files.get(name, "")
+    return Program({**program.files, name: _with_blocks(old, code) if MARKER.search(old) else code})
+
+
+def _bare_block(reply: str) -> list[str]:
+    """A rewrite that has its markers and no fence."""
+    markers = list(MARKER.finditer(reply))
+    return [reply[markers[0].start() : markers[-1].end()]] if markers else []
+
+
+def _rewritten(program: Program, fences: list[str], initial: Program | None) -> Program:
+    """The last code in a reply that stands for the editable code as a whole."""
+    spans = {name: found for name, found in program.editable_spans(initial).items() if found}
+    marked = [name for name in spans if MARKER.search(program.files[name])]
+    names = marked or list(spans)
+    if len(names) == 1:
+        text = program.files[names[0]]
+        for code in reversed(fences):
+            if marked and MARKER.search(code):
+                return _with_file(program, names[0], code)
+            (start, end), *others = spans[names[0]]
+            defined = set(_DEFINED.findall(text[start:end]))
+            # With no markers to say so, only code that defines all that the block did is whole.
+            if defined and defined <= set(_DEFINED.findall(code)) and not others:
+                return Program({**program.files, names[0]: text[:start] + code + text[end:]})
+    raise Rejected("there is no SEARCH/REPLACE block, and no rewrite of a whole editable block")
+
+
+def _with_blocks(old: str, code: str) -> str:
+    """`old`, with the blocks of `code`, which may leave out the fixed code but not change it."""
+    spans, given = (Program({"it": text}).editable_spans()["it"] for text in (old, code))
+    if len(spans) != len(given):
+        raise Rejected(f"the rewrite has {len(given)} editable blocks, and the file {len(spans)}")
+    fixed = {line.strip() for part in _outside(old, spans) for line in part.split("\n")}
+    for line in "\n".join(_outside(code, given)).split("\n"):
+        if line.strip() not in fixed and not _COMMENT.match(line):
+            raise Rejected(f"the rewrite has {line.strip()[:80]!r} outside the editable blocks")
+    for (start, end), (a, b) in reversed(list(zip(spans, given, strict=True))):
+        old = old[:start] + code[a:b] + old[end:]
+    return old
+
+
+def check_change(parent: Program, child: Program, initial: Program | None = None) -> None:
+    """Raises Rejected unless `child` differs from `parent`, and only where it may.
+
+    Files that `initial` lacks are the proposer's own, to add, change or remove.
+    """
+    initial = initial or parent
+    if missing := sorted(initial.files.keys() - child.files.keys()):
+        raise Rejected(f"the edit removes {missing[0]}, which is outside the editable blocks")
+    for name in child.files:
+        parts = name.split("/")
+        folders = {"/".join(parts[:count]) for count in range(1, len(parts))}
+        if folders & child.files.keys() or any(p[0] == "." or p == "__pycache__" for p in parts):
+            raise Rejected(f"{name} cannot be the name of a program's file")
     if sum(map(len, child.files.values())) > MAX_MEGABYTES * 2**20:
         raise Rejected(f"the program would be larger than {MAX_MEGABYTES} MB")
-    before, after = _fixed_parts(parent), _fixed_parts(child)
-    for name in parent.files:
-        if before[name] != after[name]:
+    before, after = (program.editable_spans(initial) for program in (parent, child))
+    for name in initial.files:
+        fixed = _outside(parent.files[name], before.get(name, []))
+        if fixed != _outside(child.files[name], after.get(name, [])):
             raise Rejected(f"the edit changes {name} outside the editable blocks")
-    if all(_lines(child.files[name]) == _lines(text) for name, text in parent.files.items()):
+    if _lines(child) == _lines(parent):
         raise Rejected("the edit changes nothing")
 
 
-def _lines(text: str) -> list[str]:
-    return [line.rstrip() for line in text.split("\n") if line.strip()]
+def _lines(program: Program) -> dict[str, list[str]]:
+    return {
+        name: [line.rstrip() for line in text.split("\n") if line.strip()]
+        for name, text in program.files.items()
+    }
 
 
-def _fixed_parts(program: Program) -> dict[str, list[str]]:
-    spans, parts = program.editable_spans(), {}
-    for name, text in program.files.items():
-        edges = [0, *(edge for span in spans.get(name, []) for edge in span), len(text)]
-        parts[name] = [text[a:b].rstrip() for a, b in zip(edges[::2], edges[1::2], strict=True)]
-    return parts
+def _outside(text: str, spans: list[tuple[int, int]]) -> list[str]:
+    edges = [0, *(edge for span in spans for edge in span), len(text)]
+    return [text[a:b].rstrip() for a, b in zip(edges[::2], edges[1::2], strict=True)]

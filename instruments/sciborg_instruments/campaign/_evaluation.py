@@ -14,38 +14,52 @@ from pathlib import Path
 from typing import Any
 
 from sciborg_instruments.campaign._contract import Limits
+from sciborg_instruments.campaign._grants import Grants, hidden_by_the_sandbox
 from sciborg_instruments.campaign._imports import packages_elsewhere
-from sciborg_instruments.campaign._program import files_under
+from sciborg_instruments.campaign._program import clipped, files_under
 from sciborg_instruments.campaign._sandbox import Process, View, supervise, visible
 from sciborg_instruments.campaign._task import EXAMPLES, Task
 
 MAX_METRICS = 200
 _LOG_BYTES = 64 * 1024
+_ITEM_CHARACTERS, _MOST_ITEMS = 4000, 12
+_SCRIPTED = ("ShinkaEvolve", "AI-Scientist-v3")
 _ERROR_KEYS = ("error", "error_message", "error_type", "timeout")
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`score` is None unless the program is correct, and then `reason` says why not."""
+    """`score` is None unless the program is correct, and then `reason` says why not.
+
+    `feedback` is all else that its author should know: advice, artifacts and tracebacks.
+    """
 
     correct: bool
     score: float | None = None
     metrics: dict[str, float] = field(default_factory=dict)
     reason: str | None = None
     trace: dict[str, float] = field(default_factory=dict)
+    feedback: str = ""
 
 
 @dataclass(frozen=True)
 class Probe:
-    """What to do besides: count calls of functions, disable one, or ask for checkpoints."""
+    """What to do besides: count calls of functions, disturb one, or ask for checkpoints.
+
+    `disturbed` is a function or "the data", and the size of the noise. Size 0 disables a function.
+    """
 
     traced: Sequence[str] = ()
-    disabled: str = ""
+    disturbed: tuple[str, float] = ("", 0)
     checkpoints: bool = False
 
 
 def incorrect(reason: object, metrics: dict[str, float] | None = None) -> Verdict:
-    return Verdict(False, None, metrics or {}, str(reason).encode(errors="replace").decode()[:600])
+    return Verdict(False, None, metrics or {}, _encodable(clipped(str(reason), 900)))
+
+
+def _encodable(text: str) -> str:
+    return text.replace("\0", "").encode(errors="replace").decode()
 
 
 def combined(verdicts: Sequence[Verdict]) -> Verdict:
@@ -57,6 +71,7 @@ def combined(verdicts: Sequence[Verdict]) -> Verdict:
         True,
         statistics.mean(verdict.score or 0.0 for verdict in verdicts),
         {name: statistics.mean(verdict.metrics[name] for verdict in verdicts) for name in shared},
+        feedback=verdicts[0].feedback,
     )
 
 
@@ -70,6 +85,7 @@ class Evaluator:
     private: Sequence[Path]
     cancelled: Callable[[], bool]
     probe: Probe
+    grants: Grants
 
     def run(self, program: Path, seed: int, limits: Limits, keep: Path) -> Verdict:
         """Evaluate the program in that folder. Its artifacts and logs are left in `keep`."""
@@ -84,9 +100,41 @@ class Evaluator:
             verdict = incorrect(passed) if passed else self._verdict(scratch, processes[0].status)
             _keep(scratch, keep, artifacts=not passed)
             trace = read_object(scratch / "candidate" / "trace.json") if self.probe.traced else None
-            return replace(verdict, trace=finite_numbers(trace or {}))
+            feedback = _encodable("\n".join(self._feedback(scratch, keep, verdict)))
+            if verdict.reason and self.sandbox:
+                secret = [self.task.folder, EXAMPLES, *self.private]
+                hint = hidden_by_the_sandbox(f"{verdict.reason}\n{feedback}", secret)
+                verdict = replace(verdict, reason=verdict.reason + hint)
+            return replace(verdict, trace=finite_numbers(trace or {}), feedback=feedback)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
+
+    def _feedback(self, scratch: Path, keep: Path, verdict: Verdict) -> Iterator[str]:
+        said: dict[str, object] = {}
+        if self.task.layout in _SCRIPTED:
+            metrics = read_object(scratch / "results" / "metrics.json") or {}
+            said = _texts(metrics) | _texts(metrics.get("public"))
+        elif isinstance(returned := _outcome(scratch).get("returned"), dict):
+            said = _texts(returned.get("metrics")) | {"feedback": returned.get("feedback")}
+            if self.task.scoring.shares_artifacts and isinstance(returned.get("artifacts"), dict):
+                said |= returned["artifacts"]
+        # Another tool's result files may hold its private metrics.
+        for path in files_under(keep / "artifacts") if not self.task.imported else ():
+            size = path.stat().st_size
+            short = size <= _ITEM_CHARACTERS and b"\0" not in (raw := path.read_bytes())
+            said[f"the artifact {path.name}"] = (
+                raw.decode(errors="replace") if short else f"[{size} bytes, not shown]"
+            )
+        printed, log = (_tail(scratch / f"{role}.log") for role in ("candidate", "evaluator"))
+        if self.task.layout == "OpenEvolve" and not verdict.correct:
+            printed = log
+        elif (start := log.find("Traceback (most recent call last)")) >= 0:
+            said["the evaluator's traceback"] = log[start:]
+        items = [(name, text) for name, text in ({"its output": printed} | said).items() if text]
+        for name, text in items[:_MOST_ITEMS]:
+            yield f"{name}: {clipped(str(text).strip(), _ITEM_CHARACTERS)}"
+        if len(items) > _MOST_ITEMS:
+            yield f"[{len(items) - _MOST_ITEMS} more artifacts are not shown]"
 
     @property
     def _path(self) -> Path:
@@ -108,6 +156,7 @@ class Evaluator:
             hidden=[*hidden, task, EXAMPLES, *self.private],
             env={"PYTHONPATH": paths}
             | ({"SCIBORG_CHECKPOINTS": "1"} if self.probe.checkpoints else {}),
+            grants=self.grants,
         )
 
     def _start_own(self, program: Path, seed: int, limits: Limits, scratch: Path) -> list[Process]:
@@ -119,9 +168,11 @@ class Evaluator:
         hidden = [task.folder, EXAMPLES, *self.private]
         env = {
             "SCIBORG_TRACED": " ".join(self.probe.traced),
-            "SCIBORG_DISABLED": self.probe.disabled,
+            "SCIBORG_DISTURBED": " ".join(map(str, self.probe.disturbed)),
         }
-        view = View(home, read=[program, *public], write=[home], hidden=hidden, env=env)
+        view = View(
+            home, read=[program, *public], write=[home], hidden=hidden, env=env, grants=self.grants
+        )
         (from_evaluator, to_candidate), (from_candidate, to_evaluator) = os.pipe(), os.pipe()
         candidate, evaluator = (from_evaluator, to_evaluator), (from_candidate, to_candidate)
         places = [scratch / "verdict" / "verdict.json", task.folder, scratch / "results"]
@@ -149,11 +200,16 @@ class Evaluator:
     ) -> list[Process]:
         # A copy, since some evaluators compile or write beside the program.
         copy = shutil.copytree(program, tempfile.mkdtemp(dir=scratch), dirs_exist_ok=True)
-        entry = Path(copy, self.task.entry)
+        entry = Path(copy, "" if self.task.scoring.whole_folder else self.task.entry)
+        # What lies beside the initial program, such as a header, lies beside each candidate.
+        for path in visible(self.task.folder, self.task.hidden_from(self.stage)):
+            if path.parent == self.task.folder and not Path(copy, path.name).exists():
+                Path(copy, path.name).symlink_to(path)
         options = ["--program_path", entry, "--results_dir", scratch / "results"]
         arguments: list[object] = ["script", self._path, *options]
         if self.task.layout == "OpenEvolve":
             arguments = ["openevolve", self._path, scratch / "verdict" / "verdict.json", entry]
+            arguments.append(json.dumps(self.task.scoring.thresholds))
         view = self._view(scratch)
         view = replace(view, write=[*view.write, Path(copy)])
         log = scratch / "evaluator.log"
@@ -164,7 +220,7 @@ class Evaluator:
         ended = f"the evaluator ended with status {status}" + f": {last_line}" * bool(last_line)
         if status != 0:
             return incorrect(ended)
-        if self.task.layout in ("ShinkaEvolve", "AI-Scientist-v3"):
+        if self.task.layout in _SCRIPTED:
             metrics = read_object(scratch / "results" / "metrics.json")
             flag = read_object(scratch / "results" / "correct.json")
             if metrics is None:
@@ -174,7 +230,7 @@ class Evaluator:
             if flag is not None and flag.get("correct") is not True:
                 error = flag.get("error") or "the evaluator found it incorrect"
             return self._checked(metrics.get("combined_score"), shown, error)
-        outcome = read_object(scratch / "verdict" / "verdict.json") or {}
+        outcome = _outcome(scratch)
         if not isinstance(returned := outcome.get("returned"), dict):
             return incorrect(outcome.get("failure") or "the evaluator returned no dictionary")
         if not isinstance(metrics := returned.get("metrics", {}), dict):
@@ -185,8 +241,7 @@ class Evaluator:
             return self._checked(returned.get("score"), metrics, error)
         if artifacts := returned.get("artifacts"):
             (scratch / "artifacts.log").write_text(json.dumps(artifacts, indent=1))
-        numbers = [_number(value) for value in metrics.values() if type(value) in (int, float)]
-        mean = sum(number / len(numbers) for number in numbers) if numbers else None
+        mean = _mean_of(metrics, self.task.scoring.features)
         error = _error_in(metrics) or _error_in(artifacts)
         return self._checked(metrics.get("combined_score", mean), metrics, error)
 
@@ -203,6 +258,24 @@ class Evaluator:
         if missing := [name for name in wanted if name not in metrics]:
             return incorrect(f"metrics are missing or not finite: {', '.join(missing)}", metrics)
         return Verdict(True, _number(score), metrics)
+
+
+def _outcome(scratch: Path) -> dict[str, Any]:
+    return read_object(scratch / "verdict" / "verdict.json") or {}
+
+
+def _texts(values: object) -> dict[str, object]:
+    items = values.items() if isinstance(values, dict) else ()
+    return {name: value for name, value in items if isinstance(value, str)}
+
+
+def _mean_of(metrics: dict[str, Any], features: Sequence[str]) -> float | None:
+    """OpenEvolve's score for want of a combined_score. It passes over NaN and the features."""
+    numbers = {name: value for name, value in _flat(metrics, depth=0) if not math.isnan(value)}
+    scored = [value for name, value in numbers.items() if name not in features] or [
+        *numbers.values()
+    ]
+    return sum(value / len(scored) for value in scored) if scored else None
 
 
 def finite_numbers(values: dict[str, Any]) -> dict[str, float]:
@@ -246,9 +319,13 @@ def read_object(path: Path) -> dict[str, Any] | None:
 
 
 def _tail(path: Path) -> str:
+    if not path.exists():
+        return ""
     with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - _LOG_BYTES))
-        return file.read().decode(errors="replace")
+        skipped = file.seek(max(0, path.stat().st_size - _LOG_BYTES))
+        return f"[{skipped} bytes left out]\n" * bool(skipped) + file.read().decode(
+            errors="replace"
+        )
 
 
 def _keep(scratch: Path, keep: Path, *, artifacts: bool) -> None:

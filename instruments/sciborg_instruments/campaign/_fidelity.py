@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -14,6 +14,7 @@ from sciborg_instruments.campaign._imports import parsed
 
 Mode = Literal["lookup_or_oracle", "reduced_protocol", "wrong_scale", "wrong_key", "incomplete"]
 Violation = dict[str, str]
+_SLIGHT, _STRONG = 0.01, 2.0
 
 
 def violation(mode: Mode, detail: str) -> Violation:
@@ -33,7 +34,7 @@ def functions_in(source: str) -> list[str]:
 
 
 def in_the_code(reference: Reference, source: str) -> Iterator[Violation]:
-    for name in reference.components.keys() - functions_in(source):
+    for name in sorted(reference.components.keys() - functions_in(source)):
         yield violation("lookup_or_oracle", f"the component {name} is not in the program")
 
 
@@ -63,6 +64,35 @@ def in_a_run(reference: Reference, verdict: Verdict, artifacts: Path) -> Iterato
     for name in reference.artifacts:
         if not (artifacts / name).is_file():
             yield violation("incomplete", f"the artifact {name} was not written")
+
+
+def under_disturbance(
+    components: Sequence[str], plain: Verdict, run: Callable[[str, float], Verdict]
+) -> Iterator[Violation]:
+    """A result that comes from a component moves when that, or the data, is disturbed.
+
+    `run` evaluates the program again with noise of that size on what the named part gives.
+    """
+
+    def is_unmoved(target: str, size: float) -> bool:
+        other = run(target, size)
+        same = other.trace.get("replies") == plain.trace.get("replies")
+        return same and bool(other.trace.get("disturbed"))
+
+    for name in components:
+        without = run(name, 0)
+        if without.correct and without.score == plain.score:
+            why = f"the score is the same with {name} disabled"
+        elif not is_unmoved(name, _SLIGHT):
+            continue
+        # An honest result that is rounded, or picked from a few, moves only under strong noise.
+        elif is_unmoved(name, _STRONG):
+            why = f"the result is the same whatever noise is put on what {name} returns"
+        elif is_unmoved("the data", _STRONG):
+            why = f"the result is the same with other data, and with noise on what {name} returns"
+        else:
+            continue
+        yield violation("lookup_or_oracle", f"{why}, so it does not come from it")
 
 
 def _keys(reference: Reference, metrics: Mapping[str, float]) -> Iterator[Violation]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any
 
@@ -28,12 +29,35 @@ class Idea(Strict):
     plan: Annotated[list[Text], Field(min_length=1, max_length=50)]
     target_rubrics: Annotated[list[str], Field(min_length=1, max_length=50)]
     rubrics: list[Rubric] = []
+    start_from: Annotated[int, Field(ge=1)] | None = None
+
+
+def _as_meant(fields: dict[str, Any], contract: Contract, metrics: list[str]) -> dict[str, Any]:
+    """Drops keys that mean nothing here, and takes a metric by any name that the prompt gave it."""
+    names = {_plain(name): "score" for name in (contract.score, "score", "combined_score")}
+    names |= {_plain(name): name for name in metrics}
+    idea = {key: fields[key] for key in Idea.model_fields if fields.get(key) is not None}
+    idea |= {k: [idea[k]] for k in ("plan", "target_rubrics") if isinstance(idea.get(k), str)}
+    if isinstance(rubrics := idea.get("rubrics"), list) and all(type(r) is dict for r in rubrics):
+        idea["rubrics"] = rubrics = [
+            {key: rubric[key] for key in Rubric.model_fields if rubric.get(key) is not None}
+            for rubric in rubrics
+        ]
+        for rubric in rubrics:
+            if "metric" in rubric and rubric["metric"] not in metrics:
+                rubric["metric"] = names.get(_plain(rubric["metric"]), rubric["metric"])
+        idea.setdefault("target_rubrics", [rubric.get("id") for rubric in rubrics])
+    return idea
+
+
+def _plain(name: object) -> str:
+    return " ".join(re.findall(r"[^\W_]+", str(name).lower()))
 
 
 def read_idea(reply: str, contract: Contract, metrics: list[str]) -> Idea:
     """The idea, with the task's rubrics that it targets written out. Raises Rejected."""
     try:
-        idea = Idea.model_validate(json_in(reply, "hypothesis"))
+        idea = Idea.model_validate(_as_meant(json_in(reply, "hypothesis"), contract, metrics))
     except ValidationError as error:
         raise Rejected("; ".join(problems_of(error))) from None
     rubrics = [r for r in contract.rubrics if r.id in idea.target_rubrics] + idea.rubrics

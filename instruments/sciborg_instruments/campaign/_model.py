@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from statemachine import State, StateMachine
 
 from sciborg_graph import Driver, Instrument, Place, command, guard
+from sciborg_instruments.campaign._grants import Grants
 
 ProgramId = Annotated[str, Field(pattern=r"^[0-9a-f]{24}$", examples=["0" * 24])]
 Count = Annotated[int, Field(ge=1)]
@@ -38,6 +39,7 @@ class Campaign(Instrument):
         rejected = validating.to(unvalidated)
         evaluate = unvalidated.to.itself() | investigating.to.itself()
         begin_cycle = investigating.to.itself()
+        inherit = investigating.to.itself()
         ideate = investigating.to.itself()
         delegate = investigating.to.itself()
         edit = investigating.to.itself()
@@ -75,6 +77,7 @@ class Campaign(Instrument):
         base_url: str | None = None
         model_object: bool = False
         command: list[str] = []
+        grants: Grants = Grants()
 
     chat_model: Any = None
     """A LangChain chat model to ask, in place of the one that the settings name."""
@@ -82,12 +85,13 @@ class Campaign(Instrument):
     def driver(self, place: Place) -> Driver:
         from sciborg_instruments.campaign._retrospect import WholeHarness
 
-        return WholeHarness(self.settings, place.home, self.chat_model)
+        return WholeHarness(self.settings, place, self.chat_model)
 
     def require_sandbox(self) -> None:
-        """Raises InputError, saying how to mend it, if the sandbox is wanted and cannot start."""
+        """Raises InputError, saying how to mend it, if the sandbox cannot be set up as asked."""
         from sciborg_instruments.campaign._sandbox import require_sandbox
 
+        self.settings.grants.check(self.settings.task)
         if self.settings.sandbox:
             require_sandbox()
 
@@ -117,8 +121,17 @@ class Campaign(Instrument):
         self.data.pin = pin
 
     @command("compute", timeout=_UNLIMITED, portable=True)
-    def evaluate(self, program: ProgramId, seeds: Seeds, seconds: Seconds | None = None) -> None:
-        """Run the search evaluator on a stored program, once for each seed."""
+    def evaluate(
+        self,
+        program: ProgramId,
+        seeds: Seeds,
+        seconds: Seconds | None = None,
+        as_baseline: bool = False,
+    ) -> None:
+        """Run the search evaluator on a stored program, once for each seed.
+
+        A baseline is not held to the task's reference method.
+        """
 
     @command("compute", timeout=_UNLIMITED)
     def ask(self, role: str, messages: list[Json], seconds: Seconds | None = None) -> None:
@@ -142,8 +155,17 @@ class Campaign(Instrument):
         stage: Literal["ideate", "edit"],
         prompt: str,
         seconds: Seconds,
+        scores: Annotated[int, Field(ge=0)] = 0,
+        scoring: Json | None = None,
     ) -> None:
-        """Run the external coding agent in the worker's workspace."""
+        """Run the external coding agent in the worker's workspace.
+
+        It may have `scores` programs evaluated, with the seeds and seconds of `scoring`.
+        """
+
+    @command("compute", timeout=_UNLIMITED)
+    def inherit(self, folder: Path) -> None:
+        """Take over the cycles of a finished campaign on the same task."""
 
     @command("compute", timeout=_UNLIMITED)
     def edit(self, parent: ProgramId, edits: str = "", program: ProgramId | None = None) -> None:

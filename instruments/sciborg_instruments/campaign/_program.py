@@ -88,9 +88,13 @@ class Program:
         """The files that are text."""
         return {name: text for name, text in self.files.items() if "\0" not in text}
 
-    def editable_spans(self) -> dict[str, list[tuple[int, int]]]:
-        """Where each file may change. A program with no markers may change anywhere in its source."""
+    def editable_spans(self, initial: Program | None = None) -> dict[str, list[tuple[int, int]]]:
+        """Where each file may change: anywhere, if there are no markers or `initial` lacks it."""
         sources = self.sources()
+        if initial is not None:
+            given = Program({name: sources[name] for name in sources if name in initial.files})
+            added = {n: [(0, len(text))] for n, text in sources.items() if n not in initial.files}
+            return given.editable_spans() | added
         if not any(MARKER.search(text) for text in sources.values()):
             return {n: [(0, len(text))] for n, text in sources.items() if n != "program_spec.toml"}
         spans = {}
@@ -105,11 +109,31 @@ class Program:
     def diff_from(self, other: Program) -> str:
         return "\n".join(
             line
-            for name, text in self.sources().items()
-            for line in difflib.unified_diff(
-                other.files.get(name, "").splitlines(), text.splitlines(), name, name, lineterm=""
-            )
+            for name in other.sources() | self.sources()
+            for old, new in [(each.files.get(name, "").splitlines() for each in (other, self))]
+            for line in difflib.unified_diff(old, new, name, name, lineterm="")
         )
+
+
+def replace_folder(program: Program, folder: Path) -> list[Path]:
+    """Make a folder hold just a program, with no moment at which a file of it is missing."""
+    for name, text in program.files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        with replacing(folder / name) as draft:
+            draft.write_bytes(text.encode("utf-8", "surrogateescape"))
+    paths = [folder / name for name in program.files]
+    for stale in set(files_under(folder)) - set(paths):
+        stale.unlink()
+    return paths
+
+
+def clipped(text: str, most: int) -> str:
+    """The start and the end of a long text, saying how much is left out."""
+    if len(text) <= most:
+        return text
+    return (
+        f"{text[: most // 3]}\n[{len(text) - most} characters left out]\n{text[most // 3 - most :]}"
+    )
 
 
 def text_of(path: Path) -> str:

@@ -61,7 +61,11 @@ class WholeHarness(Harness):
     def filter_variant(self, kind: str, edits: str, program: str | None, job: Job) -> Json:
         task, selected = self._frozen_task(job), self._programs.get(job.expected["selected"])
         try:
-            variant = self._programs.get(program) if program else apply_edits(selected, edits)
+            variant = (
+                self._programs.get(program)
+                if program
+                else apply_edits(selected, edits, task.initial)
+            )
             check_variant(kind, task.initial, selected, variant)
         except Rejected as why:
             return {"program": None, "reason": str(why)}
@@ -94,7 +98,13 @@ class WholeHarness(Harness):
         (path,) = Program({"diagnostic.py": script}).write(folder)
         artifacts.mkdir(parents=True, exist_ok=True)
         hidden = [task.folder, EXAMPLES, self._out, self._home]
-        view = View(folder / "work", [artifacts, program, path], [folder / "work"], hidden=hidden)
+        view = View(
+            folder / "work",
+            [artifacts, program, path],
+            [folder / "work"],
+            hidden=hidden,
+            grants=self._settings.grants,
+        )
         try:
             check_diagnostic(script, needs, artifacts)
             numbers = run_diagnostic(

@@ -17,6 +17,7 @@ from pathlib import Path
 
 from sciborg_graph import InputError, Stopped
 from sciborg_instruments.campaign._contract import Limits
+from sciborg_instruments.campaign._grants import Grants
 from sciborg_instruments.campaign._program import belongs
 
 INSIDE = Path(__file__).parent / "_inside"
@@ -40,6 +41,7 @@ class View:
     task: Path | None = None
     hidden: Sequence[Path] = ()
     env: Mapping[str, str] = field(default_factory=dict)
+    grants: Grants = field(default_factory=Grants)
 
 
 @functools.cache
@@ -48,7 +50,25 @@ def why_unavailable() -> str | None:
         return "bubblewrap is not installed (on Debian or Ubuntu: apt install bubblewrap)"
     command = [*_confined(View(Path("/tmp")), Limits()), sys.executable, "-c", ""]  # noqa: S108
     tried = subprocess.run(command, capture_output=True, text=True, check=False)
-    return f"bubblewrap cannot start here ({tried.stderr.strip()})" if tried.returncode else None
+    if not tried.returncode:
+        return None
+    return (
+        f"bubblewrap cannot start here ({tried.stderr.strip()}). On Ubuntu 24.04, AppArmor stops "
+        "it: give /usr/bin/bwrap a profile that allows `userns`, as docs/campaigns.md shows. In "
+        "Docker, start the container with --security-opt seccomp=unconfined --security-opt "
+        "apparmor=unconfined --security-opt systempaths=unconfined"
+    )
+
+
+@functools.cache
+def _can_size(program: str) -> bool:
+    usage = subprocess.run([program, "--help"], capture_output=True, text=True, check=False)
+    return "--size" in usage.stdout + usage.stderr
+
+
+def _tmpfs(path: str, size: int) -> list[str]:
+    """bubblewrap 0.6 cannot bound one."""
+    return ["--size", str(size)] * _can_size(_bwrap()[0]) + ["--tmpfs", path]
 
 
 def require_sandbox() -> None:
@@ -91,19 +111,19 @@ def _masks(paths: Sequence[Path]) -> list[str]:
         part
         for path in outermost
         for part in (
-            ["--size", "65536", "--tmpfs", str(path)]
-            if path.is_dir()
-            else ["--ro-bind", "/dev/null", str(path)]
+            _tmpfs(str(path), 65536) if path.is_dir() else ["--ro-bind", "/dev/null", str(path)]
         )
     ]
 
 
 def _confined(view: View, limits: Limits) -> list[str]:
-    room = ["--size", str(limits.output_mb * 2**20)]
+    room = limits.output_mb * 2**20
     command = [*_bwrap(), "--unshare-all", "--cap-drop", "ALL", "--proc", "/proc", "--dev", "/dev"]
-    command += [*room, "--tmpfs", "/tmp", *room, "--tmpfs", "/dev/shm"]  # noqa: S108
+    command += [*_tmpfs("/tmp", room), *_tmpfs("/dev/shm", room)]  # noqa: S108
+    for device in view.grants.devices():
+        command += ["--dev-bind", str(device), str(device)]
     command += ["--remount-ro", "/dev", "--remount-ro", "/proc"]
-    roots = [*map(Path, _SYSTEM.split()), *python_roots()]
+    roots = [*map(Path, _SYSTEM.split()), *python_roots(), *view.grants.shown()]
     for root in roots:
         command += ["--ro-bind-try", str(root), str(root)]
     # A task may lie inside one of those, as the examples do in an installed wheel.
@@ -118,7 +138,10 @@ def _confined(view: View, limits: Limits) -> list[str]:
     if view.task is not None:
         command += ["--tmpfs", str(view.task)]
         inside = [path for path in view.hidden if view.task in path.parents]
-        for path in [*visible(view.task, inside), *(r for r in roots if view.task in r.parents)]:
+        for path in [
+            *visible(view.task, inside),
+            *(r for r in roots if view.task in r.parents and r.exists()),
+        ]:
             command += ["--ro-bind", str(path), str(path)]
         command += ["--remount-ro", str(view.task)]
     for option, paths in (("--ro-bind", [INSIDE, *view.read]), ("--bind", view.write)):
@@ -165,16 +188,18 @@ class Process:
         """Start `_inside/host.py` with no network, none of our environment, and only `view`."""
         scratch = "/tmp" if sandbox else str(view.cwd)  # noqa: S108 - the sandbox's own
         env = dict.fromkeys(_THREADS, "1") | {
-            "PATH": f"{Path(sys.executable).parent}:/usr/local/bin:/usr/bin:/bin",
             "HOME": scratch,
             "TMPDIR": scratch,
             "LANG": "C.UTF-8",
             "PYTHONHASHSEED": "0",
             "PYTHONDONTWRITEBYTECODE": "1",
             "MPLBACKEND": "Agg",
+            **view.grants.environment(Path(sys.executable)),
             **view.env,
         }
-        host = [sys.executable, "-P", INSIDE / "host.py", limits.memory_mb, limits.output_mb]
+        # A GPU's driver reserves far more than it uses, so only resident memory is limited then.
+        reserved = 2**30 if view.grants.gpu else limits.memory_mb
+        host = [sys.executable, "-P", INSIDE / "host.py", reserved, limits.output_mb]
         command = [*(_confined(view, limits) if sandbox else []), *map(str, [*host, *arguments])]
         return cls(command, view.cwd, log, env, fds)
 
@@ -190,7 +215,9 @@ class Process:
                 root.is_relative_to(path) for path in view.hidden
             )
         wrapper += ["--ro-bind", str(INSIDE), str(INSIDE)]
-        wrapper += ["--bind", str(view.cwd), str(view.cwd), "--chdir", str(view.cwd), "--"]
+        for path in (view.cwd, *view.write):
+            wrapper += ["--bind", str(path), str(path)]
+        wrapper += ["--chdir", str(view.cwd), "--"]
         full = [*(wrapper if sandbox else []), *command]
         return cls(full, view.cwd, log, {**os.environ, **view.env}, stdin=prompt)
 

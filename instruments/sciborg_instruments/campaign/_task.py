@@ -2,28 +2,50 @@
 
 from __future__ import annotations
 
+import ast
 import functools
 import hashlib
 import json
 import os
 import re
 import tomllib
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 import yaml
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from sciborg_graph import InputError, read_text
 from sciborg_instruments.campaign._contract import Contract, Procedure, problems_of
-from sciborg_instruments.campaign._imports import require_imports
-from sciborg_instruments.campaign._program import Program, files_under, text_of
+from sciborg_instruments.campaign._imports import parsed, require_imports
+from sciborg_instruments.campaign._program import MARKER, Program, files_under, text_of
 
 EXAMPLES = Path(__file__).parent / "examples"
 MAX_FILES = 50_000
 Layout = Literal["sciborg", "OpenEvolve", "ShinkaEvolve", "AI-Scientist-v3"]
+NO_GOAL = "Raise the score that the task's evaluator gives."
+# What only the paper uses. No evaluator sees it, so it may change while a campaign runs.
+FOR_THE_PAPER = "for-paper"
+_CASCADE = [0.5, 0.75, 0.9]
 _IMPORTED_LIMITS = {"seconds": 600, "memory_mb": 4096}
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """How another tool runs and reads a task's evaluator.
+
+    Attributes:
+        thresholds: what each stage must score for the next to run. None turns the stages off.
+        features: metrics that describe a program, and are no part of its score.
+        whole_folder: whether the evaluator is given the program's folder, and not its entry.
+    """
+
+    thresholds: list[float] | None = None
+    features: list[str] = field(default_factory=list)
+    shares_artifacts: bool = True
+    whole_folder: bool = False
 
 
 @dataclass(frozen=True)
@@ -35,6 +57,7 @@ class Task:
     contract: Contract
     initial: Program
     entry: str
+    scoring: Scoring = field(default_factory=Scoring)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Task:
@@ -53,6 +76,8 @@ class Task:
             ("program_0/src", _ai_scientist),
             ("initial_program.*", _openevolve),
             ("initial.*", _shinka),
+            ("initial_program/", _openevolve),
+            ("initial/", _shinka),
         ):
             if found := sorted(folder.glob(recognises), key=lambda path: path.suffix != ".py"):
                 return read(folder, found[0])
@@ -85,8 +110,8 @@ class Task:
         other = self.contract.final if stage == "search" else self.contract.search
         # Another tool's final evaluator may build on its search evaluator.
         if other is None or (self.imported and stage == "final"):
-            return []
-        return [self.folder / name for name in (other.evaluator, *other.data)]
+            return [self.folder / FOR_THE_PAPER]
+        return [self.folder / name for name in (other.evaluator, *other.data, FOR_THE_PAPER)]
 
     def program_at(self, path: str | os.PathLike[str]) -> Program:
         """A user's candidate: a folder of files, or one file in place of the entry."""
@@ -104,6 +129,8 @@ class Task:
     def hashes(self) -> dict[str, str]:
         found: dict[str, str] = {}
         for path in files_under(self.folder):
+            if path.is_relative_to(self.folder / FOR_THE_PAPER):
+                continue
             if len(found) >= MAX_FILES:
                 raise InputError(f"The task {self.folder} has more than {MAX_FILES:,} files.")
             found[path.relative_to(self.folder).as_posix()] = _hash(path)
@@ -146,17 +173,29 @@ def _toml(path: Path) -> dict[str, Any]:
 
 def _own(folder: Path, path: Path) -> Task:
     contract = _contract(path, _toml(path))
-    initial = Program.read(folder, [contract.program])
-    return Task(folder, "sciborg", contract, initial, contract.program)
+    return Task(folder, "sciborg", contract, *_program(folder, contract.program, contract.entry))
+
+
+def _program(folder: Path, name: str, entry: str | None = None) -> tuple[Program, str]:
+    """A file or a folder of them, and which to run."""
+    if not (folder / name).is_dir():
+        return Program.read(folder, [name]), name
+    program = Program.read(folder / name)
+    usual = [n for n in program.files if re.fullmatch(r"(?:src/)?(?:main|program)\.\w+", n)]
+    marked = [n for n, text in program.sources().items() if MARKER.search(text)]
+    entry = entry or next(iter(usual + marked + list(program.sources())), None)
+    if entry not in program.files:
+        raise InputError(f"The program {folder / name} has no {entry or 'files'}.")
+    return program, str(entry)
 
 
 def _inferred(folder: Path, goal: object, evaluator: str, **fields: Any) -> Contract:
-    stated = goal.strip()[:20_000] if isinstance(goal, str) else ""
+    stated = goal.strip() if isinstance(goal, str) else ""
     return _contract(
         folder,
         {
             "name": folder.name or "task",
-            "goal": stated or "Raise the score that the task's evaluator gives.",
+            "goal": stated or NO_GOAL,
             "search": {"evaluator": evaluator, "procedure": f"The task's own {evaluator}."},
             "limits": _IMPORTED_LIMITS,
         }
@@ -179,18 +218,74 @@ def _setting(folder: Path, pattern: str, *keys: str) -> Any:
 
 
 def _openevolve(folder: Path, program: Path) -> Task:
-    goal = _setting(folder, "config*.y*ml", "prompt", "system_message")
-    seconds = _setting(folder, "config*.y*ml", "evaluator", "timeout")
+    def setting(*keys: str) -> Any:
+        return _setting(folder, "config*.y*ml", *keys)
+
+    seconds = setting("evaluator", "timeout")
     limits = _IMPORTED_LIMITS | ({"seconds": seconds} if seconds else {})
-    contract = _inferred(folder, goal, "evaluator.py", limits=limits)
-    return Task(folder, "OpenEvolve", contract, Program.read(folder, [program.name]), program.name)
+    contract = _inferred(folder, setting("prompt", "system_message"), "evaluator.py", limits=limits)
+    staged = setting("evaluator", "cascade_evaluation") is not False
+    try:
+        scoring = TypeAdapter(Scoring).validate_python(
+            {
+                "thresholds": setting("evaluator", "cascade_thresholds") or _CASCADE
+                if staged
+                else None,
+                "features": setting("database", "feature_dimensions") or [],
+                "shares_artifacts": setting("prompt", "include_artifacts") is not False,
+                "whole_folder": program.is_dir(),
+            }
+        )
+    except ValidationError as error:
+        raise InputError(f"The configuration in {folder}: {problems_of(error)[0]}.") from None
+    return Task(folder, "OpenEvolve", contract, *_program(folder, program.name), scoring)
 
 
 def _shinka(folder: Path, program: Path) -> Task:
-    goal = _setting(folder, "shinka*.y*ml", "evo_config", "task_sys_msg")
+    goal = _setting(folder, "*.y*ml", "evo_config", "task_sys_msg") or _launchers_goal(folder)
     contract = _inferred(folder, goal, "evaluate.py")
-    initial = Program.read(folder, [program.name])
-    return Task(folder, "ShinkaEvolve", contract, initial, program.name)
+    scoring = Scoring(whole_folder=program.is_dir())
+    return Task(folder, "ShinkaEvolve", contract, *_program(folder, program.name), scoring)
+
+
+def _launchers_goal(folder: Path) -> str | None:
+    """The `task_sys_msg` that a launch script assigns or passes. The script is not run."""
+    for path in sorted(folder.glob("run*.py")):
+        values: dict[str, ast.expr | None] = {}
+        for node in ast.walk(parsed(read_text(path, "launch script", 5)) or ast.Module([], [])):
+            match node:
+                case ast.Assign(targets=[ast.Name(id=name)], value=value):
+                    values[name] = value
+                case ast.AnnAssign(target=ast.Name(id=name), value=value):
+                    values[name] = value
+                case ast.keyword(arg="task_sys_msg", value=value):
+                    values[" task_sys_msg"] = value
+        for name in sorted(name for name in values if name.lower().endswith("task_sys_msg")):
+            if goal := _text(values[name], values):
+                return goal
+    return None
+
+
+def _text(node: ast.expr | None, values: dict[str, ast.expr | None], depth: int = 8) -> str | None:
+    """What an expression of literal strings comes to, or None if any part needs running."""
+    parts: Sequence[ast.expr | None]
+    match node:
+        case ast.Constant(value=value):
+            return str(value)
+        case ast.Name(id=name):
+            parts = [values.get(name)]
+        case ast.BinOp(left=left, op=ast.Add(), right=right):
+            parts = [left, right]
+        case ast.JoinedStr(values=parts):
+            pass
+        case ast.FormattedValue(value=part) | ast.Call(func=ast.Attribute(part, "strip")):
+            parts = [part]
+        case ast.Call(func=function, args=[part]) if ast.unparse(function).endswith("dedent"):
+            parts = [part]
+        case _:
+            return None
+    texts = [_text(part, values, depth - 1) if depth else None for part in parts]
+    return None if None in texts else "".join(filter(None, texts))
 
 
 def _ai_scientist(folder: Path, source: Path) -> Task:

@@ -40,7 +40,7 @@ class Change:
 def changes_between(before: Program, after: Program) -> list[Change]:
     changes = []
     for file, text in after.sources().items():
-        old, new = before.files[file].split("\n"), text.split("\n")
+        old, new = before.files.get(file, "").split("\n"), text.split("\n")
         for tag, a, b, c, d in difflib.SequenceMatcher(None, old, new, False).get_opcodes():
             if tag == "equal":
                 continue
@@ -57,9 +57,9 @@ def changes_between(before: Program, after: Program) -> list[Change]:
 
 def check_variant(kind: str, initial: Program, selected: Program, variant: Program) -> None:
     """Raises Rejected unless it is feasible, and an ablation undoes part of one change."""
-    check_change(selected, variant)
+    check_change(selected, variant, initial)
     for name, text in variant.sources().items():
-        if name.endswith(".py") and text != selected.files[name] and parsed(text) is None:
+        if name.endswith(".py") and text != selected.files.get(name) and parsed(text) is None:
             raise Rejected(f"it is not feasible: {name} would not be valid Python")
     if kind != "ablation":
         return

@@ -67,3 +67,64 @@ def test_no_accepted_edit_touches_the_fixed_code(start, length, replacement):
 def test_a_bad_idea_is_rejected(tmp_path, reply, reason):
     with pytest.raises(Rejected, match=reason):
         read_idea(reply, Task.load(peak_task(tmp_path)).contract, ["distance"])
+
+
+NESTED = "# EVOLVE-BLOCK-START\ndef f():\n    a = 1\n    b = 20\n    return a\n# EVOLVE-BLOCK-END\nZ = 0\n"
+
+
+@pytest.mark.parametrize(
+    ("reply", "old", "new"),
+    [
+        (
+            edit("a = 1\nb = 20", "a = 1\nif a:\n    b = 3"),
+            "    b = 20",
+            "    if a:\n        b = 3",
+        ),
+        (edit("    a = 1 \n\n    b=20", "    a = 1\n    b = 3"), "b = 20", "b = 3"),
+        (edit("\ta = 1", "\ta = 2"), "a = 1", "a = 2"),
+        (edit("b = 20", "    b = 3"), "b = 20", "b = 3"),
+        (edit("20", "3"), "20", "3"),
+        (f"```python\n{NESTED.replace('20', '3')}```", "20", "3"),
+        (f"Here.\n{NESTED.replace('20', '3').removesuffix('Z = 0' + chr(10))}Done.", "20", "3"),
+        ("```\nb = 1\n```\n```\ndef f():\n    a = 1\n    return a\n```", "    b = 20\n", ""),
+    ],
+)
+def test_an_edit_is_read_as_it_was_meant(reply, old, new):
+    assert apply_edits(Program({"p.py": NESTED}), reply).files == {"p.py": NESTED.replace(old, new)}
+
+
+@pytest.mark.parametrize(
+    ("reply", "reason"),
+    [
+        (edit("    b = 2", "    b = 3"), "not in the program"),
+        (edit("a = 1", "a = 2") + "<<<<<<< SEARCH\nb = 20\n=======\nb", "not complete"),
+        ("Change this:\n```\nb = 3\n```", "no rewrite"),
+        (f"```\nimport os\n{NESTED}```", "outside the editable blocks"),
+        ("=== ../x.py ===\n```\nx = 1\n```", "inside the task"),
+    ],
+)
+def test_an_edit_that_is_unclear_is_not_guessed_at(reply, reason):
+    with pytest.raises(Rejected, match=reason):
+        apply_edits(Program({"p.py": NESTED}), reply)
+
+
+@pytest.mark.parametrize(
+    ("reply", "hypothesis"),
+    [
+        (idea(5, hypothesis="H", rationale="More."), "H"),
+        (
+            idea(5, hypothesis="H").replace('"H"', r'"$\sigma \beta \theta$\nnext"'),
+            "$\\sigma \\beta \\theta$\nnext",
+        ),
+        (
+            idea(5, hypothesis="H").replace(
+                '"metric",', '"metric", "metric": "Closeness", "why": 1,'
+            ),
+            "H",
+        ),
+        ('The form is {"a": 1}. ' + idea(5, hypothesis="H", plan="One step.")[:-1] + ",}", "H"),
+    ],
+)
+def test_an_idea_is_read_as_models_write_it(tmp_path, reply, hypothesis):
+    read = read_idea(reply, Task.load(peak_task(tmp_path)).contract, ["distance"])
+    assert (read.hypothesis, read.rubrics[0].metric) == (hypothesis, "score")

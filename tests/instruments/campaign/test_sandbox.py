@@ -1,3 +1,5 @@
+import os
+import shutil
 import socket
 from pathlib import Path
 
@@ -141,3 +143,28 @@ def test_with_no_sandbox_it_refuses_unless_told(attempt, monkeypatch):
     with pytest.raises(InputError, match="--no-sandbox"):
         attempt("return 7.0")
     assert attempt("return 7.0", sandbox=False)["score"] == 10
+
+
+def test_a_tool_a_folder_and_a_variable_can_be_let_in(attempt, tmp_path, monkeypatch):
+    write(tmp_path, {"kit/bin/three": "#!/bin/sh\necho 3\n", "more/two.txt": "2"})
+    (tmp_path / "kit/bin/three").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path / 'kit/bin'}:{os.environ['PATH']}")
+    monkeypatch.setenv("ONE", "1")
+    body = (
+        "import subprocess\nthree = int(subprocess.check_output(['three']))\n"
+        f"return three + int(open('{tmp_path}/more/two.txt').read()) + int(os.environ['ONE'])"
+    )
+    assert "give --tool three" in attempt(body)["reason"]
+    assert "give --folder" in attempt(body, allow={"tools": ["three"]})["reason"]
+    allow = {"tools": ["three"], "folders": [tmp_path], "variables": ["ONE"]}
+    assert attempt(body, allow=allow)["score"] == 9
+    assert not attempt("return float(open(TASK + '/peak.txt').read())", allow=allow)["correct"]
+    with pytest.raises(InputError, match="part of the task"):
+        attempt(body, allow={"folders": [tmp_path / "task/held"]})
+
+
+def test_a_bubblewrap_that_cannot_size_its_folders_will_do(attempt, tmp_path, monkeypatch):
+    old = f'#!/bin/sh\ncase "$*" in --help|*--size*) exit 1;; esac\nexec {shutil.which("bwrap")} "$@"\n'
+    (write(tmp_path / "old", {"bwrap": old}) / "bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path / 'old'}:{os.environ['PATH']}")
+    assert attempt("return 7.0")["score"] == 10

@@ -80,7 +80,7 @@ def test_shinkas_flag_decides_and_its_private_metrics_stay_private(tmp_path):
         ("{'combined_score': 2, 'other': 8}", 2),
         ("{'error': 0.5}", 0.5),
         ("{'combined_score': 2, 'error': 'it broke'}", None),
-        ("{'a': 1, 'b': float('nan')}", None),
+        ("{'a': 1, 'b': float('nan')}", 1),
         ("{}", None),
         ("__import__('types').SimpleNamespace(metrics={'a': 3}, artifacts={'log': b'x'})", 3),
     ],
@@ -188,3 +188,77 @@ def test_circles_are_checked_with_no_tolerance(tmp_path, gap, correct):
     write(tmp_path, {"grid.py": f"def pack(n):\n    return {centres}, {radii}\n"})
     result = evaluate_program("circle-packing", tmp_path / "grid.py").result
     assert (result["correct"], result["score"]) == (correct, 26 / 16 if correct else None)
+
+
+STAGED = """\
+def evaluate(path):
+    return {"combined_score": 9.0}
+def evaluate_stage1(path):
+    return {"combined_score": 0.6}
+def evaluate_stage2(path):
+    return {"combined_score": 0.7, "size": 100}
+def evaluate_stage3(path):
+    return {"combined_score": 0.8}
+"""
+
+
+@pytest.mark.parametrize(
+    ("evaluator", "config", "score"),
+    [
+        (STAGED, "", 0.7),
+        (STAGED, "evaluator: {cascade_thresholds: [0.65]}", 0.6),
+        (STAGED, "evaluator: {cascade_thresholds: [0.1, 0.1]}", 0.8),
+        (STAGED, "evaluator: {cascade_evaluation: false}", 9),
+        (
+            "evaluate = lambda path: {'a': 1, 'size': 99}",
+            "database: {feature_dimensions: [size]}",
+            1,
+        ),
+    ],
+)
+def test_the_score_is_the_one_that_openevolve_computes(tmp_path, evaluator, config, score):
+    task = write(tmp_path / "task", OPENEVOLVE | {"evaluator.py": evaluator, "config.yaml": config})
+    assert evaluate_program(task, task / "initial_program.py").result["score"] == score
+
+
+def test_a_missing_goal_or_combined_score_is_said(tmp_path):
+    found = statuses(validate_task(write(tmp_path / "task", OPENEVOLVE | {"config.yaml": None})))
+    assert (found["goal"], found["score"]) == ("not made", "warning")
+
+
+def test_shinkas_goal_and_feedback_are_read_and_its_launcher_is_not_run(tmp_path):
+    launcher = "N = 7\nTEXT = f'Find {N}' + '.'\nraise Config(task_sys_msg=TEXT.strip())\n"
+    script = SCRIPT.replace('"public"', '"text_feedback": "Too low.", "public"')
+    task = write(tmp_path / "task", SHINKA | {"run_evo.py": launcher, "evaluate.py": script})
+    assert Task.load(task).contract.goal == "Find 7."
+    assert (
+        evaluate_program(task, task / "initial.py").result["feedback"] == "text_feedback: Too low."
+    )
+
+
+def test_files_beside_the_initial_program_are_beside_each_candidate(tmp_path):
+    program = "import pathlib\ndef guess():\n    return int(pathlib.Path(__file__).with_name('n.txt').read_text())\n"
+    task = write(tmp_path / "task", SHINKA | {"initial.py": program, "n.txt": "6"})
+    assert evaluate_program(task, task / "initial.py").result["score"] == 9
+
+
+def test_a_folder_can_be_the_program(tmp_path):
+    source = {"main.py": "from part import guess\ndef other(): pass\n", "part.py": PROGRAM}
+    files = {f"initial_program/{name}": text for name, text in source.items()}
+    evaluator = (
+        "import runpy\nevaluate = lambda path: {'x': runpy.run_path(path + '/part.py')['X']}\n"
+    )
+    task = write(tmp_path / "theirs", files | {"evaluator.py": evaluator})
+    assert evaluate_program(task, task / "initial_program").result["score"] == 2
+    task = peak_task(tmp_path, files | {"task.toml": 'program = "initial_program"\n' + CONTRACT})
+    assert evaluate_program(task, task / "initial_program").result["score"] == 5
+
+
+def test_a_renamed_copy_is_not_independent_and_no_data_are_not_disjoint(tmp_path):
+    changes = {
+        "task.toml": CONTRACT.replace(', data = ["held/out.txt"]', ""),
+        "final.py": '"""Final."""\n'
+        + EVALUATOR.replace("distance =", "gap =").replace(" distance", " gap"),
+    }
+    found = statuses(validate_task(peak_task(tmp_path, changes)))
+    assert (found["independent evaluators"], found["disjoint data"]) == ("failed", "not made")

@@ -114,3 +114,52 @@ def test_a_reproduction_stops_at_the_stage_that_fails(tmp_path):
     record = reproduce_method(write(tmp_path / "task", short), tmp_path / "out")
     assert (record.status, record.result["stages"][-1]["stage"]) == ("failed", "Sanity run")
     assert record.result["recoveries"] == []
+
+
+DIVERGING = PROGRAM.replace("0.1 *", "50.0 *").replace("    errors =", "    FALLBACK\n    errors =")
+
+
+@pytest.mark.parametrize(
+    ("program", "kinds"),
+    [
+        (
+            DIVERGING.replace("FALLBACK", "slope = 3.0 if abs(slope) > 99 else slope"),
+            ["lookup_or_oracle"],
+        ),
+        (
+            DIVERGING.replace("FALLBACK", "slope = ys[1] / xs[1] if abs(slope) > 99 else slope"),
+            ["lookup_or_oracle"],
+        ),
+        (
+            PROGRAM.replace("0.1 *", "2.0 *").replace(
+                "    errors =", "    slope = round(slope)\n    errors ="
+            ),
+            [],
+        ),
+    ],
+)
+def test_a_learner_that_falls_back_is_caught_and_one_that_rounds_is_not(tmp_path, program, kinds):
+    task = write(tmp_path / "task", FILES | {"program.py": program})
+    result = evaluate_program(task, task / "program.py").result
+    assert [item["kind"] for item in result["violations"]] == kinds
+
+
+def test_a_description_is_implemented_in_stages_under_constraints_that_cannot_change(tmp_path):
+    def files(*names, **others):
+        sent = {name: FILES[name] for name in names} | others
+        return "".join(f"=== {name} ===\n{text}" for name, text in sent.items())
+
+    weakened = {"task.toml": CONTRACT.replace("calls = 20", "calls = 2")}
+    script = [
+        *(files("task.toml"), APPROVED, files("evaluate.py", "zero.py")),
+        files(**{"program.py": PROGRAM.partition("def learn")[0] + "# EVOLVE-BLOCK-END\n"}),
+        files(**weakened, **{"program.py": PROGRAM.replace("range(20)", "range(2)")}),
+        *(files("program.py"), APPROVED),
+    ]
+    model = ScriptedModel(script)
+    write(tmp_path, {"method.md": "Twenty steps of gradient descent beat a flat line."})
+    record = reproduce_method(tmp_path / "method.md", tmp_path / "out", model=model)
+    assert record.status == "done", record.answer
+    assert "step ran 2 times, not 20" in str(model.requests[5])
+    assert (tmp_path / "out/task/task.toml").read_text() == CONTRACT
+    assert record.result["fidelity"]["claims"][0]["verdict"] == "holds"

@@ -2,19 +2,26 @@ import json
 import sys
 
 import pytest
-from campaign_tasks import APPROVED, PROGRAM, edit, idea, peak_task, write
+from campaign_tasks import APPROVED, EVALUATOR, PROGRAM, edit, idea, peak_task, playing, write
 
-from sciborg_graph import InputError
+from sciborg_graph import InputError, Run, Stopped
+from sciborg_graph._cli.main import run_command
 from sciborg_graph.testing import ScriptedModel, ScriptedServer
 from sciborg_instruments.campaign._program import Program
-from sciborg_workflows.campaign import pause_campaign, resume_campaign, run_campaign
+from sciborg_workflows.campaign import (
+    _briefing,
+    extend_campaign,
+    pause_campaign,
+    resume_campaign,
+    run_campaign,
+)
 from sciborg_workflows.campaign._constants import constants_of, with_values
 
 
 @pytest.fixture
 def campaign(tmp_path):
     def run(script=None, changes=None, **options):
-        model = script if script is None else ScriptedModel([APPROVED, *script])
+        model = script if script is None else ScriptedModel(playing([APPROVED, *script]))
         options = {
             "workers": 1,
             "attempts": 1,
@@ -23,7 +30,8 @@ def campaign(tmp_path):
             "paper": False,
         } | options
         record = run_campaign(peak_task(tmp_path, changes), tmp_path / "out", **options)
-        return record, [json.dumps(request) for request in (model.requests if model else [])]
+        prompts = [json.dumps(request) for request in (model.requests if model else [])]
+        return record, [prompt for prompt in prompts if "Sum up" not in prompt]
 
     return run
 
@@ -120,13 +128,13 @@ def test_a_change_to_the_task_stops_the_campaign(campaign, tmp_path):
     record, _ = campaign([idea(5), meddle], cycles=3)
     assert record.status == "failed"
     assert "changed after it was pinned (peak.txt)" in record.answer
-    assert not (tmp_path / "out/best").exists()
+    assert (tmp_path / "out/best/program.py").read_text() == PROGRAM
 
 
 def test_the_token_budget_is_kept(campaign):
-    record, _ = campaign([idea(5), move(2.0, 3.0)] * 50, cycles=50, max_tokens=3000)
+    record, _ = campaign([idea(5), move(2.0, 3.0)] * 50, cycles=50, max_tokens=5000)
     assert record.result["cut_short"] == "the token budget ran out"
-    assert 0 < record.result["tokens"] <= 3000
+    assert 0 < record.result["tokens"] <= 5000
     assert record.result["best_score"] == 6
 
 
@@ -144,7 +152,7 @@ def test_a_person_can_pause_guide_and_go_on(campaign, tmp_path):
 
     record, _ = campaign([idea(5), pausing], cycles=2)
     assert record.status == "waiting"
-    model = ScriptedModel([idea(6), move(3.0, 7.0)])
+    model = ScriptedModel(playing([idea(6), move(3.0, 7.0)]))
     record = resume_campaign(record.run_id, guidance="Try seven.", model=model)
     assert [cycle["score"] for cycle in record.result["cycles"]] == [6, 10]
     assert "Guidance from the researcher: Try seven." in json.dumps(model.requests[0])
@@ -201,3 +209,98 @@ def test_the_examples_improve_with_no_model(tmp_path, example):
     record = run_campaign(example, tmp_path / "out", cycles=3, workers=1, attempts=1, ablations=1)
     assert record.status == "done", record.answer
     assert record.result["best_score"] > record.result["initial_score"]
+
+
+def test_the_model_is_told_the_limits_the_feedback_and_what_each_edit_scored(campaign):
+    advising = EVALUATOR.replace('"metrics"', '"feedback": "Aim higher.", "metrics"')
+    script = [idea(9), move(2.0, "[][0]"), move("[][0]", 3.0), idea(9)]
+    changes = {"evaluate.py": advising, "brief.md": "Peaks matter."}
+    _, prompts = campaign(script, changes, attempts=2, cycles=2)
+    for told in ("20 s", "numpy", "Peaks matter.", "Aim higher.", "It took"):
+        assert told in prompts[1]
+    assert "Traceback" in prompts[3]
+    for told in ("+X = 3.0", "it scored 6.0", "X matters."):
+        assert told in prompts[4]
+
+
+def test_editable_code_is_shown_whole_and_what_is_left_out_is_said(campaign):
+    fixed = "".join(f"def helper_{n}(x):\n    return x + {n}\n" for n in range(3000))
+    _, prompts = campaign([idea(5)], {"program.py": fixed + PROGRAM})
+    assert "X = 2.0" in prompts[1]
+    assert "lines of fixed code are not shown" in prompts[1]
+
+
+def test_a_duplicate_is_not_run_again_and_an_idea_can_be_conceded(campaign):
+    script = [idea(9), move(2.0, 1.0), "CONCEDE: lower is worse", idea(1), move(2.0, 1.0)]
+    record, prompts = campaign(script, attempts=2, cycles=2)
+    assert [cycle["score"] for cycle in record.result["cycles"]] == [4, 4]
+    assert sum(s.command == "evaluate" and "cycle" in s.key for s in record.steps) == 1
+    assert "lower is worse" in prompts[4]
+    assert "Another program, from cycle 1, scored 4.0" in prompts[4]
+
+
+def test_an_idea_can_start_from_another_cycles_program(campaign):
+    script = [idea(9), move(2.0, 1.0), idea(9, start_from=1), move(1.0, 7.0)]
+    assert campaign(script, cycles=2)[0].result["best_score"] == 10
+
+
+def test_reasoning_and_a_reply_that_was_cut_off_are_never_applied(campaign):
+    cut = {"content": move(2.0, 7.0), "finish_reason": "length"}
+    script = [idea(5), cut, f"<think>{move(2.0, 7.0)}No.</think>{move(2.0, 3.0)}"]
+    record, prompts = campaign(script, attempts=2)
+    assert record.result["best_score"] == 6
+    assert "cut off" in prompts[3]
+
+
+def test_a_candidate_far_slower_than_its_parent_is_cut_short(campaign, monkeypatch):
+    monkeypatch.setattr(_briefing, "_LEAST_CUTOFF_SECONDS", 1.0)
+    record, _ = campaign([idea(5), move(2.0, "__import__('time').sleep(60)")], cutoff=2)
+    assert "cut short after" in record.result["cycles"][0]["reason"]
+
+
+SCORING_AGENT = """\
+if [ $SCIBORG_STAGE = ideate ]; then echo 'IDEA' > idea.json; exit; fi
+sed -i 's/X = 2.0/from helper import X/' program.py
+for x in 3 7 5; do echo "X = $x" > helper.py; sciborg-score; done
+echo "X = 7" > helper.py; echo "Seven is the peak." > conclusion.md
+"""
+
+
+def test_a_coding_agent_scores_within_a_budget_and_keeps_its_files(campaign, tmp_path):
+    write(tmp_path, {"agent.sh": SCORING_AGENT.replace("IDEA", idea(5))})
+    record, _ = campaign(command=["sh", str(tmp_path / "agent.sh")], agent_scores=2)
+    out = tmp_path / "out"
+    assert record.result["best_score"] == 10
+    assert sorted(path.name for path in (out / "best").iterdir()) == ["helper.py", "program.py"]
+    edits, _ = sorted((out / "workers/1/transcripts").glob("*.log"))
+    assert '"score": 6.0' in edits.read_text()
+    assert "budget of 2 is used up" in edits.read_text()
+    assert len(list(out.glob("evaluations/cycle*"))) == 2
+    assert json.loads((out / "cycles/0001.json").read_text())["own_words"] == "Seven is the peak."
+
+
+def test_a_finished_campaign_can_be_given_more_cycles(campaign, tmp_path):
+    first, _ = campaign([idea(5), move(2.0, 3.0)])
+    model = ScriptedModel(playing([APPROVED, idea(6), move(3.0, 7.0)]))
+    record = extend_campaign(tmp_path / "out", 1, model=model)
+    assert [cycle["score"] for cycle in record.result["cycles"]] == [6, 10]
+    assert "Learned: Cycle 1" in json.dumps(model.requests[1])
+    assert "7.0" in (tmp_path / "out-2/best/program.py").read_text()
+    assert run_command(["verify", first.run_id]) == 0
+
+
+def test_a_replay_sends_each_step_the_same_arguments(campaign, monkeypatch):
+    sent, stops, call = {}, {"begin_cycle", "evaluate", "end_cycle"}, Run.call
+
+    def stopping(self, instrument, command, args, *, key):
+        assert sent.setdefault(key, args) == args
+        if "cycle" in key and command in stops:
+            stops.remove(command)
+            raise Stopped("before its receipt")
+        return call(self, instrument, command, args, key=key)
+
+    monkeypatch.setattr(Run, "call", stopping)
+    record, _ = campaign(cycles=3, workers=2, max_seconds=600)
+    while record.status == "stopped":
+        record = resume_campaign(record.run_id)
+    assert (record.status, len(record.result["cycles"]), stops) == ("done", 3, set())

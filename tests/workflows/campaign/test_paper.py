@@ -3,7 +3,7 @@ from argparse import Namespace
 
 import pytest
 import typst
-from campaign_tasks import APPROVED, CONTRACT, EVALUATOR, edit, idea, peak_task
+from campaign_tasks import APPROVED, CONTRACT, EVALUATOR, edit, idea, peak_task, playing
 
 from sciborg_evals._campaign import corruptions
 from sciborg_graph import Agent, Lab, Stopped
@@ -38,7 +38,7 @@ NOTHING = "{}"
 def campaign(tmp_path):
     def run(script=(), changes=None, name="out", **options):
         task = peak_task(tmp_path / f"for-{name}", {"program.py": PROGRAM} | (changes or {}))
-        model = ScriptedModel([*SEARCH, *script])
+        model = ScriptedModel(playing([*SEARCH, *script]))
         return run_campaign(task, tmp_path / name, model=model, cycles=1, workers=1, **options)
 
     return run

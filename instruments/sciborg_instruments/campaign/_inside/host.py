@@ -7,9 +7,12 @@ a candidate sends is unpickled or executed.
 from __future__ import annotations
 
 import functools
+import hashlib
 import importlib.util
 import json
+import math
 import os
+import random
 import resource
 import runpy
 import sys
@@ -52,56 +55,105 @@ def unpack(value: dict[str, Any]) -> Any:
 
 
 def said(error: BaseException) -> str:
-    traceback.print_exception(error)
+    frames = error.__traceback__
+    while frames and frames.tb_next and frames.tb_frame.f_code.co_filename == __file__:
+        frames = frames.tb_next
+    traceback.print_exception(type(error), error, frames)
     return f"{type(error).__name__}: {error}"[:500]
 
 
-def watched(function: Any, name: str, trace: dict[str, float], disabled: bool) -> Any:
-    def count(part: str, amount: float) -> None:
-        trace[f"{name}.{part}"] = trace.get(f"{name}.{part}", 0) + amount
+def disturbed(value: Any, size: float, chance: random.Random) -> Any:
+    """The same structure, with noise on each floating-point number in it."""
+    if isinstance(value, float):
+        return value * (1 + size * chance.uniform(-1, 1)) + size * chance.uniform(-1, 1) / 100
+    if isinstance(value, dict):
+        return {key: disturbed(item, size, chance) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(disturbed(item, size, chance) for item in value)
+    if getattr(getattr(value, "dtype", None), "kind", "") == "f":
+        import numpy
 
-    @functools.wraps(function)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        given = (*args, *kwargs.values())
-        rows = [len(x) for x in given if isinstance(x, list | tuple) or getattr(x, "shape", None)]
-        trace[f"{name}.rows"] = max([trace.get(f"{name}.rows", 0), *rows])
-        count("calls", 1)
-        started = time.process_time()
-        value = None if disabled else function(*args, **kwargs)
-        count("seconds", time.process_time() - started)
-        count("returns", 1)
-        return value
-
-    return wrapper
+        scale, shift = numpy.random.default_rng(chance.getrandbits(32)).uniform(
+            -1, 1, (2, *value.shape)
+        )
+        return (value * (1 + size * scale) + size * shift / 100).astype(value.dtype)
+    return value
 
 
-def load_watched(path: str, trace: dict[str, float]) -> Any:
-    """The program, with the functions that the harness names counted, and one perhaps disabled."""
-    module = load(path, "program")
-    for name in os.environ.get("SCIBORG_TRACED", "").split():
-        owner_name, _, attribute = name.rpartition(".")
-        owner = getattr(module, owner_name, None) if owner_name else module
-        if callable(function := getattr(owner, attribute, None)):
-            disabled = name == os.environ.get("SCIBORG_DISABLED")
-            setattr(owner, attribute, watched(function, name, trace, disabled))
-    return module
+def has_floats(value: Any) -> bool:
+    if isinstance(value, dict) or type(value) in (list, tuple):
+        return any(map(has_floats, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, float) or getattr(getattr(value, "dtype", None), "kind", "") == "f"
+
+
+class Watcher:
+    """Counts the calls of the functions that the harness names, and disturbs one if it asks.
+
+    A disturbance of size 0 disables the function. One of "the data" is to the program's arguments.
+    """
+
+    def __init__(self) -> None:
+        self.names = os.environ.get("SCIBORG_TRACED", "").split()
+        self.target, _, size = os.environ.get("SCIBORG_DISTURBED", "").rpartition(" ")
+        self.size, self.chance = float(size or 0), random.Random(0)
+        self.trace: dict[str, float] = {}
+        self.replies = hashlib.sha256()
+
+    def load(self, path: str) -> Any:
+        module = load(path, "program")
+        for name in self.names:
+            owner_name, _, attribute = name.rpartition(".")
+            owner = getattr(module, owner_name, None) if owner_name else module
+            if callable(function := getattr(owner, attribute, None)):
+                setattr(owner, attribute, self.watched(function, name))
+        return module
+
+    def count(self, key: str, amount: float = 1) -> None:
+        self.trace[key] = self.trace.get(key, 0) + amount
+
+    def passing(self, name: str, value: Any) -> Any:
+        if name != self.target or not has_floats(value):
+            return value
+        self.count("disturbed")
+        return disturbed(value, self.size, self.chance)
+
+    def watched(self, function: Any, name: str) -> Any:
+        @functools.wraps(function)
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            given = (*args, *kwargs.values())
+            rows = [len(x) for x in given if isinstance(x, list | tuple) or getattr(x, "ndim", 0)]
+            self.trace[f"{name}.rows"] = max([self.trace.get(f"{name}.rows", 0), *rows])
+            self.count(f"{name}.calls")
+            started = time.process_time()
+            value = None if name == self.target and not self.size else function(*args, **kwargs)
+            self.count(f"{name}.seconds", time.process_time() - started)
+            self.count(f"{name}.returns")
+            return self.passing(name, value)
+
+        return wrapper
+
+    def replied(self, reply: str, file: Path) -> None:
+        if self.names:
+            self.replies.update(reply.encode())
+            file.write_text(
+                json.dumps(self.trace | {"replies": int(self.replies.hexdigest()[:12], 16)})
+            )
 
 
 def host_candidate(path: str, reads: str, writes: str) -> None:
-    module = None
-    trace: dict[str, float] = {}
+    module, watcher = None, Watcher()
     trace_file = Path("trace.json").absolute()
     with os.fdopen(int(reads)) as requests, os.fdopen(int(writes), "w") as replies:
         for line in requests:
             name, args, kwargs = json.loads(line, object_hook=unpack)
             try:
-                module = module or load_watched(path, trace)
+                module = module or watcher.load(path)
+                args, kwargs = watcher.passing("the data", (args, kwargs))
                 value = getattr(module, name)(*args, **kwargs)
                 reply = json.dumps({"value": value}, default=pack)
             except BaseException as error:
                 reply = json.dumps({"error": said(error)})
-            if trace:
-                trace_file.write_text(json.dumps(trace))
+            watcher.replied(reply, trace_file)
             sys.stdout.flush()
             print(reply, file=replies, flush=True)
 
@@ -163,15 +215,28 @@ def host_evaluator(
     report(verdict, work)
 
 
-def host_openevolve(path: str, verdict: str, program: str) -> None:
+def passes(metrics: dict[str, Any], threshold: float) -> bool:
+    numbers = {k: v for k, v in metrics.items() if isinstance(v, int | float) and k != "error"}
+    mean = sum(numbers.values()) / len(numbers) if numbers else -math.inf
+    return bool(numbers.get("combined_score", mean) >= threshold)
+
+
+def host_openevolve(path: str, verdict: str, program: str, cascade: str) -> None:
+    """Each stage runs only if the results so far reach its threshold, as in OpenEvolve."""
+
     def work() -> Any:
-        module = load(path, Path(path).stem)
+        module, thresholds = load(path, Path(path).stem), json.loads(cascade)
         stages = [f"evaluate_stage{number}" for number in (1, 2, 3)]
+        if thresholds is None or not hasattr(module, stages[0]):
+            stages = ["evaluate"]
         metrics: dict[str, Any] = {}
         artifacts: dict[str, Any] = {}
-        for name in ["evaluate"] if hasattr(module, "evaluate") else stages:
-            if not hasattr(module, name):
-                continue
+        for number, name in enumerate(stages):
+            if number and not (hasattr(module, name) and number <= len(thresholds)):
+                break
+            if number and not passes(metrics, thresholds[number - 1]):
+                artifacts["stages"] = f"{name} did not run: it needs {thresholds[number - 1]}"
+                break
             result = getattr(module, name)(program)
             if hasattr(result, "__await__"):
                 import asyncio
@@ -179,6 +244,8 @@ def host_openevolve(path: str, verdict: str, program: str) -> None:
                 result = asyncio.run(result)
             metrics.update(getattr(result, "metrics", result))
             artifacts.update(getattr(result, "artifacts", None) or {})
+        for key, value in artifacts.items():
+            artifacts[key] = value.decode(errors="replace") if isinstance(value, bytes) else value
         return {"metrics": metrics, "artifacts": artifacts}
 
     report(verdict, work)

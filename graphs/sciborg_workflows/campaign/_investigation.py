@@ -59,6 +59,8 @@ class Queue:
                 self._interrupted.setdefault(claim["worker"], deque()).append(claim)
             else:
                 break
+        self.finished.sort(key=lambda cycle: cycle["order"])
+        self._order = itertools.count(len(self.finished))
 
     @property
     def is_open(self) -> bool:
@@ -79,7 +81,7 @@ class Queue:
     def finish(self, summary: Json) -> None:
         with self._lock:
             summary |= {
-                "order": len(self.finished),
+                "order": next(self._order),
                 "elapsed": round(self._study.elapsed, 3),
                 "leader": _leader(self._study, [*self.finished, summary])["program"],
             }

@@ -84,12 +84,11 @@ class Study:
 
     def settle(self, key: str, value: Any) -> Any:
         """The value first given for a step, so that a replay passes what the clock gave then."""
-        if (earlier := self.settled(key)) is not None:
-            return earlier
-        self._settled_file(key).parent.mkdir(parents=True, exist_ok=True)
-        with replacing(self._settled_file(key)) as draft:
-            draft.write_text(json.dumps(value), encoding="utf-8")
-        return value
+        if not (path := self._settled_file(key)).exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(path) as draft:
+                draft.write_text(json.dumps(value), encoding="utf-8")
+        return self.settled(key)
 
     def settled(self, key: str) -> Any:
         path = self._settled_file(key)

@@ -237,7 +237,7 @@ def test_shinkas_goal_and_feedback_are_read_and_its_launcher_is_not_run(tmp_path
 
 
 def test_files_beside_the_initial_program_are_beside_each_candidate(tmp_path):
-    program = "import pathlib\ndef guess():\n    return int(pathlib.Path(__file__).with_name('n.txt').read_text())\n"
+    program = "def guess():\n    return int(open(__file__.replace('initial.py', 'n.txt')).read())\n"
     task = write(tmp_path / "task", SHINKA | {"initial.py": program, "n.txt": "6"})
     assert evaluate_program(task, task / "initial.py").result["score"] == 9
 

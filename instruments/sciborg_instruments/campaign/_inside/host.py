@@ -121,7 +121,9 @@ class Watcher:
         @functools.wraps(function)
         def wrapper(*args: Any, **kwargs: Any) -> Any:
             given = (*args, *kwargs.values())
-            rows = [len(x) for x in given if isinstance(x, list | tuple) or getattr(x, "ndim", 0)]
+            rows = [
+                len(x) for x in given if isinstance(x, list | tuple) or getattr(x, "shape", None)
+            ]
             self.trace[f"{name}.rows"] = max([self.trace.get(f"{name}.rows", 0), *rows])
             self.count(f"{name}.calls")
             started = time.process_time()

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 
+import numpy as np
 import pytest
 from terminal import record_of, start, wait_until
 
@@ -30,6 +31,7 @@ def test_a_new_user_simulates_a_sweep_and_reduces_it(xrd, frames, tmp_path):
     code, record = xrd(
         *("reduce", "frames/CeO2_att[125]*", "--calibrant", "ceo2", "--wavelength", "0.1968 A"),
         *("--sweep", "frames/LaB6*", "--dark", next(frames.glob("dark*")), "--out", "out"),
+        *("--dark-scaling", "exposure"),
     )
     assert code == 0
     assert list(record["result"]) == ["inspect", "calibrate", "integrate"]
@@ -37,7 +39,7 @@ def test_a_new_user_simulates_a_sweep_and_reduces_it(xrd, frames, tmp_path):
     assert (calibration["accepted"], calibration["rejected"]) == (2, 1)
     assert calibration["distance"] == pytest.approx(900, abs=0.2)
     assert len(list(tmp_path.glob("out/*.xye"))) == 7
-    assert (tmp_path / "out" / "report.html").read_text().count("<img") == 3
+    assert (tmp_path / "out" / "report.html").read_text().count("<figure>") >= 9
     assert run_command(["verify", record["run_id"]]) == 0
 
 
@@ -67,6 +69,41 @@ def test_bad_input_exits_with_2(arguments, said, xrd):
     code, record = xrd(*arguments.split())
     assert code == 2
     assert said in record["answer"]
+
+
+def test_an_option_given_twice_is_used_twice_or_refused(xrd):
+    code, record = xrd("integrate", "f.tif", "--poni", "a.poni", "--poni", "b.poni")
+    assert (code, "--poni is given twice" in record["answer"]) == (2, True)
+    args = xrd("refine", "p.xye", "--cif", "a.cif", "--cif", "b.cif")[1]["steps"][0]["args"]
+    assert (args["cif"][-5:], args["more_cifs"][0][-5:]) == ("a.cif", "b.cif")
+
+
+def test_a_watched_folder_waits_for_whole_files_and_survives_a_kill(xrd, frames, tmp_path):
+    first = next(frames.glob("CeO2_att0*"))
+    xrd("calibrate", first, "--calibrant", "CeO2", "--out", ".", "--no-plots")
+    whole, live, out = first.read_bytes(), tmp_path / "live", tmp_path / "out"
+    options = "--poni", f"{first.stem}.poni", "--out", "out", "--run-id", "live", "--expect", "4"
+    with start("xrd", "watch", "live", *options) as process:
+        try:
+            live.mkdir()
+            (live / "f1.tif").write_bytes(whole[: len(whole) // 2])
+            (live / "f2.tif").write_bytes(whole)
+            (live / "f3.tif").write_bytes(whole[:-400_000].ljust(len(whole), b"\0"))
+            wait_until(
+                lambda: (out / "f3.xye").exists() and (out / "report.html").exists(), seconds=120
+            )
+        finally:
+            process.kill()
+    assert not (out / "f1.xye").exists()
+    written = (out / "f2.xye").stat().st_mtime_ns
+    for name in ("f1", "f3", "f4"):
+        (live / f"{name}.tif").write_bytes(whole)
+    code, record = record_of("resume", "live")
+    assert (code, record["result"]["integrate"]["integrated"]) == (0, 4)
+    assert (out / "f2.xye").stat().st_mtime_ns == written
+    patterns = [np.loadtxt(path) for path in out.glob("*.xye")]
+    assert [(each == patterns[0]).all() for each in patterns] == [True] * 4
+    assert [path.name for path in out.glob("*.html")] == ["report.html"]
 
 
 def test_a_killed_sweep_resumes_without_redoing_frames(xrd, frames, tmp_path):

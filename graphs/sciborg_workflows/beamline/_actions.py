@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import argparse
 import difflib
+import os
 import re
 import sys
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from sciborg_graph import Agent, InputError, Lab, Step, Watcher, print_record
+from sciborg_graph import Agent, InputError, Lab, Step, Watcher, magnitude, print_record
 from sciborg_instruments.detector import Detector
-from sciborg_instruments.xrd import CALIBRANTS, Reduction
+from sciborg_instruments.xrd import CALIBRANTS, Analysis, Reduction
 from sciborg_workflows.beamline._graph import REDUCTION, reduce_sweep
 
 _EXAMPLES = {
@@ -23,8 +24,17 @@ _EXAMPLES = {
     "two_theta": "3.6 deg",
     "thickness": "2 mm",
     "density": "7.2 g/cm^3",
+    "wavelength2": "1.54439 Å",
+    "d_zero": "2.027 Å",
 }
-_LENGTHS = "wavelength", "d_spacing"
+_LENGTHS = "wavelength", "wavelength2", "d_spacing", "d_zero"
+_FIXABLE = {"distance": "mm", "centre_x": "", "centre_y": "", "tilt": "deg", "tilt_plane": "deg"}
+_ANALYSES = {
+    "cells": "fit_cells",
+    "peaks": "fit_peaks",
+    "strain": "fit_strain",
+    "identify": "rank_phases",
+}
 # The attenuator's level and the exposure in seconds. The last two are starved.
 _SWEEP = (0, 1.0), (1, 1.0), (2, 2.0), (3, 0.5), (4, 1.0), (5, 1.0), (6, 2.0)
 
@@ -37,6 +47,9 @@ def carry_out(options: argparse.Namespace) -> int:
     elif options.action in ("refine", "calculate", "calibrants"):
         command = "list_calibrants" if options.action == "calibrants" else options.action
         plan = [Step(REDUCTION, command, _arguments(command, given))]
+    elif command := _ANALYSES.get(options.action, ""):
+        lab = Lab({"analysis": Analysis()})
+        plan = [Step("analysis", command, _arguments(command, given))]
     else:
         inputs = _stages(options.action, given)
     workflow, scheduler = reduce_sweep if inputs else None, given.get("scheduler")
@@ -52,6 +65,10 @@ def carry_out(options: argparse.Namespace) -> int:
             if options.json:
                 print(f"sciborg: {step.reason}", file=sys.stderr)
             return 2
+        if step.result.get("failed") or (
+            options.action == "identify" and not step.result.get("best")
+        ):
+            code = code or 1
     return code
 
 
@@ -68,13 +85,43 @@ def _given(options: argparse.Namespace) -> dict[str, Any]:
             # For a length, A can only be the ångström of a keyboard that has no Å.
             given[name] = re.sub(r"(?<=[\d\s])A$", "angstrom", given[name].strip())
     # A run may be resumed from another folder.
-    for name in given.keys() & {"out", "dark", "mask", "poni", "cif", "pattern"}:
+    for name in given.keys() & {"out", "poni", "pattern", "flat", "background", "log"}:
         given[name] = _absolute(given[name])
-    for name in given.keys() & {"frames", "sweep"}:
+    for name in given.keys() & {"frames", "sweep", "patterns", "cakes", "dark", "mask", "cif"}:
         given[name] = [_absolute(path) for path in given[name]]
+    for name in given.keys() & {"dark", "mask", "cif"}:
+        given[f"{name}s"] = given[name]
+        given[name], *more = given[name]
+        given |= {f"more_{name}s": more} if more else {}
+    for name in given.keys() & {"flip_mask", "flip_poni"}:
+        given[name] = given[name] == "yes"
+    if "d_zero" in given:
+        given["d_zero"] = _number("--d-zero", given["d_zero"], "angstrom")
+    if "fix" in given:
+        given["fixed"] = _fixed(given["fix"])
     if "calibrant" in given:
-        given["calibrant"] = _calibrant(given["calibrant"])
+        given |= _calibrant(given["calibrant"])
     return given
+
+
+def _number(option: str, text: str, unit: str) -> float:
+    try:
+        return magnitude(text, unit)
+    except ValueError as error:
+        raise InputError(f"{option}: {error}") from None
+
+
+def _fixed(pairs: list[str]) -> dict[str, float]:
+    fixed = {}
+    for pair in pairs:
+        name, _, text = (part.strip() for part in pair.partition("="))
+        name = name.lower().replace("-", "_").replace("center", "centre")
+        if name not in _FIXABLE or not text or name in fixed:
+            raise InputError(f"--fix takes NAME=VALUE, once for each of: {', '.join(_FIXABLE)}.")
+        if name == "distance" and text[-1].isdigit():
+            raise InputError('The distance needs its unit, as in --fix "distance=120 mm".')
+        fixed[name] = _number(f"--fix {name}", text, _FIXABLE[name])
+    return fixed
 
 
 def _absolute(path: str) -> str:
@@ -85,17 +132,20 @@ def _absolute(path: str) -> str:
     )
 
 
-def _calibrant(name: str) -> str:
+def _calibrant(name: str) -> dict[str, str]:
     known = {each.lower(): each for each in CALIBRANTS}
     if name.lower() not in known:
+        if "." in name or os.path.isfile(name):  # noqa: PTH113 - a name may be too long for Path
+            return {"calibrant": "custom", "spacings": _absolute(name)}
         close = difflib.get_close_matches(name.lower()[:50], known, n=1)
         hint = f"Did you mean {known[close[0]]}? " if close else ""
         raise InputError(f"There is no calibrant {name!r}. {hint}See `sciborg xrd calibrants`.")
-    return known[name.lower()]
+    return {"calibrant": known[name.lower()]}
 
 
 def _arguments(command: str, given: dict[str, Any], **others: Any) -> dict[str, Any]:
-    parameters = Reduction.declaration.commands[command].parameters
+    kind = Analysis if command in _ANALYSES.values() else Reduction
+    parameters = kind.declaration.commands[command].parameters
     return {name: value for name, value in (given | others).items() if name in parameters}
 
 
@@ -103,12 +153,13 @@ def _stages(action: str, given: dict[str, Any]) -> dict[str, Any]:
     frames = given["frames"]
     if action == "inspect":
         return {"inspect": _arguments("inspect", given, files=frames)}
-    if action == "integrate":
+    if action in ("integrate", "watch"):
         return {name: _arguments(name, given) for name in ("load_poni", "integrate")}
     stages = {"calibrate": _arguments("calibrate", given, standards=frames)}
     if action == "reduce":
         stages["inspect"] = _arguments("inspect", given, files=frames + given["sweep"])
         stages["integrate"] = _arguments("integrate", given, frames=given["sweep"])
+        stages["integrate"].pop("pixel_size", None)
     return stages
 
 

@@ -5,22 +5,29 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
+_FILES: dict[str, Any] = {"metavar": "FILE", "action": "append"}
+_BOUNDS: dict[str, Any] = {"metavar": ("LOW", "HIGH"), "nargs": 2, "type": float}
+_SWITCH: dict[str, Any] = {"action": "store_true", "default": None}
 _OPTIONS: dict[str, dict[str, Any]] = {
-    "calibrant": {"metavar": "NAME", "required": True, "help": "see `sciborg xrd calibrants`"},
+    "calibrant": {
+        "metavar": "NAME",
+        "required": True,
+        "help": "see `sciborg xrd calibrants`, or give a file of d-spacings",
+    },
     "energy": {"metavar": "E", "help": 'with its unit, as in "63 keV"'},
     "wavelength": {"metavar": "L", "help": 'with its unit, as in "0.1968 Å"'},
     "pixel-size": {"metavar": "SIZE", "help": 'as in "150 um" (default: the header\'s)'},
     "detector": {"metavar": "NAME", "help": "one of pyFAI's, in place of the pixel size"},
     "dataset": {"metavar": "HDF5_PATH", "help": "where the frames are, if a file has several sets"},
-    "dark": {"metavar": "FILE", "help": "subtracted, scaled by exposure"},
-    "mask": {"metavar": "FILE", "help": "an image that is not 0 where pixels are to be left out"},
-    "poni": {"metavar": "FILE", "required": True, "help": "the geometry"},
+    "dark": _FILES | {"help": "subtracted; the mean, if it is repeated"},
+    "mask": _FILES | {"help": "an image that is not 0 where pixels are left out (may be repeated)"},
+    "poni": {"metavar": "FILE", "required": True, "help": "the geometry: a .poni or an .imctrl"},
     "bins": {"metavar": "N", "type": int, "help": "default: about one a pixel"},
     "unit": {"choices": ["2theta", "q", "d"], "help": "in degrees (the default), 1/Å or Å"},
     "polarization": {"metavar": "F", "type": float, "help": "-1 to 1 (default: no correction)"},
     "engine": {"choices": ["cpu", "opencl"], "help": "default: cpu"},
     "format": {
-        "choices": ["chi", "fxye", "cake"],
+        "choices": ["chi", "fxye", "topas", "cake"],
         "action": "append",
         "dest": "formats",
         "help": "write this too for each frame (may be repeated)",
@@ -29,11 +36,97 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "sweep": {
         "metavar": "FRAME",
         "nargs": "+",
+        "action": "extend",
         "required": True,
         "help": "the frames to integrate",
     },
-    "cif": {"metavar": "FILE", "required": True, "help": "the structure"},
-    "method": {"choices": ["lebail", "rietveld"], "help": "default: lebail"},
+    "cif": _FILES | {"required": True, "help": "a phase's structure (may be repeated)"},
+    "method": {"choices": ["pawley", "lebail", "rietveld"], "help": "default: pawley"},
+    "fix": {
+        "metavar": "NAME=VALUE",
+        "action": "append",
+        "help": 'hold distance, centre_x, centre_y, tilt or tilt_plane, as in tilt=0 or "distance=2 m"',
+    },
+    "refine-wavelength": _SWITCH | {"help": "fit the wavelength too, where the rings allow"},
+    "dark-scaling": {"choices": ["none", "exposure"], "help": "for a dark of another exposure"},
+    "pedestal": {
+        "metavar": "COUNTS",
+        "type": float,
+        "help": "the part of the dark that is not scaled",
+    },
+    "flat": {"metavar": "FILE", "help": "each pixel's relative response"},
+    "flip-mask": {"choices": ["yes", "no"], "help": "default: only Dioptas's .mask files"},
+    "flip-poni": {
+        "choices": ["yes", "no"],
+        "help": "yes for Dioptas's (default: as the rings show)",
+    },
+    "binning": {
+        "metavar": "N",
+        "type": int,
+        "help": "of the frames, against the geometry's detector",
+    },
+    "dummy": {
+        "metavar": "VALUE",
+        "type": float,
+        "help": "marks a bad pixel (default: the header's)",
+    },
+    "saturation": {"metavar": "COUNTS", "type": float, "help": "default: the header's"},
+    "errors": {
+        "choices": ["poisson", "azimuthal", "pyfai"],
+        "help": "default: poisson, or azimuthal for a frame with negative data",
+    },
+    "range": _BOUNDS | {"dest": "radial_range", "help": "along the pattern, in its unit"},
+    "azimuth": _BOUNDS | {"dest": "azimuth_range", "help": "in degrees, as in pyFAI"},
+    "sectors": {"metavar": "N", "type": int, "help": "also write a pattern for each of N sectors"},
+    "reject-spots": {
+        "metavar": "SIGMAS",
+        "type": float,
+        "nargs": "?",
+        "const": 5.0,
+        "help": "leave out pixels this far above their ring (default 5)",
+    },
+    "normalise": {"metavar": "NAME", "help": "divide by exposure, or by the monitor of this name"},
+    "background": {"metavar": "FILE", "help": "a frame or a pattern to subtract"},
+    "background-scale": {"metavar": "F", "type": float, "help": "default: 1"},
+    "log": {
+        "metavar": "CSV",
+        "help": "a row for each file, with its temperature, monitor or motors",
+    },
+    "idle": {
+        "metavar": "TIME",
+        "dest": "watch",
+        "default": "10 min",
+        "help": "end when nothing has come for this long (default 10 min)",
+    },
+    "expect": {"metavar": "N", "type": int, "help": "end after this many frames"},
+    "overwrite": _SWITCH
+    | {"help": "replace files of the same name, and do not number the new ones"},
+    "zero": {"metavar": "ANGLE", "help": 'hold the zero error at this, as in "0.02 deg"'},
+    "refine-zero": _SWITCH | {"help": "default: only where another program's pattern needs it"},
+    "wavelength2": {"metavar": "L", "help": "the second line of a doublet"},
+    "ratio": {
+        "metavar": "F",
+        "type": float,
+        "help": "its intensity over the first's (default 0.5)",
+    },
+    "cell": {
+        "metavar": "X",
+        "nargs": "+",
+        "type": float,
+        "help": "where the first phase starts, in Å",
+    },
+    "search": {
+        "metavar": "PERCENT",
+        "type": float,
+        "help": "how much smaller a cell may be (default 15)",
+    },
+    "window": _BOUNDS
+    | {"action": "extend", "required": True, "help": "round a peak, in the files' unit"},
+    "against": {
+        "metavar": "NAME",
+        "help": "frame, temperature or a motor (default: temperature, if it varies)",
+    },
+    "d-zero": {"metavar": "D", "help": 'the spacing with no strain, as in "2.027 Å"'},
     "d-spacing": {"metavar": "D", "help": 'as in "3.12 Å"'},
     "two-theta": {"metavar": "ANGLE", "help": 'as in "3.6 deg"'},
     "material": {"metavar": "NAME", "help": "a formula or a name, such as Al or kapton"},
@@ -48,14 +141,36 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "run-id": {"metavar": "ID", "help": "a name for the run"},
     "json": {"action": "store_true", "help": "print JSON and nothing else"},
 }
-_CALIBRATE = "calibrant energy wavelength pixel-size detector"
-_INTEGRATE = "bins unit polarization engine format"
-_FRAMES = "dataset dark mask no-plots out scheduler"
+_CALIBRATE = "calibrant energy wavelength pixel-size detector fix refine-wavelength"
+_INTEGRATE = (
+    "bins unit range azimuth sectors polarization flat dark-scaling pedestal saturation errors "
+    "reject-spots normalise background background-scale log engine format"
+)
+_PONI = "poni energy wavelength flip-poni binning pixel-size"
+_FRAMES = "dataset dark mask flip-mask dummy no-plots out overwrite scheduler"
+_REFINE = "cif energy wavelength range search"
 _ACTIONS = {
     "calibrate": ("find the geometry from frames of a calibrant", f"{_CALIBRATE} {_FRAMES}"),
-    "integrate": ("integrate frames to patterns", f"poni energy wavelength {_INTEGRATE} {_FRAMES}"),
+    "integrate": ("integrate frames to patterns", f"{_PONI} {_INTEGRATE} {_FRAMES}"),
+    "watch": (
+        "integrate a folder's frames as they arrive",
+        f"idle expect {_PONI} {_INTEGRATE} {_FRAMES}",
+    ),
     "reduce": ("calibrate, then integrate a sweep", f"sweep {_CALIBRATE} {_INTEGRATE} {_FRAMES}"),
-    "refine": ("refine a pattern's cell against a CIF", "cif energy wavelength method out"),
+    "refine": (
+        "refine a pattern's cells against CIFs",
+        f"{_REFINE} method cell zero refine-zero wavelength2 ratio out overwrite",
+    ),
+    "cells": (
+        "refine the cells through a series of patterns",
+        f"{_REFINE} method zero wavelength2 against out overwrite scheduler",
+    ),
+    "peaks": ("follow peaks through a series of patterns", "window against out overwrite"),
+    "strain": (
+        "fit the lattice strain round a ring of each cake",
+        "window d-zero against out overwrite",
+    ),
+    "identify": ("rank candidate phases for a pattern", _REFINE),
     "inspect": ("say what image files hold", "dataset"),
     "calculate": (
         "convert energy, wavelength, d-spacing and angle, or work out attenuation",
@@ -66,12 +181,35 @@ _ACTIONS = {
 }
 
 
+class _Once(argparse.Action):
+    """Stores an option's value, and refuses a second, which would silently take its place."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: Any,
+        option_string: str | None = None,
+    ) -> None:
+        seen = vars(namespace).setdefault("options_seen", set())
+        if self.dest in seen:
+            parser.error(f"{option_string} is given twice, and takes one value")
+        seen.add(self.dest)
+        setattr(namespace, self.dest, values)
+
+
 def configure(parser: argparse.ArgumentParser) -> None:
     """Calibrate, integrate and refine powder diffraction frames."""
     actions = parser.add_subparsers(title="actions", metavar="ACTION", dest="action", required=True)
     for name, (text, options) in _ACTIONS.items():
         action = actions.add_parser(name, help=text, description=text, allow_abbrev=False)
-        if name == "refine":
+        action.register("action", None, _Once)
+        if name in ("cells", "peaks", "strain"):
+            kind = "cakes" if name == "strain" else "patterns"
+            action.add_argument(
+                kind, nargs="+", metavar=kind[:-1].upper(), help="a file or a folder"
+            )
+        elif name in ("refine", "identify"):
             action.add_argument("pattern", metavar="PATTERN", help="columns of 2θ and intensity")
         elif name == "simulate":
             action.add_argument("--out", metavar="DIR", dest="folder", default="frames")

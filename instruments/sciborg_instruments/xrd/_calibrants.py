@@ -1,52 +1,87 @@
-"""The lines of pyFAI's calibrants."""
+"""The lines of a calibrant, from one of pyFAI's d-spacing files or the user's own."""
 
 from __future__ import annotations
 
 import functools
+import importlib.util
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
+from sciborg_graph import InputError, read_text
 from sciborg_instruments.xrd._geometry import Array
 
 _LARGEST_ANGLE = np.radians(85)
 _MOST_LINES = 200
+_INDICES = re.compile(r"\( *(-?\d+)[ ,]+(-?\d+)[ ,]+(-?\d+) *\) *(?:\d+ +(\d[\d.e+-]*))?")
 
 
 @dataclass(frozen=True)
 class Lines:
-    """A calibrant's lines at one wavelength. `intensity` is NaN where pyFAI lists none."""
+    """A calibrant's lines at one wavelength. `intensity` is NaN where its file lists none."""
 
     name: str
     two_theta: Array
     intensity: Array
     labels: list[str]
 
-
-@functools.cache
-def _table(name: str) -> tuple[Array, Array, list[str]]:
-    from pyFAI.calibrant import CALIBRANT_FACTORY
-    from pyFAI.io.calibrant_config import CalibrantConfig
-
-    calibrant = CALIBRANT_FACTORY(name)
-    config = CalibrantConfig.from_dspacing(calibrant._get_abs_path(calibrant.filename))
-    listed = sorted(config.reflections, key=lambda line: -line.dspacing)[:_MOST_LINES]
-    return (
-        np.array([line.dspacing for line in listed]),
-        np.array([np.nan if line.intensity is None else line.intensity for line in listed]),
-        ["".join(re.findall(r"-?\d+", str(tuple(line.hkl or ())))) for line in listed],
-    )
+    def stretched(self, factor: float) -> Lines:
+        """At `factor` times the wavelength."""
+        sines = np.minimum(np.sin(self.two_theta / 2) * factor, 0.7)
+        return self if factor == 1 else replace(self, two_theta=2 * np.arcsin(sines))
 
 
-def spacings(name: str) -> Array:
-    """In ångströms, largest first."""
-    return _table(name)[0]
+def show_indices(hkl: Sequence[int], cubic: bool) -> str:
+    """A cubic reflection goes by its largest index first, as 200."""
+    hkl = sorted(map(abs, hkl), reverse=True) if cubic else hkl
+    return ("" if all(0 <= index < 10 for index in hkl) else " ").join(map(str, hkl))
 
 
-def lines_of(name: str, wavelength: float) -> Lines:
-    """The wavelength is in ångströms."""
-    spacing, intensity, labels = _table(name)
+def lines_of(calibrant: str | Path, wavelength: float) -> Lines:
+    """From a name or a file. The wavelength is in ångströms."""
+    if isinstance(calibrant, Path):
+        name, (spacing, intensity, labels) = calibrant.stem, _read(calibrant)
+    else:
+        name, (spacing, intensity, labels) = calibrant, _listed(calibrant)
     count = int(np.sum(wavelength / (2 * spacing) < np.sin(_LARGEST_ANGLE / 2)))
     two_theta = 2 * np.arcsin(wavelength / (2 * spacing[:count]))
     return Lines(name, two_theta, intensity[:count], labels[:count])
+
+
+@functools.cache
+def _listed(name: str) -> tuple[Array, Array, list[str]]:
+    """Importing pyFAI to find its files would take longer than the calibration does."""
+    if (found := importlib.util.find_spec("pyFAI")) is None or found.origin is None:
+        raise ModuleNotFoundError(name="pyFAI")
+    return _read(Path(found.origin).parent / "resources" / "calibration" / f"{name}.D")
+
+
+def _read(path: Path) -> tuple[Array, Array, list[str]]:
+    text, found = read_text(path, "d-spacing file", 5), dict[float, tuple[float, str]]()
+    cubic, some_weak = bool(re.search(r"(?im)^#.*cell:.*cubic", text)), "weak" in text.lower()
+    for number, line in enumerate(text.splitlines(), 1):
+        values, _, comment = line.partition("#")
+        try:
+            spacings = [float(word) for word in values.split()]
+        except ValueError:
+            spacings = [0.0]
+        # Among other columns, such as intensities or indices, there is no telling which is d.
+        rising = spacings != sorted(set(spacings), reverse=True)
+        after = bool(found) and len(spacings) > 1 and spacings[0] > min(found)
+        if rising or after or not all(0.01 < spacing < 1e5 for spacing in spacings):
+            raise InputError(
+                f"{path}, line {number}: {values.strip()[:40]!r} is not a d-spacing in Å. "
+                "Give one on each line, with a decimal point, and put anything else after a #."
+            )
+        described = _INDICES.search(comment)
+        intensity = (0.0 if "weak" in comment.lower() else 1.0) if some_weak else np.nan
+        intensity = float(described[4]) if described and described[4] else intensity
+        label = show_indices(list(map(int, described.groups()[:3])), cubic) if described else ""
+        found |= {spacing: (intensity, label or f"{spacing:.3f}") for spacing in spacings}
+    if len(found) < 2:
+        raise InputError(f"{path} needs at least two d-spacings in Å, one on each line.")
+    kept = sorted(found, reverse=True)[:_MOST_LINES]
+    return np.array(kept), np.array([found[d][0] for d in kept]), [found[d][1] for d in kept]

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from pydantic import BaseModel
+
 from sciborg_graph import DeviceError, Driver, InputError, Job, needs_extra
 from sciborg_instruments.xrd._names import CALIBRANTS
 from sciborg_instruments.xrd._reach import Reach
@@ -21,9 +23,15 @@ _MODULES = {
     "load_poni": "_poni",
     "get_geometry": "_poni",
     "integrate": "_integrating",
-    "bin_one": "_integrating",
-    "refine": "_refinement",
+    "bin_one": "_one_frame",
+    "refine": "_analysis.refining",
     "calculate": "_physics",
+    "rank_phases": "_analysis.ranking",
+    "fit_cells": "_analysis.cells",
+    "refine_one": "_analysis.cells",
+    "fit_peaks": "_analysis.peak_series",
+    "fit_strain": "_analysis.strain",
+    "find_centre": "_analysis.alignment",
 }
 
 
@@ -100,8 +108,10 @@ class ReductionDriver(Driver):
 
 
 def _within(reach: Reach, value: Any) -> Any:
-    if isinstance(value, list):
-        return [_within(reach, item) for item in value]
+    if isinstance(value, list | tuple):
+        return type(value)(_within(reach, item) for item in value)
+    if isinstance(value, BaseModel):
+        return value.model_copy(update={name: _within(reach, item) for name, item in value})
     return reach.check(value) if isinstance(value, Path) else value
 
 

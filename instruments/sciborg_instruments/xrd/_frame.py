@@ -1,38 +1,57 @@
-"""One detector image, and what its header says."""
+"""One detector image, what its header says, and which of its pixels are measurements."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from sciborg_graph import InputError
+from sciborg_instruments.xrd._facts import Fact
 from sciborg_instruments.xrd._geometry import Array
 
 MOST_PIXELS = 10**8
+# An Eiger's 32-bit markers are the top two values, and survive conversion to wider types.
+_EIGER_MARKER = 2**32 - 2
+_SAMPLED = 20_000
+_SHORTEST_GAP = 16
 
 
 @dataclass(frozen=True)
 class Header:
-    """Only what a file states in a known unit: metres (height, width), ångströms and seconds."""
+    """Only what a file states in a known unit: metres (height, width), ångströms and seconds.
+
+    `dummy` is the value of a bad pixel, and how far from it one may be.
+    """
 
     pixel: tuple[float, float] | None = None
     wavelength: float | None = None
     exposure: float | None = None
     saturation: float | None = None
+    dummy: tuple[float, float] | None = None
+    facts: Mapping[str, Fact] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Frame:
-    """`dead` is the file's own pixel mask. `linked` are the other files that held its data."""
+    """`flagged` is the file's own pixel mask. `linked` are the other files that held its data."""
 
     data: Array
     header: Header = field(default_factory=Header)
-    dead: Array | None = None
+    flagged: Array | None = None
     linked: tuple[Path, ...] = ()
+
+    def stating(self, dummy: float | None, saturation: float | None) -> Frame:
+        """The frame, with what the user states in place of what its header does."""
+        own = self.header
+        marked = own.dummy if dummy is None else (dummy, 0.0)
+        header = replace(own, dummy=marked, saturation=saturation or own.saturation)
+        return replace(self, header=header)
 
     @property
     def marker(self) -> Any:
@@ -44,16 +63,98 @@ class Frame:
     def highest(self) -> Any:
         """The largest value that is a measurement, in the data's type."""
         kind = self.data.dtype
-        # An Eiger's 32-bit markers are the top two values, and survive conversion to wider types.
-        limit = min(float(self.marker), self.header.saturation or np.inf)
+        limit = min(float(self.marker), self.header.saturation or np.inf, _EIGER_MARKER)
         if kind.kind != "f":
-            return kind.type(math.ceil(min(limit, 2**32 - 2)) - 1)
-        limit = np.inf if limit > np.finfo(kind).max else limit
+            return kind.type(math.ceil(limit) - 1)
+        limit = np.inf if limit == _EIGER_MARKER else limit
         return np.nextafter(kind.type(limit), kind.type(0))
 
+    @property
+    def lowest(self) -> Any:
+        """The smallest value that is a measurement, in the data's type."""
+        floor = -1e9 if self.data.dtype.itemsize > 2 else 1 + np.iinfo(self.data.dtype).min
+        return self.data.dtype.type(floor if self.signed else 0)
+
+    @cached_property
+    def _places(self) -> Array:
+        return np.arange(0, self.data.size - 1, self.data.size // _SAMPLED | 1)
+
+    @cached_property
+    def whole(self) -> bool:
+        """Whether the values are whole numbers, as counts are."""
+        some = self.data.ravel()[self._places]
+        return self.data.dtype.kind != "f" or not (some[np.isfinite(some)] % 1).any()
+
+    @cached_property
+    def signed(self) -> bool:
+        """Whether negative values are data, as after a dark, and not marks on bad pixels."""
+        if self.data.dtype.kind == "u":
+            return False
+        pixels = self.data.ravel()
+        if self.data.dtype.kind == "f" and np.fmin.reduce(pixels) < 0:
+            below = pixels[pixels < 0]
+            marks = (below == -1) | (below == -2) | (below < -1e9) | self._is_dummy(below)
+            if not marks.all():
+                return True
+        some = pixels[self._places]
+        below = (some < 0) & ~self._is_dummy(some)
+        if len(np.unique(some[below])) > 3:
+            return True
+        # Faint noise about zero is also −1 and −2, but it is scattered, and has zeros among it.
+        under = pixels[np.minimum(self._places + self.data.shape[1], pixels.size - 1)]
+        scattered = int((below & (pixels[self._places + 1] >= 0) & (under >= 0)).sum())
+        return bool(0.02 * len(some) < scattered <= (some == 0).sum())
+
+    @cached_property
+    def dead(self) -> Array | None:
+        """The bad pixels that `lowest` and `highest` do not tell from good ones."""
+        found = [] if self.flagged is None else [self.flagged]
+        if self.header.dummy and (self.signed or sum(self.header.dummy) >= 0):
+            found.append(self._is_dummy(self.data))
+        if self.signed:
+            found += [
+                _in_long_runs(self.data == mark) if self.whole else self.data == mark
+                for mark in (-1, -2)
+            ]
+        return np.logical_or.reduce(found) if found else None
+
+    def _is_dummy(self, values: Array) -> Array:
+        if self.header.dummy is None:
+            return np.zeros(values.shape, bool)
+        value, within = self.header.dummy
+        return np.asarray((values >= value - within) & (values <= value + within))
+
     def valid(self) -> Array:
-        good: Array = (self.data >= 0) & (self.data <= self.highest)
+        good: Array = (self.data >= self.lowest) & (self.data <= self.highest)
         return good if self.dead is None else good & ~self.dead
+
+    def saturated(self, top: float) -> Array:
+        """The flat indices of the pixels that are over range. `top` is the largest valid value."""
+        pixels = self.data.ravel()
+        over = np.flatnonzero(pixels > self.highest)
+        over = over[pixels[over] < _EIGER_MARKER]
+        # A file of a wider type keeps the converter's ceiling, and no header need say so.
+        if is_a_ceiling(top) and len(clipped := np.flatnonzero(pixels == top)) >= 5:
+            over = np.append(over, clipped)
+        return over if self.dead is None else over[~self.dead.ravel()[over]]
+
+
+def is_a_ceiling(value: float) -> bool:
+    return value >= 4095 and math.log2(value + 1).is_integer()
+
+
+def _in_long_runs(marked: Array) -> Array:
+    """The gaps between modules: noise never gives one value so many times in a line."""
+    from scipy import ndimage
+
+    if not marked.any():
+        return marked
+    size = _SHORTEST_GAP + 1
+    runs = (
+        ndimage.maximum_filter1d(ndimage.minimum_filter1d(marked, size, axis), size, axis)
+        for axis in (0, 1)
+    )
+    return np.asarray(np.logical_or(*runs))
 
 
 def show_shape(shape: tuple[int, ...]) -> str:

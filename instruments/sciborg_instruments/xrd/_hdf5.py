@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ import hdf5plugin  # noqa: F401 - importing it registers the detectors' compress
 import numpy as np
 
 from sciborg_graph import InputError, magnitude
+from sciborg_instruments.xrd._facts import MOST_FACTS, gather
 from sciborg_instruments.xrd._frame import Frame, Header, check_size
 from sciborg_instruments.xrd._physics import KEV_ANGSTROMS
 from sciborg_instruments.xrd._reach import Reach
@@ -22,6 +25,7 @@ _NOT_FRAMES = re.compile(r"(?i)mask|flat|dark|white|bright|gain|detectorSpecific
 _MOST_OBJECTS = 20_000
 _DETECTORS = "entry/instrument/detector", "entry1/instrument/detector"
 _BEAMS = "entry/instrument/beam", "entry/sample/beam", "entry/instrument/monochromator"
+_FACTS = "sample", "instrument/positioners", "instrument/NDAttributes", "measurement", "data"
 
 
 def count(path: Path, dataset: str | None) -> int:
@@ -33,7 +37,8 @@ def count(path: Path, dataset: str | None) -> int:
 
 def read(path: Path, index: int, dataset: str | None, reach: Reach) -> Frame:
     with h5py.File(path, "r") as file:
-        for name in _stacks(file, path, dataset):
+        stacks, place = _stacks(file, path, dataset), index
+        for name in stacks:
             if index >= (length := _length(file, name)):
                 index -= length
                 continue
@@ -46,7 +51,9 @@ def read(path: Path, index: int, dataset: str | None, reach: Reach) -> Frame:
                 if not other.is_file():
                     raise InputError(f"{path} needs {other}, which is missing.")
             data = stack[np.unravel_index(index, stack.shape[:-2])] if stack.ndim > 2 else stack[()]
-            return Frame(data, _header(file), _dead(file, data.shape), linked)
+            frames = sum(_length(file, each) for each in stacks)
+            facts = gather(_facts(file, name.strip("/").partition("/")[0], place, frames))
+            return Frame(data, replace(_header(file), facts=facts), _dead(file, data.shape), linked)
     raise InputError(f"{path} does not have that many frames.")
 
 
@@ -143,3 +150,22 @@ def _dead(file: Any, shape: tuple[int, ...]) -> Any:
             # NeXus keeps the upper 16 bits for tags that do not make a pixel bad.
             return (mask[()].astype(np.uint32) & 0xFFFF) != 0
     return None
+
+
+def _facts(file: Any, entry: str, index: int, frames: int) -> Iterator[tuple[str, object, str]]:
+    """The numbers that NeXus keeps beside the frames: one for all, or one for each."""
+    places = [("monitor", f"{entry}/{group}/data") for group in ("monitor", "control")]
+    for where in _FACTS:
+        if isinstance(group := file.get(f"{entry}/{where}"), h5py.Group):
+            names = itertools.islice(group, MOST_FACTS)
+            places += [(name, f"{entry}/{where}/{name}") for name in names]
+    for name, place in places:
+        if isinstance(file.get(place, getlink=True), h5py.ExternalLink):
+            continue
+        item = file.get(place)
+        item = item.get("value") if isinstance(item, h5py.Group) else item
+        numeric = isinstance(item, h5py.Dataset) and item.dtype.kind in "iuf"
+        if numeric and item.size in (1, frames):
+            unit = item.attrs.get("units", "")
+            unit = unit.decode(errors="replace") if isinstance(unit, bytes) else str(unit)
+            yield name, item[np.unravel_index(index % item.size, item.shape)], unit

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from sciborg_graph import InputError
 from sciborg_instruments.xrd._driver import Work
 from sciborg_instruments.xrd._frame import show_shape
+from sciborg_instruments.xrd._geometry import Array
+from sciborg_instruments.xrd._layout import mask_of
 from sciborg_instruments.xrd._listing import list_frames
 from sciborg_instruments.xrd._physics import significant
 from sciborg_instruments.xrd._reading import read_frame
@@ -66,17 +70,45 @@ def recognise(shape: tuple[int, ...]) -> tuple[str, tuple[float, float]] | None:
     return None
 
 
-def pixel_of(name: str, shape: tuple[int, ...]) -> tuple[float, float]:
-    """The pixel of one of pyFAI's detectors, which must have this shape."""
+@dataclass(frozen=True)
+class Named:
+    """One of pyFAI's detectors, with its pixel and mask as the frame is binned.
+
+    `detector` is None if a `.poni` could not name it.
+    """
+
+    detector: Any
+    pixel: tuple[float, float]
+    mask: Array | None
+
+
+def named_detector(name: str | None, shape: tuple[int, ...]) -> Named | None:
+    if name is None:
+        return None
+    from pyFAI import detector_factory
     from pyFAI.detectors import ALL_DETECTORS
 
     kind = ALL_DETECTORS.get(name.lower().replace(" ", "")) or ALL_DETECTORS.get(name.lower())
     detector = kind() if kind else None
     if detector is None or not detector.pixel1:
         raise InputError(f"pyFAI knows no detector {name!r}. Give the pixel size instead.")
-    if detector.max_shape and tuple(detector.max_shape) != shape:
+    if not (detector.IS_FLAT and detector.IS_CONTIGUOUS and detector.uniform_pixel):
+        raise InputError(f"A {name} is no flat grid of pixels, and only those are calibrated here.")
+    own = tuple(detector.shape or shape)
+    if detector.max_shape and shape[0] > own[0]:
+        detector.binning, own = 1, tuple(detector.max_shape)
+    factor = own[0] // shape[0]
+    # A tiled detector is cropped to some of its modules, and never binned.
+    if own != (shape[0] * factor, shape[1] * factor) or (factor > 1 and detector.mask is not None):
         raise InputError(
-            f"The frame is {show_shape(shape)}, but a {name} is "
-            f"{show_shape(detector.max_shape)}. Give the pixel size instead."
+            f"The frame is {show_shape(shape)}, but a {name} is {show_shape(own)}. "
+            "Give the pixel size instead."
         )
-    return detector.pixel1, detector.pixel2
+    pixel = detector.pixel1 * factor, detector.pixel2 * factor
+    mask = mask_of(detector, shape)
+    if factor > 1:
+        detector.binning = tuple(factor * each for each in detector.binning)
+    # Not every detector's binning survives in a .poni, and pyFAI would then use the wrong pixel.
+    again = detector_factory(type(detector).__name__, detector.get_config())
+    survives = tuple(again.shape or shape) == shape and math.isclose(again.pixel1, pixel[0])
+    return Named(detector if survives else None, pixel, mask)

@@ -1,146 +1,207 @@
-"""The commands that integrate: a sweep, and each frame of it."""
+"""The command that integrates a sweep, whether its frames are there or still to come."""
 
 from __future__ import annotations
 
 import os
+import time
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from sciborg_graph import InputError, Receipt
-from sciborg_instruments.xrd import _writing as writing
-from sciborg_instruments.xrd._corrections import Corrections, corrections_for
+from sciborg_instruments.xrd import _orientation as orientation
+from sciborg_instruments.xrd._corrections import corrections_for, files_of
 from sciborg_instruments.xrd._driver import Work
-from sciborg_instruments.xrd._frame import show_shape
-from sciborg_instruments.xrd._integration import LABELS, Integrator, check_unit, shape_of
-from sciborg_instruments.xrd._listing import Source, for_each, list_frames, read_source
-from sciborg_instruments.xrd._poni import Poni, flip_note, held
+from sciborg_instruments.xrd._frame import Frame
+from sciborg_instruments.xrd._integration import check_unit
+from sciborg_instruments.xrd._layout import Layout, settle
+from sciborg_instruments.xrd._listing import Source, check_some_done, for_each, list_frames, plain
+from sciborg_instruments.xrd._options import Treatment
+from sciborg_instruments.xrd._pattern_file import read_own
+from sciborg_instruments.xrd._poni import Poni, held
 from sciborg_instruments.xrd._reading import read_frame
-from sciborg_instruments.xrd._results import Pattern, Sweep
+from sciborg_instruments.xrd._report import sweep_report
+from sciborg_instruments.xrd._results import Sweep
+from sciborg_instruments.xrd._watching import Watch
+from sciborg_instruments.xrd._writing import KEPT, Output, write_sweep
 
 # One more than the cores, so that a frame is read and hashed while another waits for the ledger.
 _WORKERS = min((os.cpu_count() or 1) + 1, 16)
-_SAMPLED = 3
+_SAMPLED = 5
+_SECONDS_BETWEEN_REPORTS = 5
+
+
+@dataclass
+class _Setup:
+    """What the frames themselves settle: their shape, their binning, and which way up they are."""
+
+    work: Work
+    poni: Poni
+    options: dict[str, Any]
+    stated: Treatment
+    settled: Treatment | None = None
+    shape: tuple[int, ...] = (0, 0)
+    is_sure: bool = False
+    notes: list[str] = field(default_factory=list)
+
+    def look(self, sources: Sequence[Source]) -> None:
+        """At a few frames across the sweep, until one has rings."""
+        frames: list[tuple[Path, Frame]] = []
+        for source in (*sources[:: -(-len(sources) // _SAMPLED)], *sources):
+            if self.is_sure or len(frames) >= min(_SAMPLED, len(sources)):
+                break
+            try:
+                frame = read_frame(
+                    source.file, source.index, self.options["dataset"], self.work.reach
+                )
+            except InputError:
+                continue
+            frames.append((source.file, frame.stating(self.stated.dummy, self.stated.saturation)))
+            if frame.data.shape == (self.shape if self.settled else self.poni.shape):
+                self._judge(*frames[-1])
+        if frames and self.settled is None:
+            usual = Counter(frame.data.shape for _, frame in frames).most_common(1)[0][0]
+            for file, frame in frames:
+                if frame.data.shape == usual and not self.is_sure:
+                    self._judge(file, frame)
+
+    def arguments(self, folder: Path) -> dict[str, Any]:
+        treatment = (self.settled or self.stated).stated()
+        return self.options | {"shape": list(self.shape), "out": folder, "treatment": treatment}
+
+    def _judge(self, file: Path, frame: Frame) -> None:
+        stated, options, shape = self.stated, self.options, frame.data.shape
+        how = settle(self.poni, frame, file, stated)
+        corrections = corrections_for(
+            self.work, options["dark"], options["mask"], options["dataset"], how
+        )
+        corrections.check(file, shape)
+        if how.flip_poni is None and self.poni.is_imctrl and ".mar" in file.suffix.lower():
+            # GSAS-II and fabio read a mar345 plate's rows in opposite orders.
+            how = how.model_copy(update={"flip_poni": True})
+        sample = orientation.Sample.of(frame, corrections)
+        flip = orientation.needs_flipping(
+            Layout.of(self.poni, shape, how), sample, stated.flip_poni
+        )
+        if flip is not None:
+            how, self.is_sure = how.model_copy(update={"flip_poni": flip or None}), True
+        if stated.flip_mask is None:
+            orientation.check_masks(Layout.of(self.poni, shape, how), sample, corrections)
+        self.settled, self.shape, self.notes = how, shape, list(corrections.notes)
+        if how.flip_poni and not stated.flip_poni:
+            whose = "GSAS-II read it" if self.poni.is_imctrl else "Dioptas shows it"
+            self.notes.append(
+                f"{self.poni.path.name} is for the frame flipped top to bottom, as {whose}, "
+                "and was used so."
+            )
+        if how.binning and not stated.binning:
+            self.notes.append(f"The frames were taken to be binned {how.binning} × {how.binning}.")
 
 
 def integrate(
-    work: Work, frames: list[Path], out: Path | None, plots: bool, **options: Any
+    work: Work,
+    frames: list[Path],
+    out: Path | None,
+    plots: bool,
+    patterns_only: bool | None,
+    watch: float | None,
+    expect: int | None,
+    **options: Any,
 ) -> Sweep:
-    job, poni, unit = work.job, held(work), options["unit"]
-    dark, mask, dataset = options["dark"], options["mask"], options["dataset"]
-    check_unit(poni, unit)
-    if "fxye" in (options["formats"] or ()) and unit != "2theta":
-        raise InputError("An .fxye file is always in 2θ. Leave out either the format or the unit.")
-    sources = list_frames(work, frames, dataset, but=(dark, mask))
-    corrections = corrections_for(work, dark, mask, dataset)
-    shape, flipped = _first_look(work, poni, sources, dataset, corrections)
-    folder = work.folder(out)
-    args = options | {"shape": list(shape), "out": folder}
-    receipts = for_each(work, "bin_one", sources, args, _WORKERS)
-    for path in filter(None, (poni.path, dark, mask)):
-        job.input(path)
-    done = [receipt for receipt in receipts if receipt.outcome == "done"]
-    patterns = [Path(receipt.result["pattern"]) for receipt in done]
-    notes = list(filter(None, dict.fromkeys([flipped, *(r.result["notes"] for r in done)])))[:3]
+    poni, how = held(work), Treatment.among(options)
+    _check(poni, options, how)
+    shared = files_of(options["dark"], options["mask"], how)
+    corrections_for(work, options["dark"], options["mask"], options["dataset"], how)
+    setup = _Setup(work, poni, options, how)
+    if watch is None and expect is None:
+        sources = list_frames(work, frames, options["dataset"], but=shared)
+        setup.look(sources)
+        output = Output(work.job, work.folder(out), how.overwrite)
+        receipts = for_each(work, "bin_one", sources, setup.arguments(output.folder), _WORKERS)
+    else:
+        output = Output(work.job, work.folder(out), how.overwrite)
+        watched = Watch(work, frames, options["dataset"], shared, watch, expect)
+        receipts = _follow(watched, setup, output, plots and not patterns_only)
+        if expect and len(receipts) < expect:
+            setup.notes.insert(0, f"Only {len(receipts)} of the {expect} frames came.")
+    for path in (poni.path, *shared):
+        work.job.input(path)
+    sweep = _summary(receipts, setup, output)
+    if patterns_only:
+        return sweep
+    settled = setup.settled or how
     about = {
         "geometry": poni.entries,
         "wavelength_angstrom": poni.wavelength,
-        "corrections": {"solid_angle": True, "splitting": "bounding box", "errors": "Poisson"},
+        "corrections": {"solid_angle": True, "splitting": "bounding box"}
+        | (settled.stated() or {}),
         "options": options,
     }
-    writing.write_sweep(job, folder / "sweep.nxs", unit, patterns, about)
-    listed = {"inputs": job.files["inputs"], "notes": notes, "frames": list(map(_entry, receipts))}
-    writing.write_manifest(job, folder / "manifest.json", about | listed)
-    sweep = Sweep(
-        integrated=len(done),
-        skipped=len(receipts) - len(done),
-        bins=len(writing.read_pattern(patterns[0])[0]),
-        empty_bins=max(receipt.result["empty_bins"] for receipt in done),
-        folder=str(folder),
-        notes=" ".join(notes) or None,
-    )
+    patterns = [Path(r.result["pattern"]) for r in receipts if r.outcome == "done"]
+    write_sweep(output, options["unit"], patterns, about)
+    listed = {"inputs": work.job.files["inputs"], "notes": [sweep.notes] * bool(sweep.notes)}
+    output.manifest("manifest", about | listed | {"frames": list(map(_entry, receipts))})
     if plots:
-        from sciborg_instruments.xrd._report import sweep_report
-
-        sweep.report = str(sweep_report(work, folder, sweep, receipts, unit))
+        sweep.report = str(sweep_report(work, output, sweep, receipts))
+    if output.numbered and KEPT not in (sweep.notes or ""):
+        sweep.notes = f"{sweep.notes or ''} {KEPT}".strip()
     return sweep
 
 
-def bin_one(
-    work: Work,
-    file: Path,
-    index: int,
-    name: str,
-    shape: list[int],
-    bins: int | None,
-    unit: str,
-    polarization: float | None,
-    dataset: str | None,
-    dark: Path | None,
-    mask: Path | None,
-    engine: str,
-    formats: list[str] | None,
-    out: Path | None,
-) -> Pattern:
-    job, frame = work.job, read_source(work, file, index, dataset)
-    poni = work.cache.get("poni", tuple(job.expected.values()), lambda: held(work))
-    if frame.data.shape != (size := tuple(shape)):
-        raise InputError(
-            f"{file} is {show_shape(frame.data.shape)}, but the geometry is for {show_shape(size)}."
-        )
-    corrections = corrections_for(work, dark, mask, dataset)
-    corrections.check(file, size)
-    integrator = work.cache.get(
-        "integrator",
-        (poni.digest, poni.wavelength, size, bins, unit, polarization, corrections),
-        lambda: Integrator(poni, size, bins, unit, polarization, corrections),
+def _check(poni: Poni, options: dict[str, Any], how: Treatment) -> None:
+    check_unit(poni, options["unit"])
+    for kind in {"fxye", "topas"} & set(options["formats"] or ()):
+        if options["unit"] != "2theta":
+            raise InputError(f"The {kind} format is always in 2θ. Leave out either it or the unit.")
+    if how.radial_range and not 0 <= how.radial_range[0] < how.radial_range[1]:
+        raise InputError("The radial range must rise, from 0 or above.")
+    if how.azimuth_range and not 0 < how.azimuth_range[1] - how.azimuth_range[0] <= 360:
+        raise InputError("The azimuths must rise, by at most 360°. Across 180°, give 170 and 190.")
+    if not (options["dark"] or how.more_darks) and (how.dark_scaling or how.pedestal):
+        raise InputError("There is no dark to scale. Give --dark too.")
+    if how.background_scale is not None and not how.background:
+        raise InputError("There is no background to scale. Give --background too.")
+
+
+def _follow(watched: Watch, setup: _Setup, output: Output, plots: bool) -> list[Receipt]:
+    reported, due = 0, 0.0
+    for source in watched.arrivals():
+        if source is not None:
+            setup.look([source])
+            watched.send("bin_one", source, plain(setup.arguments(output.folder)))
+        if plots and watched.sent > reported and time.monotonic() > due:
+            reported, due = watched.sent, time.monotonic() + _SECONDS_BETWEEN_REPORTS
+            with suppress(InputError):
+                so_far = watched.receipts()
+                sweep_report(setup.work, output, _summary(so_far, setup, output), so_far, live=True)
+    check_some_done(receipts := watched.receipts())
+    return receipts
+
+
+def _summary(receipts: Sequence[Receipt], setup: _Setup, output: Output) -> Sweep:
+    if not (done := [receipt for receipt in receipts if receipt.outcome == "done"]):
+        raise InputError("No frame has been integrated.")
+    notes = list(setup.notes)
+    if warned := [receipt for receipt in done if receipt.result.get("warning")]:
+        worst = max(warned, key=lambda receipt: receipt.result["saturated_pixels"] or 0)
+        others = f" and {len(warned) - 1} more" * (len(warned) > 1)
+        notes.insert(0, f"WARNING for {worst.args['name']}{others}: {worst.result['warning']}")
+    sentences = (
+        part for r in done for part in (r.result["notes"] or "").replace(". ", ".\n").split("\n")
     )
-    lineout = integrator.on_cpu(frame) if engine == "cpu" else integrator.on_opencl(frame)
-    columns = lineout.position, lineout.intensity, lineout.error
-    if not lineout.error.any():
-        raise InputError(f"{file} has no valid pixel: all are masked, negative or saturated.")
-    scale, note = corrections.dark_scale(frame)
-    about = {
-        "source": f"{file.name}, frame {index}",
-        "wavelength": poni.wavelength and f"{poni.wavelength:.8g} angstrom",
-        "polarization": polarization,
-        "dark scale": scale or None,
-    }
-    folder = work.folder(out)
-    text = writing.xye_text(*columns, LABELS[unit], about)
-    pattern = writing.write_text(job, folder / f"{name}.xye", text)
-    if "chi" in (formats or ()):
-        writing.write_text(
-            job, folder / f"{name}.chi", writing.chi_text(*columns, LABELS[unit], name)
-        )
-    if "fxye" in (formats or ()) and unit == "2theta":
-        writing.write_text(job, folder / f"{name}.fxye", writing.fxye_text(*columns, name))
-    if "cake" in (formats or ()):
-        writing.write_cake(job, folder / f"{name}.cake.nxs", unit, integrator.cake(frame), about)
-    stated = frame.header.wavelength
-    if stated and poni.wavelength and abs(stated / poni.wavelength - 1) > 1e-3:
-        note = f"{note or ''} The header's wavelength, {stated:.5g} Å, was overridden.".strip()
-    empty = int((lineout.error == 0).sum())
-    return Pattern(pattern=str(pattern), masked_pixels=lineout.masked, empty_bins=empty, notes=note)
-
-
-def _first_look(
-    work: Work, poni: Poni, sources: list[Source], dataset: str | None, corrections: Corrections
-) -> tuple[tuple[int, ...], str | None]:
-    """The sweep's shape, and a warning if its first frame shows the geometry to be flipped."""
-    shape, flipped = shape_of(poni), None
-    shapes: Counter[tuple[int, ...]] = Counter()
-    for source in sources:
-        with suppress(InputError):
-            frame = read_frame(source.file, source.index, dataset, work.reach)
-            if not shapes and shape in (None, frame.data.shape):
-                corrections.check(source.file, frame.data.shape)
-                flipped = flip_note(poni, *corrections.apply(frame))
-            shapes[frame.data.shape] += 1
-        if shapes.total() >= (1 if shape else _SAMPLED):
-            break
-    return shape or (shapes.most_common(1)[0][0] if shapes else (0, 0)), flipped
+    notes += list(filter(None, dict.fromkeys(sentences)))[:8]
+    return Sweep(
+        integrated=len(done),
+        skipped=len(receipts) - len(done),
+        bins=len(read_own(Path(done[0].result["pattern"])).x),
+        empty_bins=max(receipt.result["empty_bins"] for receipt in done),
+        folder=str(output.folder),
+        pattern=done[0].result["pattern"] if len(receipts) == 1 else None,
+        notes=" ".join(notes) or None,
+    )
 
 
 def _entry(receipt: Receipt) -> dict[str, Any]:

@@ -54,45 +54,76 @@ def _add(
 
 
 @_compiled  # type: ignore[untyped-decorator]
-def split(centre: Array, half: Array, bins: int, shares: Array) -> Array:
-    """Fill each pixel's shares, and return its run as first bin × bins + last bin.
+def split(
+    centre: Array, half: Array, left_out: Array, scale: Array, low: float, step: float, bins: int
+) -> tuple[Array, Array, Array]:
+    """Each pixel's shares and class; each class's first and last bin; and its sums of shares.
 
-    Positions are in bins. The arithmetic is that of pyFAI's bounding-box splitting.
+    The sums are of share × scale, of share, and of share². Pixels that are left out go to one more
+    class, which reaches no bin. The arithmetic is that of pyFAI's bounding-box splitting.
     """
-    runs = np.empty(len(centre), np.int64)
+    longest = min(int(2 * half.max() / step) + 2, bins) + 1
+    known = np.full(bins * longest, -1, np.int32)
+    shares = np.zeros((len(centre), 4), np.float32)
+    owners, count = shares.view(np.uint32), 0
     for pixel in range(len(centre)):
-        low, high = centre[pixel] - half[pixel], centre[pixel] + half[pixel]
-        first = min(max(int(np.floor(low)), 0), bins - 1)
-        last = min(max(int(np.floor(high)), 0), bins - 1)
-        runs[pixel] = first * bins + last
+        start = (centre[pixel] - half[pixel] - low) / step
+        end = (centre[pixel] + half[pixel] - low) / step
+        if left_out[pixel] or end <= -1 or start >= bins:
+            continue
+        first, last = max(int(start), 0), min(int(end), bins - 1)
+        run = first * longest + last - first
+        if known[run] < 0:
+            known[run] = count
+            count += 1
+        owners[pixel, 3] = known[run] + CLASS_BIAS
         if first == last:
             shares[pixel, 0] = 1.0
         else:
-            shares[pixel, 0] = (first + 1 - low) / (high - low)
-            shares[pixel, 1] = 1 / (high - low)
-            shares[pixel, 2] = (high - last) / (high - low)
-    return runs
+            whole = 1 / (end - start)
+            shares[pixel, 0] = (first + 1 - start) * whole
+            shares[pixel, 1] = whole
+            shares[pixel, 2] = (end - last) * whole
+    runs, sums = np.empty((count, 2), np.int64), np.zeros((3, count + 1, 4))
+    for run in range(len(known)):
+        if known[run] >= 0:
+            runs[known[run], 0] = run // longest
+            runs[known[run], 1] = run // longest + run % longest
+    for pixel in range(len(centre)):
+        if owners[pixel, 3] == 0:
+            owners[pixel, 3] = count + CLASS_BIAS
+            continue
+        own = owners[pixel, 3] - CLASS_BIAS
+        for lane in range(3):
+            share = np.float64(shares[pixel, lane])
+            sums[0, own, lane] += share * scale[pixel]
+            sums[1, own, lane] += share
+            sums[2, own, lane] += share * share
+    return shares, runs, sums
 
 
 @_compiled  # type: ignore[untyped-decorator]
 def accumulate(
     data: Array,
+    lowest: float,
     highest: float,
     dark: Array | None,
-    dark_scale: float,
-    dark_variance: float,
+    terms: Array,
+    limits: Array | None,
     shares: Array,
     scale: Array,
     classes: int,
-) -> tuple[Array, Array, int]:
-    """Each class's signal and variance, the normalisation lost to bad pixels, and their count.
+) -> tuple[Array, Array, Array, float]:
+    """Each class's signal and variance; the normalisation lost to bad pixels; the counts of those
+    that are too low, too high and spots; and the largest valid value.
 
     The fourth share is the pixel's class. Neighbours often have the same one, and would wait for
     each other, so several stretches of the frame are read in step, into sums of their own.
     """
+    dark_scale, dark_offset, dark_variance, pedestal, floor = terms
     totals, lost = np.zeros((2 * classes, 4)), np.zeros((classes, 4))
     sums = np.zeros((_STREAMS * 2 * classes, 4), np.float32)
-    owners, bad = shares.view(np.uint32).ravel(), 0
+    owners, bad, top = shares.view(np.uint32).ravel(), np.zeros(3, np.int64), np.float32(0)
     # A stretch of a power of two would put every stream in the same lines of the cache.
     stretch = (len(data) + _STREAMS - 1) // _STREAMS | 64
     for start in range(0, stretch, _BLOCK):
@@ -101,19 +132,42 @@ def accumulate(
                 pixel = np.uintp(step + stream * stretch)  # unsigned, so it is not checked for < 0
                 if pixel >= np.uintp(len(data)):
                     continue
-                value, own = data[pixel], owners[np.uintp(4) * pixel + np.uintp(3)] - CLASS_BIAS
-                if value >= 0 and value <= highest:
-                    signal, variance = np.float32(value), np.float32(max(value, 1))
+                value = data[pixel]
+                own = np.uintp(owners[np.uintp(4) * pixel + np.uintp(3)] - CLASS_BIAS)
+                if value >= lowest and value <= highest:
+                    signal = np.float32(value)
+                    top, variance = max(top, signal), max(signal - pedestal, floor)
                     if dark is not None:
-                        signal -= np.float32(dark_scale) * dark[pixel]
-                        variance += np.float32(dark_variance) * dark[pixel]
-                    _add(sums, 2 * (stream * classes + own), shares, pixel, signal, variance)
+                        signal -= dark_scale * dark[pixel] + dark_offset
+                        variance += dark_variance * max(dark[pixel] - pedestal, np.float32(0))
+                    if limits is None or signal <= limits[own] * scale[pixel]:
+                        at = 2 * (stream * classes + np.intp(own))
+                        _add(sums, at, shares, pixel, signal, variance)
+                        continue
+                    why = 2
                 else:
-                    bad += own != classes - 1
+                    why = 1 if value > highest else 0
+                if own != classes - 1:
+                    bad[why] += 1
                     for share in range(3):
                         lost[own, share] += np.float64(shares[pixel, share]) * scale[pixel]
-        for row in range(len(sums)):
-            for share in range(3):
-                totals[row % (2 * classes), share] += sums[row, share]
+        for stream in range(_STREAMS):
+            for row in range(2 * classes):
+                for share in range(3):
+                    totals[row, share] += sums[2 * stream * classes + row, share]
         sums[:] = 0
-    return totals, lost, bad
+    return totals, lost, bad, float(top)
+
+
+@_compiled  # type: ignore[untyped-decorator]
+def scatter(image: Array, mean: Array, shares: Array, scale: Array, runs: Array) -> Array:
+    """Each bin's variance, from how its pixels lie about its mean. Bad pixels are NaN."""
+    owners, variance = shares.view(np.uint32), np.zeros(len(mean))
+    for pixel in range(len(image)):
+        own = owners[pixel, 3] - CLASS_BIAS
+        if own < len(runs) and not np.isnan(image[pixel]):
+            first, last = runs[own]
+            for at in range(first, last + 1):
+                share = shares[pixel, 0 if at == first else 2 if at == last else 1]
+                variance[at] += (share * (image[pixel] - mean[at] * scale[pixel])) ** 2
+    return variance

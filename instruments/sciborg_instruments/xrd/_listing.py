@@ -27,6 +27,22 @@ class Source:
     index: int
     name: str
 
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {"file": str(self.file), "index": self.index, "name": self.name}
+
+
+def is_an_image(path: Path) -> bool:
+    return bool(_IMAGE.search(path.name))
+
+
+def stem_of(file: Path) -> str:
+    return Path(re.sub(r"\.(gz|bz2)$", "", file.name)).stem[:150]
+
+
+def plain(args: dict[str, Any]) -> dict[str, Any]:
+    return {name: str(v) if isinstance(v, Path) else v for name, v in args.items() if v is not None}
+
 
 def list_frames(
     work: Work, given: Sequence[Path], dataset: str | None, but: Sequence[Path | None] = ()
@@ -35,7 +51,7 @@ def list_frames(
     others = {path.resolve() for path in but if path}
     files: dict[Path, Path] = {}
     for path in given:
-        for file in [path] if path.is_file() else _expand(path):
+        for file in [path] if path.is_file() else expand(path):
             if file == path or file.resolve() not in others:
                 files.setdefault(file.resolve(), work.reach.check(file))
     sources: list[Source] = []
@@ -67,32 +83,31 @@ def for_each(
     work: Work, command: str, sources: list[Source], args: dict[str, Any], workers: int
 ) -> list[Receipt]:
     """One keyed step a frame, so that a run that resumes does none of them twice."""
-    shared = {
-        name: str(v) if isinstance(v, Path) else v for name, v in args.items() if v is not None
-    }
-
-    def own(source: Source) -> dict[str, Any]:
-        return {"file": str(source.file), "index": source.index, "name": source.name}
+    shared = plain(args)
 
     def steps() -> Iterator[Step]:
         for number, source in enumerate(sources):
             work.job.progress(number / len(sources), f"{number:,} of {len(sources):,} frames")
-            yield Step(work.instrument, command, own(source) | shared)
+            yield Step(work.instrument, command, source.arguments | shared)
 
     receipts = work.job.run.map(steps(), key="frame", workers=workers)
     for source, receipt in zip(sources, receipts, strict=True):
-        if not own(source).items() <= receipt.args.items():
+        if not source.arguments.items() <= receipt.args.items():
             raise InputError(
                 f"The files changed at {source.file} since this run began. Start anew."
             )
+    check_some_done(receipts)
+    return receipts
+
+
+def check_some_done(receipts: Sequence[Receipt]) -> None:
     if all(receipt.outcome != "done" for receipt in receipts):
         lead = f"None of the {len(receipts)} frames could be used. " * (len(receipts) > 1)
         problem = InputError if receipts[0].refusal else DeviceError
         raise problem(f"{lead}{receipts[0].reason}")
-    return receipts
 
 
-def _expand(path: Path) -> list[Path]:
+def expand(path: Path) -> list[Path]:
     if path.is_dir():
         found = [file for file in path.iterdir() if _IMAGE.search(file.name)]
     elif re.search(r"[*?[]", str(path)):
@@ -110,17 +125,17 @@ def _expand(path: Path) -> list[Path]:
         for f in found
         if re.sub(r"_data_\d+\.h5$", "_master.h5", str(f)) not in masters - {str(f)}
     ]
-    return sorted(found, key=_natural)
+    return sorted(found, key=natural)
 
 
-def _natural(path: Path) -> list[tuple[str, int]]:
+def natural(path: Path) -> list[tuple[str, int]]:
     parts = re.findall(r"(\D*)(\d{0,30})", str(path).lower())
     return [(text, int(digits or -1)) for text, digits in parts]
 
 
 def _names(files: list[Path]) -> list[str]:
     """The stem, with the extension or the folder's name if that is what tells two files apart."""
-    stems = [Path(re.sub(r"\.(gz|bz2)$", "", file.name)).stem[:150] for file in files]
+    stems = list(map(stem_of, files))
     taken = Counter(stem.lower() for stem in stems)
     beside = Counter((file.parent, stem.lower()) for file, stem in zip(files, stems, strict=True))
     names = []

@@ -12,6 +12,7 @@ from sciborg_graph import Called, Driver, Instrument, Place, Unit, command, inva
 from sciborg_instruments.xrd import _results as results
 from sciborg_instruments.xrd._driver import ReductionDriver
 from sciborg_instruments.xrd._names import Calibrant
+from sciborg_instruments.xrd._options import DarkScaling, ErrorModel, Fixed, Treatment
 
 _SOME = Field(min_length=1)
 _DAY, _WEEK = 86_400, 604_800
@@ -28,7 +29,13 @@ Index = Annotated[int, Field(ge=0)]
 Name = Annotated[str, Field(pattern=r"^[^/\x00]+$", max_length=240)]
 Axis = Literal["2theta", "q", "d"]
 Engine = Literal["cpu", "opencl"]
-Format = Literal["chi", "fxye", "cake"]
+Format = Literal["chi", "fxye", "cake", "topas"]
+Pair = Annotated[list[float], Field(min_length=2, max_length=2)]
+Counts = Annotated[float, Field(gt=0)]
+Zero = Annotated[float, Unit("deg"), Field(ge=-2, le=2)]
+Search = Annotated[float, Unit("percent"), Field(ge=0, le=40)]
+StartingCell = Annotated[list[Counts], Field(min_length=1, max_length=6)]
+Method = Literal["pawley", "lebail", "rietveld"]
 
 
 class Reduction(Instrument):
@@ -97,6 +104,14 @@ class Reduction(Instrument):
         mask: Path | None = None,
         out: Out | None = None,
         plots: bool = True,
+        spacings: Path | None = None,
+        fixed: Fixed | None = None,
+        refine_wavelength: bool | None = None,
+        more_darks: list[Path] | None = None,
+        more_masks: list[Path] | None = None,
+        flip_mask: bool | None = None,
+        dummy: float | None = None,
+        overwrite: bool | None = None,
     ) -> None:
         """Calibrate the detector's distance, centre and tilt from images of a calibrant."""
         self._hold("the accepted fit")
@@ -129,6 +144,30 @@ class Reduction(Instrument):
         formats: list[Format] | None = None,
         out: Out | None = None,
         plots: bool = True,
+        more_darks: list[Path] | None = None,
+        more_masks: list[Path] | None = None,
+        dark_scaling: DarkScaling | None = None,
+        pedestal: Counts | None = None,
+        flat: Path | None = None,
+        flip_mask: bool | None = None,
+        flip_poni: bool | None = None,
+        binning: Annotated[int, Field(ge=1, le=64)] | None = None,
+        pixel_size: PixelSize | None = None,
+        dummy: float | None = None,
+        saturation: Counts | None = None,
+        errors: ErrorModel | None = None,
+        radial_range: Pair | None = None,
+        azimuth_range: Pair | None = None,
+        sectors: Annotated[int, Field(ge=1, le=360)] | None = None,
+        reject_spots: Annotated[float, Field(ge=3, le=100)] | None = None,
+        normalise: Annotated[str, Field(min_length=1, max_length=60)] | None = None,
+        background: Path | None = None,
+        background_scale: Annotated[float, Field(ge=0)] | None = None,
+        log: Path | None = None,
+        watch: Annotated[float, Unit("s"), Field(gt=0, le=_DAY)] | None = None,
+        expect: Annotated[int, Field(ge=1, le=100_000)] | None = None,
+        patterns_only: bool | None = None,
+        overwrite: bool | None = None,
     ) -> None:
         """Integrate (reduce) a sweep of sample frames to 1D patterns."""
 
@@ -139,8 +178,17 @@ class Reduction(Instrument):
         cif: Annotated[Path, Called("against", "structure")],
         energy: Energy | None = None,
         wavelength: Wavelength | None = None,
-        method: Literal["lebail", "rietveld"] = "lebail",
+        method: Method = "pawley",
         out: Out | None = None,
+        more_cifs: list[Path] | None = None,
+        radial_range: Pair | None = None,
+        zero: Zero | None = None,
+        refine_zero: bool | None = None,
+        wavelength2: Wavelength | None = None,
+        ratio: Annotated[float, Field(gt=0, le=1)] | None = None,
+        cell: StartingCell | None = None,
+        search: Search | None = None,
+        overwrite: bool | None = None,
     ) -> None:
         """Refine a pattern's lattice parameters against a CIF."""
 
@@ -175,6 +223,10 @@ class Reduction(Instrument):
         dark: Path | None = None,
         mask: Path | None = None,
         out: Out | None = None,
+        spacings: Path | None = None,
+        fixed: Fixed | None = None,
+        refine_wavelength: bool | None = None,
+        treatment: Treatment | None = None,
     ) -> None:
         """One frame of a calibration."""
 
@@ -194,6 +246,8 @@ class Reduction(Instrument):
         engine: Engine = "cpu",
         formats: list[Format] | None = None,
         out: Out | None = None,
+        treatment: Treatment | None = None,
+        stamp: str | None = None,
     ) -> None:
         """One frame of a sweep."""
 

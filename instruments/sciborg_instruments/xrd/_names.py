@@ -8,6 +8,7 @@ Calibrant = Literal[
     "Si_SRM640a", "Si_SRM640b", "Si_SRM640c", "Si_SRM640d", "Si_SRM640e", "TiO2", "ZnO",
     "alpha_Al2O3", "alpha_Al2O3_SRM676", "alpha_Al2O3_SRM676a_2008", "alpha_Al2O3_SRM676a_2015",
     "cristobaltite", "diamond", "graphite", "hydrocerussite", "lysozyme", "mock", "quartz",
-    "vanadinite", "verneite",
+    "vanadinite", "verneite", "custom",
 ]  # fmt: skip
-CALIBRANTS: tuple[str, ...] = get_args(Calibrant)
+CUSTOM = "custom"
+CALIBRANTS: tuple[str, ...] = tuple(name for name in get_args(Calibrant) if name != CUSTOM)

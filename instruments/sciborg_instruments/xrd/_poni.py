@@ -1,20 +1,18 @@
-"""Reads and writes pyFAI's `.poni` files, and tells when one is for a flipped frame."""
+"""Reads pyFAI's `.poni` files and GSAS-II's `.imctrl`, and writes `.poni` files."""
 
 from __future__ import annotations
 
 import hashlib
-import io
 import json
 import logging
 import math
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pyFAI.detectors import ALL_DETECTORS, Detector
-from pyFAI.geometry import Geometry as PyfaiGeometry
-from pyFAI.io.ponifile import PoniFile
 
 from sciborg_graph import InputError, Outcome, read_text
 from sciborg_instruments.xrd._driver import Work
@@ -28,7 +26,14 @@ logging.getLogger("pyFAI").propagate = False
 
 _REQUIRED = "distance", "poni1", "poni2", "rot1", "rot2"
 _NUMBERS = (*_REQUIRED, "rot3", "wavelength", "pixelsize1", "pixelsize2")
-_FLIPS = {"top to bottom": (True, False), "left to right": (False, True), "both ways": (True, True)}
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A detector that is nothing but equal pixels, in metres."""
+
+    pixel: tuple[float, float]
+    shape: tuple[int, ...] | None
 
 
 @dataclass(frozen=True)
@@ -36,30 +41,107 @@ class Poni:
     """A file's entries. `calibrations` counts those appended to it, of which the last holds."""
 
     path: Path
-    entries: dict[str, str]
+    entries: dict[str, str] = field(compare=False)
     digest: str
     calibrations: int
     wavelength: float | None
+    is_imctrl: bool = False
 
-    def build(self, kind: Any = PyfaiGeometry) -> Any:
-        """A pyFAI geometry or integrator of its own."""
+    def number(self, key: str) -> float:
+        return float(self.entries[key])
+
+    @cached_property
+    def grid(self) -> Grid | None:
+        """None if only pyFAI can say what the detector is. An `.imctrl` has no pixel size."""
+        if self.is_imctrl:
+            return Grid((math.nan, math.nan), None)
+        entries = self.entries
+        config = json.loads(entries.get("detector_config", "{}"))
+        config = {key: value for key, value in config.items() if value is not None}
+        named = entries.get("detector", "detector").lower() != "detector"
+        parallax = entries.get("parallax", "false").lower() != "false"
+        if (
+            named
+            or parallax
+            or "splinefile" in entries
+            or config.pop("orientation", 3) not in (0, 3)
+        ):
+            return None
         try:
-            parsed = PoniFile(dict(self.entries))
-            if not 0 < parsed.detector.pixel1 < 0.01 or not 0 < parsed.detector.pixel2 < 0.01:
-                raise ValueError("the pixel size must be in metres")
-            # Each of pyFAI's setters collects garbage, which is slow, so all is given at once.
-            built = kind(
-                **{name: getattr(parsed, name) for name in ("dist", *_REQUIRED[1:], "rot3")},
-                detector=parsed.detector,
-                wavelength=self.wavelength and self.wavelength * 1e-10,
+            height, width = (
+                float(config.pop(f"pixel{n}", entries.get(f"pixelsize{n}", 0))) for n in (1, 2)
             )
-            if parsed.parallax:
-                built.enable_parallax(True)
+            rows, columns = map(int, config.pop("max_shape", (0, 0)))
+        except (TypeError, ValueError):
+            return None
+        if config or not (0 < height < 0.01 and 0 < width < 0.01):
+            return None
+        return Grid((height, width), (rows, columns) if rows else None)
+
+    @property
+    def pixel(self) -> tuple[float, float]:
+        return self.grid.pixel if self.grid else (self.detector.pixel1, self.detector.pixel2)
+
+    @property
+    def shape(self) -> tuple[int, ...] | None:
+        shape = self.grid.shape if self.grid else self.detector.shape
+        return None if shape is None else tuple(map(int, shape))
+
+    @cached_property
+    def detector(self) -> Any:
+        return self.new_detector()
+
+    def new_detector(self) -> Any:
+        from pyFAI.io.ponifile import PoniFile
+
+        try:
+            detector = PoniFile(dict(self.entries)).detector
+            if not 0 < detector.pixel1 < 0.01 or not 0 < detector.pixel2 < 0.01:
+                raise ValueError("the pixel size must be in metres")
         except Exception as error:
             raise InputError(
                 f"{self.path} does not describe a detector and its pixel size ({error})."
             ) from None
+        return detector
+
+    def build(self, detector: Any, integrator: bool = False) -> Any:
+        """A pyFAI geometry or integrator of its own."""
+        from pyFAI.geometry import Geometry as PyfaiGeometry
+        from pyFAI.integrator.azimuthal import AzimuthalIntegrator
+
+        # Each of pyFAI's setters collects garbage, which is slow, so all is given at once.
+        built = (AzimuthalIntegrator if integrator else PyfaiGeometry)(
+            *map(self.number, (*_REQUIRED, "rot3")),
+            detector=detector,
+            wavelength=self.wavelength and self.wavelength * 1e-10,
+        )
+        if self.entries.get("parallax", "").lower() == "true":
+            try:
+                built.enable_parallax(True)
+            except Exception as error:
+                raise InputError(f"{self.path}: its parallax cannot be used ({error}).") from None
         return built
+
+    def plane(self, pixel: tuple[float, float]) -> tuple[Array, Array, Array]:
+        """The first pixel's centre as (z, y, x) from the sample, and the steps down and along."""
+        angles = [self.number(f"rot{n}") for n in (1, 2, 3)]
+        (c1, c2, c3), (s1, s2, s3) = np.cos(angles), np.sin(angles)
+        down = np.array([s2, c2 * c3, c2 * s3])
+        along = np.array([-c2 * s1, c3 * s1 * s2 - c1 * s3, c1 * c3 + s1 * s2 * s3])
+        normal = np.array([c1 * c2, -c1 * c3 * s2 - s1 * s3, c3 * s1 - c1 * s2 * s3])
+        origin = self.number("distance") * normal
+        origin += (pixel[0] / 2 - self.number("poni1")) * down
+        origin += (pixel[1] / 2 - self.number("poni2")) * along
+        return origin, down * pixel[0], along * pixel[1]
+
+    def geometry(self) -> Geometry:
+        """In the calibration's terms, for a detector that is a grid."""
+        rot1, rot2, pixel = self.number("rot1"), self.number("rot2"), self.pixel
+        tx, ty = -math.cos(rot2) * math.sin(rot1), math.sin(rot2)
+        distance = self.number("distance") / (math.cos(rot1) * math.cos(rot2))
+        x = (self.number("poni2") + distance * tx) / pixel[1]
+        y = (self.number("poni1") + distance * ty) / pixel[0]
+        return Geometry(x, y, tx, ty, distance, pixel)
 
 
 def read_poni(path: Path, reach: Reach, wavelength: float | None = None) -> Poni:
@@ -71,6 +153,8 @@ def read_poni(path: Path, reach: Reach, wavelength: float | None = None) -> Poni
         if colon and not key.startswith("#"):
             entries[key.lower()] = value
             calibrations += key.lower() == "distance"
+    if is_imctrl := "center" in entries and "rotation" in entries:
+        entries = _from_imctrl(path, entries)
     if missing := [key.capitalize() for key in _REQUIRED if key not in entries]:
         raise InputError(f"{path} is not a complete .poni file: it has no {', '.join(missing)}.")
     entries = {"rot3": "0"} | {k: v for k, v in entries.items() if v.lower() != "none"}
@@ -84,7 +168,33 @@ def read_poni(path: Path, reach: Reach, wavelength: float | None = None) -> Poni
         )
     _place_files(entries, path, reach)
     digest = hashlib.sha256(text.encode()).hexdigest()[:16]
-    return Poni(path, entries, digest, calibrations, wavelength or significant(own, 12) or None)
+    wavelength = wavelength or significant(own, 12) or None
+    return Poni(path, entries, digest, calibrations, wavelength, is_imctrl)
+
+
+def _from_imctrl(path: Path, entries: dict[str, str]) -> dict[str, str]:
+    """GSAS-II gives the normal distance and the centre in mm, and turns the tilt's axis."""
+
+    def numbers(key: str, default: str = "") -> list[float]:
+        text = re.sub(r"np\.float\d+|array|[][()]", "", entries.get(key, default))
+        if not (parts := text.replace(",", " ").split()) or not all(map(_is_finite, parts)):
+            raise InputError(f"{path}: {key} is {entries.get(key, '')[:40]!r}, not a plain number.")
+        return list(map(float, parts))
+
+    for key, what in (("detdepth", "penetration (DetDepth)"), ("det2theta", "arm (det2theta)")):
+        if numbers(key, "0")[0]:
+            raise InputError(
+                f"{path} has a detector {what}, which is not modelled here. "
+                "Calibrate again with it at 0, or with `sciborg xrd calibrate`."
+            )
+    if len(centre := numbers("center")) != 2:
+        raise InputError(f"{path}: center must be two numbers.")
+    tilt, turn = (math.radians(numbers(key)[0]) for key in ("tilt", "rotation"))
+    tx, ty = -math.sin(tilt) * math.sin(turn), math.sin(tilt) * math.cos(turn)
+    distance = numbers("distance")[0] / math.cos(tilt) / 1e3
+    found = Geometry(centre[0], centre[1], tx, ty, distance, (1e-3, 1e-3)).poni()
+    found |= {"distance": found.pop("dist"), "wavelength": numbers("wavelength")[0] * 1e-10}
+    return {key: repr(value) for key, value in found.items()}
 
 
 def _is_finite(text: str) -> bool:
@@ -104,8 +214,11 @@ def _place_files(entries: dict[str, str], path: Path, reach: Reach) -> None:
         return str(file)
 
     detector = entries.get("detector", "detector")
-    if not {detector.lower(), detector.lower().replace(" ", "")} & set(ALL_DETECTORS):
-        entries["detector"] = placed(detector)
+    if detector.lower() != "detector":
+        from pyFAI.detectors import ALL_DETECTORS
+
+        if not {detector.lower(), detector.lower().replace(" ", "")} & set(ALL_DETECTORS):
+            entries["detector"] = placed(detector)
     if entries.get("splinefile"):
         entries["splinefile"] = placed(entries["splinefile"])
     if "detector_config" in entries:
@@ -149,57 +262,35 @@ def get_geometry(work: Work) -> Placement:
 
 
 def _placement(poni: Poni, notes: str = "") -> Placement:
-    fit2d = poni.build().getFit2D()
+    at = poni.geometry()
+    x, y = at.x, at.y
+    if poni.grid is None:
+        fit2d = poni.build(poni.detector).getFit2D()
+        x, y = fit2d["centerX"], fit2d["centerY"]
     return Placement(
-        distance=round(fit2d["directDist"], 4),
-        centre_x=round(fit2d["centerX"], 3),
-        centre_y=round(fit2d["centerY"], 3),
-        tilt=round(fit2d["tilt"], 4),
-        tilt_plane=round(fit2d["tiltPlanRotation"], 2),
+        distance=round(at.distance * 1e3, 4),
+        centre_x=None if poni.is_imctrl else round(x, 3),
+        centre_y=None if poni.is_imctrl else round(y, 3),
+        tilt=round(at.tilt, 4),
+        tilt_plane=round(at.tilt_plane, 2) if at.tilt else 0,
         wavelength=poni.wavelength and significant(poni.wavelength, 7),
         poni=str(poni.path),
         notes=notes or None,
     )
 
 
-def poni_text(geometry: Geometry, shape: tuple[int, ...], wavelength: float) -> str:
-    detector = Detector(*geometry.pixel, max_shape=shape)
-    text = io.StringIO()
-    PoniFile(
-        PyfaiGeometry(**geometry.poni(), detector=detector, wavelength=wavelength * 1e-10)
-    ).write(text)
-    # Without its date, one fit always gives the same file.
-    return "".join(line for line in text.getvalue().splitlines(True) if "done on" not in line)
-
-
-def flip_note(poni: Poni, image: Array, valid: Array) -> str | None:
-    """A warning if the frame's rings are far sharper with the geometry mirrored."""
-    geometry, random = poni.build(), np.random.default_rng(0)
-    row, column = (random.integers(size, size=150_000) for size in image.shape)
-    row, column = row[valid[row, column]], column[valid[row, column]]
-    if len(row) < 1000:
-        return None
-    values = image[row, column]
-    values = np.sqrt(np.clip(values, 0, np.percentile(values, 99.9)))
-    if geometry.detector.shape is None:
-        geometry.detector.shape = geometry.detector.max_shape = image.shape
-
-    def sharpness(vertical: bool, horizontal: bool) -> float:
-        down = image.shape[0] - 1 - row if vertical else row
-        along = image.shape[1] - 1 - column if horizontal else column
-        depth, *across = geometry.calc_pos_zyx(d1=down.astype(float), d2=along.astype(float))
-        angle = np.arctan2(np.hypot(*across), depth)
-        bins = ((angle - angle.min()) / np.ptp(angle) * max(image.shape) / 2).astype(np.intp)
-        counts, totals, box = np.bincount(bins), np.bincount(bins, values), np.ones(15)
-        smooth = np.convolve(totals, box, "same") / (np.convolve(counts, box, "same") + 1e-9)
-        explained = ((totals - smooth * counts) ** 2 / (counts + 1)).sum()
-        return float(explained / (values.var() * len(counts) + 1e-30))
-
-    score, way = max((sharpness(*flip), way) for way, flip in _FLIPS.items())
-    if score < max(5.0, 2 * sharpness(False, False)):
-        return None
-    origin = ", as Dioptas writes them" * (way == "top to bottom")
-    return (
-        f"WARNING: the .poni is for a frame flipped {way}{origin}. "
-        "The rings are smeared: calibrate again, or mirror the .poni."
-    )
+def poni_text(geometry: Geometry, shape: tuple[int, ...], wavelength: float, detector: Any) -> str:
+    """`detector` is pyFAI's, if one was named. It has no date, so one fit always gives one file."""
+    height, width = geometry.pixel
+    config = {"pixel1": height, "pixel2": width, "orientation": 3, "max_shape": shape}
+    placed = geometry.poni()
+    lines = {
+        "poni_version": 2.1,
+        "Detector": type(detector).__name__ if detector else "Detector",
+        "Detector_config": json.dumps(detector.get_config() if detector else config),
+        "Distance": placed.pop("dist"),
+        **{key.capitalize(): value for key, value in placed.items()},
+        "Wavelength": wavelength * 1e-10,
+    }
+    head = "# Calibrated by sciborg-graph. Axis 1 runs down the rows, and axis 2 along them\n"
+    return head + "".join(f"{key}: {value}\n" for key, value in lines.items())

@@ -18,6 +18,7 @@ from fabio.TiffIO import TiffIO
 
 from sciborg_graph import InputError, SciborgError
 from sciborg_instruments.xrd import _hdf5
+from sciborg_instruments.xrd._facts import Fact, gather
 from sciborg_instruments.xrd._frame import Frame, Header, check_size
 from sciborg_instruments.xrd._reach import Reach
 
@@ -25,6 +26,10 @@ _NUMBER = r"(\d[\d.]*(?:[eE][-+]?\d+)?)"
 _TIFF = {b"II*\0": "<", b"MM\0*": ">"}
 _ONE_FRAME = re.compile(r"(?i)\.(cbf|mar\d+|pck\d*)$")
 _GE_FULL_SCALE = 16383
+_OF_THE_DETECTOR = re.compile(
+    r"(?i)pixel_size|exposure_|tau$|count_cutoff|threshold|n_excl|wavelength|dummy|x-binary|n_osc"
+)
+_EDF_FACTS = re.compile(r"(?i)temp|monitor|intensity[01]|i0$|pressure|current")
 
 
 class _Complaints(logging.Handler):
@@ -188,7 +193,27 @@ def _from_fabio(kind: str, header: Mapping[str, Any]) -> Header:
     else:
         return _from_text("\n".join(f"{key} {value}" for key, value in header.items()))
     pixel = (height, width) if height and width and max(height, width) < 2e-3 else None
-    return Header(pixel, wavelength if wavelength and wavelength < 13 else None, exposure)
+    wavelength = wavelength if wavelength and wavelength < 13 else None
+    marks = gather(
+        (key.lower(), value, "") for key, value in header.items() if "dummy" in key.lower()
+    )
+    # By the format's convention, a dummy of 0 says that there is none.
+    value, within = (marks.get(key, Fact(0)).value for key in ("dummy", "ddummy"))
+    dummy = (value, abs(within)) if value else None
+    return Header(pixel, wavelength, exposure, dummy=dummy, facts=_edf_facts(header))
+
+
+def _edf_facts(header: Mapping[str, Any]) -> dict[str, Fact]:
+    stated: list[tuple[str, object, str]] = []
+    for key, text in header.items():
+        if _EDF_FACTS.match(key):
+            value, _, unit = str(text).strip().partition(" ")
+            stated.append((key, value, unit))
+    for kind in ("counter", "motor"):
+        names, values = (str(header.get(f"{kind}_{part}", "")).split() for part in ("mne", "pos"))
+        if len(names) == len(values):
+            stated += [(name, value, "") for name, value in zip(names, values, strict=True)]
+    return gather(stated)
 
 
 def _from_text(text: str) -> Header:
@@ -199,9 +224,13 @@ def _from_text(text: str) -> Header:
         return float(found[1]) or None if found else None
 
     width, height = number("Pixel_size # m"), number(r"Pixel_size \S+ m x # m")
+    lines = re.findall(r"(?m)^# *([A-Za-z][\w.-]*)[ :=]+([-+]?\d\S*) *(\S*)\s*$", text)
+    undefined = re.search(r"undefined_value\s+(-?\d+)", text)
     return Header(
         (height, width) if height and width else None,
         number("Wavelength # A"),
         number("Exposure_time # s"),
         number("Count_cutoff # counts"),
+        (float(undefined[1]), 0.0) if undefined else None,
+        gather(line for line in lines if not _OF_THE_DETECTOR.match(line[0])),
     )

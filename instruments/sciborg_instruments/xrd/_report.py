@@ -1,156 +1,141 @@
-"""Self-contained HTML reports. Names and reasons are escaped, and the pages run no script."""
+"""The report of a sweep."""
 
 from __future__ import annotations
 
-import base64
-import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from html import escape
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
 from sciborg_graph import Receipt
-from sciborg_instruments.xrd import _plots as plots
-from sciborg_instruments.xrd import _writing as writing
-from sciborg_instruments.xrd._calibrants import lines_of
-from sciborg_instruments.xrd._corrections import corrections_for
+from sciborg_instruments.xrd import _page as page
 from sciborg_instruments.xrd._driver import Work
-from sciborg_instruments.xrd._geometry import Geometry
-from sciborg_instruments.xrd._poni import read_poni
-from sciborg_instruments.xrd._reading import read_frame
-from sciborg_instruments.xrd._results import Calibration, Sweep
+from sciborg_instruments.xrd._facts import Fact, label
+from sciborg_instruments.xrd._geometry import Array
+from sciborg_instruments.xrd._page import Curve, Figure, Picture
+from sciborg_instruments.xrd._pattern_file import Columns, read_own
+from sciborg_instruments.xrd._results import Sweep
+from sciborg_instruments.xrd._writing import Output
 
-_MOST_ROWS, _MOST_CURVES = 500, 40
-_PAGE = """<!doctype html>
-<html lang="en"><meta charset="utf-8"><meta name="generator" content="sciborg-graph, format 1">
-<meta http-equiv="Content-Security-Policy"
- content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
-<meta name="viewport" content="width=device-width"><title>{title}</title>
-<style>
-body {{ font: 15px/1.45 system-ui, sans-serif; max-width: 1400px; margin: 2em auto; padding: 0 1em }}
-img {{ max-width: 100% }} table {{ border-collapse: collapse; margin: 1em 0 }}
-td, th {{ padding: .2em .8em; border-bottom: 1px solid #ddd; text-align: left }}
-.bad {{ color: #b00020 }}
-</style>
-<h1>{title}</h1><p>Run {run}</p>
-<main>{body}</main></html>
-"""
-_FIT_COLUMNS = {
-    "distance": "Distance (mm)",
-    "distance_error": "± (mm)",
-    "centre_x": "Centre x (px)",
-    "centre_y": "Centre y (px)",
-    "tilt": "Tilt (°)",
-    "rings": "Rings",
-    "residual": "Residual (px)",
-    "strain": "Strain (10⁻⁶)",
-    "receipt": "Receipt",
-}
-
-
-def calibration_report(
-    work: Work,
-    folder: Path,
-    summary: Calibration,
-    rows: Sequence[Mapping[str, Any]],
-    shown: Receipt,
-) -> Path:
-    args = shown.args
-    frame = read_frame(Path(args["file"]), args["index"], args["dataset"], work.reach)
-    dark, mask = (args[name] and Path(args[name]) for name in ("dark", "mask"))
-    corrected = corrections_for(work, dark, mask, args["dataset"]).apply(frame)
-    lines = lines_of(args["calibrant"], shown.result["wavelength"])
-    panels = plots.frame_panels(frame.data, *corrected, _geometry(work, summary), lines)
-    lead = f"{summary.accepted} accepted and {summary.rejected} rejected. Shown: {args['name']}."
-    if summary.distance_spread is not None:
-        lead += f" The accepted distances span ±{summary.distance_spread} mm."
-    table = [
-        [number, row["name"], _verdict(row), *(row.get(field) for field in _FIT_COLUMNS)]
-        for number, row in enumerate(rows, 1)
-    ]
-    body = [
-        f"<h2>Calibration on {escape(args['calibrant'])}</h2>",
-        _paragraphs(lead, summary.notes),
-        _image(panels, "The calibration frame"),
-        _image(plots.sweep_panels(rows), "Strain and distance by frame") if len(rows) > 1 else "",
-        _table(["", "Frame", "Verdict", *_FIT_COLUMNS.values()], table),
-    ]
-    return _write(work, folder / "calibration.html", "Detector calibration", body)
+T = TypeVar("T")
+_MOST_CURVES, _MOST_PATTERNS, _MOST_FACTS = 20, 100, 6
 
 
 def sweep_report(
-    work: Work, folder: Path, sweep: Sweep, receipts: Sequence[Receipt], unit: str
+    work: Work, output: Output, sweep: Sweep, receipts: Sequence[Receipt], live: bool = False
 ) -> Path:
     done = [(n, r) for n, r in enumerate(receipts, 1) if r.outcome == "done"]
-    some = np.unique(np.linspace(0, len(done) - 1, _MOST_CURVES).round().astype(int))
-    curves = {done[at][0]: writing.read_pattern(Path(done[at][1].result["pattern"])) for at in some}
-    table = [
-        [
-            number,
-            receipt.args["name"],
-            "integrated" if receipt.outcome == "done" else f"skipped: {receipt.reason}",
-            *(receipt.result.get(field) for field in ("masked_pixels", "empty_bins")),
-            receipt.receipt,
-        ]
-        for number, receipt in enumerate(receipts, 1)
+    patterns = {n: read_own(Path(r.result["pattern"])) for n, r in _some(done, _MOST_PATTERNS)}
+    facts = changing([pattern.facts for pattern in patterns.values()])[:_MOST_FACTS]
+    wavelength = work.job.expected["wavelength"]
+    lead = f"{sweep.integrated} integrated and {sweep.skipped} skipped, with {work.job.expected['poni']}"
+    lead += f", at a wavelength of {wavelength:.7g} Å." if wavelength else "."
+    lead += " More frames may come." * live
+    rows, bad = [], []
+    for number, receipt in enumerate(receipts, 1):
+        result, own = receipt.result, patterns[number].facts if number in patterns else {}
+        problem = (
+            result.get("warning") if receipt.outcome == "done" else f"skipped: {receipt.reason}"
+        )
+        values = [own[name].value if name in own else None for name, _ in facts]
+        counts = result.get("masked_pixels"), result.get("empty_bins")
+        rows.append(
+            [
+                number,
+                receipt.args["name"],
+                problem or "integrated",
+                *values,
+                *counts,
+                receipt.receipt,
+            ]
+        )
+        bad.append(bool(problem))
+    head = [
+        "",
+        "Frame",
+        "Outcome",
+        *(label(*fact) for fact in facts),
+        "Masked pixels",
+        "Empty bins",
+        "Receipt",
     ]
-    lead = f"{sweep.integrated} integrated and {sweep.skipped} skipped, with {work.job.expected['poni']}."
     body = [
         _calibration_section(work.job.expected["source"]),
         "<h2>Integration</h2>",
-        _paragraphs(lead, sweep.notes),
-        _image(plots.waterfall(curves, unit), "A waterfall of the patterns"),
-        _table(["", "Frame", "Outcome", "Masked pixels", "Empty bins", "Receipt"], table),
+        page.paragraphs(lead, sweep.notes),
+        page.row(_waterfall(dict(_some(list(patterns.items()), _MOST_CURVES)))),
+        page.row(_map(patterns)) if len(patterns) > 2 else "",
+        page.row(*(_fact_by_frame(patterns, *fact) for fact in facts)),
+        page.table(head, rows, bad),
     ]
-    return _write(work, folder / "report.html", "Data reduction", body)
+    return page.write_page(output, "report", "Data reduction", body, live)
 
 
-def _geometry(work: Work, summary: Calibration) -> Geometry | None:
-    """From the file as written, so that the figure shows what the file says."""
-    if summary.poni is None:
+def changing(frames: Sequence[Mapping[str, Fact]]) -> list[tuple[str, str]]:
+    """The names and units of the facts that differ between frames, with the temperature first."""
+    units = {name: fact.unit for facts in frames for name, fact in facts.items()}
+    found = [(n, unit) for n, unit in units.items() if len({facts.get(n) for facts in frames}) > 1]
+    return sorted(found, key=lambda fact: fact[0] != "temperature")
+
+
+def _some(items: list[T], most: int) -> list[T]:
+    return [items[at] for at in np.unique(np.linspace(0, len(items) - 1, most).round().astype(int))]
+
+
+def _intensity(pattern: Columns) -> Array:
+    return np.where(pattern.error > 0, pattern.y, np.nan)
+
+
+def _waterfall(patterns: Mapping[int, Columns]) -> Figure:
+    first, count = next(iter(patterns.values())), len(patterns)
+    # Towards the beam, d runs off to infinity and would squeeze every line against the axis.
+    shown = first.x <= (10 * np.median(first.x) if first.unit == "d" else np.inf)
+    heights = [_intensity(pattern)[shown] for pattern in patterns.values()]
+    step = 1.5 * max(float(np.nanmax(each)) for each in heights) / max(3, count**0.7)
+    curves = [
+        Curve(
+            first.x[shown],
+            height + level * step,
+            colour=f"hsl({230 - 210 * level / max(1, count - 1):.0f} 70% 40%)",
+            label=f"frame {number}" * (count <= 8 or level in (0, count - 1)),
+        )
+        for level, (number, height) in enumerate(zip(patterns, heights, strict=True))
+    ]
+    return Figure(
+        "Patterns", page.AXES[first.unit], "Intensity" + ", offset by frame" * (count > 1), curves
+    )
+
+
+def _map(patterns: Mapping[int, Columns]) -> Figure | None:
+    first, numbers = next(iter(patterns.values())), list(patterns)
+    if first.unit == "d":
         return None
-    built = read_poni(Path(summary.poni), work.reach).build()
-    fit2d, pixel = built.getFit2D(), (built.pixel1, built.pixel2)
-    tilts = -math.cos(built.rot2) * math.sin(built.rot1), math.sin(built.rot2)
-    return Geometry(fit2d["centerX"], fit2d["centerY"], *tilts, fit2d["directDist"] / 1e3, pixel)
+    half = (first.x[1] - first.x[0]) / 2
+    extent = first.x[0] - half, first.x[-1] + half, numbers[0] - 0.5, numbers[-1] + 0.5
+    # A skipped frame is a grey row, unless the sweep is so long that only some are shown.
+    every = (
+        range(numbers[0], numbers[-1] + 1) if numbers[-1] - numbers[0] < _MOST_PATTERNS else numbers
+    )
+    values = np.array(
+        [_intensity(patterns[n]) if n in patterns else first.x * np.nan for n in every]
+    )
+    return Figure(
+        "The sweep from above",
+        page.AXES[first.unit],
+        "Frame",
+        picture=Picture(values, extent, "Intensity"),
+    )
 
 
-def _calibration_section(page: str | None) -> str:
-    text = Path(page).read_text("utf-8") if page and Path(page).is_file() else ""
+def _fact_by_frame(patterns: Mapping[int, Columns], name: str, unit: str) -> Figure:
+    values = [each.facts.get(name, Fact(np.nan)).value for each in patterns.values()]
+    curve = Curve(np.array(list(patterns), float), np.array(values), style="points")
+    return Figure(f"{name} by frame", "Frame", label(name, unit), [curve])
+
+
+def _calibration_section(source: str | None) -> str:
+    text = Path(source).read_text("utf-8") if source and Path(source).is_file() else ""
     found = re.search(r"<main>(.*)</main>", text, re.S)
     return found[1] if found else ""
-
-
-def _verdict(row: Mapping[str, Any]) -> str:
-    if "skipped" in row:
-        return f"skipped: {row['skipped']}"
-    if not row["accepted"]:
-        return f"rejected: {row['reason']}"
-    return "outlier: accepted, but far from the others" if row["outlier"] else "accepted"
-
-
-def _paragraphs(*texts: str | None) -> str:
-    return "".join(f"<p>{escape(text)}</p>" for text in texts if text)
-
-
-def _image(png: bytes, about: str) -> str:
-    return f'<img alt="{about}" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
-
-
-def _table(head: Iterable[str], rows: Sequence[Sequence[Any]]) -> str:
-    """The third column is the outcome. Past the limit, only the rows with a problem are kept."""
-    lines = ["<table><tr>" + "".join(f"<th>{name}</th>" for name in head) + "</tr>"]
-    for number, row in enumerate(rows):
-        if (bad := ":" in row[2]) or number < _MOST_ROWS:
-            cells = "".join(f"<td>{'' if cell is None else escape(str(cell))}</td>" for cell in row)
-            lines.append(f'<tr class="{"bad" * bad}">{cells}</tr>')
-    rest = "<p>The manifest lists every frame.</p>" * (len(rows) > _MOST_ROWS)
-    return "\n".join(lines) + "</table>" + rest
-
-
-def _write(work: Work, path: Path, title: str, body: list[str]) -> Path:
-    page = _PAGE.format(title=title, run=escape(work.job.run.id), body="\n".join(body))
-    return writing.write_text(work.job, writing.free_name(path), page)

@@ -12,6 +12,7 @@ Millimetres = Annotated[float | None, Unit("mm")]
 Micrometres = Annotated[float | None, Unit("um")]
 Pixels = Annotated[float | None, Unit("pixel")]
 Degrees = Annotated[float | None, Unit("deg")]
+Percent = Annotated[float | None, Unit("percent")]
 Angstroms = Annotated[float | None, Unit("angstrom")]
 
 
@@ -42,6 +43,8 @@ class Fit(Placement):
     coverage: Degrees = None
     residual: Pixels = None
     strain: Annotated[float | None, Called("microstrain")] = None
+    wavelength_error: Angstroms = None
+    residuals: str | None = None
 
 
 class Calibration(Placement):
@@ -52,6 +55,7 @@ class Calibration(Placement):
     skipped: int | None = None
     reason: str | None = None
     distance_error: Millimetres = None
+    wavelength_error: Angstroms = None
     distance_spread: Millimetres = None
     outliers: str | None = None
     rings: int | None = None
@@ -63,6 +67,8 @@ class Pattern(BaseModel):
     pattern: str
     masked_pixels: int
     empty_bins: int
+    saturated_pixels: int | None = None
+    warning: str | None = None
     notes: str | None = None
 
 
@@ -72,22 +78,109 @@ class Sweep(BaseModel):
     bins: int
     empty_bins: int
     folder: str
+    pattern: str | None = None
     report: str | None = None
     notes: str | None = None
 
 
-class Refined(BaseModel):
+class Cell(BaseModel):
+    """An error is given for each parameter that the symmetry leaves free, or ties to a free one."""
+
     a: Angstroms
     a_error: Angstroms = None
     b: Angstroms = None
+    b_error: Angstroms = None
     c: Angstroms = None
+    c_error: Angstroms = None
     alpha: Degrees = None
+    alpha_error: Degrees = None
     beta: Degrees = None
+    beta_error: Degrees = None
     gamma: Degrees = None
-    rwp: Annotated[float, Unit("percent")]
-    method: str
+    gamma_error: Degrees = None
+
+
+class Phase(Cell):
+    name: str
+    lines: int
+    weight_fraction: Percent = None
+    weight_fraction_error: Percent = None
+
+
+class Phases(BaseModel):
+    """`absent` says why each of the other phases was left out."""
+
+    phases: list[Phase] = []
+    absent: dict[str, str] | None = None
+    zero: Degrees = None
+    zero_error: Degrees = None
+    rwp: Percent = None
+    method: str | None = None
     notes: str | None = None
+
+
+class Refined(Phases, Cell):
+    """The cell is the first phase's."""
+
     folder: str
+    report: str | None = None
+
+
+class Series(BaseModel):
+    """`table` has a row for each pattern. `against` is what the plots and the slopes run along."""
+
+    fitted: int
+    failed: int
+    against: str
+    table: str
+    report: str
+    notes: str | None = None
+
+
+class Trend(BaseModel):
+    """`expansion` is the straight line's slope of a over its value at the first temperature."""
+
+    name: str
+    frames: int
+    first: float
+    last: float
+    expansion: Annotated[float | None, Unit("1/K")] = None
+    expansion_error: Annotated[float | None, Unit("1/K")] = None
+
+
+class Cells(Series):
+    """The phases first change between `change_after` and `change_by`, in the unit of `against`."""
+
+    phases: list[Trend]
+    change_after: float | None = None
+    change_by: float | None = None
+
+
+class Candidate(BaseModel):
+    """`present` is the share of its lines that have a peak, and `explains` that of the peaks' area."""
+
+    name: str
+    accepted: bool
+    present: Percent = None
+    explains: Percent = None
+    lines: int = 0
+    a: Angstroms = None
+    reason: str | None = None
+
+
+class Ranking(BaseModel):
+    best: str | None
+    candidates: list[Candidate]
+    peaks: int
+    unexplained_peaks: int
+
+
+class Centre(BaseModel):
+    """In the unit of the positions. `width` is the area over the depth or height."""
+
+    centre: Annotated[float, Called("center")]
+    centre_error: float
+    width: float
 
 
 class Contents(BaseModel):

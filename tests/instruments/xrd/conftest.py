@@ -24,6 +24,17 @@ def poni(scene, tmp_path):
 
 
 @pytest.fixture
+def last():
+    """The result of a run's last step, which must have been done."""
+
+    def result(record):
+        assert record.steps[-1].outcome == "done", record.answer
+        return record.steps[-1].result
+
+    return result
+
+
+@pytest.fixture
 def save(tmp_path):
     """Writes an array under `tmp_path`, in the format of its extension."""
 
@@ -54,6 +65,7 @@ def xrd(make_agent, tmp_path):
 def integrate(xrd, poni, tmp_path):
     def run(*frames, geometry=poni, **args):
         args = {"frames": list(frames), "out": tmp_path / "out", "plots": False} | args
+        args.setdefault("overwrite", True)
         return xrd(load_poni={"poni": geometry}, integrate=args)
 
     return run

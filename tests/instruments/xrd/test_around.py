@@ -46,7 +46,7 @@ def xye(integrate, save, scene, tmp_path):
     return tmp_path / "out" / "f.xye"
 
 
-@pytest.mark.parametrize("method", ["lebail", "rietveld"])
+@pytest.mark.parametrize("method", ["pawley", "lebail", "rietveld"])
 def test_refinement_finds_the_cell_from_a_cif_that_is_off(method, refine, xye):
     assert refine(xye, method=method).result["a"] == pytest.approx(5.41165, abs=0.002)
 
@@ -58,7 +58,7 @@ def test_the_wrong_phase_gives_no_cell(refine, xye):
 
 def test_a_pattern_in_q_is_not_taken_for_two_theta(refine, integrate, save, image, tmp_path):
     integrate(save("f.tif", image), unit="q")
-    assert "Integrate in 2θ" in refine(tmp_path / "out" / "f.xye").reason
+    assert "Integrate in 2θ" in refine(tmp_path / "out" / "f.qye").reason
 
 
 def test_calibrate_integrate_and_refine_a_real_frame(shared_data, xrd, refine, tmp_path):

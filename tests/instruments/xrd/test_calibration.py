@@ -9,6 +9,7 @@ from pyFAI.calibrant import CALIBRANT_FACTORY
 
 from sciborg_instruments.detector import Scene
 from sciborg_instruments.xrd import CALIBRANTS
+from sciborg_instruments.xrd._calibrants import lines_of
 
 BASE = Scene("CeO2", 0.3, (600, 640), 200, 220, (300.2, 330.7))
 HARD = {
@@ -80,7 +81,13 @@ def test_a_sweep_flags_its_outlier_and_reports(calibrate, save, scene, tmp_path)
     assert result["distance"] == pytest.approx(150, abs=0.02)
     assert result["distance_spread"] == pytest.approx(0.5, abs=0.02)
     page = (tmp_path / "out" / "calibration.html").read_text()
-    assert page.count("<img") == 2
+    for shown in (
+        "Residual by ring and azimuth",
+        "Distance (mm) by frame",
+        '"111","200","220"',
+        "0.3 Å",
+    ):
+        assert shown in page
     assert "<b>" not in page
     assert "rejected: no rings" in page
 
@@ -96,6 +103,72 @@ def test_what_the_user_states_overrides_the_header_and_says_so(calibrate, save, 
 def test_a_missing_pixel_size_is_asked_for(calibrate, save, image):
     record = calibrate(save("f.npy", image), pixel_size=None)
     assert "no pixel size" in record.steps[-1].reason
+
+
+def test_a_calibrants_own_file_gives_its_geometry(calibrate, last, save, image, tmp_path):
+    spacings = "\n".join(f"{5.41165 / n**0.5:.6f}" for n in (3, 4, 8, 11, 12))
+    (tmp_path / "mine.D").write_text(spacings)
+    own = {"calibrant": "custom", "spacings": tmp_path / "mine.D"}
+    assert last(calibrate(save("f.npy", image), **own))["distance"] == pytest.approx(150, abs=0.03)
+    (tmp_path / "mine.D").write_text(spacings.replace("\n", " 100\n"))
+    assert "line 1" in calibrate(save("f.npy", image), **own).steps[-1].reason
+
+
+def test_the_calibrants_are_read_as_pyfai_reads_them():
+    for name in CALIBRANTS:
+        ours = lines_of(name, 0.3).two_theta
+        theirs = np.unique(
+            2 * np.arcsin(0.15 / np.array(CALIBRANT_FACTORY(name).dspacing).clip(0.2))
+        )
+        np.testing.assert_allclose(ours, theirs[: len(ours)])
+
+
+def test_two_rings_are_enough_once_the_tilt_is_held(calibrate, last, save):
+    scene = Scene("AgBh", 1.0, (260, 260), 600, 2200, (128.4, 133.1), background=0.003)
+    frame = scene.expose(scene.rate(), 2000)
+    frame[np.hypot(*(np.indices(frame.shape) - 130)) > 145] = -1
+    frame[np.hypot(*(np.indices(frame.shape) - 130)) < 30] = -1
+    file, usual = save("f.npy", frame), {"calibrant": "AgBh", "wavelength": 1.0, "pixel_size": 600}
+    assert "--fix tilt=0" in last(calibrate(file, **usual))["reason"]
+    result = last(calibrate(file, fixed={"tilt": 0}, **usual))
+    assert (result["tilt"], result["distance"]) == (0, pytest.approx(2200, rel=1e-3))
+
+
+def test_a_wrong_wavelength_is_warned_of_and_can_be_refined(calibrate, last, save, image):
+    file = save("f.npy", image)
+    assert last(calibrate(file))["notes"] is None
+    assert "--refine-wavelength" in last(calibrate(file, wavelength=0.31))["notes"]
+    for fixed, within in ((None, 1e-3), ({"distance": 150}, 1e-4)):
+        result = last(calibrate(file, wavelength=0.31, refine_wavelength=True, fixed=fixed))
+        assert abs(result["wavelength"] - 0.3) < min(within, 5 * result["wavelength_error"] + 1e-5)
+    assert last(calibrate(file, fixed={"distance": 170}))["accepted"] == 0
+
+
+def test_a_wavelength_that_the_rings_leave_open_is_refused(calibrate, last, save):
+    scene = Scene("CeO2", 0.05, (300, 300), 200, 800, (150, 150))
+    file = save("f.npy", scene.expose(scene.rate(), 300))
+    assert last(calibrate(file, wavelength=0.05, refine_wavelength=True))["accepted"] == 0
+
+
+def test_a_named_detector_masks_its_gaps_and_keeps_its_name(calibrate, last, save):
+    scene = Scene("CeO2", 0.3, (619, 487), 172, 150, (240.2, 300.5))
+    frame = scene.expose(scene.rate(), 500)
+    frame[pyFAI.detector_factory("Pilatus300k").mask != 0] = 9999
+    result = last(
+        calibrate(save("f.npy", frame), detector="pilatus300k", pixel_size=None, plots=True)
+    )
+    assert result["distance"] == pytest.approx(150, abs=0.03)
+    assert pyFAI.load(result["poni"]).detector.name == "Pilatus 300k"
+
+
+def test_a_binned_detectors_poni_is_right_in_pyfai(calibrate, last, save):
+    scene = Scene("CeO2", 0.3, (256, 256), 1600, 800, (120.2, 130.5))
+    result = last(
+        calibrate(
+            save("f.npy", scene.expose(scene.rate(), 500)), detector="Perkin", pixel_size=None
+        )
+    )
+    assert pyFAI.load(result["poni"]).getFit2D()["centerX"] == pytest.approx(120.2, abs=0.05)
 
 
 @pytest.mark.parametrize("number", range(7))

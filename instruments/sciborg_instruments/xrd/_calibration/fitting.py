@@ -24,14 +24,17 @@ def robust_fit(
     """Gauss-Newton with Cauchy weights that follow the residuals' spread, down to `floor`.
 
     `prior` is how far each parameter may plausibly move from `start`. It keeps a direction that
-    the data leave open from running away. Returns the parameters and their covariance.
+    the data leave open from running away, and 0 holds it. Returns the parameters and their covariance.
     """
     moved, identity = np.zeros(len(start)), np.eye(len(start))
     now, normal = residuals(start), identity
     for _ in range(rounds):
         scale = max(spread(now), floor)
         weights = 1 / (1 + (now / (2.4 * scale)) ** 2) / scale**2
-        nudged = [residuals(start + (moved + 1e-6 * axis) * prior) for axis in identity]
+        nudged = [
+            residuals(start + (moved + 1e-6 * axis) * prior) if free else now
+            for axis, free in zip(identity, prior, strict=True)
+        ]
         slopes = (np.array(nudged) - now) / 1e-6
         normal = (slopes * weights) @ slopes.T + identity
         step = -np.linalg.solve(normal, slopes @ (weights * now) + moved)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -11,11 +11,34 @@ from sciborg_instruments.xrd._calibrants import Lines
 from sciborg_instruments.xrd._calibration.fitting import group_medians, robust_fit, spread
 from sciborg_instruments.xrd._calibration.rings import SECTORS, Rings
 from sciborg_instruments.xrd._geometry import Array, Geometry
+from sciborg_instruments.xrd._options import Fixed
 
 _FOREIGN = 0.3
 _MISSING = 1.5
 _EXPECTED_LINES = 12
 _FAINT = 4.0
+
+
+@dataclass(frozen=True)
+class Freedom:
+    """Which parameters are held, and whether the wavelength is fitted."""
+
+    fixed: Fixed = field(default_factory=Fixed)
+    wavelength: bool = False
+
+    def apply(self, values: Array, prior: Array, pixel: tuple[float, float]) -> None:
+        """Put what is held into the starting values, and give it no room to move."""
+        fixed, held = self.fixed, dict[int, float]()
+        if fixed.tilt is not None:
+            tilt, plane = np.radians([fixed.tilt, fixed.tilt_plane or 0])
+            held |= {2: np.sin(tilt) * np.cos(plane), 3: np.sin(tilt) * np.sin(plane)}
+        if fixed.distance is not None:
+            held[4] = fixed.distance * 1e-3 / pixel[1]
+            values[5] = values[4] / held[4] if self.wavelength else 1
+        for at, value in (*held.items(), (0, fixed.centre_x), (1, fixed.centre_y)):
+            if value is not None:
+                values[at], prior[at] = value, 0
+        prior[5] *= self.wavelength
 
 
 @dataclass(frozen=True)
@@ -28,6 +51,7 @@ class Indexing:
         used: the arcs in the fit. `residual` and `strain` have a value for every arc.
         score: the log of how much likelier the match is than chance.
         expected: how many of the first lines fall on the frame. `missing` of them have no ring.
+        stretch: the fitted wavelength over the stated one. `lines` are at the fitted one.
     """
 
     lines: Lines
@@ -41,6 +65,7 @@ class Indexing:
     score: float
     expected: int
     missing: int
+    stretch: float
 
     @property
     def matched(self) -> Array:
@@ -89,14 +114,18 @@ def guesses(rings: Rings, lines: Lines, *, centre_is_known: bool) -> list[Guess]
     return sorted(found.values(), key=lambda guess: -guess.score)
 
 
-def fit(rings: Rings, lines: Lines, guess: Guess, pixel: tuple[float, float]) -> Indexing | None:
+def fit(
+    rings: Rings, stated: Lines, guess: Guess, pixel: tuple[float, float], freedom: Freedom
+) -> Indexing | None:
     """Fit, assign the rings again, and repeat until the assignment stands."""
     conics, reach = rings.conics, guess.reach
     tilt = np.array([conics.gx, conics.gy * pixel[1] / pixel[0]]) * reach
     tilt *= min(1.0, 0.6 / (float(np.hypot(*tilt)) + 1e-12))
-    values = np.array([conics.x, conics.y, *tilt, reach])
-    prior = np.array([2000, 2000, 0.3, 0.3, reach])
-    tangents, count, scatter = np.tan(lines.two_theta), len(rings.radius), rings.scatter()
+    values = np.array([conics.x, conics.y, *tilt, reach, 1.0])
+    prior = np.array([2000, 2000, 0.3, 0.3, reach, 1.0])
+    freedom.apply(values, prior, pixel)
+    tangents = np.tan(stated.stretched(values[5]).two_theta)
+    count, scatter = len(rings.radius), rings.scatter()
     sizes = np.maximum(np.bincount(rings.ring, minlength=count), 1)
     tolerance = np.hypot(0.25 + 0.06 * rings.width, 1.5 * scatter / np.sqrt(sizes))
     # An arc of a ragged ring counts for less, but no ring may rule the fit by being smooth.
@@ -107,14 +136,16 @@ def fit(rings: Rings, lines: Lines, guess: Guess, pixel: tuple[float, float]) ->
         used = (sharp if sharp.sum() >= 3 else line >= 0)[rings.ring]
         if len(np.unique(line[line >= 0])) < 2:
             return None
-        arcs = rings.x[used], rings.y[used], tangents[line[rings.ring[used]]]
+        arcs = rings.x[used], rings.y[used], line[rings.ring[used]]
         errors = error[rings.ring[used]]
 
         def residuals(v: Array, arcs: tuple[Array, ...] = arcs, errors: Array = errors) -> Array:
-            return np.asarray(_residuals(_geometry(v, pixel), *arcs) / errors)
+            own = np.tan(stated.stretched(v[5]).two_theta)[arcs[2]]
+            return np.asarray(_residuals(_geometry(v, pixel), arcs[0], arcs[1], own) / errors)
 
         values, covariance = robust_fit(residuals, values, prior, 0.1, rounds=10)
-        geometry = _geometry(values, pixel)
+        geometry, lines = _geometry(values, pixel), stated.stretched(values[5])
+        tangents = np.tan(lines.two_theta)
         predicted, radius = geometry.reach * tangents, rings.along(geometry.conics).radius
         nearest = _nearest(predicted, radius)
         residual = _residuals(geometry, rings.x, rings.y, tangents[nearest[rings.ring]])
@@ -123,14 +154,27 @@ def fit(rings: Rings, lines: Lines, guess: Guess, pixel: tuple[float, float]) ->
         # A ring that is rounder on its own terms than in this geometry does not fit it.
         misfit = np.hypot(offset, 0.5 * np.maximum(around - 1.3 * scatter, 0)) / tolerance
         moved = replace(rings, radius=radius)
-        score, again, *presence = _judge(moved, lines, predicted, nearest, misfit, tolerance)
+        score, again, expected, missing = _judge(
+            moved, lines, predicted, nearest, misfit, tolerance
+        )
         angles = geometry.two_theta(rings.x, rings.y), lines.two_theta[nearest[rings.ring]]
         strain = np.sin(angles[1] / 2) / np.sin(angles[0] / 2) - 1
         used &= np.abs(residual) < 5 * spread(residual[used]) + 0.1
         if (again >= 0).sum() < 2:
             return None
         indexing = Indexing(
-            lines, geometry, covariance, again, offset, used, residual, strain, score, *presence
+            lines,
+            geometry,
+            covariance,
+            again,
+            offset,
+            used,
+            residual,
+            strain,
+            score,
+            expected,
+            missing,
+            float(values[5]),
         )
         if np.array_equal(again, line):
             break
@@ -139,7 +183,7 @@ def fit(rings: Rings, lines: Lines, guess: Guess, pixel: tuple[float, float]) ->
 
 
 def _geometry(values: Array, pixel: tuple[float, float]) -> Geometry:
-    x, y, tx, ty, reach = map(float, values)
+    x, y, tx, ty, reach = map(float, values[:5])
     shrink = min(1.0, 0.95 / (float(np.hypot(tx, ty)) + 1e-12))
     return Geometry(x, y, tx * shrink, ty * shrink, max(reach, 1.0) * pixel[1], pixel)
 

@@ -9,10 +9,11 @@ from scipy import ndimage
 
 from sciborg_instruments.xrd._calibrants import Lines, lines_of
 from sciborg_instruments.xrd._calibration.fitting import spread
-from sciborg_instruments.xrd._calibration.indexing import Indexing, fit, guesses
+from sciborg_instruments.xrd._calibration.indexing import Freedom, Guess, Indexing, fit, guesses
 from sciborg_instruments.xrd._calibration.rings import Rings, find_rings
 from sciborg_instruments.xrd._geometry import Array, Geometry
 from sciborg_instruments.xrd._names import CALIBRANTS
+from sciborg_instruments.xrd._options import Fixed
 
 FEWEST_RINGS = 3
 FEWEST_DEGREES = 15.0
@@ -20,13 +21,17 @@ LEAST_SCORE = 7.0
 RIVAL_MARGIN = 4.0
 LARGEST_CENTRE_ERROR = 0.5
 LARGEST_DISTANCE_ERROR = 1e-3
+LARGEST_WAVELENGTH_ERROR = 0.01
+# What a foreign ring costs the score, which one beyond the last listed line must not.
+_UNLISTED = 1.2
 
 
 @dataclass(frozen=True)
 class Verdict:
     """`geometry` is None, and `reason` says why, unless the fit was accepted.
 
-    `errors` are standard uncertainties of x and y (px), the tilt (degrees) and the distance (m).
+    `errors` are standard uncertainties of x and y (px), the tilt (degrees), the distance (m) and
+    the wavelength (relative). `arcs` has a row of ring, 2θ, azimuth and residual for each.
     """
 
     reason: str | None
@@ -37,33 +42,43 @@ class Verdict:
     coverage: float | None = None
     residual: float | None = None
     strain: float | None = None
+    stretch: float = 1.0
+    arcs: Array | None = None
+    warning: str | None = None
 
 
 def calibrate(
-    image: Array, valid: Array, calibrant: str, wavelength: float, pixel: tuple[float, float]
+    image: Array,
+    valid: Array,
+    lines: Lines,
+    wavelength: float,
+    pixel: tuple[float, float],
+    freedom: Freedom,
 ) -> Verdict:
     """The wavelength is in ångströms, and the pixel's height and width are in metres."""
     valid = valid & ~_blank(image, valid)
     rings = find_rings(image, valid) if valid.sum() > 2000 and min(image.shape) >= 32 else None
     if rings is None:
         return Verdict("no rings were found: the frame is blank, starved or not of a powder")
-    if (count := len(rings.radius)) < FEWEST_RINGS:
+    if (count := len(rings.radius)) < (fewest := _fewest_rings(freedom)):
         found = "1 ring was" if count == 1 else f"{count} rings were"
+        hint = ". With --fix tilt=0, two are enough" * (count == 2)
         return Verdict(
-            f"only {found} found, and {FEWEST_RINGS} are needed to determine the geometry"
+            f"only {found} found, and {fewest} are needed to determine the geometry{hint}"
         )
     known = _coverage(rings, np.ones(len(rings.x), bool)) > 200
-    fits = _fits(rings, lines_of(calibrant, wavelength), pixel, known, 8 if known else 20)
+    fits = _fits(rings, lines, pixel, known, freedom)
+    held = " with what is held fixed" * (freedom.fixed != Fixed())
     if not fits:
-        return Verdict(f"the {count} rings do not match {calibrant} at this wavelength")
+        return Verdict(f"the {count} rings do not match {lines.name} at this wavelength{held}")
     best = fits[0]
     errors = _errors(rings, best)
     matched = len(np.unique(best.line[best.matched]))
     reason = (
-        _mismatch(rings, best)
+        _mismatch(rings, best, freedom)
         or _undetermined(rings, best, errors)
         or _rival_indexing(best, fits[1:])
-        or _rival_calibrant(rings, best, wavelength)
+        or _rival_calibrant(rings, best, wavelength * best.stretch, freedom)
     )
     return Verdict(
         reason,
@@ -74,6 +89,38 @@ def calibrate(
         _coverage(rings, best.used),
         spread(best.residual[best.used]),
         float(np.mean(np.abs(best.strain[best.used]))),
+        best.stretch,
+        _arcs(rings, best),
+        None if reason or freedom.wavelength else _doubt(rings, best, wavelength, freedom),
+    )
+
+
+def _fewest_rings(freedom: Freedom) -> int:
+    """Two rings have one ratio to be indexed by, and none to spare for a tilt."""
+    return FEWEST_RINGS - (freedom.fixed.tilt is not None)
+
+
+def _arcs(rings: Rings, best: Indexing) -> Array:
+    kept = best.matched[rings.ring]
+    line, at = best.line[rings.ring[kept]], best.geometry
+    azimuth = np.arctan2(rings.y[kept] - at.y, rings.x[kept] - at.x)
+    angles = np.degrees([best.lines.two_theta[line], azimuth])
+    return np.column_stack([line + 1, *angles, best.residual[kept]])
+
+
+def _doubt(rings: Rings, best: Indexing, wavelength: float, freedom: Freedom) -> str | None:
+    """A wrong wavelength hides in the distance, but for a slight bend in the rings' radii."""
+    guess, loose = Guess(0, best.geometry.reach, best.line), Freedom(freedom.fixed, wavelength=True)
+    if (trial := fit(rings, best.lines, guess, best.geometry.pixel, loose)) is None:
+        return None
+    error = _errors(rings, trial)[4]
+    if abs(trial.stretch - 1) < max(5 * error, 0.005):
+        return None
+    return (
+        f"WARNING: the rings fit a wavelength of {wavelength * trial.stretch:.4f} ± "
+        f"{wavelength * error:.4f} Å better than {wavelength:.5g} Å, at "
+        f"{trial.geometry.distance * 1e3:.2f} mm. Check it, or give --refine-wavelength. "
+        "The parallax of a thick sensor can do this too."
     )
 
 
@@ -87,10 +134,10 @@ def _blank(image: Array, valid: Array) -> Array:
 
 
 def _fits(
-    rings: Rings, lines: Lines, pixel: tuple[float, float], known: bool, most: int
+    rings: Rings, lines: Lines, pixel: tuple[float, float], known: bool, freedom: Freedom
 ) -> list[Indexing]:
-    tried = guesses(rings, lines, centre_is_known=known)[:most]
-    fits = [found for guess in tried if (found := fit(rings, lines, guess, pixel))]
+    tried = guesses(rings, lines, centre_is_known=known)[: 8 if known else 20]
+    fits = [found for guess in tried if (found := fit(rings, lines, guess, pixel, freedom))]
     return sorted(fits, key=lambda found: -found.score)
 
 
@@ -107,7 +154,7 @@ def _errors(rings: Rings, best: Indexing) -> tuple[float, ...]:
         spread(best.residual[best.used]) ** 2 + 1e-12
     )
     widen = float(np.sqrt(max(1.0, shared)))
-    x, y, tx, ty, reach = np.sqrt(np.diag(best.covariance))
+    x, y, tx, ty, reach, stretch = np.sqrt(np.diag(best.covariance))
     # All round the beam, an error in a ring's radius moves the distance but not the centre.
     aside = 1.0 if _coverage(rings, best.used) > 300 else widen
     tilt = np.degrees(max(tx, ty)) * aside
@@ -116,17 +163,19 @@ def _errors(rings: Rings, best: Indexing) -> tuple[float, ...]:
         float(y * aside),
         float(tilt),
         float(reach * widen * best.geometry.pixel[1]),
+        float(stretch * widen),
     )
 
 
-def _mismatch(rings: Rings, best: Indexing) -> str | None:
+def _mismatch(rings: Rings, best: Indexing, freedom: Freedom) -> str | None:
     name, matched = best.lines.name, len(np.unique(best.line[best.matched]))
     radius = rings.along(best.geometry.conics).radius
     listed = radius < best.geometry.reach * np.tan(best.lines.two_theta[-1]) + 3
-    hint = "Check the calibrant and the energy"
+    unlisted = (~listed).sum() * (name not in CALIBRANTS)
+    hint = "Check the calibrant and the energy" + ", and what is fixed" * (freedom.fixed != Fixed())
     # The more foreign rings there are, the surer the match must be.
     least = LEAST_SCORE * (1 if best.matched.sum() >= 0.4 * listed.sum() else 2)
-    if matched < FEWEST_RINGS or best.score < least:
+    if matched < _fewest_rings(freedom) or best.score + _UNLISTED * unlisted < least:
         return f"only {matched} of the {len(radius)} rings match {name}, as chance could. {hint}"
     if best.missing > 0.34 * best.expected:
         return f"{best.missing} of the first {best.expected} lines of {name} have no ring. {hint}"
@@ -141,7 +190,13 @@ def _undetermined(rings: Rings, best: Indexing, errors: tuple[float, ...]) -> st
     if (coverage := _coverage(rings, best.used)) < FEWEST_DEGREES:
         return f"the rings cover only {coverage:.0f}° of azimuth, which leaves the geometry open"
     centre, distance = max(errors[:2]), errors[3] / best.geometry.distance
-    if centre > LARGEST_CENTRE_ERROR or distance > LARGEST_DISTANCE_ERROR:
+    if errors[4] > LARGEST_WAVELENGTH_ERROR:
+        return (
+            f"the rings do not determine the wavelength, which is uncertain by {100 * errors[4]:.2g}%. "
+            "Hold the distance fixed, or state the wavelength"
+        )
+    # A fitted wavelength shares its error with the distance, and the two cancel in a pattern.
+    if centre > LARGEST_CENTRE_ERROR or distance > LARGEST_DISTANCE_ERROR + 1.5 * errors[4]:
         return (
             f"the rings do not determine the geometry: the centre is uncertain by {centre:.2g} px "
             f"and the distance by {100 * distance:.2g}%"
@@ -152,12 +207,15 @@ def _undetermined(rings: Rings, best: Indexing, errors: tuple[float, ...]) -> st
 def _rival_indexing(best: Indexing, others: list[Indexing]) -> str | None:
     for other in others:
         differs = abs(other.geometry.distance / best.geometry.distance - 1) > 0.005
+        differs = differs or abs(other.stretch / best.stretch - 1) > 0.02
         if differs and other.score > best.score - RIVAL_MARGIN:
             return "the rings can be indexed in two ways that fit about as well"
     return None
 
 
-def _rival_calibrant(rings: Rings, best: Indexing, wavelength: float) -> str | None:
+def _rival_calibrant(
+    rings: Rings, best: Indexing, wavelength: float, freedom: Freedom
+) -> str | None:
     """Cubic patterns hide in one another, so a fit can be good and still be of the wrong powder."""
     rings = rings.along(best.geometry.conics)
     family, tried = best.lines.name.partition("_SRM")[0], []
@@ -166,8 +224,17 @@ def _rival_calibrant(rings: Rings, best: Indexing, wavelength: float) -> str | N
             lines = lines_of(name, wavelength)
             tried += [(guess, lines) for guess in guesses(rings, lines, centre_is_known=True)[:1]]
     for guess, lines in sorted(tried, key=lambda pair: -pair[0].score)[:6]:
-        rival = fit(rings, lines, guess, best.geometry.pixel)
-        if rival is None or rival.matched[best.matched].mean() < 0.85 or _mismatch(rings, rival):
+        # A list that ends early says nothing of the rings beyond it, so nor may its rival.
+        last = best.geometry.reach * np.tan(best.lines.two_theta[-1]) + 3
+        count = max(2, int((guess.reach * np.tan(lines.two_theta) < last).sum()))
+        cut = Lines(lines.name, lines.two_theta[:count], lines.intensity[:count], lines.labels)
+        start = Guess(guess.score, guess.reach, np.where(guess.line < count, guess.line, -1))
+        rival = fit(rings, cut, start, best.geometry.pixel, Freedom(freedom.fixed))
+        if (
+            rival is None
+            or rival.matched[best.matched].mean() < 0.85
+            or _mismatch(rings, rival, freedom)
+        ):
             continue
         if abs(rival.geometry.distance / best.geometry.distance - 1) < 5e-4:
             continue

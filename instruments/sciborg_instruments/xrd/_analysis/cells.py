@@ -1,0 +1,116 @@
+"""The commands that follow the phases' cells through a series."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sciborg_graph import DeviceError, InputError, Step
+from sciborg_instruments.xrd._analysis.fitting import Problem, Request, solve
+from sciborg_instruments.xrd._analysis.series import PATTERNS, Along, Row, list_files, publish
+from sciborg_instruments.xrd._analysis.structures import CELL, Structure, read_structures
+from sciborg_instruments.xrd._driver import Work
+from sciborg_instruments.xrd._geometry import Array
+from sciborg_instruments.xrd._listing import check_some_done, plain
+from sciborg_instruments.xrd._pattern_file import read_pattern
+from sciborg_instruments.xrd._physics import significant, wavelength_of
+from sciborg_instruments.xrd._results import Cells, Phases, Trend
+from sciborg_instruments.xrd._writing import Output
+
+
+def fit_cells(
+    work: Work,
+    patterns: list[Path],
+    cifs: list[Path],
+    against: str | None,
+    energy: float | None,
+    wavelength: float | None,
+    out: Path | None,
+    overwrite: bool | None,
+    **options: Any,
+) -> Cells:
+    rows = [Row(path) for path in list_files(work, patterns, PATTERNS, "pattern")]
+    structures = read_structures(list_files(work, cifs, [r"\.cif$"], "CIF"))
+    for row in rows:
+        with suppress(InputError):  # its own step will say what is wrong with it
+            row.facts = read_pattern(row.path).facts
+    along = Along.of(rows, against)
+    shared = plain(options | {"wavelength": wavelength_of(energy, wavelength)})
+    shared["cifs"] = [str(each.path) for each in structures]
+    steps = (Step(work.instrument, "refine_one", shared | {"pattern": str(r.path)}) for r in rows)
+    receipts = work.job.run.map(steps, key="pattern", workers=1)
+    check_some_done(receipts)
+    present, notes = [], dict[str, None]()
+    for row, receipt in zip(rows, receipts, strict=True):
+        if receipt.args["pattern"] != str(row.path):
+            raise InputError(f"The files changed at {row.path} since this run began. Start anew.")
+        found = Phases.model_validate(receipt.result or {})
+        row.problems += [] if receipt.outcome == "done" else [str(receipt.reason)]
+        present.append(frozenset(phase.name for phase in found.phases))
+        if found.notes and not notes:
+            notes[f"{row.path.name}: {found.notes}"] = None
+        _fill(row, found, structures)
+    trends = [trend for each in structures if (trend := _trend(each.name, rows, along))]
+    never = [each.name for each in structures if not any(each.name in names for names in present)]
+    remarks = [f"In no pattern: {', '.join(never)}."] * bool(never) + list(notes)
+    series = publish(
+        Output(work.job, work.folder(out), bool(overwrite)), "cells", rows, along, remarks
+    )
+    cells = Cells(**series.model_dump(), phases=trends)
+    known = [
+        (names, float(at))
+        for names, at in zip(present, along.values, strict=True)
+        if names and at == at
+    ]
+    for (before, after), (now, by) in zip(known, known[1:], strict=False):  # noqa: RUF007
+        if before != now and cells.change_by is None:
+            cells.change_after, cells.change_by = after, by
+    return cells
+
+
+def refine_one(work: Work, pattern: Path, cifs: list[Path], **options: Any) -> Phases:
+    key = tuple((path, path.stat().st_mtime_ns) for path in cifs)
+    structures = work.cache.get("structures", key, lambda: read_structures(cifs))
+    # A zero that came and went from one pattern to the next would make steps in the cell.
+    problem = Problem.of(pattern, Request(refine_zero=False, **options))
+    for path in (pattern, *cifs):
+        work.job.input(path)
+    found = solve(problem, structures).summary
+    if not found.phases:
+        why = "; ".join(f"{name}: {text}" for name, text in (found.absent or {}).items())
+        raise DeviceError(f"no phase was found in {pattern.name} ({why})")
+    return found
+
+
+def _fill(row: Row, found: Phases, structures: Sequence[Structure]) -> None:
+    for phase in found.phases:
+        free = next(each.free_lengths for each in structures if each.name == phase.name)
+        for name in (*{1: "a", 2: "ac", 3: "abc"}[free], *CELL[3:], "weight_fraction"):
+            if (error := getattr(phase, f"{name}_error")) or len(name) == 1:
+                unit = "angstrom" if len(name) == 1 else "deg" if name in CELL else "%"
+                row.values[f"{phase.name} {name} ({unit})"] = getattr(phase, name), error
+
+
+def _trend(name: str, rows: Sequence[Row], along: Along) -> Trend | None:
+    a, error = np.array(
+        [row.values.get(f"{name} a (angstrom)", (None, None)) for row in rows], float
+    ).T
+    if not (kept := np.isfinite(a) & np.isfinite(along.values)).any():
+        return None
+    x, a, error = along.values[kept], a[kept], error[kept]
+    trend = Trend(name=name, frames=len(x), first=x[0], last=x[-1])
+    if along.name.lower() == "temperature" and along.unit == "K" and len(set(x)) >= 3:
+        trend.expansion, trend.expansion_error = _expansion(x - x[0], a, error)
+    return trend
+
+
+def _expansion(x: Array, a: Array, error: Array) -> tuple[float, float]:
+    weights = 1 / error if np.isfinite(error).all() else np.ones(len(x))
+    (slope, start), covariance = np.polyfit(x, a, 1, w=weights, cov="unscaled")
+    misfit = float((((slope * x + start - a) * weights) ** 2).sum() / (len(x) - 2))
+    scale = max(misfit, 1.0) if np.isfinite(error).all() else misfit
+    return significant(slope / start, 5), significant(np.sqrt(covariance[0, 0] * scale) / start, 2)

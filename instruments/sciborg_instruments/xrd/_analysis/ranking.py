@@ -1,0 +1,59 @@
+"""The command that ranks candidate phases."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from sciborg_graph import InputError
+from sciborg_instruments.xrd._analysis.fitting import Problem, Request, sift
+from sciborg_instruments.xrd._analysis.series import list_files
+from sciborg_instruments.xrd._analysis.structures import read_structures
+from sciborg_instruments.xrd._driver import Work
+from sciborg_instruments.xrd._physics import wavelength_of
+from sciborg_instruments.xrd._results import Candidate, Ranking
+
+_MOST_CANDIDATES = 500
+
+
+def rank_phases(
+    work: Work,
+    pattern: Path,
+    cifs: list[Path],
+    energy: float | None,
+    wavelength: float | None,
+    **options: Any,
+) -> Ranking:
+    problem = Problem.of(pattern, Request(wavelength_of(energy, wavelength), **options))
+    if len(files := list_files(work, cifs, [r"\.cif$"], "CIF")) > _MOST_CANDIDATES:
+        raise InputError(f"That is over {_MOST_CANDIDATES} candidates. Give fewer.")
+    work.job.input(pattern)
+    matches = []
+    for structure in read_structures(files):
+        work.job.sleep(0)
+        work.job.input(structure.path)
+        matches.append(problem.match(structure))
+    area = problem.evidence.peaks.area
+    matches = sorted(
+        sift(problem, matches),
+        key=lambda m: (bool(m.reason), -(m.score if m.reason else area[m.explained].sum())),
+    )
+    candidates = [
+        Candidate(
+            name=each.structure.name,
+            accepted=not each.reason,
+            present=round(100 * each.present),
+            explains=round(100 * area[each.explained].sum() / (area.sum() or 1)),
+            lines=each.lines,
+            a=None if each.reason else round(each.structure.cell[0], 3),
+            reason=each.reason,
+        )
+        for each in matches
+    ]
+    accepted = [each for each in matches if not each.reason]
+    return Ranking(
+        best=accepted[0].structure.name if accepted else None,
+        candidates=candidates,
+        peaks=len(area),
+        unexplained_peaks=len(problem.unexplained(accepted)),
+    )

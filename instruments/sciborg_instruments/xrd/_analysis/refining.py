@@ -1,0 +1,153 @@
+"""The command that refines one pattern."""
+
+from __future__ import annotations
+
+import io
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rietx
+from matplotlib.figure import Figure as Drawing
+
+from sciborg_graph import DeviceError
+from sciborg_instruments.xrd import _page as page
+from sciborg_instruments.xrd._analysis.fitting import Problem, Request, Solution, solve
+from sciborg_instruments.xrd._analysis.structures import CELL, read_structures
+from sciborg_instruments.xrd._driver import Work
+from sciborg_instruments.xrd._page import COLOURS, Curve, Figure, Ticks
+from sciborg_instruments.xrd._physics import wavelength_of
+from sciborg_instruments.xrd._results import Refined
+from sciborg_instruments.xrd._writing import Output
+
+
+def refine(
+    work: Work,
+    pattern: Path,
+    cif: Path,
+    more_cifs: list[Path] | None,
+    energy: float | None,
+    wavelength: float | None,
+    cell: list[float] | None,
+    out: Path | None,
+    overwrite: bool | None,
+    **options: Any,
+) -> Refined:
+    problem = Problem.of(pattern, Request(wavelength_of(energy, wavelength), **options))
+    structures = read_structures([cif, *(more_cifs or ())])
+    if cell:
+        structures[0] = structures[0].starting_at(cell)
+    for path in (pattern, *(each.path for each in structures)):
+        work.job.input(path)
+    solution = solve(problem, structures)
+    if absent := solution.summary.absent:
+        why = "; ".join(f"{name} is not in {pattern.name}: {text}" for name, text in absent.items())
+        raise DeviceError(
+            f"{why}. No cell is reported. Check the phase and the wavelength, or give --cell or a "
+            "wider --search"
+        )
+    summary, result = solution.summary.model_dump(), solution.result
+    output, stem = Output(work.job, work.folder(out), bool(overwrite)), f"{pattern.stem}.refined"
+    place = {"folder": str(output.folder)}
+    refined = Refined.model_validate(summary["phases"][0] | summary | place)
+    fit, difference = _figures(problem, solution)
+    output.write(stem, ".png", _png(fit, difference))
+    content = {
+        "inputs": work.job.files["inputs"],
+        "wavelength_angstrom": problem.evidence.wavelengths[0],
+        "rietx": rietx.__version__,
+        "result": refined.model_dump(),
+        "parameters": _parameters(refined, result),
+        "curves": {
+            "two_theta": result.two_theta,
+            "observed": result.y_obs,
+            "calculated": result.y_calc,
+        },
+    }
+    output.manifest(stem, content)
+    rows = [
+        [p.name, *(_with_error(p, name) for name in (*CELL, "weight_fraction"))]
+        for p in refined.phases
+    ]
+    head = "Phase", "a (Å)", "b (Å)", "c (Å)", "α (°)", "β (°)", "γ (°)", "Weight (%)"  # noqa: RUF001
+    lead = f"{pattern.name}, by the method {refined.method}, with Rwp = {refined.rwp}%."
+    body = [
+        page.paragraphs(lead, refined.notes),
+        page.table(head, rows),
+        page.row(fit),
+        page.row(difference),
+    ]
+    refined.report = str(page.write_page(output, stem, "Refinement", body))
+    refined.notes = " ".join(filter(None, [refined.notes, output.note])) or None
+    return refined
+
+
+def _parameters(refined: Refined, result: Any) -> dict[str, dict[str, float | None]]:
+    """rietx's, with the errors that the result gives for the cells and the zero."""
+    widened = {"instrument.zero_shift": refined.zero_error}
+    for number, phase in enumerate(refined.phases):
+        widened |= {f"phases.{number}.cell.{n}": getattr(phase, f"{n}_error") for n in CELL}
+    return {
+        p.path: {"value": p.value, "error": widened.get(p.path, p.stderr)}
+        for p in result.parameters
+    }
+
+
+def _with_error(phase: object, name: str) -> str:
+    value, error = getattr(phase, name), getattr(phase, f"{name}_error")
+    return "" if value is None else f"{value}" + (f" ± {error:f}".rstrip("0") if error else "")
+
+
+def _figures(problem: Problem, solution: Solution) -> tuple[Figure, Figure]:
+    pattern, result, evidence = problem.pattern, solution.result, problem.evidence
+    calculated = np.full(len(pattern.x), np.nan)
+    calculated[np.searchsorted(pattern.x, np.array(result.two_theta) - 1e-9)] = result.y_calc
+    ticks = []
+    for number, structure in enumerate(solution.structures):
+        lines = structure.reflections(evidence.wavelengths[0], pattern.x[-1])
+        angles = evidence.angles(lines.spacing, solution.summary.zero or 0)
+        ticks.append(
+            Ticks(angles, lines.labels, COLOURS[(number + 2) % len(COLOURS)], structure.name)
+        )
+    curves = [
+        Curve(pattern.x, pattern.y, style="points", colour="#333333", label="observed"),
+        Curve(pattern.x, calculated, colour="#e03131", label="calculated"),
+    ]
+    title, axis = f"At a wavelength of {evidence.wavelengths[0]:.7g} Å", page.AXES["2theta"]
+    difference = Figure(
+        "Observed less calculated", axis, "Difference", [Curve(pattern.x, pattern.y - calculated)]
+    )
+    return Figure(title, axis, "Intensity", curves, ticks=ticks), difference
+
+
+def _png(fit: Figure, difference: Figure) -> bytes:
+    drawing = Drawing((12, 6), layout="constrained")
+    top, marks, bottom = drawing.subplots(3, sharex=True, height_ratios=(6, len(fit.ticks), 1.5))
+    for curve in fit.curves:
+        style = "." if curve.style == "points" else "-"
+        top.plot(
+            curve.x,
+            curve.y,
+            style,
+            color=curve.colour,
+            markersize=2,
+            linewidth=0.7,
+            label=curve.label,
+        )
+    x = fit.curves[0].x
+    for level, row in enumerate(fit.ticks):
+        marks.vlines(row.x, -level, -level - 0.2, color=row.colour, linewidth=0.8)
+        last = x[0] - 1
+        for angle, name in zip(row.x, row.labels, strict=True):
+            if angle > x[0] and angle - last > np.ptp(x) / 90:
+                last = angle
+                marks.text(angle, -level - 0.25, name, rotation=90, size=7, ha="center", va="top")
+    names = [row.label.replace("$", r"\$") for row in fit.ticks]
+    marks.set_yticks(-0.4 - np.arange(len(names)), names)
+    marks.set_ylim(-len(names), 0.05)
+    top.set(title=fit.title, ylabel=fit.y, xlim=(x[0], x[-1]))
+    top.legend()
+    bottom.plot(x, difference.curves[0].y, linewidth=0.7)
+    bottom.set(xlabel=difference.x, ylabel=difference.y)
+    drawing.savefig(file := io.BytesIO(), format="png", dpi=100)
+    return file.getvalue()

@@ -1,0 +1,258 @@
+"""Refinement and series, on patterns drawn here from Bragg's law alone."""
+
+import csv
+import itertools
+
+import numpy as np
+import pytest
+
+from sciborg_graph import Lab, Step
+from sciborg_instruments.xrd import Analysis, Reduction
+
+FCC = {3: 100, 4: 48, 8: 30, 11: 34, 12: 10, 16: 4, 19: 13, 20: 12}
+BCC = {2: 100, 4: 16, 6: 30, 8: 9, 10: 12, 12: 3, 14: 14}
+LAB6 = {
+    1: 60,
+    2: 100,
+    3: 42,
+    4: 22,
+    5: 46,
+    6: 24,
+    8: 8,
+    9: 22,
+    10: 16,
+    11: 10,
+    12: 2,
+    13: 6,
+    14: 13,
+}
+PHASES = {
+    "gold": ("F m -3 m", [4.0786] * 3, "Au 0 0 0"),
+    "gamma": ("F m -3 m", [3.6] * 3, "Fe 0 0 0"),
+    "alpha": ("I m -3 m", [2.8665] * 3, "Fe 0 0 0"),
+    "lab6": ("P m -3 m", [4.1568] * 3, "La 0 0 0\nB 0.1996 0.5 0.5"),
+    "titanium": ("P 63/m m c", [2.95, 2.95, 4.686], "Ti 0.333333 0.666667 0.25"),
+}
+
+
+def cubic(a, lines, share=1):
+    return [(a / n**0.5, share * height) for n, height in lines.items()]
+
+
+@pytest.fixture
+def cif(tmp_path):
+    (tmp_path / "cifs").mkdir()
+    for name, (group, lengths, atoms) in PHASES.items():
+        cell = zip(
+            ["length_a", "length_b", "length_c", "angle_alpha", "angle_beta", "angle_gamma"],
+            [*lengths, 90, 90, 120 if "63" in group else 90],
+            strict=True,
+        )
+        lines = ["data_x", *(f"_cell_{key} {value}" for key, value in cell)]
+        lines += [f"_symmetry_space_group_name_H-M '{group}'", "loop_"]
+        lines += [
+            f"_atom_site_{key}" for key in ("label", "type_symbol", "fract_x", "fract_y", "fract_z")
+        ]
+        lines += [f"{atom.split()[0]} {atom}" for atom in atoms.splitlines()]
+        (tmp_path / "cifs" / f"{name}.cif").write_text("\n".join(lines))
+    return lambda name: tmp_path / "cifs" / f"{name}.cif"
+
+
+@pytest.fixture
+def draw(tmp_path):
+    seeds = itertools.count()
+
+    def write(lines, name="p.xye", zero=0.0, waves=((0.4, 1),), head="", span=(4, 27), width=0.02):
+        x = np.linspace(*span, 2500)
+        y = 200 + 80 * np.exp(-x / 9)
+        for (spacing, height), (wavelength, share) in itertools.product(lines, waves):
+            angle = np.degrees(2 * np.arcsin(min(1, wavelength / 2 / spacing))) + zero
+            y += 60 * share * height * np.exp(-(((x - angle) / width) ** 2) / 2)
+        y = np.random.default_rng(next(seeds)).poisson(y)
+        np.savetxt(tmp_path / name, np.transpose([x, y, np.sqrt(y)]), header=head)
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def ask(make_agent, tmp_path):
+    agent = make_agent(
+        Lab({"xrd": Reduction(output=tmp_path), "analysis": Analysis(output=tmp_path)})
+    )
+
+    def send(command, **args):
+        name = "xrd" if command == "refine" else "analysis"
+        return agent.run(plan=[Step(name, command, args)]).steps[-1]
+
+    return send
+
+
+@pytest.fixture
+def refine(ask, cif):
+    def run(pattern, *names, **args):
+        cifs = {"cif": cif(names[0]), "more_cifs": list(map(cif, names[1:]))}
+        return ask("refine", pattern=pattern, **cifs, **{"wavelength": 0.4} | args)
+
+    return run
+
+
+def is_honest(result, truth, name="a"):
+    return abs(result[name] - truth) < 4 * result[f"{name}_error"] < 2e-3
+
+
+def table(result):
+    with open(result["table"]) as file:  # noqa: PTH123
+        return list(csv.DictReader(file))
+
+
+@pytest.mark.parametrize("a", [3.9, 3.62])
+def test_a_compressed_cell_is_found(a, refine, draw):
+    result = refine(draw(cubic(a, FCC)), "gold").result
+    assert is_honest(result, a)
+    assert "from where it started" in result["notes"]
+
+
+def test_a_starting_cell_reaches_past_the_search(refine, draw):
+    pattern = draw(cubic(3.2, FCC))
+    assert refine(pattern, "gold").outcome == "failed"
+    assert is_honest(refine(pattern, "gold", cell=[3.25]).result, 3.2)
+
+
+def test_a_hexagonal_cell_may_change_its_shape(refine, draw):
+    a, c = 2.86, 4.62
+    lines = {
+        (1, 0): 25,
+        (0, 2): 28,
+        (1, 1): 100,
+        (1, 2): 14,
+        (3, 0): 16,
+        (1, 3): 16,
+        (4, 0): 2,
+        (3, 2): 16,
+        (4, 1): 12,
+    }
+    spacings = [((4 / 3 * n / a**2 + (k / c) ** 2) ** -0.5, h) for (n, k), h in lines.items()]
+    result = refine(draw(spacings, span=(4, 19.6)), "titanium").result
+    assert is_honest(result, a)
+    assert is_honest(result, c, "c")
+
+
+@pytest.mark.parametrize("method", ["pawley", "rietveld"])
+def test_two_phases_together_and_alone(method, refine, draw):
+    pattern = draw(cubic(3.59, FCC, 0.5) + cubic(2.87, BCC))
+    gamma, alpha = refine(pattern, "gamma", "alpha", method=method).result["phases"]
+    assert is_honest(gamma, 3.59)
+    assert is_honest(alpha, 2.87)
+    assert method == "pawley" or 25 < gamma["weight_fraction"] < 55
+    alone = refine(pattern, "gamma", method=method).result
+    assert is_honest(alone, 3.59)
+    assert "as background" in alone["notes"]
+
+
+@pytest.mark.parametrize(
+    ("lines", "wrong"),
+    [
+        (cubic(2.8665, BCC), "lab6"),
+        (cubic(2.8665, BCC), "gold"),
+        (cubic(2.8665, BCC), "titanium"),
+        (cubic(4.1568, LAB6), "alpha"),
+        (cubic(4.1568, LAB6), "gold"),
+        (cubic(4.0786, FCC), "alpha"),
+        (cubic(4.0786, FCC), "lab6"),
+        ([], "gold"),
+    ],
+)
+def test_a_phase_that_is_not_there_is_refused(lines, wrong, refine, draw):
+    step = refine(draw(lines), wrong)
+    assert (step.outcome, step.result) == ("failed", {})
+    assert f"{wrong} is not in" in step.reason
+
+
+@pytest.mark.parametrize("zero", [0.02, -0.09])
+def test_a_zero_error_is_refined_or_widens_the_error(zero, refine, draw):
+    pattern = draw(cubic(4.0786, FCC), zero=zero)
+    result = refine(pattern, "gold").result
+    assert is_honest(result, 4.0786)
+    assert is_honest(result, zero, "zero")
+    assert is_honest(refine(pattern, "gold", zero=zero).result, 4.0786)
+    assert zero < 0 or refine(pattern, "gold", zero=0).result["a_error"] > 5e-4
+
+
+def test_a_doublet_within_a_range(refine, draw):
+    pattern = draw(
+        cubic(4.08, FCC), waves=((1.540598, 1), (1.544426, 0.5)), span=(30, 120), width=0.06
+    )
+    result = refine(
+        pattern, "gold", wavelength=1.540598, wavelength2=1.544426, radial_range=[40, 100]
+    ).result
+    assert is_honest(result, 4.08)
+
+
+def test_fit2d_padding_and_errors_of_zero(refine, draw, tmp_path):
+    x, y, _ = np.loadtxt(draw(cubic(4.08, FCC))).T
+    np.savetxt(
+        tmp_path / "p.chi", np.c_[x, y], header=f"p\n2-Theta\n{chr(0) * 80}\n2500", comments=""
+    )
+    np.savetxt(tmp_path / "zero.xye", np.c_[x, y, 0 * y])
+    for name in ("p.chi", "zero.xye"):
+        assert is_honest(refine(tmp_path / name, "gold").result, 4.08)
+
+
+def test_candidates_are_ranked(ask, draw, cif):
+    pattern = draw(cubic(3.59, FCC, 0.3) + cubic(2.87, BCC))
+    result = ask("rank_phases", pattern=pattern, cifs=[cif("gold").parent], wavelength=0.4).result
+    assert [each["name"] for each in result["candidates"] if each["accepted"]] == ["alpha", "gamma"]
+    assert result["unexplained_peaks"] == 0
+
+
+def test_a_series_gives_its_expansion_its_transition_and_its_peak(ask, draw, cif, tmp_path):
+    for number, kelvins in enumerate(range(300, 1400, 200)):
+        a = 2.8665 * (1 + 1.3e-5 * (kelvins - 300))
+        lines = cubic(a, BCC) if kelvins < 1185 else cubic(3.65, FCC)
+        draw(lines, f"t{number}.xye", head=f"wavelength: 0.4 angstrom\ntemperature (K) = {kelvins}")
+    result = ask("fit_cells", patterns=[tmp_path], cifs=[cif("alpha"), cif("gamma")]).result
+    assert result["phases"][0]["expansion"] == pytest.approx(1.3e-5, rel=0.005)
+    assert (result["change_after"], result["change_by"], result["failed"]) == (1100, 1300, 0)
+    peaks = ask("fit_peaks", patterns=[tmp_path], window=[15.6, 16.2]).result
+    first, *_, gone = table(peaks)
+    assert float(first["d (angstrom)"]) == pytest.approx(2.8665 / 2, abs=2e-4)
+    assert float(first["width (deg)"]) == pytest.approx(0.0471, rel=0.05)
+    assert float(first["area"]) == pytest.approx(60 * 16 * 0.02 * 2.5066, rel=0.07)
+    assert (peaks["failed"], gone["area"], peaks["against"]) == (1, "", "temperature (K)")
+
+
+def test_strain_comes_from_the_cake(ask, integrate, save, scene, tmp_path):
+    angle, chi = (
+        scene.geometry().center_array(scene.shape, unit) for unit in ("2th_rad", "chi_rad")
+    )
+    strain = 3e-3 * np.cos(chi) ** 2 - 1e-3 * np.sin(chi) ** 2 + 5e-4 * np.sin(2 * chi)
+    ring = 2 * np.arcsin(0.3 / (2 * 1.8 * (1 + strain)))
+    frame = scene.expose(0.02 + np.exp(-(((angle - ring) / 0.002) ** 2) / 2), 3000)
+    integrate(save("f.npy", frame), formats=["cake"], bins=500)
+    (row,) = table(ask("fit_strain", cakes=[tmp_path / "out"], window=[9, 10.1], d_zero=1.8).result)
+    found = [float(row[f"strain {part} (1e-6)"]) for part in ("xx", "yy", "xy")]
+    np.testing.assert_allclose(found, [3000, -1000, 500], atol=40)
+
+
+def test_a_scan_gives_its_centre_or_says_why_not(ask):
+    x = np.linspace(-1, 1, 21)
+
+    def scan(*centres):
+        y = 100 + np.random.default_rng(0).normal(0, 0.1, 21)
+        y -= sum(40 * np.exp(-(((x - centre) / 0.15) ** 2)) for centre in centres)
+        return ask("find_centre", positions=x.tolist(), signal=y.tolist())
+
+    assert scan(0.237).result["centre"] == pytest.approx(0.237, abs=0.003)
+    assert [scan(*centres).outcome for centres in ([], [0.97], [-0.4, 0.4])] == ["failed"] * 3
+
+
+def test_the_real_iron_series_gives_a_cell_for_each_frame(
+    shared_data, integrate, ask, cif, tmp_path
+):
+    data = shared_data / "xrd"
+    integrate(data / "sample_fe_sweep_cpf", geometry=data / "ceo2_pilatus1m_cpf" / "reference.poni")
+    rows = table(ask("fit_cells", patterns=[tmp_path / "out"], cifs=[cif("alpha")]).result)
+    assert [float(row["alpha a (angstrom)"]) for row in rows] == pytest.approx(
+        [2.858] * 3, abs=0.002
+    )

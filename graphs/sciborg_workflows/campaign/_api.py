@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 PathLike = str | os.PathLike[str]
 Allowed = Mapping[str, Any]
 Listener = Callable[[Json], None]
-_LIBRARIES = ("matplotlib", "optuna", "psutil", "scipy", "typst")
+_LIBRARIES = ("bibtexparser", "matplotlib", "optuna", "pylatexenc", "psutil", "scipy", "typst")
 
 
 def run_campaign(
@@ -327,7 +327,7 @@ def _start(
         chat_model(model, base_url)  # refuses a bad name or URL now
     named = model is None or isinstance(model, str)
     campaign = Campaign(
-        **options.model_dump(include={"task", "out", "sandbox"}),
+        **options.model_dump(include={"task", "out", "sandbox", "bibliography"}),
         model=model if named else None,
         base_url=base_url,
         command=list(command),
@@ -335,12 +335,15 @@ def _start(
         grants=_grants(allow or {}),
     )
     campaign.require_sandbox()
+    if options.job in ("run", "reproduce", "validate"):
+        campaign.require_sources()
     campaign.chat_model = None if named else model
     if candidate is not None:
         candidate.store(options.out)
     stored = options.model_dump(mode="json")
     if options.has_model:
         stored["model_name"] = _name_of(model)
+    stored["agent_name"] = Path(command[0]).name if command else ""
 
     def listen(event: Json) -> None:
         # Written once the run exists, so that a refused start leaves the folder empty.

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import datetime
+import itertools
+import math
 import string
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+from sciborg_graph import read_text
 from sciborg_instruments.campaign import Rejected, json_in
 from sciborg_workflows.campaign import _prompts
-from sciborg_workflows.campaign._briefing import describe_task, listing
+from sciborg_workflows.campaign._briefing import best_attempt, describe_task, listing
 from sciborg_workflows.campaign._investigation import finished_cycles
 from sciborg_workflows.campaign._study import Json, OutOfBudget, Study
 from sciborg_workflows.campaign._validation import objections
@@ -18,14 +22,13 @@ _FRESH_SEEDS = 1000
 _NOISY_REPLICATIONS = 5
 _MOST_DIAGNOSTICS = 3
 _MOST_BASELINES = 2
-_DIFF_LINES = 90
 
 
 def proposals(study: Study, key: str, system: str, shown: str, field: str) -> list[Json]:
     """The objects that the model lists under `field`. With no model or no budget, there are none."""
     if study.options.has_model:
         with suppress(Rejected, OutOfBudget):
-            listed = json_in(study.ask(key, field, system, shown)).get(field)
+            listed = json_in(study.ask(key, field, system, shown), field).get(field)
             return (
                 [x for x in listed if isinstance(x, dict)][:20] if isinstance(listed, list) else []
             )
@@ -64,25 +67,37 @@ class Evidence:
         if self._searched and self._selected != self._task.initial:
             self._propose_variants()
         self._measure("measure", "search", list(self._programs))
+        self._leave_out_broken_variants(keep=baselines.values())
+        drawing = study.call("draw", "draw", seed=_FRESH_SEEDS)
         if not self._task.imported:
             added = study.call("metrics", "add_metrics", like=self._results["search/selected.json"])
             self._results |= {"profile/selected.json": added["file"]} if added["file"] else {}
         diagnostics = list(self._diagnostics())
+        if drawing["reason"]:
+            diagnostics.append(
+                {"description": "the task's drawing", "run": "", "reason": drawing["reason"]}
+            )
         fidelity = self._fidelity(baselines)
         if self._task.contract.final:
             runs = [run for run in self._programs if not run.startswith("ablation")]
             self._measure("evaluate_final", "final", runs)
         search, reference = self._search(), self._task.contract.reference
-        diff = self._selected.diff_from(self._task.initial).split("\n")
         notes = {
-            "job": study.options.job,
+            "job": "run" if self._searched else "reproduce",
             "run_id": study.run.id,
             "program": self._frozen["program"],
             "proposer": study.options.proposer,
             "imported": self._task.imported,
             "reference": reference and reference.method,
-            "diff": "\n".join(line[:200] for line in diff[:_DIFF_LINES])
-            + "\n[cut]" * (len(diff) > _DIFF_LINES),
+            "diff": self._selected.diff_from(self._task.initial).encode(errors="replace").decode(),
+            "code": self._code(),
+            "setting": list(self._setting()),
+            "drawing": drawing["caption"],
+            "extended": study.options.earlier is not None,
+            "proposer_name": {
+                "model": study.options.model_name,
+                "command": study.options.agent_name,
+            }.get(study.options.proposer),
             "names": self._names,
             "variants": self._variants,
             "diagnostics": diagnostics,
@@ -95,11 +110,82 @@ class Evidence:
         final = study.recorded("final/selected")
         return {"final_score": final and final.result["score"], "fidelity": fidelity}
 
+    @property
+    def _seeds(self) -> list[int]:
+        """The search's own seeds would flatter the program that was selected on them."""
+        used = len(self._study.seeds)
+        return list(
+            range(_FRESH_SEEDS, _FRESH_SEEDS + max(used, _NOISY_REPLICATIONS if used > 1 else 3))
+        )
+
+    def _code(self) -> dict[str, str]:
+        task, subject = self._task, self._names["selected"]
+        procedures = {"search": task.contract.search, "final": task.contract.final}
+        code = {f"The {subject}: {name}": text for name, text in self._selected.sources().items()}
+        for stage, procedure in procedures.items():
+            if procedure:
+                text = read_text(task.folder / procedure.evaluator, "evaluator", 5)
+                code[f"The {stage} evaluator: {procedure.evaluator}"] = text
+        return {name: text.encode(errors="replace").decode() for name, text in code.items()}
+
+    def _setting(self) -> Iterator[tuple[str, str]]:
+        """Who and what it took. An extended campaign counts its earlier cycles too."""
+        study, cycles = self._study, finished_cycles(self._study)
+        options, limits = study.options, self._task.contract.limits
+        if options.has_model:
+            earlier = sum(cycle["tokens"] for cycle in cycles if cycle.get("inherited"))
+            yield "Language model", options.model_name or "not recorded"
+            yield "Tokens, before the writing", f"{study.tokens_used() + earlier:,}"
+        if options.proposer == "command":
+            yield "Coding agent", f"{options.agent_name}, whose tokens are not counted"
+        if cycles:
+            ends = [cycle["elapsed"] for cycle in cycles]
+            # The clock starts again wherever the campaign was extended.
+            seconds = sum(end for end, then in itertools.pairwise([*ends, -1]) if then < end)
+            yield (
+                "Time of the search",
+                str(datetime.timedelta(seconds=math.ceil(seconds))) + " (h:min:s)",
+            )
+            yield "Budget", f"{options.cycles} cycles of up to {options.attempts} attempts"
+        yield "Limits on a run", f"{limits.seconds:g} s and {limits.memory_mb} MB"
+        if not self._task.imported:
+            yield "Seeds of the reported runs", f"{self._seeds[0]} to {self._seeds[-1]}"
+        if libraries := study.result_of("validation/inspect").get("libraries"):
+            used = "\n".join(self._code().values())
+            named = [
+                name for name in libraries[1:] if name.split()[0].replace("scikit-", "sk") in used
+            ]
+            yield "Software", ", ".join([libraries[0], *named])
+
+    def _leave_out_broken_variants(self, keep: Collection[str]) -> None:
+        """One that cannot run shows nothing, so it is no row. The others close up their letters."""
+        letters = {kind: iter(string.ascii_uppercase) for kind in ("ablation", "baseline")}
+        for variant in (variant for variant in self._variants if variant["run"]):
+            run, kind = variant["run"], variant["kind"]
+            result = self._study.result_of(f"search/{run}")
+            if result["correct"] or run in keep:
+                self._names[run] = f"{kind} {next(letters[kind])}"
+            else:
+                variant |= {"run": "", "reason": f"it does not run: {result['reason']}"}
+                del self._names[run], self._programs[run], self._results[f"search/{run}.json"]
+
+    def _ideas(self) -> list[Json] | None:
+        """The cycles that led to the selected program. The tuner's ideas are its changed lines."""
+        cycles = finished_cycles(self._study)
+        if self._study.options.proposer == "tuner" or not all("started_from" in c for c in cycles):
+            return None
+        made = {best_attempt(cycle["attempts"]).get("program"): cycle for cycle in reversed(cycles)}
+        ideas, program = [], self._frozen["program"]
+        while program != self._task.initial.id and (cycle := made.pop(program, None)):
+            description = f"Cycle {cycle['cycle']}: {cycle['hypothesis']}"
+            ideas.append(
+                {"description": description, "before": cycle["started_from"], "after": program}
+            )
+            program = cycle["started_from"]
+        return ideas[::-1]
+
     def _measure(self, command: str, stage: str, runs: list[str]) -> None:
-        study = self._study
-        count = max(len(study.seeds), _NOISY_REPLICATIONS if len(study.seeds) > 1 else 3)
-        # The search's own seeds would flatter the program that was selected on them.
-        seeds = list(range(_FRESH_SEEDS, _FRESH_SEEDS + count))
+        study, seeds = self._study, self._seeds
 
         def measure(run: str) -> str:
             result = study.call(f"{stage}/{run}", command, program=self._programs[run], seeds=seeds)
@@ -134,21 +220,32 @@ class Evidence:
 
     def _propose_variants(self) -> None:
         study, initial = self._study, self._task.initial
-        shown = f"{describe_task(self._task)}\n{self._selected.diff_from(initial)[:20_000]}"
-        shown += f"\n{listing(self._selected, self._task.initial)}"
+        ideas = self._ideas()
+        shown = "\n".join(
+            [
+                describe_task(self._task),
+                *(f"An idea that led here: {idea['description']}" for idea in ideas or ()),
+                f"The initial program:\n{listing(initial)}",
+                f"The selected program:\n{listing(self._selected, initial)}",
+            ]
+        )
         proposed = [
             (
                 "baseline" if item.get("kind") == "baseline" else "ablation",
-                str(item.get("description"))[:300],
+                str(item.get("description"))[:400],
                 {"edits": str(item.get("edits"))},
             )
             for item in proposals(study, "variants/ask", _prompts.VARIANTS, shown, "variants")
         ]
-        listed = study.call("changes", "list_changes", most=3 * study.options.ablations)
-        proposed += [
-            ("ablation", change["description"], {"program": change["program"]})
-            for change in listed["changes"]
-        ]
+        listed = study.call(
+            "changes", "list_changes", most=3 * study.options.ablations, ideas=ideas
+        )
+        by_a_model = any(kind == "ablation" for kind, _, _ in proposed)
+        for change in listed["changes"]:
+            if "program" in change:
+                proposed.append(("ablation", change["description"], {"program": change["program"]}))
+            elif not by_a_model:
+                self._add("ablation", change["description"], None, change["reason"])
         most = {
             "ablation": study.options.ablations,
             "baseline": self._count("baseline") + _MOST_BASELINES,

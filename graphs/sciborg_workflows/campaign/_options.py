@@ -34,6 +34,7 @@ class Options(BaseModel):
     earlier: Path | None = None
     bibliography: Path | None = None
     model_name: str = ""
+    agent_name: str = ""
     program: str = ""
     timeout: Positive | None = None
     brief: Annotated[str, Field(max_length=50_000)] = ""

@@ -126,8 +126,9 @@ every component, baseline, claim and size of the description. Reply with one JSO
 
 
 VARIANTS = """\
-You are shown how a selected program differs from the initial one. Propose ablations, which each \
-undo or disable exactly one of those changes, and up to two simple baselines. Reply with one JSON \
+You are shown an initial program, and the one that a search selected. Propose ablations, which each \
+undo exactly one of the ideas in it, wherever that is in the code, and leave a program that still \
+runs. Propose also up to two simple baselines. Reply with one JSON \
 object. Each "edits" holds SEARCH/REPLACE blocks against the selected program:
 {"variants": [{"kind": "ablation" or "baseline", "description": "what it changes",
   "edits": "<<<<<<< SEARCH\\nold\\n=======\\nnew\\n>>>>>>> REPLACE"}]}"""
@@ -144,12 +145,24 @@ Decide whether the program really implements the method, with no part replaced b
 oracle or a shortcut. Reply with one JSON object: {"approved": true or false, "problems": ["each"]}"""
 
 WRITE = """\
-Write the discussion for this report, in plain text: what the results mean, and what they do not \
-show. Write no number yourself. Where you need one, put a claim's id in double braces, such as \
-{{search.selected.score.mean}}. Call runs and metrics what the report calls them. Reply with one \
-JSON object: {"discussion": "paragraphs, with a blank line between them"}"""
+Write the sections that make this report a paper that a reviewer could follow and reproduce. Use \
+plain text with Unicode symbols, and a blank line between paragraphs. Never type a result: put its \
+claim's id in double braces, such as {{search.selected.score.mean}}, in a sentence that calls its \
+run and metric what the report calls them. You may type the numbers that the task states and the \
+constants in the code, but work none out. Cite only the references that you are given, as [@key], \
+and say no more of them than you are told or are sure of. With none, leave related_work empty. Reply \
+with one JSON object:
+{"introduction": "the problem, why it matters, and what was found",
+ "related_work": "how this stands to the references",
+ "method": "how the selected program works, and why",
+ "algorithm": ["each step of the selected program, with its settings"],
+ "discussion": "what the results and ablations mean, and what they do not show",
+ "conclusion": "what a reader should take away"}"""
 
 REVIEW_PAPER = """\
-You audit the Discussion of someone else's report. List each statement that claims more than the \
-results show. Reply with one JSON object:
-{"findings": [{"quote": "a few exact words of it, with no number", "detail": "why"}]}"""
+You audit someone else's paper, as its independent reviewer. Its passages marked #authored are the \
+author's, and the rest was generated from the runs. As findings, list each authored statement that \
+claims more than the results show, or that the code contradicts. As suggestions, list what a reader \
+would still need in order to follow or reproduce it. Reply with one JSON object:
+{"findings": [{"quote": "a few exact words of it, with no number", "detail": "why"}],
+ "suggestions": ["each suggestion"]}"""

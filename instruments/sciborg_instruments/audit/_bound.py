@@ -24,6 +24,9 @@ from sciborg_instruments.audit._manuscript import Passage
 from sciborg_instruments.audit._report import Kind, Report
 
 Problem = tuple[Kind, str]
+_ROUND_OFF = 1e-10
+_ACHIEVES = r"achiev\w+|improv\w+|gains?|outperform\w*|beats?"
+_LINKS = r"of|is|was|by|to|at|it|about|only|nearly|over|than|above|below|rose|rises|f[ae]lls?|from|reach\w+"
 
 
 class Claim(BaseModel):
@@ -125,6 +128,11 @@ class _Audit:
                 except (ValueError, RecursionError):
                     continue  # its hash is reported, and its claims have no source
         self.runs = {run: re.escape(name) for run, name in claim_map.names.items()}
+        sources = self.files.get("campaign/sources.json", {})
+        self.published = {
+            run: entry["value"] for run, entry in sources.get("published", {}).items()
+        }
+        self.constants = dict(map(tuple, reversed(sources.get("constants", []))))
         self.metrics = {key: re.escape(name) for key, name in claim_map.metrics.items()}
 
     def provenance(self, manifest: FigureManifest) -> None:
@@ -166,8 +174,13 @@ class _Audit:
                 self.report.number(
                     passage, number, kind, "no replications are bound to this error bar"
                 )
-            elif ids or not self._is_no_claim(passage, number):
-                self.report.number(passage, number, "no_source", "it is bound to no result")
+            elif not ids and self._is_no_claim(passage, number):
+                continue
+            elif not ids and (source := self._constant(passage, number)):
+                self.report.number(passage, number, "traced", f"a constant: {source}")
+            else:
+                detail = "it is bound to no result, and does not read as a constant of the task"
+                self.report.number(passage, number, "no_source", detail)
         if not passage.place:
             self._comparison(passage, bound)
         word = _wording.SIGNIFICANT.search(passage.text)
@@ -178,13 +191,41 @@ class _Audit:
     def _is_no_claim(self, passage: Passage, number: Number) -> bool:
         level = number.text == "95%" and passage.text[number.end :].startswith(" confidence")
         small = number.in_words and not number.unit and number.value <= 2
+        if self._may_be_a_setting(passage, number) and not number.unit:
+            year = re.fullmatch(r"(?:19|20)\d\d", number.text)
+            small = (
+                bool(year) or number.value in (0, 1, 2) or (number.in_words and number.value <= 10)
+            )
         return (
             level
             or small
-            or bool(re.search(r"(?i)\b(?:cycle|worker) $", passage.text[: number.start]))
+            or bool(
+                re.search(
+                    r"(?i)\b(?:cycles?|worker|table|figure|step|section) $",
+                    passage.text[: number.start],
+                )
+            )
         )
 
+    def _may_be_a_setting(self, passage: Passage, number: Number) -> bool:
+        """In a model's prose, and not given as what a run achieved."""
+        source, offset = self.report.manuscript.source, passage.offsets[number.start]
+        line = source[source.rfind("\n", 0, offset) + 1 : offset]
+        named = "|".join([r"scor\w+", *self.metrics.values()])
+        result = rf"(?i)\b(?:{named}|{_ACHIEVES})(?: (?:{_LINKS}))* $"
+        is_a_result = re.search(result, passage.text[: number.start]) or _wording.CHANGE.match(
+            passage.text[number.end :].lstrip()
+        )
+        return line.removeprefix("+ ").startswith("#authored[") and not is_a_result
+
+    def _constant(self, passage: Passage, number: Number) -> str | None:
+        values = [number.value, -number.value] + [number.value / 100] * (number.unit == "%")
+        found = (self.constants.get(float(f"{value:.12g}")) for value in values)
+        return next(filter(None, found), None) if self._may_be_a_setting(passage, number) else None
+
     def _samples(self, claim: Claim, run: str | None = None) -> list[float]:
+        if (run or claim.run) in self.published:
+            return [self.published[run or claim.run]]
         try:
             stored = self.files[f"{claim.stage}/{run or claim.run}.json"]
             values = [
@@ -200,7 +241,11 @@ class _Audit:
     def _differences(self, claim: Claim) -> list[float]:
         """Run by run, since both programs were given the same seeds."""
         own, other = self._samples(claim), self._samples(claim, claim.against)
-        return [a - b for a, b in zip(own, other, strict=True)] if len(own) == len(other) else []
+        other *= len(own) if claim.against in self.published else 1
+        own *= len(other) if claim.run in self.published else 1
+        pairs = list(zip(own, other, strict=True)) if len(own) == len(other) else []
+        same = all(math.isclose(a, b, rel_tol=_ROUND_OFF) for a, b in pairs)
+        return [0.0 if same else a - b for a, b in pairs]
 
     def _recomputed(self, claim: Claim) -> float | None:
         if claim.kind == "count":

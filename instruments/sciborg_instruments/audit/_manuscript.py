@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sciborg_graph import InputError, read_text
+from sciborg_graph import InputError, find_numbers, read_text
 
 MAX_MEGABYTES = 2
 _GONE = "\0"
@@ -206,7 +206,10 @@ def _typst(text: _Text, manuscript: Manuscript) -> list[_Table]:
             hidden[match.start() + 1] = match["escaped"]
         elif match["quoted"]:
             manuscript.quotations.append((unescaped(match["quoted"]), match.start()))
-            return "…"
+            name = manuscript.quotations[-1][0]
+            # The name of a cited work says whose number follows.
+            is_cited = text.now.startswith("~#cite(", match.end())
+            return name if is_cited and not find_numbers(name) else "…"
         elif match["claim"]:
             manuscript.bindings.append((match["claim"], match.start(), match.end()))
             return _GONE * (match.start("shown") - match.start()) + match["shown"]
@@ -215,7 +218,7 @@ def _typst(text: _Text, manuscript: Manuscript) -> list[_Table]:
         return ""
 
     text.blank(
-        rf"\\(?P<escaped>[^\w\s]|_)|#?(?:quoted|listing)\((?P<quoted>{_STRING})\);?"
+        rf"\\(?P<escaped>[^\w\s]|_)|#?(?:quoted|listing)\((?P<quoted>{_STRING})\)(?:\(.\w+.\))?;?"
         r'|#claim\("(?P<claim>[^"]{1,200})"\)\[(?P<shown>[^\]\\]{0,60})\];?'
         r'|#?image\("(?P<image>[^"]{1,300})"[^)]{0,200}\)'
         r"|(?<!:)//.*|(?s:/\*.*?(?:\*/|\Z)|```.*?(?:```|\Z))",
@@ -232,7 +235,8 @@ def _typst(text: _Text, manuscript: Manuscript) -> list[_Table]:
     for match in re.finditer(r"(?<![\w.])table\(", text.now):
         if not tables or match.start() > tables[-1].end:
             tables.append(_typst_table(text.now, match.start(), match.end()))
-    text.blank(r"(?m)^=+ .*|\bcaption:", _BREAK)
+    text.blank(r"(?m)^=+ .*|\bcaption:|#bibliography\(.*", _BREAK)
+    text.blank(r"#cite\(<[\w:-]+>\);?|(?<=\]);")
     text.blank(r"#sym\.plus\.minus|\bplus\.minus\b", "±")
     text.blank(r"\b[a-z-]+: *-?[\d.]+(?:pt|em|cm|mm|in|fr|%)(?= *[,)])|[\d.]+(?:pt|em|fr)\b")
     text.blank(r"#[a-z][\w.]*|@[\w:-]+|<[\w:-]+>|[\[\]$*`]|(?<!\w)_|_(?!\w)")

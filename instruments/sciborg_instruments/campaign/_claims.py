@@ -4,18 +4,25 @@ from __future__ import annotations
 
 import hashlib
 import json
-import math
 import re
 import statistics
-from collections.abc import Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 from sciborg_instruments.campaign._contract import FORMAT, Contract
+from sciborg_instruments.campaign._digits import (
+    exactly,
+    half_width,
+    is_round_off,
+    place_of,
+    telling_place,
+    to_place,
+)
 from sciborg_instruments.campaign._typst import prose, quoted
 
 Json = dict[str, Any]
-NOTES, CYCLES = "campaign/notes.json", "campaign/search.json"
+NOTES, CYCLES, SOURCES = (f"campaign/{name}.json" for name in ("notes", "search", "sources"))
 # A metric with one of these names would be mistaken for the report's own words.
 _OWN_WORDS = re.compile(
     r"(?i)programs?|change|ablation|cycles?|mean|initial|selected|workers?|baseline|interval|"
@@ -23,32 +30,9 @@ _OWN_WORDS = re.compile(
 )
 
 
-def shown(value: float, digits: int = 4) -> str:
-    if value == 0 or (value == round(value) and abs(value) < 1e7):
-        return str(round(value))
-    if not 1e-5 <= abs(value) < 1e7:
-        return f"{value:.{digits - 1}e}"
-    return f"{value:.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
-
-
-def _beside(value: float, width: float, digits: int) -> str:
-    """A value to as many places as its interval is given to, if it has one."""
-    places = shown(width, 2).partition(".")[2]
-    return f"{value:.{len(places)}f}" if places.isdigit() else shown(value, digits)
-
-
-def half_width(values: Sequence[float]) -> float:
-    """Of the 95% confidence interval of the mean. It is 0 if no two runs differ."""
-    from scipy.special import stdtrit
-
-    if len(set(values)) < 2:
-        return 0.0
-    return float(stdtrit(len(values) - 1, 0.975)) * math.sqrt(
-        statistics.variance(values) / len(values)
-    )
-
-
 class Claims:
+    """Words each number from the evidence, and records what it is bound to."""
+
     def __init__(self, evidence: Path, contract: Contract) -> None:
         self._contract = contract
         files = {
@@ -60,8 +44,11 @@ class Claims:
         self.hashes = {name: hashlib.sha256(raw).hexdigest() for name, raw in files.items()}
         self.files: dict[str, Json] = {name: json.loads(raw) for name, raw in files.items()}
         self.notes = self.files[NOTES]
+        published = self.files.get(SOURCES, {}).get("published", {})
+        self.notes["names"] |= {run: entry["name"] for run, entry in published.items()}
         self.made: dict[str, Json] = {}
         self.markup: dict[str, str] = {}
+        self.meanings: dict[str, str] = {}
         self._metrics = {"score": "score"}
 
     def result(self, run: str, stage: str = "search") -> Json | None:
@@ -77,8 +64,16 @@ class Claims:
         return [] if None in values else values
 
     def differences(self, run: str, against: str, metric: str, stage: str) -> list[float]:
+        """Run by run. Round-off is no difference."""
         own, other = (self.samples(name, metric, stage) for name in (run, against))
-        return [a - b for a, b in zip(own, other, strict=True)] if len(own) == len(other) else []
+        pairs = list(zip(own, other, strict=True)) if len(own) == len(other) else []
+        return [0.0 if all(is_round_off(a - b, a) for a, b in pairs) else a - b for a, b in pairs]
+
+    def width_of_difference(self, run: str, against: str, stage: str = "search") -> float:
+        scale = max(
+            map(abs, self.samples(run, "score", stage) + self.samples(against, "score", stage))
+        )
+        return half_width(self.differences(run, against, "score", stage), scale)
 
     def metric_name(self, metric: str) -> str:
         if not re.fullmatch(r"[A-Za-z][A-Za-z_]*", metric) or _OWN_WORDS.fullmatch(metric):
@@ -86,36 +81,75 @@ class Claims:
         self._metrics[metric] = metric
         return prose(metric)
 
-    def mean(
-        self, run: str, metric: str = "score", stage: str = "search", *, bar: bool = True
-    ) -> str:
-        """A mean, with its interval if the runs differ."""
+    def mean(self, run: str, metric: str = "score", stage: str = "search") -> str:
+        """A mean: to the digits of its interval, or else to those that tell it from its rivals."""
         if not (values := self.samples(run, metric, stage)):
             return "–"
         where = {"run": run, "stage": stage, "metric": metric}
-        width = half_width(values) if bar else 0
-        text = self._claim("mean", _beside(statistics.mean(values), width, 4), where)
-        return f"{text}~±~{self._claim('interval', shown(width, 2), where)}" if width else text
+        mean, width = statistics.mean(values), half_width(values)
+        if not width:
+            return self._claim("mean", exactly(mean, self._place(mean, metric, stage)), where)
+        return self._with_interval("mean", mean, width, where)
+
+    def _with_interval(
+        self, kind: str, value: float, width: float, where: Json, sign: str = ""
+    ) -> str:
+        place = place_of(width, 2)
+        text = self._claim(kind, sign + to_place(value, place), where)
+        bar = {key: where[key] for key in where if key != "direction"}
+        bar_kind = "interval" if kind == "mean" else "difference_interval"
+        return f"{text}~±~{self._claim(bar_kind, to_place(width, place), bar)}"
+
+    def _place(self, mean: float, metric: str, stage: str) -> int:
+        if stage not in ("search", "final"):
+            return place_of(mean, 3 if stage == "profile" else 4)
+        rivals = [self.samples(run, metric, stage) for run in self.notes["names"]]
+        means = [statistics.mean(values) for values in rivals if values and not half_width(values)]
+        means += [entry["value"] for _, entry in self.published(stage) if metric == "score"]
+        near = [value for value in means if abs(value) <= 100 * abs(mean) or not mean]
+        return telling_place([mean, *near], 6 if metric == "score" else 4)
 
     def difference(self, run: str, against: str, stage: str = "search", *, signed: bool) -> str:
         if not (values := self.differences(run, against, "score", stage)):
             return "–"
-        amount, width = statistics.mean(values), half_width(values)
+        amount, width = statistics.mean(values), self.width_of_difference(run, against, stage)
         where = {"run": run, "stage": stage, "metric": "score", "against": against}
-        number = "+" * (signed and amount > 0) + _beside(
-            amount if signed else abs(amount), width, 3
-        )
-        text = self._claim("difference", number, where | {"direction": _direction(amount)})
-        bar = self._claim("difference_interval", shown(width, 2), where) if width else None
-        return f"{text}~±~{bar}" if bar else text
+        where["direction"] = _direction(amount)
+        sign, amount = "+" * (signed and amount > 0), amount if signed else abs(amount)
+        if width:
+            return self._with_interval("difference", amount, width, where, sign)
+        return self._claim("difference", sign + exactly(amount, place_of(amount, 3)), where)
 
     def percent(self, run: str, against: str, stage: str) -> str:
         amount = statistics.mean(self.differences(run, against, "score", stage))
         share = abs(amount / statistics.mean(self.samples(against, "score", stage))) * 100
         where = {"run": run, "stage": stage, "metric": "score", "against": against}
-        return self._claim(
-            "percent", f"{shown(share, 3)}%", where | {"direction": _direction(amount)}
+        number = f"{exactly(share, place_of(share, 3))}%"
+        return self._claim("percent", number, where | {"direction": _direction(amount)})
+
+    def published(self, stage: str) -> list[tuple[str, Json]]:
+        """The published scores that can stand beside a stage's, by the names they have as runs."""
+        listed = self.files.get(SOURCES, {}).get("published", {})
+        return [(run, entry) for run, entry in listed.items() if entry["stage"] == stage]
+
+    def published_value(self, run: str, stage: str) -> str:
+        value = self.files[SOURCES]["published"][run]["value"]
+        where = {"run": run, "stage": stage, "metric": "score"}
+        return self._claim("mean", exactly(value, _last_place(value)), where)
+
+    def gap_to_published(self, run: str, stage: str) -> tuple[str, str]:
+        """The selected program's lead, to no more digits than were published, and its direction."""
+        value, own = (
+            self.files[SOURCES]["published"][run]["value"],
+            self.samples("selected", "score", stage),
         )
+        amount, width = statistics.mean(own) - value, half_width(own)
+        place = max(_last_place(value), place_of(amount, 3), place_of(width, 2) if width else -99)
+        if abs(amount) < 10.0 ** _last_place(value) or abs(amount) <= width:
+            return "", "same"
+        where = {"run": "selected", "stage": stage, "metric": "score", "against": run}
+        where["direction"] = _direction(amount)
+        return self._claim("difference", to_place(abs(amount), place), where), where["direction"]
 
     def count(self, key: str, run: str = "search", stage: str = "campaign") -> str:
         number = len(self.files[f"{stage}/{run}.json"][key])
@@ -140,8 +174,19 @@ class Claims:
             key += "_"
         # In prose, a word and not a sign says which way a difference goes.
         bare = number.lstrip("+-") if "against" in where else number
+        names = self.notes["names"]
+        whose = names.get(where["run"], where["run"])
+        self.meanings[key] = (
+            f"{bare}: the {kind.replace('_', ' ')} of {where['metric']} for {whose}"
+            + (f" against {names[where['against']]}" if "against" in where else "")
+            + (f" (the former is {where['direction']})" if "direction" in where else "")
+        )
         self.markup[key] = f'#claim("{key}")[{bare}];'
         return f'#claim("{key}")[{number}];'
+
+
+def _last_place(value: float) -> int:
+    return min(0, int(Decimal(repr(value)).normalize().as_tuple().exponent))
 
 
 def _direction(amount: float) -> str:

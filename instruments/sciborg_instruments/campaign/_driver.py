@@ -39,6 +39,7 @@ from sciborg_instruments.campaign._program import (
     write_json,
 )
 from sciborg_instruments.campaign._replies import Rejected
+from sciborg_instruments.campaign._sources import require_sources
 from sciborg_instruments.campaign._task import Task
 from sciborg_instruments.campaign._workspace import CONCLUSION, IDEA, Assignment, Workspace
 
@@ -68,6 +69,7 @@ class Harness(Driver):
         try:
             Program({inside_the_task(name): text for name, text in files.items()}).write(folder)
             self._loaded = Task.load(folder)
+            require_sources(self._loaded, self._settings.bibliography)
         except (InputError, OSError, ValueError) as error:
             return {"reason": str(error)}
         return {"reason": "there is no task.toml" if self._loaded.imported else None}

@@ -18,7 +18,7 @@ from sciborg_instruments.campaign._grants import Grants, hidden_by_the_sandbox
 from sciborg_instruments.campaign._imports import packages_elsewhere
 from sciborg_instruments.campaign._program import clipped, files_under
 from sciborg_instruments.campaign._sandbox import Process, View, supervise, visible
-from sciborg_instruments.campaign._task import EXAMPLES, Task
+from sciborg_instruments.campaign._task import EXAMPLES, FOR_THE_PAPER, Task
 
 MAX_METRICS = 200
 _LOG_BYTES = 64 * 1024
@@ -44,7 +44,7 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Probe:
-    """What to do besides: count calls of functions, disturb one, or ask for checkpoints.
+    """What to do besides: count calls of functions, disturb one, save checkpoints or draw.
 
     `disturbed` is a function or "the data", and the size of the noise. Size 0 disables a function.
     """
@@ -52,6 +52,7 @@ class Probe:
     traced: Sequence[str] = ()
     disturbed: tuple[str, float] = ("", 0)
     checkpoints: bool = False
+    draws: bool = False
 
 
 def incorrect(reason: object, metrics: dict[str, float] | None = None) -> Verdict:
@@ -94,7 +95,8 @@ class Evaluator:
         for name in ("results", "work", "verdict"):
             (scratch / name).mkdir(parents=True)
         try:
-            start = self._start_imported if self.task.imported else self._start_own
+            own = self.probe.draws or not self.task.imported
+            start = self._start_own if own else self._start_imported
             processes = start(program, seed, limits, scratch)
             passed = supervise(processes, limits, scratch, self.cancelled)
             verdict = incorrect(passed) if passed else self._verdict(scratch, processes[0].status)
@@ -138,11 +140,15 @@ class Evaluator:
 
     @property
     def _path(self) -> Path:
+        if self.probe.draws:
+            return self.task.folder / FOR_THE_PAPER / "draw.py"
         return self.task.folder / self.task.procedure(self.stage).evaluator
 
     def _view(self, scratch: Path, read: Sequence[Path] = ()) -> View:
         task = self.task.folder
         hidden = self.task.hidden_from(self.stage)
+        if self.probe.draws:
+            hidden.remove(task / FOR_THE_PAPER)
         # An evaluator may read beside itself by a relative path, and write there too.
         for name in {path.relative_to(task).parts[0] for path in visible(task, hidden)}:
             (scratch / "work" / name).symlink_to(task / name)
@@ -155,7 +161,8 @@ class Evaluator:
             task=task,
             hidden=[*hidden, task, EXAMPLES, *self.private],
             env={"PYTHONPATH": paths}
-            | ({"SCIBORG_CHECKPOINTS": "1"} if self.probe.checkpoints else {}),
+            | ({"SCIBORG_CHECKPOINTS": "1"} if self.probe.checkpoints else {})
+            | ({"SCIBORG_CALL": "draw"} if self.probe.draws else {}),
             grants=self.grants,
         )
 
@@ -220,6 +227,8 @@ class Evaluator:
         ended = f"the evaluator ended with status {status}" + f": {last_line}" * bool(last_line)
         if status != 0:
             return incorrect(ended)
+        if self.probe.draws:
+            return Verdict(True, reason=_outcome(scratch).get("failure"))
         if self.task.layout in _SCRIPTED:
             metrics = read_object(scratch / "results" / "metrics.json")
             flag = read_object(scratch / "results" / "correct.json")

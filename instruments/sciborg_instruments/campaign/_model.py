@@ -53,6 +53,7 @@ class Campaign(Instrument):
         freeze = selected.to(frozen)
         list_changes = frozen.to.itself()
         filter_variant = frozen.to.itself()
+        draw = frozen.to.itself()
         measure = frozen.to.itself()
         add_metrics = frozen.to.itself()
         diagnose = frozen.to.itself()
@@ -78,6 +79,7 @@ class Campaign(Instrument):
         model_object: bool = False
         command: list[str] = []
         grants: Grants = Grants()
+        bibliography: Path | None = None
 
     chat_model: Any = None
     """A LangChain chat model to ask, in place of the one that the settings name."""
@@ -94,6 +96,13 @@ class Campaign(Instrument):
         self.settings.grants.check(self.settings.task)
         if self.settings.sandbox:
             require_sandbox()
+
+    def require_sources(self) -> None:
+        """Raises InputError for a bibliography or a list of sources that would stop the paper."""
+        from sciborg_instruments.campaign._sources import require_sources
+        from sciborg_instruments.campaign._task import Task
+
+        require_sources(Task.load(self.settings.task), self.settings.bibliography)
 
     @guard("the task is not pinned")
     def is_pinned(self) -> bool:
@@ -203,8 +212,12 @@ class Campaign(Instrument):
         self.data.frozen = evaluation
 
     @command("compute", timeout=_UNLIMITED)
-    def list_changes(self, most: int) -> None:
-        """Store the frozen program with each of its changes undone."""
+    def list_changes(self, most: int, ideas: list[Json] | None = None) -> None:
+        """Store the frozen program without each idea in turn, or else without each changed line."""
+
+    @command("compute", timeout=_UNLIMITED)
+    def draw(self, seed: int) -> None:
+        """Have the task draw the frozen program's solution, if it can."""
 
     @command("compute", timeout=_UNLIMITED)
     def filter_variant(
@@ -240,7 +253,7 @@ class Campaign(Instrument):
         """Copy the raw results to where the writer and the audit read them."""
 
     @command("compute", timeout=_UNLIMITED)
-    def write(self, discussion: str) -> None:
+    def write(self, discussion: str, sections: dict[str, str] | None = None) -> None:
         """Write and compile the paper."""
 
     @command("compute", timeout=_UNLIMITED)

@@ -10,21 +10,30 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from sciborg_graph import DeviceError
-from sciborg_instruments.campaign._claims import CYCLES, NOTES, Claims, Json, half_width
+from sciborg_instruments.campaign import _latex, _typst
+from sciborg_instruments.campaign._claims import CYCLES, NOTES, SOURCES, Claims, Json
 from sciborg_instruments.campaign._contract import FORMAT, Contract
 from sciborg_instruments.campaign._plots import plot_ablations, plot_scores
 from sciborg_instruments.campaign._program import write_json
-from sciborg_instruments.campaign._typst import compile_pdf
+from sciborg_instruments.campaign._sources import bibtex
 from sciborg_instruments.campaign._writer import SECTIONS, Writer
 
 
 class Paper:
+    """The files in a campaign's paper/ folder."""
+
     def __init__(self, out: Path, contract: Contract) -> None:
         self.folder, self._contract = out / "paper", contract
         self.evidence, self.source = self.folder / "evidence", self.folder / "paper.typ"
 
     def stage(
-        self, results: Mapping[str, Path], artifacts: Path, notes: Json, search: Json
+        self,
+        results: Mapping[str, Path],
+        artifacts: Path,
+        notes: Json,
+        search: Json,
+        sources: Json,
+        drawing: Path | None,
     ) -> None:
         """Copy the raw results in, byte for byte. The writer and the audit read nothing else."""
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -36,26 +45,56 @@ class Paper:
         contract = self._contract.model_dump(mode="json")
         write_json(self.evidence / NOTES, {"format": FORMAT, "contract": contract, **notes})
         write_json(self.evidence / CYCLES, {"format": FORMAT, **search})
+        write_json(self.evidence / SOURCES, {"format": FORMAT, **sources})
+        if drawing:
+            shutil.copyfile(drawing, self.folder / "solution.png")
 
-    def write(self, discussion: str) -> dict[str, str]:
-        """Returns each claim's number by its id. Raises DeviceError if the paper is not valid."""
+    def write(self, written: Mapping[str, str]) -> Json:
+        """What a model needs to write on. Raises DeviceError if the paper is not valid."""
         claims = Claims(self.evidence, self._contract)
-        text = Writer(claims, self._contract).manuscript(discussion)
-        self.source.write_text(text, encoding="utf-8")
+        writer, sources = Writer(claims, self._contract), claims.files.get(SOURCES, {})
+        blocks = writer.manuscript(written)
+        # A quotation that only looks like a citation names no reference, or one that does no harm.
+        keys = re.findall(r"#cite\(<([\w:-]+)>\);", _typst.typeset(blocks))
+        cited = [key for key in dict.fromkeys(keys) if key in sources.get("references", {})]
+        blocks += writer.appendices(bool(cited))
+        text = _typst.typeset(blocks)
+        files = {self.source.name: text, "paper.tex": _latex.typeset(blocks)}
+        for name in ("references.bib", "typst.bib"):
+            files[name] = bibtex(
+                sources.get("references", {}), cited, ascii_only=name != "typst.bib"
+            )
+        for name, content in files.items():
+            (self.folder / name).write_text(content, encoding="utf-8")
         write_json(self.folder / "claims.json", claims.to_json(text))
         figures = dict(self._figures(claims, text))
         write_json(self.folder / "figures.json", {"format": FORMAT, "figures": figures})
         if missing := [name for name in SECTIONS if f"\n= {name}\n" not in text]:
             raise DeviceError(f"the manuscript has no section {missing[0]}")
-        compile_pdf(self.source)
-        return {key: markup.rpartition("[")[2][:-2] for key, markup in claims.markup.items()}
+        _typst.compile_pdf(self.source)
+        return {
+            "text": text,
+            "claims": claims.meanings,
+            "references": {
+                key: {
+                    name: entry.get(name, "")[:600]
+                    for name in ("author", "year", "title", "abstract")
+                }
+                for key, entry in sources.get("references", {}).items()
+            },
+            "constants": sources.get("declared", []),
+            "dropped": writer.authored.dropped,
+        }
 
     def mark(self, findings: int) -> None:
         """Say on the first page how many findings are left. No line of the source moves."""
-        text = self.source.read_text(encoding="utf-8")
-        marked = re.sub(r"\A#let findings = \d+", f"#let findings = {findings}", text)
-        self.source.write_text(marked, encoding="utf-8")
-        compile_pdf(self.source)
+        for path in (self.source, self.source.with_suffix(".tex")):
+            text = path.read_text(encoding="utf-8") if path.exists() else ""
+            count = r"(?:#let findings = |\\newcommand\{\\findings\}\{)"
+            path.write_text(
+                re.sub(rf"({count})\d+", rf"\g<1>{findings}", text, count=1), encoding="utf-8"
+            )
+        _typst.compile_pdf(self.source)
 
     def _figures(self, claims: Claims, text: str) -> Iterator[tuple[str, Json]]:
         def entry(path: Path, sources: list[str]) -> tuple[str, Json]:
@@ -64,13 +103,15 @@ class Paper:
                 "sources": {name: claims.hashes[name] for name in sources},
             }
 
-        if 'image("scores.png"' in text:
+        if claims.notes.get("drawing"):
+            yield entry(self.folder / "solution.png", [NOTES])
+        if claims.notes["job"] == "run":
             search = claims.files[CYCLES]
             cycles = [search["start"], *search["cycles"]]
             yield entry(
                 plot_scores(cycles, self._contract.score, self.folder / "scores.png"), [CYCLES]
             )
-        if 'image("ablations.png"' in text:
+        if '\n  image("ablations.png"' in text:
             effects = {
                 v["run"]: values
                 for v in claims.notes["variants"]
@@ -78,7 +119,10 @@ class Paper:
                 if (values := claims.differences(v["run"], "selected", "score", "search"))
             }
             bars = {
-                claims.notes["names"][run]: (statistics.mean(values), half_width(values))
+                claims.notes["names"][run]: (
+                    statistics.mean(values),
+                    claims.width_of_difference(run, "selected"),
+                )
                 for run, values in effects.items()
             }
             sources = [f"search/{run}.json" for run in ("selected", *effects)]

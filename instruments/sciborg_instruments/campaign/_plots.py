@@ -40,6 +40,7 @@ def plot_scores(cycles: Sequence[Mapping[str, Any]], score: str, path: Path) -> 
     if failed := [cycle["cycle"] for cycle in cycles if cycle["score"] is None]:
         place = {"transform": axes.get_xaxis_transform(), "label": "no correct program"}
         axes.plot(failed, [0.03] * len(failed), "x", color="0.4", markersize=4, **place)
+    axes.ticklabel_format(axis="y", useOffset=False)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set_xlabel("Cycle", fontsize=9)
     axes.set_ylabel(textwrap.fill(f"Search score: {score}", 40), fontsize=9, parse_math=False)

@@ -2,27 +2,34 @@
 
 from __future__ import annotations
 
+import ast
 import hashlib
 import shutil
 from pathlib import Path
 
-from sciborg_graph import DeviceError, InputError, Job
+from sciborg_graph import DeviceError, InputError, Job, read_text
 from sciborg_instruments.audit import audit_manuscript
 from sciborg_instruments.campaign._diagnostics import check_diagnostic, run_diagnostic
 from sciborg_instruments.campaign._driver import Harness
 from sciborg_instruments.campaign._edits import apply_edits
-from sciborg_instruments.campaign._evaluation import Probe
+from sciborg_instruments.campaign._evaluation import Evaluator, Probe
 from sciborg_instruments.campaign._fidelity import functions_in, in_the_conclusions
+from sciborg_instruments.campaign._imports import parsed
 from sciborg_instruments.campaign._model import Json
 from sciborg_instruments.campaign._paper import Paper
 from sciborg_instruments.campaign._program import Program, files_under, write_json
 from sciborg_instruments.campaign._replies import Rejected
 from sciborg_instruments.campaign._sandbox import View
-from sciborg_instruments.campaign._task import EXAMPLES, Task
-from sciborg_instruments.campaign._variants import changes_between, check_variant
+from sciborg_instruments.campaign._sources import sources_of
+from sciborg_instruments.campaign._task import EXAMPLES, FOR_THE_PAPER, Task
+from sciborg_instruments.campaign._variants import changes_between, check_variant, without_idea
+
+_DRAWING, _DRAWING_SECONDS = "evaluations/drawing/artifacts/solution.png", 60
 
 
 class WholeHarness(Harness):
+    """Adds the commands that follow selection."""
+
     def record_stage(self, **_: str) -> None:
         """Its receipt is the record."""
 
@@ -49,14 +56,51 @@ class WholeHarness(Harness):
         self._store(job, "frozen.json", frozen)
         return frozen
 
-    def list_changes(self, most: int, job: Job) -> Json:
+    def list_changes(self, most: int, ideas: list[Json] | None, job: Job) -> Json:
         task, selected = self._frozen_task(job), self._programs.get(job.expected["selected"])
-        return {
-            "changes": [
-                {"description": c.reversal, "program": self._programs.put(c.reverted(selected))}
-                for c in changes_between(task.initial, selected)[:most]
-            ]
-        }
+        changes: list[Json] = []
+        for idea in (ideas or [])[:most]:
+            before, after = (self._programs.get(idea[end]) for end in ("before", "after"))
+            try:
+                found = {"program": self._programs.put(without_idea(selected, before, after))}
+            except Rejected as why:
+                found = {"reason": str(why)}
+            changes.append({"description": idea["description"], **found})
+        for change in changes_between(task.initial, selected)[:most] if ideas is None else ():
+            program = self._programs.put(change.reverted(selected))
+            changes.append({"description": change.reversal, "program": program})
+        return {"changes": changes}
+
+    def draw(self, seed: int, job: Job) -> Json:
+        from PIL import Image
+
+        task, program = self._frozen_task(job), job.expected["selected"]
+        script = task.folder / FOR_THE_PAPER / "draw.py"
+        if not script.is_file():
+            return {"caption": None, "reason": None}
+        limits = self._limits(task, job)
+        limits = limits.model_copy(update={"seconds": limits.seconds + _DRAWING_SECONDS})
+        settings, private = self._settings, [self._out, self._home]
+        evaluator = Evaluator(
+            task,
+            "search",
+            settings.sandbox,
+            private,
+            lambda: job.cancelled,
+            Probe(draws=True),
+            settings.grants,
+        )
+        verdict = evaluator.run(
+            self._programs.folder(program), seed, limits, self._out / "evaluations" / "drawing"
+        )
+        try:
+            with Image.open(self._out / _DRAWING, formats=["PNG"]) as picture:
+                picture.load()
+        except (OSError, ValueError, Image.DecompressionBombError):
+            return {"caption": None, "reason": verdict.reason or "it saved no solution.png"}
+        job.artifact(self._out / _DRAWING)
+        tree = parsed(read_text(script, "drawing script", 1))
+        return {"caption": (tree and ast.get_docstring(tree)) or "The solution.", "reason": None}
 
     def filter_variant(self, kind: str, edits: str, program: str | None, job: Job) -> Json:
         task, selected = self._frozen_task(job), self._programs.get(job.expected["selected"])
@@ -132,12 +176,18 @@ class WholeHarness(Harness):
         for name, evaluation in results.items():
             self._result(evaluation)
             paths[name] = self._out / "evaluations" / evaluation / "result.json"
-        paper.stage(paths, self._artifacts(job.expected["frozen"]), notes, search)
+        selected = self._programs.get(job.expected["selected"])
+        try:
+            sources = sources_of(self._task(job), self._settings.bibliography, selected)
+        except InputError as error:
+            raise DeviceError(str(error)) from None
+        drawing = self._out / _DRAWING if notes.get("drawing") else None
+        paper.stage(paths, self._artifacts(job.expected["frozen"]), notes, search, sources, drawing)
         for path in files_under(paper.evidence):
             job.artifact(path)
 
-    def write(self, discussion: str, job: Job) -> Json:
-        return {"claims": self._paper(job).write(discussion)}
+    def write(self, discussion: str, sections: dict[str, str] | None, job: Job) -> Json:
+        return self._paper(job).write({"discussion": discussion} | (sections or {}))
 
     def audit(self, job: Job) -> Json:
         paper = self._paper(job)

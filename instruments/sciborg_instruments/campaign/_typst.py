@@ -3,16 +3,29 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 from sciborg_graph import DeviceError
+from sciborg_instruments.campaign._blocks import (
+    Algorithm,
+    Block,
+    Figure,
+    Heading,
+    Items,
+    Listing,
+    References,
+    Table,
+    Title,
+)
 
 PREAMBLE = """\
 #let findings = 0
 #let claim(id, shown) = shown
 #let quoted(words) = words
-#let listing(code) = raw(code, lang: "diff", block: true)
+#let authored(words) = words
+#let listing(code) = language => raw(code, lang: language, block: true)
+#let algorithm(title, steps) = block(width: 100%, stroke: (y: 0.6pt), inset: (y: 7pt), strong(title) + steps)
 #set page(paper: "a4", margin: (x: 2.4cm, y: 2.3cm), numbering: "1")
 #set text(size: 10.5pt)
 #set par(justify: true)
@@ -25,6 +38,8 @@ PREAMBLE = """\
 #show figure: set block(spacing: 1.6em)
 #show figure.where(kind: table): set figure.caption(position: top)
 #show figure.caption: set text(size: 9.5pt)
+#show raw.where(block: true): set par(justify: false)
+#show raw.where(block: true): set text(size: 7.5pt)
 #show raw.where(block: true): set block(fill: luma(246), inset: 8pt, width: 100%)
 #show: body => { if findings > 0 { block(stroke: red + 1.5pt, inset: 10pt, width: 100%, strong[\
 Audit failed. Findings left unresolved: #findings. Read audit.html before relying on this report.]) }; body }
@@ -32,22 +47,18 @@ Audit failed. Findings left unresolved: #findings. Read audit.html before relyin
 
 
 def _printable(text: str) -> str:
-    return "".join(c if c.isprintable() or c == "\n" else " " for c in text)
+    return "".join(c if c.isprintable() or c == "\n" else " " * (1 + 3 * (c == "\t")) for c in text)
 
 
 def _string(text: str) -> str:
     return '"' + re.sub(r'["\\]', r"\\\g<0>", _printable(text)).replace("\n", "\\n") + '"'
 
 
-def quoted(text: str, most: int = 2000) -> str:
+def quoted(text: str, most: int = 4000) -> str:
     """Someone else's words. The audit finds them in the evidence, and takes no claim from them."""
     words = " ".join(text.split())
     # The semicolon ends the expression, so that nothing after it can extend it.
     return f"#quoted({_string(words if len(words) <= most else words[:most] + '…')});"
-
-
-def listing(code: str) -> str:
-    return f"#listing({_string(code)});"
 
 
 def prose(text: str) -> str:
@@ -55,19 +66,41 @@ def prose(text: str) -> str:
     return re.sub(r"[!-$&*+\-/<-@\[-`{-~]", r"\\\g<0>", " ".join(_printable(text).split()))
 
 
-def table(caption: str, rows: Sequence[Sequence[str]], text_columns: Sequence[int] = (0,)) -> str:
-    """The first row is the header. Every cell is markup already."""
-    align = ", ".join("left" if n in text_columns else "right" for n in range(len(rows[0])))
-    lines = [", ".join(f"[{cell}]" for cell in row) for row in rows]
+def typeset(blocks: Iterable[Block]) -> str:
+    return PREAMBLE + "\n" + "\n\n".join(map(_block, blocks)) + "\n"
+
+
+def _block(block: Block) -> str:
+    match block:
+        case Title(text, abstract):
+            title = f"#align(center, text(size: 17pt, strong[{text}]))"
+            return f"{title}\n\n#pad(x: 2em)[#strong[Abstract.] {abstract}]"
+        case Heading(text):
+            return f"= {text}"
+        case Items(items):
+            return "\n".join(f"- {item}" for item in items)
+        case Algorithm(caption, steps):
+            return f"#algorithm[{caption}][\n" + "".join(f"+ {step}\n" for step in steps) + "]"
+        case Table():
+            return _table(block)
+        case Figure(file, caption, percent):
+            return f'#figure(\n  image("{file}", width: {percent}%),\n  caption: [{caption}],\n)'
+        case Listing(code, language):
+            return f'#listing({_string(code)})("{language}");'
+        case References():
+            return '#bibliography("typst.bib", title: "References", style: "ieee")'
+    return block
+
+
+def _table(table: Table) -> str:
+    columns = range(len(table.rows[0]))
+    align = ", ".join("left" if n in table.text_columns else "right" for n in columns)
+    lines = [", ".join(f"[{cell}]" for cell in row) for row in table.rows]
     body = "".join(f"    {line},\n" for line in [f"table.header({lines[0]})", *lines[1:]])
     return (
-        f"#figure(\n  table(\n    columns: {len(rows[0])},\n    align: ({align}),\n{body}  ),\n"
-        f"  caption: [{caption}],\n)"
+        f"#figure(\n  table(\n    columns: {len(columns)},\n    align: ({align}),\n{body}  ),\n"
+        f"  caption: [{table.caption}],\n)"
     )
-
-
-def figure(file: str, caption: str) -> str:
-    return f'#figure(\n  image("{file}", width: 92%),\n  caption: [{caption}],\n)'
 
 
 def compile_pdf(source: Path) -> Path:

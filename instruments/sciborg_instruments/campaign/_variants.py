@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sciborg_instruments.campaign._edits import check_change
 from sciborg_instruments.campaign._imports import parsed
@@ -56,27 +56,43 @@ def changes_between(before: Program, after: Program) -> list[Change]:
 
 
 def check_variant(kind: str, initial: Program, selected: Program, variant: Program) -> None:
-    """Raises Rejected unless it is feasible, and an ablation undoes part of one change."""
+    """Raises Rejected unless it is feasible, and an ablation undoes something that the search did."""
     check_change(selected, variant, initial)
     for name, text in variant.sources().items():
         if name.endswith(".py") and text != selected.files.get(name) and parsed(text) is None:
             raise Rejected(f"it is not feasible: {name} would not be valid Python")
     if kind != "ablation":
         return
-    introduced, touched = changes_between(initial, selected), set()
+    introduced = changes_between(initial, selected)
     for edit in changes_between(variant, selected):
-        hit = {
-            change
-            for change in introduced
-            if change.file == edit.file
-            and (
+        for change in (change for change in introduced if change.file == edit.file):
+            if (
                 max(change.start, edit.start) < min(change.end, edit.end)
                 or (edit.start == edit.end and change.start <= edit.start <= change.end)
                 or (change.start == change.end and edit.start <= change.start <= edit.end)
-            )
-        }
-        if not hit:
-            raise Rejected("it is not relevant: it edits code that the search did not change")
-        touched |= hit
-    if len(touched) > 1:
-        raise Rejected(f"it is not a single change: it touches {len(touched)} of them")
+            ):
+                return
+    raise Rejected("it is not relevant: it edits only code that the search did not change")
+
+
+def without_idea(selected: Program, before: Program, after: Program) -> Program:
+    """`selected`, less the step from `before` to `after`. Raises Rejected if that was built over."""
+    files = dict(selected.files)
+    for name in after.files.keys() - before.files.keys():
+        files.pop(name, None)
+    for change in reversed(changes_between(before, after)):
+        if change.file not in before.files:
+            continue
+        then, now = (
+            after.files[change.file].split("\n"),
+            selected.files.get(change.file, "").split("\n"),
+        )
+        kept = difflib.SequenceMatcher(None, then, now, False).get_matching_blocks()
+        shifts = [
+            b - a for a, b, size in kept if size and a <= change.start and change.end <= a + size
+        ]
+        if not shifts:
+            raise Rejected("a later idea rewrote its code, so it cannot be undone alone")
+        moved = replace(change, start=change.start + shifts[0], end=change.end + shifts[0])
+        files = dict(moved.reverted(Program(files)).files)
+    return Program(files)

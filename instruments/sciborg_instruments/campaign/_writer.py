@@ -1,17 +1,30 @@
 """The plain writer: a complete report from the staged evidence, with no model.
 
-A model may add a discussion, whose numbers are placeholders for the claims made here.
+A model may add sections, whose numbers are placeholders for the claims made here.
 """
 
 from __future__ import annotations
 
 import re
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from sciborg_instruments.campaign._claims import CYCLES, Claims, half_width
+from sciborg_instruments.campaign._authored import Authored
+from sciborg_instruments.campaign._blocks import (
+    Algorithm,
+    Block,
+    Figure,
+    Heading,
+    Items,
+    Listing,
+    References,
+    Table,
+    Title,
+)
+from sciborg_instruments.campaign._claims import CYCLES, Claims
 from sciborg_instruments.campaign._contract import Contract
-from sciborg_instruments.campaign._typst import PREAMBLE, figure, listing, prose, quoted, table
+from sciborg_instruments.campaign._digits import half_width
+from sciborg_instruments.campaign._typst import prose, quoted
 
 SECTIONS = ("Task", "Method", "Results", "Failures", "Limitations")
 _PROPOSERS = {
@@ -21,52 +34,86 @@ _PROPOSERS = {
     "command": "an external coding agent",
 }
 _MOST_ROWS = 12
-_PLACEHOLDER = re.compile(r"\{\{ *([\w.-]{1,200}) *\}\}")
+_MOST_LINES = 400
+_CHECKED = {"not made": "was not made", "warning": "gave a warning"}
+_LANGUAGES = {"py": "python", "c": "c", "cpp": "cpp", "rs": "rust", "jl": "julia", "js": "js"}
+
+
+_WHO_WROTE = (
+    "#emph[A language model wrote the introduction, related work, account of the method, discussion "
+    "and conclusion, where there are any. Code wrote the rest, and filled in every result from the runs.]"
+)
 
 
 class Writer:
+    """Sets out what the evidence shows, as blocks."""
+
     def __init__(self, claims: Claims, contract: Contract) -> None:
         self.claims, self.contract, self.notes = claims, contract, claims.notes
         self.searched = self.notes["job"] == "run"
         self.names: dict[str, str] = self.notes["names"]
         self.stages = ["search", *["final"] * ("final/selected.json" in claims.files)]
         self.variants = [v for v in self.notes["variants"] if v["run"]]
-        self.noisy = len(set(claims.samples("selected"))) > 1
+        self.noisy = half_width(claims.samples("selected") or [0]) > 0
+        self.authored = Authored(claims)
         self.subject = self.names["selected"]
 
-    def manuscript(self, discussion: str) -> str:
-        parts = [
-            f"#align(center, text(size: 17pt, strong[{quoted(self.contract.name)}]))",
-            f"#pad(x: 2em)[#strong[Abstract.] {' '.join(self._abstract())}]",
-            *self._task(),
-            *(self._method() if self.searched else self._reproduction()),
+    def manuscript(self, written: Mapping[str, str]) -> list[Block]:
+        """`written` are a model's sections, by name."""
+        # These come first, since they make the claims that a model's words can use.
+        title = Title(quoted(self.contract.name), " ".join(self._abstract()))
+        results = [
             *(self._search() if self.searched else ()),
             *self._results(),
             *(self._ablations() if self.searched else ()),
             *self._diagnostics(),
             *self._fidelity(),
         ]
-        closing = [*self._failures(), *self._limitations(), *self._program()]
-        return (
-            PREAMBLE + "\n" + "\n\n".join([*parts, *self._discussion(discussion), *closing]) + "\n"
-        )
+        procedure = list(self._procedure() if self.searched else self._reproduction())
+        closing = [*self._failures(), *self._limitations()]
+
+        def section(name: str) -> list[Block]:
+            paragraphs = self.authored.paragraphs(written.get(name, ""))
+            return [Heading(_capital(name.replace("_", " "))), *paragraphs] if paragraphs else []
+
+        return [
+            title,
+            *[_WHO_WROTE] * any(written.values()),
+            *section("introduction"),
+            *section("related_work"),
+            *self._task(),
+            *self._method(written),
+            *procedure,
+            *results,
+            *section("discussion"),
+            *closing,
+            *section("conclusion"),
+        ]
+
+    def _method(self, written: Mapping[str, str]) -> Iterator[Block]:
+        yield Heading("Method")
+        yield from self.authored.paragraphs(written.get("method", ""))
+        lines = written.get("algorithm", "").split("\n")
+        if steps := [re.sub(r"^\s*(?:\d+[.)]|-) ", "", line) for line in lines if line.strip()]:
+            caption = f"Algorithm: the {self.subject}"
+            yield Algorithm(caption, [self.authored.line(step) for step in steps])
 
     def _comparison(self, stage: str, against: str) -> Iterator[str]:
-        claims, other = self.claims, self.names[against]
+        claims, other = self.claims, "the " * (against == "initial") + self.names[against]
         where = "Under the final evaluator" if stage == "final" else "Under the search evaluator"
         if not (values := claims.differences("selected", against, "score", stage)):
-            yield f"{where}, a run was incorrect, so there is no comparison with the {other}."
+            yield f"{where}, a run was incorrect, so there is no comparison with {other}."
             return
         yield (
             f"{where}, the {self.subject} has a score of {claims.mean('selected', stage=stage)}, "
-            f"and the {other} has {claims.mean(against, stage=stage)}."
+            f"and {other} has {claims.mean(against, stage=stage)}."
         )
         if amount := statistics.mean(values):
             text = f"{claims.difference('selected', against, stage, signed=False)} "
             text += "higher" if amount > 0 else "lower"
             if statistics.mean(claims.samples(against, "score", stage)) > 0:
                 text += f", by {claims.percent('selected', against, stage)}"
-            if width := half_width(values):
+            if width := claims.width_of_difference("selected", against, stage):
                 text += (
                     f", and the interval {'excludes' if abs(amount) > width else 'includes'} zero"
                 )
@@ -84,14 +131,27 @@ class Writer:
             yield from self._comparison(self.stages[-1], "initial")
         else:
             yield "The search found nothing that scored above the program it began with."
+        yield from self._against_published(self.stages[-1])
+
+    def _against_published(self, stage: str) -> Iterator[str]:
+        claims = self.claims
+        for run, entry in claims.published(stage) if claims.result("selected", stage) else ():
+            theirs = f"{quoted(entry['name'])}~#cite(<{entry['cite']}>);"
+            yield f"The published score of {theirs} is {claims.published_value(run, stage)}."
+            gap, direction = claims.gap_to_published(run, stage)
+            if gap:
+                yield f"The score of the {self.subject} is {gap} {direction} than that."
+            else:
+                yield f"The {self.subject} cannot be told from that, at the precision of the two."
 
     @property
     def _proposer(self) -> str:
-        return _PROPOSERS[self.notes["proposer"]]
+        name = self.notes.get("proposer_name")
+        return _PROPOSERS[self.notes["proposer"]] + (f" ({quoted(name)})" if name else "")
 
-    def _task(self) -> Iterator[str]:
+    def _task(self) -> Iterator[Block]:
         contract = self.contract
-        yield "= Task"
+        yield Heading("Task")
         yield f"{quoted(contract.goal)} The score is {quoted(contract.score)}, and higher is better."
         yield f"#strong[Search evaluator.] {quoted(contract.search.procedure)}"
         if contract.final:
@@ -110,7 +170,7 @@ class Writer:
             return "The frozen program was then run again, and failed."
         text = f"Each program in the results was run {self.claims.count('runs', 'selected', 'search')} times"
         if not self.noisy:
-            return f"{text}. The runs of the {self.subject} agreed exactly, so it has no interval."
+            return f"{text}. The runs of the {self.subject} agreed to round-off, so it has no interval."
         if not self.notes["imported"]:
             text += (
                 ", with the same seeds for each"
@@ -122,31 +182,30 @@ class Writer:
             "run by run."
         )
 
-    def _method(self) -> Iterator[str]:
-        yield "= Method"
+    def _procedure(self) -> Iterator[Block]:
         passed = self.notes["passed"]
         yield (
-            f"The task passed these checks, and was then pinned by hash: {quoted(passed)}. Changes "
+            f"#strong[How it was found.] The task passed these checks, and was then pinned by "
+            f"hash: {quoted(passed)}. Changes "
             f"were proposed by {self._proposer}. Each cycle first stated a hypothesis and the rubrics "
             "that would test it, and then edited and evaluated the program. We record separately "
             "whether the hypothesis held, and whether the candidate became its worker's best."
         )
         yield f"The best correct program was selected and frozen. {self._replications()}"
 
-    def _reproduction(self) -> Iterator[str]:
-        yield "= Method"
+    def _reproduction(self) -> Iterator[Block]:
         yield quoted(self.notes["reference"])
         yield self._replications()
         rows = [[quoted(s["stage"]), quoted(s["outcome"])] for s in self.notes["stages"]]
-        yield table("The stages of the reproduction.", [["Stage", "Outcome"], *rows], (0, 1))
+        yield Table("The stages of the reproduction.", [["Stage", "Outcome"], *rows], (0, 1))
         yield "#strong[Recovery.] It may change only run-time settings. " + (
             " ".join(f"{quoted(change)}." for change in self.notes["recoveries"])
             or "None was changed."
         )
 
-    def _search(self) -> Iterator[str]:
+    def _search(self) -> Iterator[Block]:
         count, cycles = self.claims.count, self.claims.files[CYCLES]
-        yield "= Search"
+        yield Heading("Search")
         cut = (
             f" It ended early because {self.notes['cut_short']}." if self.notes["cut_short"] else ""
         )
@@ -155,25 +214,25 @@ class Writer:
             f"{count('workers')} {_plural('worker', cycles['workers'])}. The hypothesis held in "
             f"{count('held')} of them, and {count('improved')} gave a worker a new best.{cut}"
         )
-        yield figure("scores.png", "The search score of each cycle's best correct program.")
+        yield Figure("scores.png", "The search score of each cycle's best correct program.")
         rows = [
             [
-                f"Cycle {c['cycle']}",
-                quoted(c["hypothesis"], 200),
+                f"Cycle~{c['cycle']}",
+                quoted(c["hypothesis"], 400),
                 "yes" if c["idea_passed"] else "no",
-                self.claims.mean(f"cycle-{c['cycle']}", bar=False),
+                self.claims.mean(f"cycle-{c['cycle']}"),
             ]
             for c in cycles["records"][-_MOST_ROWS:]
         ]
         if rows:
             caption = "Cycles that set a new record, with the scores seen during the search."
-            yield table(caption, [["", "Hypothesis", "Held", "Score"], *rows], (0, 1, 2))
+            yield Table(caption, [["", "Hypothesis", "Held", "Score"], *rows], (0, 1, 2))
 
-    def _results(self) -> Iterator[str]:
+    def _results(self) -> Iterator[Block]:
         claims = self.claims
         others = [v["run"] for v in self.variants if v["kind"] == "baseline"]
         runs = [*["initial"] * self.searched, *others, "selected"]
-        yield "= Results"
+        yield Heading("Results")
         for stage in self.stages:
             shown = [run for run in runs if f"{stage}/{run}.json" in claims.files]
             if compared := [s for run in shown[:-1] for s in self._comparison(stage, run)]:
@@ -186,13 +245,19 @@ class Writer:
                 [claims.metric_name(metric), *(claims.mean(run, metric, stage) for run in shown)]
                 for metric in ["score", *metrics[:_MOST_ROWS]]
             ]
-            yield table(f"Results under the {stage} evaluator.", rows)
+            yield Table(f"Results under the {stage} evaluator.", rows)
+            if published := list(self._against_published(stage)):
+                yield " ".join(
+                    [*published, "Published values were declared, and not measured here."]
+                )
+        if self.notes.get("drawing"):
+            yield Figure("solution.png", quoted(self.notes["drawing"]), 66)
         for variant in (v for v in self.variants if v["kind"] == "baseline"):
-            yield f"The {self.names[variant['run']]} is {quoted(variant['description'], 300)}."
+            yield f"{_capital(self.names[variant['run']])}: {quoted(variant['description'].rstrip('.'), 400)}."
 
-    def _ablations(self) -> Iterator[str]:
+    def _ablations(self) -> Iterator[Block]:
         claims, ablations = self.claims, [v for v in self.variants if v["kind"] == "ablation"]
-        yield "= Ablations"
+        yield Heading("Ablations")
         if not ablations:
             yield "No ablation was run." if self.notes["diff"] else "There was no change to undo."
             return
@@ -201,84 +266,68 @@ class Writer:
             for v in ablations
             if (values := claims.differences(v["run"], "selected", "score", "search"))
         }
-        text = f"Each ablation undoes a single change in the {self.subject}, and keeps the rest."
+        text = f"Each ablation undoes a single idea in the {self.subject}, and keeps the rest."
         if effects and effects[worst := min(effects, key=lambda run: effects[run])] < 0:
             amount = claims.difference(worst, "selected", signed=False)
             text += f" The largest effect is that of {self.names[worst]}, whose score is {amount} lower."
         if spare := [self.names[run] for run, effect in effects.items() if effect >= 0]:
-            text += f" Nothing was lost in {', '.join(spare)}, so that part of the change may be needless."
+            text += f" Nothing was lost in {', '.join(spare)}, so that idea may be needless."
         yield text
         rows = [
             [
                 _capital(self.names[v["run"]]).replace(" ", "~"),
-                quoted(v["description"], 160),
+                quoted(v["description"], 400),
                 claims.mean(v["run"]),
                 claims.difference(v["run"], "selected", signed=True),
             ]
             for v in ablations
         ]
         header = ["", "What is undone", "Score", "Change in score"]
-        yield table("Ablations, under the search evaluator.", [header, *rows], (0, 1))
+        yield Table("Ablations, under the search evaluator.", [header, *rows], (0, 1))
         if effects:
             bars = " Bars are 95% confidence intervals." * self.noisy
-            yield figure(
-                "ablations.png", f"What undoing each change does to the search score.{bars}"
-            )
+            yield Figure("ablations.png", f"What undoing each idea does to the search score.{bars}")
 
-    def _diagnostics(self) -> Iterator[str]:
+    def _diagnostics(self) -> Iterator[Block]:
         claims, profile = self.claims, self.claims.result("selected", "profile")
         done = [entry for entry in self.notes["diagnostics"] if entry["run"]]
         timed = [name for name in (profile or {}).get("metrics", {}) if name.endswith(".seconds")]
         if timed or done:
-            yield "= Diagnostics"
+            yield Heading("Diagnostics")
         if profile and timed:
             yield "The frozen program was run again with a timer on each function. Its score was unchanged."
             timed.sort(key=lambda name: -profile["metrics"][name])
             rows = [
                 [quoted(name)]
                 + [
-                    claims.mean("selected", f"{name}.{part}", "profile", bar=False)
+                    claims.mean("selected", f"{name}.{part}", "profile")
                     for part in ("calls", "seconds")
                 ]
                 for name in (name.removesuffix(".seconds") for name in timed[:_MOST_ROWS])
             ]
             caption = "Processor time in each function, including the functions that it calls."
-            yield table(caption, [["Function", "Calls", "Seconds"], *rows])
+            yield Table(caption, [["Function", "Calls", "Seconds"], *rows])
         for entry in done:
             found = (claims.result(entry["run"], "diagnostic") or {})["metrics"]
             rows = [[quoted(name), claims.mean(entry["run"], name, "diagnostic")] for name in found]
             caption = f"A diagnostic that a model wrote: {quoted(entry['description'], 300)}"
-            yield table(caption, [["Quantity", "Value"], *rows])
+            yield Table(caption, [["Quantity", "Value"], *rows])
 
-    def _fidelity(self) -> Iterator[str]:
+    def _fidelity(self) -> Iterator[Block]:
         if not (fidelity := self.notes["fidelity"]):
             return
-        yield "= Fidelity"
+        yield Heading("Fidelity")
         if not fidelity["violations"]:
             yield "The runs met every constraint that the contract places on the reference method."
         for item in fidelity["violations"]:
-            yield f"- #strong[{_capital(prose(item['kind'].replace('_', ' ')))}.] {quoted(item['detail'])}."
+            yield f"#strong[{_capital(prose(item['kind'].replace('_', ' ')))}.] {quoted(item['detail'])}."
         for claim in fidelity["claims"]:
-            yield f"- The claim “{quoted(claim['text'])}” {_verdict(claim['verdict'])}."
+            yield f"The claim “{quoted(claim['text'])}” {_verdict(claim['verdict'])}."
         if not fidelity["judged"]:
             yield "No model judged whether the code is, in substance, the method described."
 
-    def _discussion(self, text: str) -> Iterator[str]:
-        if not text.strip():
-            return
-        yield "= Discussion"
-        yield "#emph[A language model wrote this section. Its numbers were filled in from the results.]"
-        for paragraph in re.split(r"\n\s*\n", text.strip()[:20_000]):
-            parts = _PLACEHOLDER.split(paragraph)
-            yield "".join(
-                self.claims.markup.get(part, '#claim("unknown")[0];')
-                if index % 2
-                else " " * part[:1].isspace() + prose(part) + " " * part[-1:].isspace()
-                for index, part in enumerate(parts)
-            )
-
-    def _failures(self) -> Iterator[str]:
-        yield "= Failures"
+    def _failures(self) -> Iterator[Block]:
+        yield Heading("Failures")
         cycles, lines = self.claims.files[CYCLES], []
         if self.searched:
             count = self.claims.count
@@ -291,18 +340,18 @@ class Writer:
         for entry in (*self.notes["variants"], *self.notes["diagnostics"]):
             if entry["reason"]:
                 lines.append(
-                    f"Not run: {quoted(entry['description'], 120)} ({quoted(entry['reason'], 200)})"
+                    f"Left out: {quoted(entry['description'], 200)} ({quoted(entry['reason'], 240)})"
                 )
         for name, result in self.claims.files.items():
             if result.get("correct") is False:
                 label = self.names[name.partition("/")[2].removesuffix(".json")]
                 lines.append(f"A run of the {label} was incorrect: {quoted(result['reason'], 240)}")
         if lines:
-            yield "\n".join(f"- {line}" for line in lines)
+            yield Items(lines)
         elif not self.searched:
             yield "Every run finished."
 
-    def _limitations(self) -> Iterator[str]:
+    def _limitations(self) -> Iterator[Block]:
         notes, lines = self.notes, []
         if self.searched and "final" not in self.stages:
             lines.append(
@@ -310,10 +359,12 @@ class Writer:
             )
         if self.searched:
             lines.append("This is a single search. Another may end at a different program.")
+        if notes.get("extended") and "final" in self.stages:
+            lines.append("The search was extended, perhaps after a final score had been seen.")
         if self.searched and notes["proposer"] == "tuner":
             lines.append("Only numeric constants were searched. The algorithm is as it was given.")
         if any(variant["kind"] == "ablation" for variant in self.variants):
-            lines.append("Changes were undone separately, so their effects need not add up.")
+            lines.append("Ideas were undone separately, so their effects need not add up.")
         if self.noisy:
             lines.append("The intervals cover variation between runs, and not the choice of data.")
         if notes["imported"]:
@@ -321,23 +372,37 @@ class Writer:
                 "This task's evaluator loads the candidate itself, which could forge its score."
             )
         lines += [
-            f"The check of {quoted(check['name'])} was not made: {quoted(check['detail'])}."
+            f"The check of {quoted(check['name'])} {_CHECKED[check['status']]}: {quoted(check['detail'])}."
             for check in notes["checks"]
-            if check["status"] == "not made"
+            if check["status"] in _CHECKED
         ]
-        yield "= Limitations"
-        yield "\n".join(
-            f"- {line}" for line in lines or ["Only the stated constraints were checked."]
-        )
+        yield Heading("Limitations")
+        yield Items(lines or ["Only the stated constraints were checked."])
 
-    def _program(self) -> Iterator[str]:
-        yield "= The frozen program"
+    def appendices(self, cited: bool) -> Iterator[Block]:
+        notes = self.notes
+        yield Heading("Reproducing this")
         yield (
-            f"Its hash is {quoted(self.notes['program'])}. Each number above is bound to its run in "
-            f"claims.json, and the runs are on the ledger of {quoted(self.notes['run_id'])}."
+            f"The frozen program's hash is {quoted(notes['program'])}. Each result above is bound to "
+            f"its run in claims.json, and the runs are on the ledger of {quoted(notes['run_id'])}. To "
+            f"score it again, run {quoted('sciborg campaign evaluate TASK best')} in the campaign's folder."
         )
-        if self.notes["diff"]:
-            yield listing(self.notes["diff"])
+        if notes.get("setting"):
+            yield Table(
+                "How the campaign was run.",
+                [["", "Value"], *([quoted(cell) for cell in row] for row in notes["setting"])],
+                (0, 1),
+            )
+        if cited:
+            yield References()
+        yield Heading("Code")
+        for label, code in (notes.get("code") or {"the change": notes["diff"]}).items():
+            lines = code.rstrip().split("\n")
+            cut = " Only its start is shown." * (len(lines) > _MOST_LINES)
+            yield f"#strong[{quoted(label)}.]{cut}"
+            yield Listing(
+                "\n".join(lines[:_MOST_LINES]), _LANGUAGES.get(label.rpartition(".")[2], "txt")
+            )
 
 
 def _capital(text: str) -> str:

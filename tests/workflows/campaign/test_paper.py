@@ -4,9 +4,10 @@ from argparse import Namespace
 import pytest
 import typst
 from campaign_tasks import APPROVED, CONTRACT, EVALUATOR, edit, idea, peak_task, playing
+from pypdfium2 import PdfDocument
 
 from sciborg_evals._campaign import corruptions
-from sciborg_graph import Agent, Lab, Stopped
+from sciborg_graph import Agent, InputError, Lab, Stopped
 from sciborg_graph._cli.main import run_command
 from sciborg_graph.testing import ScriptedModel
 from sciborg_instruments.campaign import _typst
@@ -72,8 +73,7 @@ def test_a_campaign_ends_in_a_paper_that_verify_guards(campaign, tmp_path):
         "ablations.png",
     }
     assert [v["description"] for v in notes(out)["variants"]] == [
-        "X = 3.0 back to X = 2.0",
-        "Y = 2.0 back to Y = 1.0",
+        "Cycle 1: Moving X lifts the score above 5."
     ]
     assert record.result["final_score"] == 8.75
     commands = [step.command for step in record.steps]
@@ -158,7 +158,7 @@ def test_a_models_variants_and_diagnostics_are_filtered(campaign, tmp_path):
         (entry["reason"] or "run")[:20] for entry in found["variants"][:5] + found["diagnostics"]
     ]
     assert reasons == [
-        *("run", "it is not relevant: ", "it is not a single c", "it is not feasible: ", "run"),
+        *("run", "it is not relevant: ", "run", "it is not feasible: ", "run"),
         *("run", "it needs weights.pt,", "it retrains: it call"),
     ]
     assert "[1.714]" in (tmp_path / "out/paper/paper.typ").read_text()
@@ -205,3 +205,105 @@ def test_text_from_a_task_a_program_or_a_model_never_runs(campaign, tmp_path):
     source = tmp_path / "plain.typ"
     source.write_text(f"#let quoted(s) = s\n#metadata([{_typst.quoted(HOSTILE)}]) <it>")
     assert json.loads(typst.query(str(source), "<it>", field="value", one=True))["text"] == HOSTILE
+
+
+def plain(out):
+    return " ".join(
+        " ".join(
+            page.get_textpage().get_text_range() for page in PdfDocument(out / "paper/paper.pdf")
+        ).split()
+    )
+
+
+@pytest.mark.parametrize(
+    ("score", "said"),
+    [
+        (
+            "3.14159265 + 1e-5 * x + 1e-12 * (context.seed % 3)",
+            "of 3.141653, and the initial program has 3.141613.",
+        ),
+        ("2.635983 + x - 6 + 1e-7 * (context.seed % 3)", "of 2.63598310 ± 2.5e-07,"),
+    ],
+)
+def test_digits_tell_results_apart_and_an_interval_holds_its_value(campaign, tmp_path, score, said):
+    evaluator = "def evaluate(candidate, context):\n    x = candidate.guess()\n"
+    evaluator += f"    return {{'correct': True, 'score': {score}}}\n"
+    contract = CONTRACT.partition("final =")[0].replace("metrics =", "#")
+    record = campaign(changes={"evaluate.py": evaluator, "task.toml": contract})
+    assert record.status == "done", record.answer
+    assert said in plain(tmp_path / "out")
+
+
+def test_ablations_undo_ideas_and_one_that_cannot_run_is_no_row(tmp_path):
+    script = [
+        *(
+            APPROVED,
+            idea(5, hypothesis="A root."),
+            edit("X = 2.0", "import math")
+            + edit("UNTOUCHED = 0", "UNTOUCHED = 0\nX = math.sqrt(9)"),
+        ),
+        *(idea(6, hypothesis="A factor."), edit("Y = 1.0", "Y = 2.0")),
+        json.dumps(
+            {"variants": [{"description": "No import", "edits": edit("import math", "pass")}]}
+        ),
+    ]
+    task, model = peak_task(tmp_path, {"program.py": PROGRAM}), ScriptedModel(playing(script))
+    record = run_campaign(task, tmp_path / "out", model=model, cycles=2, workers=1)
+    assert record.status == "done", record.answer
+    text = plain(tmp_path / "out")
+    assert "Ablation A Cycle 1: A root. 7 " in text
+    assert "Ablation B Cycle 2: A factor. 6 " in text
+    assert "Left out: No import (it does not run" in text
+
+
+FOR_PAPER = {
+    "for-paper/references.bib": '@article{old/1, author={M{\\"u}ller, A.},\n'
+    "title={Peaks: 50% & more}, journal={J}, year=2019}",
+    "for-paper/sources.toml": 'published.old = { name = "Oldpeak", value = 8.1, cite = "old/1" }',
+    "for-paper/draw.py": '"The guess."\nfrom PIL import Image\ndef draw(candidate, context):\n'
+    "    Image.new('L', (60, int(candidate.guess()))).save(context.results / 'solution.png')\n",
+}
+
+
+def test_a_model_writes_a_paper_that_is_reviewed_and_cites_only_the_bibliography(
+    campaign, tmp_path
+):
+    first = {
+        "introduction": "Peaks matter [@old/1], as Smith (2020) says.",
+        "related_work": "Müller (2019) reports {{final.published-old.score.mean}} for Oldpeak.",
+        "algorithm": ["1. Set X to 3.0.", "Return $X \\times Y$."],
+        "conclusion": "It achieves 3.0.",
+    }
+    review = json.dumps({"findings": [], "suggestions": ["Say why."]})
+    second = json.dumps({"conclusion": "This is why."})
+    record = campaign([NOTHING, NOTHING, json.dumps(first), review, second, NOTHING], FOR_PAPER)
+    assert record.status == "done", record.answer
+    (revision,) = [step for step in record.steps if step.key.endswith("write2/ask")]
+    for told in ("3.0: it is bound to no result", "Smith (2020): it is not among", "Say why."):
+        assert told in revision.args["messages"][-1]["content"]
+    text = plain(tmp_path / "out")
+    assert "Smith" not in text
+    for said in (
+        "Peaks matter [1]",
+        "Müller [1] reports 8.1",
+        "is 0.7 higher than that",
+        "The guess.",
+        "50% & more",
+        "ScriptedModel",
+        "Tokens",
+    ):
+        assert said in text
+    assert r"Peaks matter \cite{old-1}" in (tmp_path / "out/paper/paper.tex").read_text()
+    assert r"50\% \& more" in (tmp_path / "out/paper/references.bib").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("references.bib", "@article{a, title={x}\n@misc{b}", "line 1"),
+        ("sources.toml", 'published.a = { name = "Ab", value = 1, cite = "b" }', "no bibliography"),
+    ],
+)
+def test_bad_sources_are_refused_before_the_search(campaign, name, text, message):
+    with pytest.raises(InputError, match=message):
+        campaign(changes={f"for-paper/{name}": text})

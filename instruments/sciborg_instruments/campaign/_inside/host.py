@@ -206,10 +206,11 @@ def host_evaluator(
     failures: list[str] = []
     candidate = Candidate(reads, writes, failures)
     context = SimpleNamespace(task=Path(task), results=Path(results), seed=int(seed))
+    called = os.environ.get("SCIBORG_CALL", "evaluate")
     context.checkpoints = "SCIBORG_CHECKPOINTS" in os.environ
 
     def work() -> Any:
-        returned = load(path, "evaluator").evaluate(candidate, context)
+        returned = getattr(load(path, "evaluator"), called)(candidate, context)
         if failures:  # even if the evaluator caught it
             raise CandidateFailed(failures[-1])
         return returned

@@ -18,6 +18,7 @@ from sciborg_instruments.xrd import Reduction
 Finding = tuple[bool, list[str], dict[str, Any]]
 # A frame that must be refused has no calibrant, but the command needs one to try.
 _STAND_IN: dict[str, Any] = {"calibrant": "CeO2", "wavelength_m": 4.0663e-11}
+_MOST_CPU_SECONDS = 5.0
 
 
 def _errors(fit: dict[str, Any], distance: float, centre: Any) -> tuple[float, float]:
@@ -54,6 +55,7 @@ def real_frames(data: Path, scratch: Path) -> Finding:
                 row["met"] = distance <= limits[0] and centre <= limits[1] and refused
                 verdict = "rejected" if refused else "ACCEPTED"
                 said = f"off by {distance:.3f}% and {centre:.2f} px; {verdict} as {other}"
+        row["met"] = row["met"] and ran.cpu < _MOST_CPU_SECONDS
         rows.append(row)
         lines.append(f"{known['name']}: {said}; {ran.cpu:.1f} s of CPU for the whole command")
     return all(row["met"] for row in rows), lines, {"frames": rows}

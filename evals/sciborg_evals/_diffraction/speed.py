@@ -12,11 +12,12 @@ import pyFAI
 from PIL import Image
 
 from sciborg_evals._diffraction.accuracy import Finding
-from sciborg_evals._diffraction.command import run_xrd
+from sciborg_evals._diffraction.command import Ran, run_xrd
 from sciborg_graph import SciborgError
 from sciborg_instruments.detector import Scene
 
 _BINS, _SHORT, _LONG, _DISTINCT = 2000, 20, 200, 5
+_EXPOSURE = 2.0
 _METHODS = [(kind, "cython") for kind in ("csr", "csc", "lut", "histogram")]
 _METHODS += [("csr", "python"), ("csc", "python")]
 
@@ -24,35 +25,73 @@ _METHODS += [("csr", "python"), ("csc", "python")]
 def sweep_speed(size: int, scratch: Path) -> Finding:
     """The cost of a frame is the difference between a long and a short sweep, over their frames."""
     poni, files = _record(size, scratch)
-    runs = []
-    for count in (1, _SHORT, _LONG):  # the first compiles the kernel, if that is not cached
-        options = "--poni", poni, "--bins", _BINS, "--out", scratch / f"out{count}"
-        runs.append(run_xrd(scratch, "integrate", *files[:count], *options))
-        if runs[-1].code:
-            raise SciborgError(f"The sweep failed: {runs[-1].record['answer']}")
-    _, short, long = runs
+    corrections = _corrections(size, scratch)
+    plain, lines = _compare(poni, files, scratch, [], {})
+    corrected, more = _compare(poni, files, scratch, *corrections)
+    met = plain["ratio"] >= 10 and corrected["ratio"] >= 5 and plain["start"] < 4
+    for each in (plain, corrected):
+        met = (
+            met and each["difference"] <= 1e-4 and each["megabytes"][1] < 1.1 * each["megabytes"][0]
+        )
+    return met, [*lines, "with every correction:", *more], plain | {"corrected": corrected}
+
+
+def _compare(
+    poni: Path, files: list[Path], scratch: Path, ours: list[object], theirs: dict[str, Any]
+) -> tuple[dict[str, Any], list[str]]:
+    """pyFAI is spared the background and the spots, which only our timed sweeps take out."""
+
+    def sweep(count: int, *more: object) -> Ran:
+        options = "--poni", poni, "--bins", _BINS, "--out", scratch / f"out{count}", "--overwrite"
+        ran = run_xrd(scratch, "integrate", *files[:count], *options, *ours, *more)
+        if ran.code:
+            raise SciborgError(f"The sweep failed: {ran.record['answer']}")
+        return ran
+
+    extra = ["--reject-spots", "--background", files[-1], "--background-scale", 0.1] * bool(ours)
+    sweep(1, *extra)  # compiles the kernel, if that is not cached
+    short, long = sweep(_SHORT, *extra), sweep(_LONG, *extra)
     wall, cpu = (
         (a - b) / (_LONG - _SHORT) for a, b in ((long.wall, short.wall), (long.cpu, short.cpu))
     )
-    peers = {"/".join(method): _peer(poni, files, method, scratch) for method in _METHODS}
-    best = min(peers, key=lambda name: peers[name]["wall"])
-    least_cpu = min(peer["cpu"] for peer in peers.values())
-    differs = _difference(poni, files[0], scratch / f"out{_LONG}" / f"{files[0].stem}.xye")
-    ratio, growth = peers[best]["wall"] / wall, long.megabytes / short.megabytes
+    peers = {"/".join(method): _peer(poni, files, method, scratch, theirs) for method in _METHODS}
+    least_wall, least_cpu = (min(peer[key] for peer in peers.values()) for key in ("wall", "cpu"))
+    sweep(1, "--errors", "pyfai", "--no-plots")
+    differs = _difference(poni, files[0], scratch / "out1" / f"{files[0].stem}.xye", **theirs)
+    ratio, start = least_wall / wall, short.wall - _SHORT * wall
     lines = [
         f"pyFAI {name}: {1e3 * peer['wall']:.0f} ms a frame ({1e3 * peer['cpu']:.0f} ms of CPU)"
         for name, peer in peers.items()
     ]
     lines += [
-        f"sciborg: {1e3 * wall:.1f} ms a frame ({1e3 * cpu:.1f} ms of CPU), and "
-        f"{short.wall - _SHORT * wall:.1f} s a sweep to start, set up and report",
+        f"sciborg: {1e3 * wall:.1f} ms a frame ({1e3 * cpu:.1f} ms of CPU), and {start:.1f} s a "
+        f"sweep ({short.cpu - _SHORT * cpu:.1f} s of CPU) to start, set up and report",
         f"{ratio:.1f}× as fast as pyFAI's best ({least_cpu / cpu:.1f}× by CPU time); "
-        f"intensities and errors differ by at most {differs:.1e}",
+        f"the patterns differ by at most {differs:.1e}",
         f"peak memory: {short.megabytes:.0f} MB for {_SHORT} frames, {long.megabytes:.0f} MB for {_LONG}",
     ]
     result = {"pyfai": peers, "wall": wall, "cpu": cpu, "ratio": ratio, "difference": differs}
-    result["megabytes"] = [short.megabytes, long.megabytes]
-    return ratio >= 5 and differs <= 1e-4 and growth < 1.1, lines, result
+    return result | {"start": start, "megabytes": [short.megabytes, long.megabytes]}, lines
+
+
+def _corrections(size: int, scratch: Path) -> tuple[list[object], dict[str, Any]]:
+    """The same corrections, as our options and as pyFAI's arguments."""
+    random, shape = np.random.default_rng(0), (size, size)
+    images: dict[str, Any] = {
+        "dark": random.poisson(3, shape).astype(np.float32),
+        "flat": random.uniform(0.9, 1.1, shape).astype(np.float32),
+        "mask": (random.random(shape) < 0.01).astype(np.int8),
+    }
+    ours: list[object] = ["--polarization", 0.95, "--normalise", "exposure", "--range", 1, 17]
+    for name, image in images.items():
+        np.save(scratch / f"{name}.npy", image)
+        ours += [f"--{name}", scratch / f"{name}.npy"]
+    theirs = {
+        "polarization_factor": 0.95,
+        "normalization_factor": _EXPOSURE,
+        "radial_range": (1, 17),
+    }
+    return ours, theirs | images
 
 
 def _record(size: int, scratch: Path) -> tuple[Path, list[Path]]:
@@ -65,7 +104,8 @@ def _record(size: int, scratch: Path) -> tuple[Path, list[Path]]:
     files = [scratch / f"frame_{number:04}.tif" for number in range(_LONG)]
     for number, file in enumerate(files):
         if number < _DISTINCT:
-            Image.fromarray(scene.expose(rate, 3000, number)).save(file)
+            image = Image.fromarray(scene.expose(rate, 3000, number))
+            image.save(file, description=f"# Exposure_time {_EXPOSURE} s\n")
         else:
             file.hardlink_to(files[number % _DISTINCT])
     return poni, files
@@ -78,18 +118,22 @@ def _integrate(integrator: Any, file: Path, method: tuple[str, str], **options: 
 
 
 def _peer(
-    poni: Path, files: list[Path], method: tuple[str, str], scratch: Path
+    poni: Path, files: list[Path], method: tuple[str, str], scratch: Path, options: dict[str, Any]
 ) -> dict[str, float]:
     integrator, times = pyFAI.load(str(poni)), []
     for file in files[:8]:
         began = time.perf_counter(), time.process_time()
-        np.savetxt(scratch / "peer.xye", np.column_stack(_integrate(integrator, file, method)))
+        np.savetxt(
+            scratch / "peer.xye", np.column_stack(_integrate(integrator, file, method, **options))
+        )
         times.append((time.perf_counter() - began[0], time.process_time() - began[1]))
     wall, cpu = np.median(times[1:], axis=0)
     return {"wall": float(wall), "cpu": float(cpu)}
 
 
-def _difference(poni: Path, file: Path, ours: Path) -> float:
-    theirs = _integrate(pyFAI.load(str(poni)), file, ("csr", "cython"))
-    full = theirs.count > 0
-    return float(np.abs(np.loadtxt(ours)[full] / np.column_stack(theirs)[full] - 1).max())
+def _difference(poni: Path, file: Path, ours: Path, **options: Any) -> float:
+    """In the errors too, unless there is a dark, whose variance pyFAI leaves out."""
+    theirs = _integrate(pyFAI.load(str(poni)), file, ("csr", "cython"), **options)
+    full, columns = theirs.count > 0, slice(2 if "dark" in options else 3)
+    ratios = np.loadtxt(ours)[full, columns] / np.column_stack(theirs)[full, columns]
+    return float(np.abs(ratios - 1).max())

@@ -48,8 +48,8 @@ def carry_out(options: argparse.Namespace) -> int:
         command = "list_calibrants" if options.action == "calibrants" else options.action
         plan = [Step(REDUCTION, command, _arguments(command, given))]
     elif command := _ANALYSES.get(options.action, ""):
-        lab = Lab({"analysis": Analysis()})
-        plan = [Step("analysis", command, _arguments(command, given))]
+        lab = Lab({"patterns": Analysis()})
+        plan = [Step("patterns", command, _arguments(command, given))]
     else:
         inputs = _stages(options.action, given)
     workflow, scheduler = reduce_sweep if inputs else None, given.get("scheduler")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from sciborg_graph import DeviceError, InputError, Job, Place, Reading, Simulator, needs_extra
+from sciborg_instruments.detector._scene import Scene
 
 _PANEL_MM = 432.0
 _KEV_ANGSTROMS = 12.398419843320026
@@ -14,7 +15,7 @@ _COUNTS_A_SECOND = 20_000.0
 _DARK_COUNTS_A_SECOND = 4.0
 _SATURATION = 65_535
 # The transmission of each attenuator level.
-_PASSED = (1.0, 0.3, 0.08, 0.02, 0.004, 2e-6, 1e-7)
+PASSED = (1.0, 0.3, 0.08, 0.02, 0.004, 2e-6, 1e-7)
 
 
 class DetectorSimulator(Simulator):
@@ -58,9 +59,15 @@ class DetectorSimulator(Simulator):
     def take_dark(self, exposure: float, job: Job) -> dict[str, Any]:
         return self._record("take_dark", exposure, job)
 
+    def illuminate(self, scene: Scene, passed: float, exposure: float) -> tuple[Any, list[str]]:
+        """Each pixel's share of the full count rate, and any more lines for the header."""
+        if scene.calibrant not in self._rates:
+            self._rates = {scene.calibrant: scene.rate()}
+        return self._rates[scene.calibrant] * passed, []
+
     def _record(self, command: str, exposure: float, job: Job) -> dict[str, Any]:
         now = self.state()
-        passed = _PASSED[now["attenuator"]] if now["shutter"] == "open" else 0.0
+        passed = PASSED[now["attenuator"]] if now["shutter"] == "open" else 0.0
         label = f"{now['standard']}_att{now['attenuator']}" if passed else "dark"
         stem = f"{label}_{round(exposure * 1000)}ms"
         paths = (self._folder / f"{stem}_{n:04}.tif" for n in itertools.count(now["frames"] + 1))
@@ -82,19 +89,17 @@ class DetectorSimulator(Simulator):
     def _write(self, path: Path, standard: str, passed: float, exposure: float, seed: int) -> None:
         from PIL import Image
 
-        from sciborg_instruments.detector._scene import Scene
-
         size, pixel = self._size, _PANEL_MM * 1e3 / self._size
         wavelength = _KEV_ANGSTROMS / self._energy
         centre = 0.4896 * size, 0.5024 * size
         scene = Scene(standard, wavelength, (size, size), pixel, self._distance, centre, 0.35, 40.0)
-        if standard not in self._rates:
-            self._rates = {standard: scene.rate()}
-        rate = self._rates[standard] * (passed * _COUNTS_A_SECOND) + _DARK_COUNTS_A_SECOND
+        lit, facts = self.illuminate(scene, passed, exposure)
+        rate = lit * _COUNTS_A_SECOND + _DARK_COUNTS_A_SECOND
         frame = scene.expose(rate, exposure, seed).clip(None, _SATURATION)
         header = (
             f"# Simulated by sciborg-graph\n# Pixel_size {pixel:.9g}e-6 m x {pixel:.9g}e-6 m\n"
             f"# Exposure_time {exposure:.6f} s\n# Count_cutoff {_SATURATION} counts\n"
             f"# Wavelength {wavelength:.8f} A\n"
         )
+        header += "".join(f"# {fact}\n" for fact in facts)
         Image.fromarray(frame).save(path, description=header)

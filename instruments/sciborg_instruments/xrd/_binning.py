@@ -10,7 +10,7 @@ import numpy as np
 from sciborg_instruments.xrd._geometry import Array
 from sciborg_instruments.xrd._kernel import CLASS_BIAS, accumulate, scatter, split
 
-_SAMPLED_IN_A_BIN = 128
+_SAMPLED_IN_A_BIN = 96
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Binning:
             self._scale,
             len(self._runs) + 1,
         )
-        signal, variance = (self._spread(totals[part::2]) for part in (0, 1))
+        signal, variance = (self._spread(part) for part in np.hsplit(totals, 2))
         norm = self._whole - self._spread(lost)
         norm[norm <= 1e-9 * self._whole] = 0
         if by_scatter:
@@ -103,10 +103,10 @@ class Binning:
 
     def spot_limits(self, pixels: Pixels, sigmas: float, counts: bool) -> Array:
         """So many robust deviations above each bin's median, judged from some of its pixels."""
-        at, taken = self._sample
-        values = np.where(taken, pixels.signal(at) / self._scale[at], np.float32("nan"))
+        at, scale = self._sample
+        values = pixels.signal(at) / scale
         values.sort(axis=1)
-        size = np.count_nonzero(values == values, axis=1)
+        size = np.count_nonzero(~np.isnan(values), axis=1)
         low, middle = (values[np.arange(self._bins), (size * q).astype(int)] for q in (0.16, 0.5))
         # Spots only add, so the lower half of the pixels shows the powder's own spread.
         spread = middle - low
@@ -155,7 +155,7 @@ class Binning:
 
     @cached_property
     def _sample(self) -> tuple[Array, Array]:
-        """For each bin, pixels from all round its ring, and which of the places are filled."""
+        """For each bin, pixels from all round its ring, and their scale, which is NaN past the last."""
         middle = np.append(self._runs.sum(1) // 2, self._bins)
         bins = middle.astype(np.min_scalar_type(self._bins))[self._owners(slice(None))]
         order, sizes = np.argsort(bins, kind="stable"), np.bincount(bins, minlength=self._bins)
@@ -165,4 +165,5 @@ class Binning:
             - sizes
             + places * np.maximum(sizes, len(places)) // len(places)
         )
-        return order[np.minimum(at, len(order) - 1)], places < sizes
+        at = order[np.minimum(at, len(order) - 1)]
+        return at, np.where(places < sizes, self._scale[at], np.float32("nan"))

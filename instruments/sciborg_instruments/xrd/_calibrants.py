@@ -56,13 +56,15 @@ def _listed(name: str) -> tuple[Array, Array, list[str]]:
     """Importing pyFAI to find its files would take longer than the calibration does."""
     if (found := importlib.util.find_spec("pyFAI")) is None or found.origin is None:
         raise ModuleNotFoundError(name="pyFAI")
-    return _read(Path(found.origin).parent / "resources" / "calibration" / f"{name}.D")
+    return _read(Path(found.origin).parent / "resources" / "calibration" / f"{name}.D", _MOST_LINES)
 
 
-def _read(path: Path) -> tuple[Array, Array, list[str]]:
+def _read(path: Path, most: float = np.inf) -> tuple[Array, Array, list[str]]:
     text, found = read_text(path, "d-spacing file", 5), dict[float, tuple[float, str]]()
     cubic, some_weak = bool(re.search(r"(?im)^#.*cell:.*cubic", text)), "weak" in text.lower()
     for number, line in enumerate(text.splitlines(), 1):
+        if len(found) >= most:
+            break
         values, _, comment = line.partition("#")
         try:
             spacings = [float(word) for word in values.split()]

@@ -6,7 +6,9 @@ detector that has a name, or is not a plain grid.
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -112,11 +114,14 @@ class Layout:
             return self._by_pyfai("center", unit).ravel(), self._by_pyfai("delta", unit).ravel()
 
         def place(z: Array, y: Array, x: Array) -> Array:
-            angle: Array = np.arctan2(np.sqrt(y * y + x * x), z)
+            across = np.sqrt(y * y + x * x)
+            # With one argument it takes half the time.
+            angle: Array = np.arctan(across / z) if z.min() > 0 else np.arctan2(across, z)
             return 40 * np.pi / (self.poni.wavelength or 1) * np.sin(angle / 2) if in_q else angle
 
         centre, half = np.empty(self.shape), np.empty(self.shape)
-        for rows in self._blocks():
+
+        def fill(rows: slice) -> None:
             middle = place(*self._points(rows))
             corner = place(*self._points(rows, corners=True)).astype(
                 np.float32
@@ -124,6 +129,9 @@ class Layout:
             low, high = (pick(corner[1:], corner[:-1]) for pick in (np.minimum, np.maximum))
             low, high = np.minimum(low[:, 1:], low[:, :-1]), np.maximum(high[:, 1:], high[:, :-1])
             centre[rows], half[rows] = middle, np.maximum(high - middle, middle - low)
+
+        with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+            list(pool.map(fill, self._blocks()))
         return centre.ravel(), half.ravel()
 
     def azimuth(self) -> tuple[Array, Array]:

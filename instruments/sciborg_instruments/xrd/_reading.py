@@ -161,13 +161,19 @@ def _is_whole_pck(path: Path, pixels: int) -> bool:
     if (mark := re.search(rb"CCP4 packed image( V2)?, X: \d+, Y: \d+\n", raw)) is None:
         return True
     field, widths = (4, (0, *range(4, 17), 32, 32)) if mark[1] else (3, (0, 4, 5, 6, 7, 8, 16, 32))
-    bit, low, raw = 8 * mark.end(), 2**field - 1, raw + b"\0\0"
-    end = 8 * (len(raw) - 2)
+    heads, low = range(2 ** (2 * field)), 2**field - 1
+    counts = [1 << (head & low) for head in heads]
+    bits = [widths[head >> field] for head in heads]
+    lengths = [2 * field + count * width for count, width in zip(counts, bits, strict=True)]
+    pairs = np.frombuffer(raw + b"\0", np.uint8).astype(np.uint16)
+    words, bit, end, head = (pairs[:-1] | pairs[1:] << 8).data, 8 * mark.end(), 8 * len(raw), 0
+    last = heads[-1]
     while pixels > 0 and bit < end:
-        head = (raw[bit >> 3] | raw[(bit >> 3) + 1] << 8) >> (bit & 7)
-        count = min(1 << (head & low), pixels)
-        pixels, bit = pixels - count, bit + 2 * field + count * widths[head >> field & low]
-    return pixels == 0 and bit < end + 8
+        head = words[bit >> 3] >> (bit & 7) & last
+        pixels -= counts[head]
+        bit += lengths[head]
+    # The last block may be longer than the pixels that were left for it.
+    return pixels <= 0 and bit + pixels * bits[head] < end + 8
 
 
 def _from_fabio(kind: str, header: Mapping[str, Any]) -> Header:

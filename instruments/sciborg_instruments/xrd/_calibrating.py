@@ -94,7 +94,7 @@ def calibrate(
         poni = read_poni(Path(best.result["poni"]), work.reach) if best else None
         drawn = poni.geometry() if poni else None
         figures = report.frame_figures(frame.data, *corrected, drawn, lines)
-        if best:
+        if best and best.result.get("residuals"):
             figures.append(report.residual_figures(Path(best.result["residuals"])))
         written = report.write_report(
             output, lines.name, shown.args["name"], summary, rows, figures

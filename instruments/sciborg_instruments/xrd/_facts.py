@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,7 +59,7 @@ def find(facts: Mapping[str, Fact], name: str) -> Fact | None:
 
 def read_log(path: Path) -> dict[str, dict[str, Fact]]:
     """A table's rows, by the file name or frame name in its `file` column."""
-    lines = read_text(path, "log", 50).splitlines()
+    lines = unicodedata.normalize("NFKC", read_text(path, "log", 50)).splitlines()
     is_head = re.compile(r"(?i)(?:^|[,;\t])\s*\"?file ?(?:name)?\"?\s*(?=[,;\t]|$)").search
     start = next((number for number, line in enumerate(lines) if is_head(line)), None)
     if start is None:

@@ -94,7 +94,9 @@ class Frame:
         if self.data.dtype.kind == "f" and np.fmin.reduce(pixels) < 0:
             below = pixels[pixels < 0]
             marks = (below == -1) | (below == -2) | (below < -1e9) | self._is_dummy(below)
-            if not marks.all():
+            rest = below[~marks]
+            # One whole number, in a minority of the pixels, is a mark that no header states.
+            if rest.size and (np.ptp(rest) or rest[0] % 1 or 2 * rest.size > pixels.size):
                 return True
         some = pixels[self._places]
         below = (some < 0) & ~self._is_dummy(some)
@@ -116,6 +118,11 @@ class Frame:
                 _in_long_runs(self.data == mark) if self.whole else self.data == mark
                 for mark in (-1, -2)
             ]
+            # One value, such as −9999, that stands far below all the noise is a mark too.
+            some = self.data.ravel()[self._places]
+            values, counts = np.unique(some[some < 0].astype(float), return_counts=True)
+            if len(values) > 1 and counts[0] > 1 and values[0] < 5 * values[1]:
+                found.append(self.data == values[0])
         return np.logical_or.reduce(found) if found else None
 
     def _is_dummy(self, values: Array) -> Array:

@@ -90,8 +90,9 @@ def split(
     present = np.flatnonzero(known == 0)
     count = len(present)
     runs, sums = np.empty((count, 2), np.int64), np.zeros((3, count + 1, 4))
-    for own, run in enumerate(present):
-        known[run], runs[own, 0], runs[own, 1] = own, run // longest, run // longest + run % longest
+    for own in range(count):
+        first, more = divmod(present[own], longest)
+        known[present[own]], runs[own, 0], runs[own, 1] = own, first, first + more
     for pixel in range(len(centre)):
         own = known[owners[pixel, 3] - 1] if owners[pixel, 3] else count
         owners[pixel, 3] = own + CLASS_BIAS

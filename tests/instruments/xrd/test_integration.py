@@ -84,7 +84,8 @@ def test_a_scaled_dark_adds_its_variance(integrate, save, image, poni, tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("kind", "bad"), [("u4", 2**32 - 1), ("u2", 65535), ("i4", -1), ("f4", np.nan), ("f8", np.inf)]
+    ("kind", "bad"),
+    [("u4", 2**32 - 1), ("u2", 65535), ("i4", -1), ("f4", np.nan), ("f8", np.inf), ("f4", -9999)],
 )
 def test_bad_pixels_are_masked_frame_by_frame(kind, bad, integrate, save, tmp_path):
     flat = np.full((400, 440), 100, kind)
@@ -238,11 +239,13 @@ def test_errors_match_the_scatter(noise, errors, integrate, save, tmp_path):
     assert "counts" in noise or abs(one.mean()) < 0.2
 
 
-@pytest.mark.parametrize(("kind", "sigma"), [("f4", 20), ("i4", 20), ("i4", 0.8)])
-def test_negative_noise_is_data_and_a_gap_is_not(kind, sigma, integrate, save, tmp_path):
+@pytest.mark.parametrize(
+    ("kind", "sigma", "mark"), [("f4", 20, -1), ("f4", 20, -9999), ("i4", 20, -1), ("i4", 0.8, -1)]
+)
+def test_negative_noise_is_data_and_a_gap_is_not(kind, sigma, mark, integrate, save, tmp_path):
     frame = np.random.default_rng(2).normal(0, sigma, (400, 440))
     frame = (frame.round() if kind == "i4" else frame).astype(kind)
-    frame[195:212] = -1
+    frame[195:212] = mark
     step = integrate(save("f.npy", frame), bins=50).steps[1]
     assert step.result["masked_pixels"] == pytest.approx(17 * 440, rel=0.05)
     assert abs(np.median(pattern(tmp_path)[1])) < sigma / 50

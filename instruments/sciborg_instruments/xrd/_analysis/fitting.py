@@ -13,6 +13,7 @@ import rietx
 
 from sciborg_graph import InputError
 from sciborg_instruments.xrd._analysis.matching import (
+    LEAST_LIKENESS,
     USUAL_SEARCH,
     Evidence,
     Match,
@@ -316,6 +317,17 @@ def _remarks(
                 f"WARNING: the cell of {structure.name} is {100 * change:+.1f}% from where it started. "
                 "Another phase of its type, or a wrong wavelength, would look the same."
             )
+    notes += [
+        f"WARNING: the peaks' heights are not those of {each.structure.name}. That is texture, "
+        "coarse grains, or another phase of its type."
+        for each in found
+        if each.likeness < LEAST_LIKENESS
+    ]
+    notes += [
+        f"These lines of {each.structure.name} should show, and have no peak: {each.absent}."
+        for each in found
+        if each.absent
+    ]
     if len(others := problem.unexplained(found)):
         largest = np.sort(peaks.position[others[np.argsort(-peaks.area[others])[:5]]])
         notes.append(

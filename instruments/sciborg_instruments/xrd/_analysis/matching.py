@@ -17,6 +17,7 @@ from sciborg_instruments.xrd._geometry import Array
 
 USUAL_SEARCH = 15.0
 LEAST_PRESENT = 0.6
+LEAST_LIKENESS = 0.9
 _STRONGEST = 20
 _LEAST_EVIDENCE = 3.0
 
@@ -56,7 +57,10 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Match:
-    """`structure` has the cell that was found. `reason` is None if the phase is accepted."""
+    """`structure` has the cell that was found. `reason` is None if the phase is accepted.
+
+    `likeness` is the cosine between the roots of its lines' heights and those that it should have.
+    """
 
     structure: Structure
     reason: str | None
@@ -65,6 +69,8 @@ class Match:
     lines: int = 0
     score: float = -np.inf
     explained: Array = field(default_factory=lambda: np.zeros(0, int))
+    likeness: float = 0.0
+    absent: str = ""
 
 
 def match(structure: Structure, evidence: Evidence, search: float) -> Match:
@@ -167,16 +173,26 @@ def _judge(
     explained = np.flatnonzero(
         np.abs(peaks.position[:, None] - own).min(1) < 1.3 * evidence.tolerance
     )
+    heights = np.sqrt(peaks.height[peak] * found)[due]
+    likeness = float(
+        heights @ weights[due] / np.linalg.norm(heights) / np.linalg.norm(weights[due])
+    )
+    share = peaks.area[explained].sum() / peaks.area.sum()
+    absent = ", ".join(every.labels[line] for line in strong[due & ~found][:4])
     if present < LEAST_PRESENT:
-        absent = ", ".join(every.labels[line] for line in strong[due & ~found][:4])
         reason = f"its lines are mostly absent: only {lines} of {due.sum()} have a peak, and {absent} have none"
     elif lines <= structure.free_lengths or score < _LEAST_EVIDENCE:
         reason = f"only {lines} of its lines have a peak, as chance could give them"
+    elif likeness < LEAST_LIKENESS and share < 0.75:
+        # Texture can do that to a sample's one phase, but among other peaks it is a coincidence.
+        reason = "its lines fall on some of the peaks, but their heights are not its own"
     elif moved.is_cubic and (larger := _larger_cell(moved, evidence, zero, explained)):
         reason = f"its lines are only some of those of another cubic cell, with a = {larger:.3f} Å"
     else:
         reason = None
-    return Match(moved, reason, zero, present, lines, score, explained)
+    return Match(
+        moved, reason, zero, present, lines, score + 50 * np.log(likeness), explained, likeness, absent
+    )
 
 
 def _larger_cell(

@@ -191,7 +191,15 @@ def _judge(
     else:
         reason = None
     return Match(
-        moved, reason, zero, present, lines, score + 50 * np.log(likeness), explained, likeness, absent
+        moved,
+        reason,
+        zero,
+        present,
+        lines,
+        score + 50 * np.log(likeness),
+        explained,
+        likeness,
+        absent,
     )
 
 

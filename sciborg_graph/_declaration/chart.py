@@ -38,6 +38,7 @@ class Layout:
             name: frozenset([name, *(up.id for up in state.ancestors())])
             for name, state in self.states.items()
         }
+        self._ancestors = functools.lru_cache(1024)(self._with_ancestors)
         self._merged = functools.lru_cache(1024)(self._merge)
         for state in self.states.values():
             for transition in state.transitions:
@@ -45,6 +46,9 @@ class Layout:
                     self.transitions.setdefault(str(event.id), []).append(transition)
 
     def with_ancestors(self, leaves: Iterable[str]) -> frozenset[str]:
+        return self._ancestors(tuple(leaves))
+
+    def _with_ancestors(self, leaves: tuple[str, ...]) -> frozenset[str]:
         return frozenset().union(*(self._lineage[leaf] for leaf in leaves))
 
     def merge(self, leaves: Collection[str], reported: Collection[str]) -> tuple[str, ...]:
@@ -71,8 +75,11 @@ class Layout:
 
         return tuple(choose(list(self.chart.states), parallel=False))
 
-    def events_without_code(self, guards: Collection[str]) -> set[str]:
-        """The events for which the chart runs none of the user's code, so that states decide."""
+    def events_without_code(self, guards: Collection[str], also: Collection[str] = ()) -> set[str]:
+        """The events for which the chart runs none of the user's code, so that states decide.
+
+        The conditions named in `also` are let pass.
+        """
         own = [
             base for base in self.chart.__mro__ if not base.__module__.startswith("statemachine")
         ]
@@ -89,7 +96,7 @@ class Layout:
             or not all(list(step.events) for step in steps)
         ):
             return set()
-        in_states = {f"is_{name}" for name in self.states} - set(guards)
+        in_states = {f"is_{name}" for name in self.states} - set(guards) | set(also)
         return {
             event
             for event, transitions in self.transitions.items()

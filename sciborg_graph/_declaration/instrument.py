@@ -108,6 +108,15 @@ class Instrument:
         """Called in a command: these data fields are whatever the device reports afterwards."""
         self._unpredicted.extend(fields)
 
+    def expected_seconds(
+        self, command: str, before: Mapping[str, Any], after: Mapping[str, Any]
+    ) -> float | None:
+        """How long a step takes, from the data before and after it, for a protocol's estimate.
+
+        With None, it takes as long as a time among its arguments that it does not merely store.
+        """
+        return None
+
     def on_reading(self, last_seen: Self | None) -> None:
         """Update the parts of `self.data` that derive from a reading.
 

@@ -20,6 +20,7 @@ from sciborg_graph._declaration.instrument import Instrument
 from sciborg_graph._declaration.snapshot import Snapshot
 
 _REMEMBERED_PREDICTIONS = 2048
+_NESTED = {list, dict}
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,8 @@ class Machine:
         self._event = ""
         self._args: Mapping[str, Any] = {}
         self._failed: list[str] = []
+        self._asked: list[tuple[str, bool]] = []
+        self._last_sent: dict[tuple[frozenset[str], str], tuple[Any, tuple[str, ...]]] = {}
         guards = [*self.declaration.guards, *(f"is_{state}" for state in self.layout.states)]
         used = {
             name
@@ -58,19 +61,23 @@ class Machine:
         self._runner = Runner(
             self.layout,
             [name for name in guards if name in used and not hasattr(instrument.Chart, name)],
-            self._evaluate,
+            self._ask,
             data=data,
             settings=instrument.settings,
         )
         self._unconditional: dict[tuple[frozenset[str], str], tuple[str, ...]] = {}
         self._verdicts: dict[tuple[tuple[str, ...], str], Refused | None] = {}
         self._depends_on_states_alone = self.layout.events_without_code(self.declaration.guards)
+        self._depends_on_guards_alone = self.layout.events_without_code((), also=guards)
         self.initial = Snapshot(self._runner.initial, _json.plain(data))
 
     def view(self, state: Snapshot) -> Instrument:
         """The instrument with `data` and `states` set to a copy of `state`."""
-        view = copy.copy(self.instrument)
-        view.data = self.instrument.Data.model_validate(copy.deepcopy(state.data))
+        view = object.__new__(type(self.instrument))
+        vars(view).update(vars(self.instrument))
+        is_flat = _NESTED.isdisjoint(map(type, state.data.values()))
+        data = dict(state.data) if is_flat else copy.deepcopy(state.data)
+        view.data = self.instrument.Data.model_validate(data)
         view.states = self.layout.with_ancestors(state.states)
         view._reasons_for_a_person, view._unpredicted = [], []
         return view
@@ -146,6 +153,9 @@ class Machine:
 
     def fire(self, state: Snapshot, event: str) -> Snapshot | None:
         """The state after an event that the device fires, if the chart takes it."""
+        known = self._unconditional.get((self.layout.with_ancestors(state.states), event))
+        if known is not None:
+            return Snapshot(known, state.data, state.fault)
         view = self.view(state)
         try:
             states = self._send(view, event, {})
@@ -155,13 +165,12 @@ class Machine:
 
     def broken(self, state: Snapshot, before: Snapshot | None = None) -> Iterator[str]:
         """The invariants that do not hold. Those about a step are checked if given `before`."""
-        view = self.view(state) if self.declaration.invariants else None
-        for name, rule in self.declaration.invariants.items():
+        rules = {k: v for k, v in self.declaration.invariants.items() if before or not v.wants}
+        view = self.view(state) if rules else None
+        earlier = self.view(before) if before and rules else None
+        for name, rule in rules.items():
             try:
-                if not rule.wants:
-                    holds = getattr(view, name)()
-                else:
-                    holds = before is None or getattr(view, name)(self.view(before))
+                holds = getattr(view, name)(earlier) if rule.wants else getattr(view, name)()
             except Exception as error:
                 yield f"{rule.text} (checking it raised {describe(error)})"
             else:
@@ -240,7 +249,7 @@ class Machine:
             self._view, self._event, self._args, self._failed = view, event, args, []
             self._runner.model.data = view.data
             try:
-                states = self._runner.send(view.states, event)
+                states = self._follow(view.states, event)
             except Refused:
                 raise
             except Exception as error:
@@ -250,6 +259,22 @@ class Machine:
             if event in self._depends_on_states_alone:
                 self._unconditional[view.states, event] = states
             return states
+
+    def _follow(self, active: frozenset[str], event: str) -> tuple[str, ...] | None:
+        """A chart that only asks guards goes where it last went, if they answer as they did."""
+        asked, states = self._last_sent.get((active, event), ([], None))
+        if states is not None and all(self._evaluate(name) == holds for name, holds in asked):
+            return states
+        self._asked, self._failed = [], []
+        states = self._runner.send(active, event)
+        if states is not None and event in self._depends_on_guards_alone:
+            self._last_sent[active, event] = (self._asked, states)
+        self._asked = []
+        return states
+
+    def _ask(self, name: str) -> bool:
+        self._asked.append((name, holds := self._evaluate(name)))
+        return holds
 
     def _evaluate(self, name: str) -> bool:
         if (rule := self.declaration.guards.get(name)) is None:

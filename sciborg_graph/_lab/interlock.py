@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,9 @@ from sciborg_graph._base.json import Json
 
 if TYPE_CHECKING:
     from sciborg_graph._declaration.instrument import Instrument
+
+Commands = Collection[tuple[str, str]]
+"""Each is an instrument and one of its commands."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,19 @@ class Interlock(ABC):
 
     def concerns(self, change: Change) -> bool:
         """Whether the step could break the rule. If so, a fault in any instrument refuses it."""
+        return True
+
+    def allows_together(self, changes: Sequence[Change]) -> bool | None:
+        """Whether steps of several instruments, each allowed alone, may run at the same time.
+
+        None leaves it to `allows`, which is asked about each step before, during and after the
+        others. That cannot see two values changing at once, so by default those take turns.
+        """
+        moves = [c for c in changes if c.before[c.instrument].data != c.after[c.instrument].data]
+        return None if self.ignores_values or len(moves) < 2 else False
+
+    def could_clash(self, one: Commands, other: Commands, lab: Mapping[str, Instrument]) -> bool:
+        """Whether it could matter how two series of its instruments' commands are interleaved."""
         return True
 
     def problems(self, lab: Mapping[str, Instrument]) -> Iterator[str]:
@@ -79,9 +95,20 @@ class Forbid(Interlock):
         others = (name for name in self.commands if "." not in name and name != change.instrument)
         return not (self._holds(change.after) and any(_is_active(change.before[n]) for n in others))
 
+    def could_clash(self, one: Commands, other: Commands, lab: Mapping[str, Instrument]) -> bool:
+        def switches(name: str, command: str) -> bool:
+            transitions = lab[name].declaration.layout.transitions.get(command, [])
+            return name in self.during and any(t.source is not t.target for t in transitions)
+
+        switching = [any(switches(*each) for each in side) for side in (one, other)]
+        barred = [any(self._names(*each) for each in side) for side in (one, other)]
+        return (switching[0] and (barred[1] or switching[1])) or (switching[1] and barred[0])
+
     def _bars(self, change: Change) -> bool:
-        names = {change.instrument, f"{change.instrument}.{change.command}"}
-        return not names.isdisjoint(self.commands)
+        return self._names(change.instrument, change.command)
+
+    def _names(self, instrument: str, command: str) -> bool:
+        return not {instrument, f"{instrument}.{command}"}.isdisjoint(self.commands)
 
     def _holds(self, lab: Mapping[str, Instrument]) -> bool:
         return all(state in lab[name].states for name, state in self.during.items())
@@ -133,6 +160,20 @@ class KeepOut(Interlock):
             ends_inside &= low <= end <= high
             crosses &= min(start, end) <= high and max(start, end) >= low
         return not (moves and crosses) or (starts_inside and not ends_inside)
+
+    def allows_together(self, changes: Sequence[Change]) -> bool | None:
+        """Axes that move at once may be anywhere in the rectangle that their moves span."""
+        moving = {change.instrument: change for change in changes}
+        for key in self.box:
+            name, _, field = key.partition(".")
+            change = moving.get(name, changes[0])
+            before = change.before[name]
+            low, high = self._ends(key, before)
+            ends = [getattr(each.data, field) for each in (before, change.after[name])]
+            anywhere = field in change.unpredicted if name in moving else _is_active(before)
+            if not (anywhere or None in ends) and (max(ends) < low or min(ends) > high):
+                return True
+        return False
 
     def _ends(self, key: str, instrument: Instrument) -> list[float]:
         marks = instrument.declaration.fields[key.partition(".")[2]]

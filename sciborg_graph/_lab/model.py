@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
@@ -9,11 +10,12 @@ from sciborg_graph._base.errors import Refused, brief, describe, near_miss
 from sciborg_graph._declaration.instrument import Instrument
 from sciborg_graph._declaration.machine import Machine, Prediction
 from sciborg_graph._declaration.snapshot import Snapshot
-from sciborg_graph._lab.interlock import Change, Interlock
+from sciborg_graph._lab.interlock import Change, Commands, Interlock
 from sciborg_graph._lab.lab import CALCULATOR, Lab
 from sciborg_graph._lab.specialist import team_of, with_teams
 
 States = Mapping[str, Snapshot]
+_MOST_AT_ONCE = 5
 
 
 class LabModel:
@@ -71,6 +73,40 @@ class LabModel:
             self._check(rule, states, name, command, prediction)
         return prediction
 
+    def may_overlap(self, states: States, steps: Mapping[str, tuple[str, Prediction]]) -> bool:
+        """Whether the interlocks let steps run at once. Each is an instrument's command, with
+        its prediction from `states`, which are those before any of them."""
+        for rule in self.lab.interlocks:
+            ruled = {n: step for n, step in steps.items() if rule in self.interlocks(n, step[0])}
+            try:
+                if len(ruled) > 1 and not self._allows_together(rule, states, ruled):
+                    return False
+            except Exception:  # a refusal, or a rule's own error: they take turns
+                return False
+        return True
+
+    def _allows_together(
+        self, rule: Interlock, states: States, steps: Mapping[str, tuple[str, Prediction]]
+    ) -> bool:
+        changes = [self._change(rule, states, name, *step) for name, step in steps.items()]
+        if (verdict := rule.allows_together(changes)) is not None or len(steps) > _MOST_AT_ONCE:
+            return bool(verdict)
+        for name, step in steps.items():
+            others = {n: (states[n], p.during, p.after) for n, (_, p) in steps.items() if n != name}
+            for phases in itertools.product(*others.values()):
+                self._check(rule, {**states, **dict(zip(others, phases, strict=True))}, name, *step)
+        return True
+
+    def could_clash(self, one: Commands, other: Commands) -> bool:
+        """Whether an interlock could make the order of two series of commands matter."""
+        for rule in self.lab.interlocks:
+            ones, others = (
+                [c for c in side if rule in self.interlocks(*c)] for side in (one, other)
+            )
+            if ones and others and rule.could_clash(ones, others, self.lab.instruments):
+                return True
+        return False
+
     def allowed(self, states: States, name: str) -> list[str]:
         """The commands that some arguments could make legal now."""
         machine = self.machines[name]
@@ -94,12 +130,17 @@ class LabModel:
             text += f" Allowed now: {', '.join(self.allowed(states, name))}."
         return text
 
+    def _change(
+        self, rule: Interlock, states: States, name: str, command: str, prediction: Prediction
+    ) -> Change:
+        before = {other: self.machines[other].view(states[other]) for other in rule.instruments}
+        after = before | {name: self.machines[name].view(prediction.after)}
+        return Change(name, command, before, after, prediction.unpredicted)
+
     def _check(
         self, rule: Interlock, states: States, name: str, command: str, prediction: Prediction
     ) -> None:
-        before = {other: self.machines[other].view(states[other]) for other in rule.instruments}
-        after = before | {name: self.machines[name].view(prediction.after)}
-        change = Change(name, command, before, after, prediction.unpredicted)
+        change = self._change(rule, states, name, command, prediction)
         if not rule.concerns(change):
             return
         for other in rule.instruments:

@@ -24,6 +24,12 @@ class Situation:
     window: Sequence[Json]
     role: str = ""
 
+    def __post_init__(self) -> None:
+        # An instrument whose commands are all inner has nothing to offer a model.
+        machines = (self.lab.machines[name] for name in self.instruments)
+        shown = [m.name for m in machines if len(m.offered) > 1 or len(m.commands) == 1]
+        object.__setattr__(self, "instruments", shown)
+
 
 @dataclass
 class Proposal:

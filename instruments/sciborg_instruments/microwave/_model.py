@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 from statemachine import State, StateMachine
@@ -35,7 +36,7 @@ class Heating(BaseModel):
 
 class Conversion(BaseModel):
     vial: Vial
-    conversion: Annotated[float, Unit("percent"), Called("yield")]
+    conversion: Annotated[float, Unit("percent"), Field(ge=0, le=100), Called("yield")]
 
 
 class Microwave(Instrument):
@@ -180,6 +181,11 @@ class Microwave(Instrument):
             "unallocated",
         }
         return same or "allocated" in before.states
+
+    def expected_seconds(
+        self, command: str, before: Mapping[str, Any], after: Mapping[str, Any]
+    ) -> float | None:
+        return 60 * before["duration"] if command == "heat_vial" else None
 
     def settle(
         self, command: str, *, as_before: bool, as_expected: bool

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Literal, Self
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field
 from statemachine import State, StateMachine
@@ -269,6 +270,12 @@ class Motor(Instrument):
         )
         if put_there or self.data.anchor is None:
             self.data.anchor = self.data.position
+
+    def expected_seconds(
+        self, command: str, before: Mapping[str, Any], after: Mapping[str, Any]
+    ) -> float | None:
+        distance = abs(after["position"] - before["position"])
+        return distance / before["velocity"] if distance else None
 
     def explain_fault(self) -> str | None:
         problem: str | None = self.data.problem

@@ -1,0 +1,249 @@
+"""Sample sheets, from CSV or xlsx: first as a grid of cells that is stored, then as typed rows."""
+
+from __future__ import annotations
+
+import csv
+import datetime
+import io
+import itertools
+import re
+import warnings
+import zipfile
+from collections import Counter
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import Any
+
+from sciborg_graph._base import units
+from sciborg_graph._base.errors import InputError, brief, near_miss
+from sciborg_graph._base.text_file import read_text
+from sciborg_graph._protocol import limits
+from sciborg_graph._protocol.limits import Mistake
+from sciborg_graph._protocol.values.kinds import Fields, Quantity, Text, Value, read_quantity
+from sciborg_graph._protocol.values.operations import WORDS, plain_name
+
+Cell = str | int | float | bool | None
+Grid = list[list[Cell]]
+MAX_MEGABYTES = 16
+MAX_ROWS = 100_000
+MAX_CELLS = 1_000_000
+_MAX_COLUMNS = 1_000
+_DELIMITERS = ",;\t|"
+_HEADER = re.compile(r"(.*?)\s*(?:\(([^()]*)\)|\[([^][]*)\]|\s/\s(.*))\s*", re.S)
+_CODE = re.compile(r"0\d")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}(?!\d)")
+_CLOCK = re.compile(r"(\d{1,3}):([0-5]\d):([0-5]\d)")
+
+
+def read_grid(folder: Path, name: str) -> Grid:
+    """Raises Mistake. `name` may not lead out of `folder`."""
+    try:
+        path = (folder / name).resolve()
+        is_beside = not Path(name).is_absolute() and path.is_relative_to(folder.resolve())
+        exists = is_beside and path.is_file()
+    except (OSError, ValueError, RuntimeError):
+        raise Mistake(f"{brief(name)} cannot be a file's name") from None
+    if not is_beside:
+        raise Mistake(f"{brief(name)} is not beside the protocol. Put it in the same folder")
+    if path.suffix.lower() not in (".csv", ".tsv", ".txt", ".xlsx"):
+        raise Mistake(f"{brief(name)} is not a sheet that can be read. Save it as .csv or .xlsx")
+    if not exists:
+        others = (p.name for p in folder.glob("*") if p.suffix.lower() in (".csv", ".xlsx"))
+        raise Mistake(f"there is no {brief(name)} in {folder}. {near_miss(name, others)}")
+    try:
+        return _workbook(path, name) if zipfile.is_zipfile(path) else _separated(path, name)
+    except InputError as error:
+        raise Mistake(str(error)) from None
+
+
+def _bounded(rows: Iterable[Iterable[Cell]], name: str) -> Grid:
+    grid: Grid = []
+    cells = blanks = 0
+    for row in rows:
+        found = [(cell.strip() or None) if isinstance(cell, str) else cell for cell in row]
+        while found and found[-1] is None:
+            found.pop()
+        if not found:
+            # A spreadsheet may save a million rows that only have a format.
+            blanks += 1
+            continue
+        grid += [[] for _ in range(blanks)] + [found]
+        cells, blanks = cells + len(found), 0
+        if len(grid) > MAX_ROWS + 1 or cells > MAX_CELLS or len(found) > _MAX_COLUMNS:
+            raise Mistake(
+                f"{name} is past the limit of {MAX_ROWS:,} rows, {_MAX_COLUMNS:,} columns or "
+                f"{MAX_CELLS:,} cells"
+            )
+        if any(isinstance(cell, str) and len(cell) > limits.MAX_TEXT for cell in found):
+            raise Mistake(
+                f"{name}, row {len(grid)}, has over {limits.MAX_TEXT:,} characters in a cell"
+            )
+    return grid
+
+
+def _separated(path: Path, name: str) -> Grid:
+    text = read_text(path, "sheet", MAX_MEGABYTES)
+    if stated := re.match(r'"?sep=(.)"?\n', text):
+        delimiter, text = stated[1], text[stated.end() - 1 :]
+    else:
+        delimiter = max(_DELIMITERS, key=lambda each: _regularity(text, each))
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        return _bounded(reader, name)
+    except csv.Error as error:
+        raise Mistake(f"{name}, line {reader.line_num}: {error}. Check its quotes") from None
+
+
+def _regularity(text: str, delimiter: str) -> tuple[bool, int, int]:
+    """How well it splits the first lines. Decimal commas split the rows, but not the header."""
+    lines = csv.reader(text[:65_536].split("\n")[:50], delimiter=delimiter)
+    try:
+        rows = [row for row in lines if len(row) > 1]
+    except csv.Error:
+        rows = []
+    width, count = max(Counter(map(len, rows)).items(), key=lambda p: p[::-1], default=(0, 0))
+    has_a_header = any(len(row) >= width and _could_be_a_header(row) for row in rows)
+    return has_a_header, count, width
+
+
+def _could_be_a_header(row: Iterable[Cell]) -> bool:
+    return all(isinstance(cell, str) and not _is_a_number(cell) for cell in row if cell)
+
+
+def _is_a_number(text: str) -> bool:
+    return bool(re.fullmatch(r"\s*[-+−]?[\d.,]+\s*", text))
+
+
+def _workbook(path: Path, name: str) -> Grid:
+    import openpyxl
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > 4 * MAX_MEGABYTES * 2**20:
+                raise Mistake(f"{name} unpacks to more than the limit of {4 * MAX_MEGABYTES} MB")
+        with warnings.catch_warnings(), path.open("rb") as file:
+            warnings.simplefilter("ignore")
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+            grids = {}
+            for page in (page for page in book.worksheets if page.sheet_state == "visible"):
+                page.reset_dimensions()
+                rows = itertools.islice(page.iter_rows(), 2**20)
+                if grid := _bounded((map(_cell, row) for row in rows), name):
+                    grids[page.title] = grid
+    except Mistake:
+        raise
+    except Exception as error:  # openpyxl raises many unrelated types for a damaged file
+        raise Mistake(f"{name} cannot be read as xlsx ({error}). Save it again") from None
+    # Which page was last looked at is no guide, so it is always the first.
+    return next(iter(grids.values()), [])
+
+
+def _cell(cell: Any) -> Cell:
+    value = cell.value
+    if isinstance(value, datetime.timedelta):
+        return f"{value.total_seconds():.12g} s"
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        return value.date().isoformat()
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if type(value) in (int, float):
+        form = re.sub(r'"[^"]*"|\\.', "", cell.number_format or "")
+        if "%" in form:
+            return f"{value * 100:.12g} %"
+        if re.fullmatch("00+", form) and value == int(value):
+            return f"{int(value):0{len(form)}d}"
+    return value if value is None or isinstance(value, int | float) else str(value)
+
+
+def rows_of(name: str, grid: Grid, words: Collection[str]) -> list[Fields]:
+    """Raises Mistake for a bad cell in a column that is among the protocol's `words`."""
+    used = {plain_name(word) for word in words}
+    numbered = [(number, row) for number, row in enumerate(grid, 1) if row]
+    start = _header_row([row for _, row in numbered[:50]], used)
+    if len(numbered) < start + 2:
+        raise Mistake(f"{name} needs a row of names, and at least one row under it")
+    (_, header), body = numbered[start], numbered[start + 1 :]
+    for number, row in body:
+        if row == header:
+            raise Mistake(f"{name}, row {number}, repeats the header. Delete it")
+        if len(row) > len(header):
+            raise Mistake(
+                f"{name}, row {number}, has {len(row)} cells under {len(header)} names. Name the "
+                "column, or put a value that has a comma in quotes"
+            )
+    has_commas = any(
+        isinstance(cell, str) and re.fullmatch(r"[-+−]?\d+,(\d{1,2}|\d{4,})", cell)
+        for _, row in body
+        for cell in row
+    )
+    columns: dict[str, list[Value]] = {}
+    for place, title in enumerate(header):
+        column, unit = _title(str(title or ""))
+        if column in columns and column in used:
+            raise Mistake(f"{name} has two columns called {column}. Rename one")
+        cells = [
+            (row[place] if place < len(row) else None, f"{name}, row {number}, {column}")
+            for number, row in body
+        ]
+        if column:
+            columns[column] = _column(cells, unit, has_commas, strict=column in used)
+    return [
+        Fields(f"row {number} of {name}", {key: cells[index] for key, cells in columns.items()})
+        for index, (number, _) in enumerate(body)
+    ]
+
+
+def _header_row(rows: list[list[Cell]], used: Collection[str]) -> int:
+    """Under any titles: the row that names most of what the protocol uses, or else the widest."""
+
+    def merit(place: int) -> tuple[int, int]:
+        names = [_title(cell)[0] for cell in rows[place] if isinstance(cell, str)]
+        return len({*names} & {*used}), len(names)
+
+    could_be = [place for place, row in enumerate(rows[:-1]) if _could_be_a_header(row)]
+    return max(could_be, key=merit, default=0)
+
+
+def _title(text: str) -> tuple[str, str]:
+    if match := _HEADER.fullmatch(text):
+        return plain_name(match[1]), (match[2] or match[3] or match[4] or "").strip()
+    return plain_name(text), ""
+
+
+def _column(cells: list[tuple[Cell, str]], unit: str, commas: bool, *, strict: bool) -> list[Value]:
+    """Numbers if the header has a unit or every cell is one, yes and no as such, or else text."""
+    filled = [cell for cell, _ in cells if cell is not None]
+    if all(str(cell).lower() in WORDS for cell in filled):
+        return [None if cell is None else WORDS[str(cell).lower()] for cell, _ in cells]
+    has_a_unit = bool(unit) and units.resolve(unit) is not None
+    are_numbers = all(not isinstance(cell, str) or _is_a_plain_number(cell) for cell in filled)
+    if has_a_unit or are_numbers:
+        try:
+            if unit and not has_a_unit:
+                raise Mistake(f"{cells[0][1]}: its header's {brief(unit)} is not a known unit")
+            return [cell if cell is None else _number(cell, at, unit, commas) for cell, at in cells]
+        except Mistake:
+            if strict:
+                raise
+    return [None if cell is None else Text.of(str(cell), [at]) for cell, at in cells]
+
+
+def _is_a_plain_number(text: str) -> bool:
+    """A code such as 007, or a long one, is text."""
+    if _CODE.match(text) or (text.isdigit() and len(text) > 15):
+        return False
+    return bool(re.fullmatch(r"[-+−]?(\d[\d.,]*|\.\d+)([eE][-+]?\d+)?", text))
+
+
+def _number(cell: Cell, at: str, unit: str, commas: bool) -> Quantity:
+    if not isinstance(cell, str):
+        return Quantity(cell, unit, (at,))
+    if commas and _THOUSANDS.match(cell):
+        raise Mistake(f"{at}: {cell} is ambiguous beside decimal commas. Leave out the point")
+    if clock := _CLOCK.fullmatch(cell):
+        cell = f"{int(clock[1]) * 3600 + int(clock[2]) * 60 + int(clock[3])} s"
+    try:
+        found = read_quantity(cell)
+        return Quantity(units.magnitude(cell, unit) if found.unit else found.value, unit, (at,))
+    except ValueError as error:
+        raise Mistake(f"{at}: {error}") from None

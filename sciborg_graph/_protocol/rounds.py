@@ -1,0 +1,151 @@
+"""What a loop's round leaves behind: its row in the default table, and its trial of a search."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from sciborg_graph._protocol import program as ops
+from sciborg_graph._protocol.position import Block, Position, Signal
+from sciborg_graph._protocol.requests import Failure
+from sciborg_graph._protocol.search import Search, Trial
+from sciborg_graph._protocol.values import operations
+from sciborg_graph._protocol.values.kinds import Fields, Scope, Value
+from sciborg_graph._protocol.values.unknown import Opaque, Unknown, symbol
+
+if TYPE_CHECKING:
+    from sciborg_graph._protocol.interpreter import Interpreter
+
+
+def told(search: int) -> str:
+    """The variable that holds what this round's trial was told."""
+    return f"#told{search}"
+
+
+def count(held: Value, scope: Scope) -> int:
+    """How many rounds a loop has, or 1 if only the run will know."""
+    found = held.trials if isinstance(held, Search) else operations.length(held, scope)
+    return 1 if isinstance(found, Unknown) else max(1, int(found))
+
+
+def gather(interpreter: Interpreter, op: ops.Do, result: Value) -> None:
+    position, loops = interpreter.position, interpreter.open(ops.Loop)
+    if not (loops or interpreter.around.key):
+        return
+    values = result.values if isinstance(result, Fields) else {}
+    found = {f"{op.instrument}.{name}": value for name, value in values.items()}
+    position.cells = _beside(position.cells, found)
+    # A move back to the start, after an inner loop, is not a row of its own.
+    position.due |= not (loops and loops[-1][0].has_inner_rows) or bool(values and not op.physical)
+
+
+def _beside(cells: dict[str, Value], more: dict[str, Value]) -> dict[str, Value]:
+    """A second result of the same name gets a number."""
+    both = dict(cells)
+    for name, value in more.items():
+        number = 1
+        while (label := name if number == 1 else f"{name} {number}") in both:
+            number += 1
+        both[label] = value
+    return both
+
+
+def join(interpreter: Interpreter, branch: Position) -> None:
+    if interpreter.open(ops.Loop) or interpreter.around.key:
+        position = interpreter.position
+        position.cells = _beside(position.cells, branch.cells)
+        position.due |= branch.due
+
+
+def begin(interpreter: Interpreter, block: Block, loop: ops.Loop) -> None:
+    position = interpreter.position
+    block.round += 1
+    if loop.kind == "comprehension":
+        return
+    block.busy, block.has_inner_rows = True, False
+    block.labels = {name: position.variables[name] for name in loop.names} or {"round": block.round}
+    position.cells, position.due = {}, False
+
+
+def begin_trial(interpreter: Interpreter, op: ops.Round, proposal: dict[str, Any]) -> None:
+    block, loop = interpreter.open(ops.Loop)[-1]
+    block.trial = Trial(proposal)
+    values = _values(block.held, block.trial, interpreter.scope)
+    values |= {"number": block.round + 1, "best": _best(interpreter, block)}
+    interpreter.scope.put(
+        interpreter.position.variables, loop.names[0], Fields("the trial", values, block.at)
+    )
+    begin(interpreter, block, loop)
+
+
+def _values(search: Search, trial: Trial, scope: Scope) -> dict[str, Value]:
+    return {each.name: each.value(trial.proposal[each.name], scope) for each in search.dimensions}
+
+
+def _is_supposed(trial: Trial | None) -> bool:
+    return trial is not None and not all(type(x) in (int, float) for x in trial.proposal.values())
+
+
+def _best(interpreter: Interpreter, block: Block) -> Value:
+    search, scope = block.held, interpreter.scope
+    if _is_supposed(block.trial):
+        place = ("best", block.at, block.round)
+        anything = Trial({each.name: each.anything(place, scope) for each in search.dimensions})
+        best: Trial | None = replace(anything, value=Opaque(symbol(place), "the best value"))
+    else:
+        best = search.best()
+    if best is None:
+        return None
+    return Fields("the best trial", _values(search, best, scope) | {"value": best.value})
+
+
+def end(interpreter: Interpreter, block: Block, loop: ops.Loop, failed: bool = False) -> None:
+    position = interpreter.position
+    block.busy = False
+    extra: dict[str, Value] = {}
+    if block.trial is not None:
+        value = position.variables.pop(told(block.at), None)
+        trial = Trial(block.trial.proposal, value, block.trial.infeasible and value is None)
+        if not _is_supposed(trial):
+            block.held = block.held.after(trial)
+        extra = {"value": value} | ({"note": "infeasible"} if trial.infeasible else {})
+    is_due = position.due or (extra and not block.has_inner_rows)
+    if not interpreter.program.reports and is_due and (position.cells or not failed):
+        loops = [each for each, op in interpreter.open(ops.Loop) if op.kind != "comprehension"]
+        row: dict[str, Value] = {}
+        for each in loops:
+            row = _beside(row, _spread(each.labels))
+            each.has_inner_rows = True
+        for cells in (*(each.cells for each in loops), position.cells):
+            row |= cells
+        position.outbox += (("row", row | extra),)
+    position.due = False
+
+
+def _spread(labels: dict[str, Value]) -> dict[str, Value]:
+    """A sheet's row, or a trial, gives a column for each of its values."""
+    cells: dict[str, Value] = {}
+    for name, value in labels.items():
+        if not isinstance(value, Fields):
+            cells[name] = value
+        elif value.search is None:
+            cells |= value.values
+        else:
+            cells[name] = value.values["number"]
+            cells |= {k: v for k, v in value.values.items() if k not in ("number", "best")}
+    return cells
+
+
+def close(
+    interpreter: Interpreter, block: Block, loop: ops.Loop, signal: Signal | None = None
+) -> None:
+    if loop.kind == "comprehension":
+        return
+    position = interpreter.position
+    if block.busy:
+        end(interpreter, block, loop, failed=isinstance(signal, Failure))
+    trial = position.variables.get(loop.names[0]) if loop.kind == "search" else None
+    if isinstance(trial, Fields) and trial.search == block.at:
+        last = Fields(trial.label, trial.values | {"best": _best(interpreter, block)})
+        interpreter.scope.put(position.variables, loop.names[0], last)
+    position.cells = block.cells

@@ -1,0 +1,180 @@
+"""A run's table of results: its rows as they are stored, and as text, CSV and a plot."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import math
+import os
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from sciborg_graph._base import units
+from sciborg_graph._base.json import Json
+from sciborg_graph._protocol.limits import Mistake
+from sciborg_graph._protocol.step import RECEIPT_ID
+from sciborg_graph._protocol.values import kinds, operations
+from sciborg_graph._protocol.values.kinds import Fields, Quantity, Scope, Value
+
+_FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n")
+_WIDEST_CELL = 40
+
+
+def stored_row(cells: Mapping[str, Value], scope: Scope) -> Json:
+    """A row as plain JSON: its `values`, their `units`, and the `receipts` that they come from."""
+    values: Json = {}
+    found: dict[str, str] = {}
+    sources: dict[str, None] = {}
+
+    def plain(name: str, value: Value) -> Any:
+        sources.update(dict.fromkeys(getattr(value, "sources", ())))
+        # "10 min" is a quantity, and "1A" may be a well.
+        if isinstance(value, str) and " " in value and kinds.reads_as_quantity(value):
+            value = kinds.read_quantity(str(value))
+        if isinstance(value, Quantity):
+            unit = found.setdefault(name, value.unit)
+            if unit != value.unit and not (unit and units.compatible(value.unit, unit)):
+                return kinds.show(value)
+            is_finite = math.isfinite(value.value)
+            return units.convert(value.value, value.unit, unit) if is_finite else None
+        if isinstance(value, Fields | dict):
+            table = value.values if isinstance(value, Fields) else value
+            return {str(key): plain(f"{name}.{key}", item) for key, item in table.items()}
+        if isinstance(value, operations.SERIES):
+            return [plain(name, item) for item in operations.listed(value, scope)]
+        return str(value) if isinstance(value, str) else value
+
+    for name, value in cells.items():
+        parts = value.values.items() if isinstance(value, Fields) else [("", value)]
+        for key, part in parts:
+            column = f"{name}.{key}".rstrip(".")
+            try:
+                values[column] = plain(column, part)
+            except Mistake:
+                values[column] = kinds.show(part)
+    receipts = [source for source in sources if RECEIPT_ID.fullmatch(source)]
+    return {"values": values, "units": {k: v for k, v in found.items() if v}, "receipts": receipts}
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows of plain values. Each column has one unit, and each row lists its receipts."""
+
+    rows: list[Json] = field(default_factory=list)
+    units: dict[str, str] = field(default_factory=dict)
+    receipts: list[list[str]] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, stored: Iterable[Json], *, shorten: bool = False) -> Table:
+        """With `shorten`, "microwave.conversion" is "conversion" wherever that is unambiguous."""
+        stored = list(stored)
+        found: dict[str, str] = {}
+        for row in stored:
+            found = row["units"] | found
+        rows = [
+            {k: _in(v, row["units"].get(k), found.get(k)) for k, v in row["values"].items()}
+            for row in stored
+        ]
+        names = _short_names(rows) if shorten else {k: k for row in rows for k in row}
+        symbols = {names[k]: units.symbol(unit) for k, unit in found.items() if k in names}
+        columns = list(dict.fromkeys(names.values()))
+        renamed = [{names[k]: v for k, v in row.items() if v is not None} for row in rows]
+        whole = [{column: row.get(column) for column in columns} for row in renamed]
+        return cls(whole, symbols, [row["receipts"] for row in stored])
+
+    @classmethod
+    def from_result(cls, result: Mapping[str, Any]) -> Table:
+        rows = result.get("table") or []
+        return cls(rows, result.get("units") or {}, result.get("receipts") or [[] for _ in rows])
+
+    def to_json(self) -> Json:
+        return {"table": self.rows, "units": self.units, "receipts": self.receipts}
+
+    @property
+    def columns(self) -> list[str]:
+        return list(dict.fromkeys(name for row in self.rows for name in row))
+
+    def heading(self, column: str) -> str:
+        return f"{column} ({self.units[column]})" if column in self.units else column
+
+    def text(self, most: int = 40) -> str:
+        """Aligned columns. Of a long table, the start and the end."""
+        count, columns = len(self.rows), self.columns
+        shown = range(count) if count <= most else [*range(most - 10), *range(count - 10, count)]
+        lines = [[*map(self.heading, columns), "receipts" * any(self.receipts)]]
+        for n in shown:
+            cells = (_shown(self.rows[n].get(column)) for column in columns)
+            lines.append([*cells, " ".join(self.receipts[n])])
+        widths = [max(map(len, cells)) for cells in zip(*lines, strict=True)]
+        text = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
+        if count > most:
+            text.insert(most - 9, f"… {count - most:,} more rows: see `sciborg show RUN_ID --csv`")
+        return "\n".join(text)
+
+    def csv(self) -> str:
+        out, columns = io.StringIO(), self.columns
+        writer = csv.writer(out, lineterminator="\n")
+        writer.writerow([*(_inert(self.heading(column)) for column in columns), "receipts"])
+        for row, receipts in zip(self.rows, self.receipts, strict=True):
+            writer.writerow([*(_inert(row.get(column)) for column in columns), " ".join(receipts)])
+        return out.getvalue()
+
+    def dataframe(self) -> Any:
+        import pandas
+
+        frame = pandas.DataFrame(self.rows, columns=self.columns)
+        frame.attrs.update(units=dict(self.units), receipts=list(self.receipts))
+        return frame
+
+    def plot(self, path: str | os.PathLike[str]) -> bool:
+        """Whether there was anything to plot."""
+        from sciborg_graph._protocol.plot import plot
+
+        return plot(self, path)
+
+
+def _in(value: Any, unit: str | None, wanted: str | None) -> Any:
+    """A value in its column's unit. One that does not convert keeps its own, as text."""
+    if not unit or not wanted or unit == wanted or value is None or isinstance(value, str):
+        return value
+    if isinstance(value, list):
+        return [_in(item, unit, wanted) for item in value]
+    converts = units.compatible(unit, wanted) and not isinstance(value, bool | dict)
+    return units.convert(value, unit, wanted) if converts else units.show(value, unit)
+
+
+def _short_names(rows: list[Json]) -> dict[str, str]:
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    short = {name: name.rpartition(".")[2] for name in names}
+    uses = Counter(short[name] for name in names if "." in name)
+
+    def repeats(name: str) -> bool:
+        """A result that only echoes the loop's variable, such as its vial."""
+        return all(row.get(name) in (None, row.get(short[name])) for row in rows)
+
+    return {
+        name: short[name]
+        if uses[short[name]] == 1 and (short[name] not in names or repeats(name))
+        else name
+        for name in names
+    }
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.7g}"
+    text = "" if value is None else units.show(value)
+    if not text.isprintable():
+        text = repr(text)[1:-1]
+    return text if len(text) <= _WIDEST_CELL else f"…{text[1 - _WIDEST_CELL :]}"
+
+
+def _inert(value: Any) -> Any:
+    """Text that a spreadsheet would take for a formula gets the quote that marks it as text."""
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False)
+    is_risky = isinstance(value, str) and (value[:1] in _FORMULA or value.lstrip()[:1] in _FORMULA)
+    return f"'{value}" if is_risky else value

@@ -1,0 +1,91 @@
+import datetime
+import json
+
+import openpyxl
+import pytest
+from paper_lab import PaperRun, default_model, proof_of
+
+from sciborg_graph import InputError
+from sciborg_graph._protocol.proof.findings import Disproved
+from sciborg_graph._protocol.reading.reader import Protocol, read
+
+SERIES = """\
+for row in rows("samples.csv"):
+    microwave.set_heating(duration=row.time, temperature=row.temperature, pressure=2)
+    report(name=row.name, skip=row.skip)
+"""
+CLEAN = "name,time (h),temperature (°C),skip\n007,0.5,90.5,no\nB,1,100,yes\n"
+
+
+def results(folder, text=SERIES):
+    run = PaperRun(text, folder=folder, complete=True)
+    return [(a["duration"], a["temperature"]) for _, a in run.steps[1:]], run.table.rows
+
+
+RIGHT = [(30, 90.5), (60, 100)], [{"name": "007", "skip": False}, {"name": "B", "skip": True}]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN.encode(),
+        CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+        CLEAN.replace(",", ";").replace(".", ",").encode("cp1252"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        ("sep=;\n" + CLEAN.replace(",", ";")).encode(),
+        ("Kinetics, week 3,,\n,,,\n" + CLEAN.replace("\n", ",,\n") + ",,,\n\n").encode(),
+        b'"Name", "Time", "Temperature [K]", "Skip"\n007, 30 min, 363.65, FALSE\nB, 1 h, 373.15, TRUE',
+    ],
+)
+def test_a_sheet_as_spreadsheets_save_it(tmp_path, saved):
+    (tmp_path / "samples.csv").write_bytes(saved)
+    assert results(tmp_path) == RIGHT
+
+
+def test_a_workbook_with_times_and_codes(tmp_path):
+    book = openpyxl.Workbook()
+    page = book.active
+    page.append(["Week 3"])
+    page.append(["name", "time (min)", "temperature (°C)", "skip"])
+    page.append([7, datetime.time(0, 30), 90.5, False])
+    page.append(["B", 60, "100", True])
+    page["A3"].number_format = "000"
+    book.save(tmp_path / "samples.xlsx")
+    assert results(tmp_path, SERIES.replace("csv", "xlsx")) == RIGHT
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        ("100", "1OO", "samples.csv, row 3, temperature: 'OO' is not a known unit"),
+        ("100", "100 mm", "row 3, temperature: '100 mm' does not convert to °C"),
+        ("100", "", "temperature has no value. The path: round 2 .* row 3 of samples.csv"),
+        ("100", "300", "must be 25 to 250 °C.* from samples.csv, row 3, temperature"),
+        ("90.5", "90,5", "row 2, has 5 cells under 4 names"),
+        ("90.5", '"1,500"', "row 2, temperature: 1,500 is ambiguous"),
+        ("(h)", "(hrz)", "'hrz' is not a known unit"),
+        ("temperature", "temprature", "has no 'temperature'. Did you mean 'temprature'"),
+        ("skip", "time", "two columns called time"),
+    ],
+)
+def test_a_bad_cell_is_named_before_the_first_step(tmp_path, old, new, said):
+    (tmp_path / "samples.csv").write_text(CLEAN.replace(old, new))
+    with pytest.raises((InputError, Disproved), match=said):
+        proof_of(SERIES, folder=tmp_path, complete=True)
+
+
+@pytest.mark.parametrize("name", ["../outside.csv", "link.csv", "{folder}/outside.csv"])
+def test_only_a_sheet_beside_the_protocol_can_be_read(tmp_path, name):
+    (inner := tmp_path / "inner").mkdir()
+    (tmp_path / "outside.csv").write_text(CLEAN)
+    (inner / "link.csv").symlink_to(tmp_path / "outside.csv")
+    with pytest.raises(InputError, match="is not beside the protocol"):
+        proof_of(SERIES.replace("samples.csv", name.format(folder=tmp_path)), folder=inner)
+
+
+def test_a_sheet_is_read_once_and_stored_with_the_protocol(tmp_path):
+    (tmp_path / "samples.csv").write_text(CLEAN)
+    read(protocol := Protocol(SERIES, folder=tmp_path), default_model())
+    (tmp_path / "samples.csv").unlink()
+    again = read(Protocol(**json.loads(json.dumps(protocol.to_json()))), default_model())
+    assert again.sheets["samples.csv"][1].values["temperature"] == 100

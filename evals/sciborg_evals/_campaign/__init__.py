@@ -17,8 +17,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def audit(parser: argparse.ArgumentParser) -> None:
-    """corrupt the papers of campaigns, and count what the audit catches"""
-    parser.add_argument("folders", nargs="+", metavar="DIR", help="a finished campaign's --out")
+    """plant errors in papers, and count what the audit catches"""
+    parser.add_argument(
+        "folders", nargs="+", metavar="DIR", help="a campaign's --out, or a paper with its results"
+    )
     parser.add_argument("--each", type=_positive, default=10, metavar="N", help="of each kind")
     parser.add_argument("--seed", type=int, default=0)
     _handled_by(parser, "_campaign.corruptions")

@@ -14,9 +14,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from sciborg_evals._campaign import planted
 from sciborg_graph import InputError, Record
 from sciborg_instruments.audit import audit_manuscript
 
+_TARGET = 0.8
 _CLAIM = re.compile(r'#claim\("([^"]+)"\)\[([^\]]*)\];')
 _OPPOSITE = {"higher": ["lower", "worse"], "lower": ["higher", "better"]}
 
@@ -35,6 +37,8 @@ class Corruption:
 
 def evaluate(options: argparse.Namespace) -> Record:
     chance = random.Random(options.seed)
+    if not any(Path(folder, "paper", "claims.json").is_file() for folder in options.folders):
+        return _outside_papers(options, chance)
     made: Counter[str] = Counter()
     missed: list[str] = []
     clean = 0
@@ -59,6 +63,27 @@ def evaluate(options: argparse.Namespace) -> Record:
     )
     result = {"corruptions": dict(made), "missed": missed, "clean_findings": clean}
     return Record(None, "failed" if missed or clean else "done", "\n".join(lines), result)
+
+
+def _outside_papers(options: argparse.Namespace, chance: random.Random) -> Record:
+    outcomes, findings = [], []
+    for folder in map(Path, options.folders):
+        planted.manuscript_in(folder)
+        found, before = planted.plant(folder, options.each, chance)
+        outcomes += found
+        findings += [f"{folder.name} line {f['line']}: {f['text']}: {f['detail']}" for f in before]
+    made = Counter(outcome.kind for outcome in outcomes)
+    caught = Counter(outcome.kind for outcome in outcomes if outcome.caught)
+    missed = [f"{outcome.kind}: {outcome.where}" for outcome in outcomes if not outcome.caught]
+    lines = [f"Missed, {text}" for text in missed] + [f"As it stands: {text}" for text in findings]
+    lines += [f"{kind:<18}{caught[kind]} of {made[kind]}" for kind in planted.KINDS]
+    lines.append(
+        f"Caught {caught.total()} of {made.total()} planted errors. Findings on the papers as they "
+        f"stand, which need reading to tell true from false: {len(findings)}."
+    )
+    result = {"planted": dict(made), "caught": dict(caught), "missed": missed, "findings": findings}
+    met = made and caught.total() >= _TARGET * made.total()
+    return Record(None, "done" if met else "failed", "\n".join(lines), result)
 
 
 def _findings(paper: Path) -> list[dict[str, Any]]:

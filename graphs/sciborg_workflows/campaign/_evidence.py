@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import itertools
 import math
+import re
 import string
 from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -126,6 +127,9 @@ class Evidence:
             if procedure:
                 text = read_text(task.folder / procedure.evaluator, "evaluator", 5)
                 code[f"The {stage} evaluator: {procedure.evaluator}"] = text
+                for name in re.findall(r"(?m)^(?:from|import) (\w+)", text):
+                    if (path := task.folder / f"{name}.py").is_file():
+                        code[f"Used in evaluation: {path.name}"] = read_text(path, "evaluator", 5)
         return {name: text.encode(errors="replace").decode() for name, text in code.items()}
 
     def _setting(self) -> Iterator[tuple[str, str]]:

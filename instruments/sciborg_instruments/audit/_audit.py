@@ -5,15 +5,19 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from sciborg_graph import InputError, needs_extra
+from sciborg_graph import InputError, chat_model, needs_extra
 from sciborg_instruments.audit._bound import audit_bound
 from sciborg_instruments.audit._evidence import Evidence
 from sciborg_instruments.audit._inferred import audit_inferred
-from sciborg_instruments.audit._manuscript import read_manuscript
+from sciborg_instruments.audit._manuscript import Manuscript
+from sciborg_instruments.audit._proposed import audit_proposed
 from sciborg_instruments.audit._report import Report
 from sciborg_instruments.audit._view import write_view
+
+if TYPE_CHECKING:
+    from langchain_core.language_models import BaseChatModel
 
 PathLike = str | os.PathLike[str]
 
@@ -24,15 +28,18 @@ def audit_manuscript(
     *,
     html: PathLike | None = None,
     added: Sequence[Mapping[str, str]] = (),
+    model: str | BaseChatModel | None = None,
+    base_url: str | None = None,
 ) -> dict[str, Any]:
-    """`checked`, `findings`, `notes`, `unchecked` and `not_checked`. Raises InputError.
+    """Whether it `passed`, with its `findings`, `leads`, `notes` and counts. Raises InputError.
 
     A manuscript that binds its numbers with `#claim` is held to the claims.json beside it.
     `added` are further findings, each a `kind`, `text` and `detail`. Nothing can remove one.
+    A `model` proposes bindings for what is left unbound, and code checks them.
     """
-    needs_extra("campaign", "scipy")
+    needs_extra("campaign", "markdown_it", "pylatexenc", "scipy")
     path, folder = Path(manuscript).expanduser(), Path(evidence).expanduser()
-    report = Report(read_manuscript(path))
+    report = Report(_read(path))
     claims = path.with_name("claims.json")
     if report.manuscript.bindings and claims.exists():
         # The campaign's folder, or the paper's, stands for the evidence that is staged in it.
@@ -43,16 +50,14 @@ def audit_manuscript(
         audit_bound(report, claims, folder)
     else:
         found = Evidence(folder, path)
-        audit_inferred(report, found)
+        names = audit_inferred(report, found)
+        if model is not None or base_url is not None:
+            audit_proposed(report, names, chat_model(model, base_url).chat)
         report.not_checked += found.skipped
         if report.manuscript.figures:
             report.not_checked.append(
                 "the figures, since no manifest says what each was drawn from"
             )
-    report.not_checked += [
-        f"{name}, which line {report.manuscript.line_of(offset)} includes: audit it by itself"
-        for name, offset in report.manuscript.includes
-    ]
     for finding in added:
         start = max(0, report.manuscript.source.find(finding["text"]))
         report.statement(start, finding["text"], finding["kind"], finding["detail"])
@@ -62,3 +67,22 @@ def audit_manuscript(
         except OSError as error:
             raise InputError(f"Cannot write {html}: {error.strerror}.") from None
     return report.to_json()
+
+
+def _read(path: Path) -> Manuscript:
+    from sciborg_instruments.audit._latex import read_latex
+    from sciborg_instruments.audit._markdown import read_markdown
+    from sciborg_instruments.audit._typst import read_typst
+
+    readers = {
+        ".tex": read_latex,
+        ".md": read_markdown,
+        ".markdown": read_markdown,
+        ".typ": read_typst,
+    }
+    if path.suffix.lower() not in readers:
+        raise InputError(f"{path} is not a manuscript's source. Give a .tex, .md or .typ file.")
+    manuscript = Manuscript(path)
+    readers[path.suffix.lower()](manuscript)
+    manuscript.split()
+    return manuscript

@@ -25,6 +25,9 @@ from sciborg_instruments.audit._report import Kind, Report
 
 Problem = tuple[Kind, str]
 _ROUND_OFF = 1e-10
+_POINTER = re.compile(
+    r"(?i)\b(?:cycles?|worker|table|figure|steps?|section) (?:\d+(?:, | and | to |[–-]))*$"
+)
 _ACHIEVES = r"achiev\w+|improv\w+|gains?|outperform\w*|beats?"
 _LINKS = r"of|is|was|by|to|at|it|about|only|nearly|over|than|above|below|rose|rises|f[ae]lls?|from|reach\w+"
 
@@ -177,7 +180,7 @@ class _Audit:
             elif not ids and self._is_no_claim(passage, number):
                 continue
             elif not ids and (source := self._constant(passage, number)):
-                self.report.number(passage, number, "traced", f"a constant: {source}")
+                self.report.number(passage, number, "confirmed", f"a constant: {source}")
             else:
                 detail = "it is bound to no result, and does not read as a constant of the task"
                 self.report.number(passage, number, "no_source", detail)
@@ -196,16 +199,8 @@ class _Audit:
             small = (
                 bool(year) or number.value in (0, 1, 2) or (number.in_words and number.value <= 10)
             )
-        return (
-            level
-            or small
-            or bool(
-                re.search(
-                    r"(?i)\b(?:cycles?|worker|table|figure|step|section) $",
-                    passage.text[: number.start],
-                )
-            )
-        )
+        is_a_name = number.value < 10 and re.match(r"-(?!fold)[a-z]{3}", passage.text[number.end :])
+        return level or small or bool(is_a_name or _POINTER.search(passage.text[: number.start]))
 
     def _may_be_a_setting(self, passage: Passage, number: Number) -> bool:
         """In a model's prose, and not given as what a run achieved."""
@@ -280,7 +275,7 @@ class _Audit:
         if problem:
             self.report.number(passage, number, *problem, claim.file)
         else:
-            self.report.number(passage, number, "traced", f"{value:.10g}: {source}", claim.file)
+            self.report.number(passage, number, "confirmed", f"{value:.10g}: {source}", claim.file)
 
     def _mismatch(self, number: Number, claim: Claim, value: float) -> Problem:
         should = f"{claim.file} gives {value:.6g}"
@@ -310,7 +305,7 @@ class _Audit:
     def _named(self, passage: Passage, number: Number, patterns: Mapping[str, str]) -> list[str]:
         """What the text names, with the one that the number goes with first."""
         if passage.place:
-            labels = _mentions(f"{passage.row} | {passage.column}", patterns)
+            labels = _mentions(passage.labels, patterns)
             return [key for _, key in labels or _mentions(passage.caption, patterns)]
         found = _mentions(passage.text, patterns)
         attached = [

@@ -12,6 +12,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("manuscript", metavar="MANUSCRIPT", help="a LaTeX, Markdown or Typst file")
     add("--evidence", required=True, metavar="DIR", help="a folder of JSON, CSV and log files")
     add("--html", metavar="FILE", help="the linked view (default: NAME.audit.html, here)")
+    add("--model", metavar="NAME", help="a model to propose what is left unbound")
+    add("--base-url", metavar="URL", help="its OpenAI-compatible endpoint")
     add("--json", action="store_true", help="print JSON and nothing else")
     parser.set_defaults(handler=_audit)
 
@@ -19,19 +21,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def _audit(options: argparse.Namespace) -> int:
     from sciborg_graph import Record, print_record
     from sciborg_instruments.audit._audit import audit_manuscript
+    from sciborg_instruments.audit._report import tally
 
     html = Path(options.html or f"{Path(options.manuscript).stem}.audit.html").absolute()
-    result = audit_manuscript(options.manuscript, options.evidence, html=html)
-    lines = [
-        f"line {item['line']}: {item['text']}: {item.get('kind', 'note').replace('_', ' ')}: {item['detail']}"
-        for item in (*result["findings"], *result["notes"])
-    ]
-    lines.append(
-        f"Numbers checked: {result['checked']}. Findings: {len(result['findings'])}. "
-        f"Numbers not checked: {len(result['unchecked'])}."
+    result = audit_manuscript(
+        options.manuscript,
+        options.evidence,
+        html=html,
+        model=options.model,
+        base_url=options.base_url,
     )
+    lines = [
+        f"{item.get('file', '')} line {item['line']}: {item['text']}: ".lstrip()
+        + f"{item.get('kind', label).replace('_', ' ')}: {item['detail']}"
+        for label in ("finding", "lead", "note")
+        for item in result[f"{label}s"]
+    ]
+    lines.append(tally(result))
     lines += [f"Not checked: {text}." for text in result["not_checked"]]
     lines.append(f"Each number is linked to its source in {html}")
-    status = "failed" if result["findings"] else "done"
+    status = "done" if result["passed"] else "failed"
     record = Record(None, status, "\n".join(lines), result | {"html": str(html)})
     return print_record(record, options.out, as_json=options.json)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+import os
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from sciborg_graph import Number
@@ -20,19 +21,26 @@ Kind = Literal[
     "stale_figure",
     "altered_evidence",
 ]
+Status = Kind | Literal["confirmed", "note", "lead", "unbound"]
+NO_FINDING = ("confirmed", "note", "lead", "unbound")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A note is a number that is nearly right. A lead is a doubt that the files cannot settle.
+
+    `file` is the evidence that it leads to, if any.
+    """
+
+    status: Status
+    detail: str
+    file: str = ""
 
 
 @dataclass(frozen=True)
 class Mark:
-    """One number, or one statement, and what became of it.
+    """One number, or one statement, and what became of it. `start` and `end` are in the source."""
 
-    Attributes:
-        status: "traced", "note", "unchecked", or the kind of finding.
-        start, end: where it is in the manuscript's source.
-        file: the evidence that it leads to, if any.
-    """
-
-    line: int
     text: str
     status: str
     detail: str
@@ -40,6 +48,7 @@ class Mark:
     end: int
     file: str = ""
     is_a_number: bool = True
+    passage: Passage | None = None
 
 
 @dataclass
@@ -49,37 +58,65 @@ class Report:
     not_checked: list[str] = field(default_factory=list)
 
     def number(
-        self,
-        passage: Passage,
-        number: Number,
-        status: Kind | Literal["traced", "note", "unchecked"],
-        detail: str,
-        file: str = "",
+        self, passage: Passage, number: Number, status: Status, detail: str, file: str = ""
     ) -> None:
         start, end = passage.offsets[number.start], passage.offsets[number.end - 1] + 1
-        line = self.manuscript.line_of(start)
-        self.marks.append(Mark(line, number.text, status, detail, start, end, file))
+        self.marks.append(
+            Mark(number.text, status, detail, start, max(start, end), file, passage=passage)
+        )
 
-    def statement(self, start: int, text: str, kind: str, detail: str) -> None:
-        line = self.manuscript.line_of(start)
-        self.marks.append(Mark(line, text[:200], kind, detail, start, start, is_a_number=False))
+    def statement(
+        self, start: int, text: str, kind: str, detail: str, passage: Passage | None = None
+    ) -> None:
+        self.marks.append(Mark(text[:200], kind, detail, start, start, "", False, passage))
+
+    def where(self, mark: Mark) -> dict[str, Any]:
+        """Its line, and its file if that is an included one."""
+        path, line = self.manuscript.place_of(mark.start)
+        main = self.manuscript.path
+        return {"line": line} | (
+            {} if path == main else {"file": os.path.relpath(path, main.parent)}
+        )
 
     def to_json(self) -> dict[str, Any]:
         marks = sorted(self.marks, key=lambda mark: mark.start)
+        numbers = [mark.status for mark in marks if mark.is_a_number]
 
-        def listed(*statuses: str) -> list[dict[str, Any]]:
-            shown = ("line", "text", "detail")
-            return [{k: asdict(m)[k] for k in shown} for m in marks if m.status in statuses]
+        def listed(mark: Mark, **more: str) -> dict[str, Any]:
+            return self.where(mark) | {"text": mark.text, **more, "detail": mark.detail}
 
+        findings = [listed(m, kind=m.status) for m in marks if m.status not in NO_FINDING]
+        confirmed = sum(status in ("confirmed", "note") for status in numbers)
+        contradicted = sum(status not in NO_FINDING for status in numbers)
+        comparisons = sum(
+            not m.is_a_number and m.status in ("confirmed", "wrong_direction") for m in marks
+        )
         return {
             "format": FORMAT,
-            "checked": sum(mark.is_a_number and mark.status != "unchecked" for mark in marks),
-            "findings": [
-                {"line": mark.line, "text": mark.text, "kind": mark.status, "detail": mark.detail}
-                for mark in marks
-                if mark.status not in ("traced", "note", "unchecked")
-            ],
-            "notes": listed("note"),
-            "unchecked": listed("unchecked"),
-            "not_checked": self.not_checked,
+            "passed": bool(confirmed + comparisons)
+            and not findings
+            and not self.manuscript.missing,
+            "checked": confirmed + contradicted,
+            "confirmed": confirmed,
+            "contradicted": contradicted,
+            "unbound": len(numbers) - confirmed - contradicted,
+            "comparisons": comparisons,
+            "findings": findings,
+            "leads": [listed(mark) for mark in marks if mark.status == "lead"],
+            "notes": [listed(mark) for mark in marks if mark.status == "note"],
+            "unchecked": [listed(m) for m in marks if m.status == "unbound" and m.is_a_number],
+            "not_checked": self.manuscript.missing + self.not_checked,
         }
+
+
+def tally(result: dict[str, Any]) -> str:
+    text = (
+        f"Numbers confirmed: {result['confirmed']}. Contradicted: {result['contradicted']}. "
+        f"Unbound: {result['unbound']}. Comparisons checked: {result['comparisons']}. "
+        f"Findings: {len(result['findings'])}. Leads: {len(result['leads'])}."
+    )
+    if result["passed"] or result["findings"]:
+        return text
+    if result["checked"] or result["comparisons"]:
+        return f"{text} A part of the manuscript could not be read, so this is no pass."
+    return f"{text} Nothing could be checked, so this is no pass."

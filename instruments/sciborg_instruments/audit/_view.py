@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from html import escape
 from pathlib import Path
 from urllib.parse import quote
 
-from sciborg_instruments.audit._report import Mark, Report
+from sciborg_instruments.audit._report import NO_FINDING, Mark, Report, tally
 
 _HEAD = """<!doctype html><html lang="en"><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
@@ -19,14 +20,24 @@ td, th { text-align: left; vertical-align: top; padding: .2em .6em; border-top: 
 td:last-child, .source div { overflow-wrap: anywhere }
 .source div { font: 13px/1.6 monospace; white-space: pre-wrap; margin-left: 4em; text-indent: -4em }
 .source i { display: inline-block; width: 4em; text-indent: 0; color: #777; font-style: normal }
-.traced, .note, .unchecked, .finding { color: inherit; padding: 0 2px; border-radius: 3px }
-.traced { background: #cdeccd } .note { background: #fdf0b8 } .unchecked { background: #e6e6e6 }
+.confirmed, .note, .lead, .unbound, .finding { color: inherit; padding: 0 2px; border-radius: 3px }
+.confirmed, .note { background: #cdeccd } .lead { background: #fdf0b8 } .unbound { background: #e6e6e6 }
 .finding { background: #ffc9c2; font-weight: bold } :target { outline: 2px solid #0072b2 }
 </style>"""
 
 
 def _style(mark: Mark) -> str:
-    return mark.status if mark.status in ("traced", "note", "unchecked") else "finding"
+    return mark.status if mark.status in NO_FINDING else "finding"
+
+
+def _numbered(report: Report, lines: list[str]) -> Iterator[str]:
+    manuscript, first = report.manuscript, 1
+    included = {manuscript.line_in_source(start): path for start, path in manuscript.files[1:]}
+    for number, line in enumerate(lines, 1):
+        if number in included:
+            first = number
+            yield f"<h3>{escape(included[number].name)}</h3>"
+        yield f'<div id="l{number}"><i>{number - first + 1}</i>{line}</div>'
 
 
 def write_view(report: Report, evidence: Path, path: Path) -> Path:
@@ -50,25 +61,27 @@ def write_view(report: Report, evidence: Path, path: Path) -> Path:
         if mark.file and (evidence / mark.file).is_file():
             address = quote(os.path.relpath(evidence / mark.file, path.parent), errors="replace")
             detail += f' <a href="./{address}">open</a>'
+        place = escape(" ".join(map(str, reversed(report.where(mark).values()))))
+        line = report.manuscript.line_in_source(mark.start)
         return (
-            f'<tr id="n{index}"><td><a href="#l{mark.line}">{mark.line}</a><td>{escape(mark.text)}'
+            f'<tr id="n{index}"><td><a href="#l{line}">{place}</a><td>{escape(mark.text)}'
             f'<td><span class="{_style(mark)}">{mark.status.replace("_", "&nbsp;")}</span><td>{detail}'
         )
 
-    def table(findings: bool) -> str:
-        rows = [row(i, m) for i, m in enumerate(marks) if (_style(m) == "finding") == findings]
+    def table(*styles: str) -> str:
+        rows = [row(i, m) for i, m in enumerate(marks) if _style(m) in styles]
         head = "<table><tr><th>Line<th>Text<th>Verdict<th>Source"
         return "\n".join([head, *rows, "</table>"]) if rows else "<p>None.</p>"
 
     result, title = report.to_json(), f"Audit of {escape(report.manuscript.path.name)}"
     page = [
         f"{_HEAD}<title>{title}</title><h1>{title}</h1>",
-        f"<p>Numbers checked: {result['checked']}. Findings: {len(result['findings'])}. "
-        f"Numbers not checked: {len(result['unchecked'])}.</p>",
-        *(f"<p>Not checked: {escape(text)}</p>" for text in report.not_checked),
-        f"<h2>Findings</h2>{table(True)}<h2>Manuscript</h2><div class=source>",
-        *(f'<div id="l{n}"><i>{n}</i>{line}</div>' for n, line in enumerate(lines, 1)),
-        f"</div><h2>Every other number</h2>{table(False)}</html>",
+        f"<p>{tally(result)}</p>",
+        *(f"<p>Not checked: {escape(text)}</p>" for text in result["not_checked"]),
+        f"<h2>Findings</h2>{table('finding')}<h2>Leads</h2>{table('lead')}",
+        "<h2>Manuscript</h2><div class=source>",
+        *_numbered(report, lines),
+        f"</div><h2>Everything else</h2>{table('confirmed', 'note', 'unbound')}</html>",
     ]
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("\n".join(page), encoding="utf-8", errors="replace")

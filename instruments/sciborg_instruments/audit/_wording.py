@@ -6,10 +6,10 @@ import functools
 import re
 from collections.abc import Iterable
 
-_UP = r"higher|greater|larger|above|increas\w+|rais\w+|ris(?:es?|ing)|rose|grew|exceed\w*"
-_DOWN = r"lower\w*|smaller|below|decreas\w+|reduc\w+|drop\w*|fell|falls?|declin\w+"
-_BETTER = r"better|improv\w+|outperform\w*|gains?|beats?|faster|speed-?up"
-_WORSE = r"worse\w*|degrad\w+|underperform\w*|deteriorat\w+|slower"
+_UP = r"higher|greater|larger|longer|above|increas\w+|rais\w+|ris(?:es?|ing)|rose|grew|exceed\w*"
+_DOWN = r"lower\w*|smaller|shorter|fewer|below|decreas\w+|reduc\w+|drop(?:s|ped|ping)?|fell|falls?|declin\w+"
+_BETTER = r"better|improv\w+|outperform\w*|surpass\w*|superior|gains?|beats?|faster|speed-?up|accelerat\w+"
+_WORSE = r"worse\w*|degrad\w+|underperform\w*|deteriorat\w+|inferior|slower|slowdown"
 CHANGE = re.compile(
     rf"(?i)\b(?:(?P<up>{_UP})|(?P<down>{_DOWN})|(?P<better>{_BETTER})|(?P<worse>{_WORSE}))\b"
     r"(?! is\b)(?:(?<!is better)|(?= than))"
@@ -17,48 +17,69 @@ CHANGE = re.compile(
 SIGNIFICANT = re.compile(
     r"(?i)(?<!not )(?<!no )(?<!most )(?<!not statistically )\bsignificant(?:ly)?\b|\bp ?[<=] ?0?\.\d"
 )
-STATISTICAL = re.compile(r"(?i)(?<!not )(?<!no )\bstatistically significant|\bp ?[<=] ?0?\.\d")
+STATISTICAL = re.compile(
+    r"(?i)(?<!not )(?<!no )\bstatistically significant|\bp ?[<=] ?0?\.\d|\bdiffers? significantly"
+)
 ROUGH = re.compile(
-    r"(?i)(?:\b(?:approx\w*\.?|about|around|roughly|nearly|almost|over|under|than)|[≈~<>≤≥]) ?$"
+    r"(?i)(?:\b(?:approx\w*\.?|about|around|roughly|nearly|almost|over|under|"
+    r"(?:more|less|fewer) than|close to|below|above|at least|within)|[≈~<>≤≥]) ?$"
 )
 PLUS_MINUS = re.compile(r"(?:±|\+/?-) ?$")
 FINAL = r"final (?:evaluat\w+|score|data|test|result)s?|held-out|test (?:set|data|score)s?"
 SEARCH = r"search|validation"
 _LOWER_IS_BETTER = (
-    "loss error err kl divergence time seconds latency perplexity ppl rmse mse mae wer cer fid nll "
-    "regret cost steps step distance bpc memory"
-).split()
-_HIGHER_IS_BETTER = (
-    "acc score f1 auc reward bleu precision recall speed throughput consistency r2".split()
+    "loss error err kl divergence time latency runtime duration ms perplexity rmse mse mae wer cer "
+    "fid nll regret cost steps epochs iterations distance bpc memory"
 )
-_SAME = {"validation": "val", "accuracy": "acc", "accuracies": "acc", "losses": "loss"}
-_SAME |= {"ppl": "perplexity", "speed": "second", "evaluation": "eval", "testing": "test"}
+_HIGHER_IS_BETTER = "acc score f1 auc reward return bleu precision recall speed consistency r2"
+_SAME = {
+    "validation": "val",
+    "valid": "val",
+    "accuracy": "acc",
+    "accuracies": "acc",
+    "losses": "loss",
+}
+_SAME |= {"ppl": "perplexity", "evaluation": "eval", "testing": "test", "throughput": "speed"}
+_SAME |= {"runtime": "time", "latencies": "latency", "err": "error"}
 _FILLER = set(
-    "the a an of in on at to for and or with per by is mean means avg average final info dict json "
-    "csv log txt jsonl tsv result results run runs value values total best metrics data std stderr "
-    "stderrs column model our".split()
+    "the a an of in on at to for and or with per by is mean means avg average final info dict "
+    "result results value values total best metrics data dataset datasets column model models "
+    "method approach task s".split()
+)
+_WORD = re.compile(
+    r"(?i)run[ _-]?\d+|per[ _]sec\w*|/s\b|\d+(?:\.\d+)?|(?-i:[A-Z]?[^\W\d_A-Z]+|[A-Z]+)\d*"
 )
 
 
 @functools.lru_cache(maxsize=65_536)
-def words(text: str) -> frozenset[str]:
-    """Stems, so that "Training Time" and "total_train_time" share theirs."""
-    found = re.findall(r"[^\W\d_][^\W_]*", re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", text).lower())
-    kept = (_SAME.get(word, word) for word in found if word not in _FILLER and len(word) > 1)
-    return frozenset(w if re.search(r"\d", w) else re.sub(r"(?<=[^s])s$", "", w)[:5] for w in kept)
+def stems_at(text: str) -> tuple[tuple[str, int, int], ...]:
+    """Each stem and its span, so that "Training Time" and "total_train_time" share theirs."""
+    found = []
+    for match in _WORD.finditer(text):
+        word = re.sub(r"[ _-]", "", match[0].lower())
+        word = "speed" if word.startswith(("persec", "/")) else _SAME.get(word, word)
+        if word not in _FILLER:
+            stem = word if re.search(r"\d", word) else re.sub(r"(?<=[^s]{2})s$", "", word)[:5]
+            found.append((stem, *match.span()))
+    return tuple(found)
 
 
-def better_when(names: Iterable[str]) -> int:
+@functools.lru_cache(maxsize=65_536)
+def stems(text: str) -> frozenset[str]:
+    return frozenset(stem for stem, _, _ in stems_at(text))
+
+
+def better_when(name: str) -> int:
     """1 if a metric's name says that higher is better, -1 if lower, and 0 if it does not say."""
-    for name in names:
-        higher = words(name) & words(" ".join(_HIGHER_IS_BETTER)) - {"secon"}
-        if "↑" in name or re.search(r"(?i)per.sec|speed", name):
-            return 1
-        if "↓" in name or words(name) & words(" ".join(_LOWER_IS_BETTER)):
-            return -1
-        if higher:
-            return 1
-    return 0
+    if "↑" in name or "speed" in stems(name):
+        return 1
+    if "↓" in name or stems(name) & stems(_LOWER_IS_BETTER):
+        return -1
+    return int(bool(stems(name) & stems(_HIGHER_IS_BETTER)))
+
+
+def is_measured(name: str) -> bool:
+    return better_when(name) != 0
 
 
 def stated_sign(change: re.Match[str], better: int) -> int:
@@ -81,3 +102,16 @@ def change_near(text: str, start: int, end: int) -> re.Match[str] | None:
     ]
     before = [match for match in changes if match.end() <= start]
     return after[0] if after else before[-1] if before else None
+
+
+def head_of(metric: str) -> str:
+    """The stem that says what kind of thing a metric is: "step", in "steps_to_90_accuracy"."""
+    kinds = stems(_LOWER_IS_BETTER) | stems(_HIGHER_IS_BETTER)
+    return next((stem for stem, _, _ in stems_at(metric) if stem in kinds), "")
+
+
+def of_speed(metrics: Iterable[str]) -> frozenset[str]:
+    """The metrics that "faster" and "slower" can be about."""
+    return frozenset(
+        m for m in metrics if stems(m) & stems("time latency speed ms duration steps epochs")
+    )

@@ -117,7 +117,7 @@ class Writer:
                 text += (
                     f", and the interval {'excludes' if abs(amount) > width else 'includes'} zero"
                 )
-            yield f"That is {text}."
+            yield f"The former is {text}."
 
     def _abstract(self) -> Iterator[str]:
         yield quoted(self.contract.goal, 500)

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -6,6 +7,7 @@ import pytest
 from campaign_tasks import write
 
 from sciborg_graph import InputError
+from sciborg_graph.testing import ScriptedModel
 from sciborg_instruments.audit import audit_manuscript
 
 RESULTS = {
@@ -166,3 +168,121 @@ def test_one_label_in_two_spellings_is_one_run(audit):
     )
     report = audit("The baseline has an accuracy of 0.715.", files={"results/a.csv": table})
     assert (report["checked"], report["findings"]) == (1, [])
+
+
+def test_included_files_and_macros_are_followed(audit):
+    files = RESULTS | {
+        "parts/results.tex": "\n\\ours{} has a loss of \\best{\\loss} on birds.\n\\input{paper}",
+        "macros.tex": "\\def\\loss{0.954}\\newcommand{\\best}[1]{\\textbf{#1}}\\newcommand\\ours{Ours}",
+    }
+    text = r"\input{macros}\begin{document}\renewcommand{\arraystretch}{1.15}\input{parts/results}"
+    report = audit(text + r"\end{document}", "tex", files)
+    assert [(f["file"], f["line"], f["text"]) for f in report["findings"]] == [
+        ("parts/results.tex", 2, "0.954")
+    ]
+
+
+@pytest.mark.parametrize(
+    "text", ["Nothing to see.", r"The latency of ours is 12.345. \input{gone}"]
+)
+def test_checking_nothing_or_only_a_part_is_no_pass(audit, text):
+    report = audit(text, "tex")
+    assert (report["passed"], report["findings"]) == (False, [])
+
+
+def test_macros_that_never_end_are_refused(audit):
+    with pytest.raises(InputError, match="deep"):
+        audit(r"\def\a{\b\b}\def\b{\a\a}\a", "tex")
+
+
+def test_one_sample_is_no_source(audit):
+    samples = {"ours": {"accuracy": [n / 100 for n in range(100)]}}
+    report = audit("Ours has an accuracy of 0.91.", files={"results/a.json": json.dumps(samples)})
+    assert kinds(report) == ["no_source"]
+
+
+RUNS = {
+    f"results/run_{run}/info.json": json.dumps(
+        {
+            task: {"steps_to_goal": steps + extra, "val_loss": str(loss + extra / 1e4)}
+            for task, extra in (("add", 0), ("sort", 713))
+        }
+    )
+    for run, (steps, loss) in enumerate([(4217, 0.5123), (2731, 0.4312), (3359, 0.4771)])
+}
+BY_NEIGHBOURS = """\
+| Method | Add steps | Add loss | Sort steps | Sort loss |
+|---|---|---|---|---|
+| Baseline | 4217 | 0.512 | 4930 | 0.584 |
+| Wide layers | 2731 | 0.431 | 3444 | 0.502 |
+| Deep stack | 3359 | 0.477 | 4072 | 0.548 |
+
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "kind"),
+    [
+        ("", "", None),
+        ("0.477", "0.431", "wrong_run"),
+        ("3444", "2731", "wrong_run"),
+        ("4072", "4172", "no_source"),
+    ],
+)
+def test_a_row_is_bound_by_its_neighbours_where_no_file_has_its_name(audit, old, new, kind):
+    report = audit(BY_NEIGHBOURS.replace(old, new), files=RUNS)
+    assert (report["checked"], kinds(report)) == (12, [kind] * bool(kind))
+
+
+@pytest.mark.parametrize(
+    ("sentence", "kind"),
+    [
+        ("Wide layers need fewer steps than the deep stack.", None),
+        ("The deep stack needs fewer steps than wide layers.", "wrong_direction"),
+        ("Wide layers converge slower than the baseline.", "wrong_direction"),
+        ("The deep stack has the highest loss on sort.", "wrong_direction"),
+        ("Wide layers have the lowest loss on sort.", None),
+        ("Wide layers may have a higher loss than the baseline elsewhere.", None),
+        ("The loss is higher on add (0.431 vs. 0.512).", "wrong_direction"),
+        ("On add, we see a 35.2% reduction in steps.", None),
+        ("On add, we see a 35.2% increase in steps.", "wrong_direction"),
+        ("On sort, we see a 35.2% reduction in steps.", "wrong_arithmetic"),
+        ("We reach a loss of 0.431 on sort.", "wrong_run"),
+        ("It takes 2731 and 3444 steps on add and sort, respectively.", None),
+        ("It takes 2731 and 3444 steps on sort and add, respectively.", "wrong_run"),
+        ("We train for 7500 steps, with a batch size of 512.", None),
+    ],
+)
+def test_prose_is_held_to_the_files_by_the_names_that_a_table_gave(audit, sentence, kind):
+    assert set(kinds(audit(BY_NEIGHBOURS + sentence, files=RUNS))) == {kind} - {None}
+
+
+def test_a_table_from_files_that_were_not_given_is_a_lead_and_no_finding(audit):
+    report = audit(re.sub(r"(?<=\d\d)\d", "9", BY_NEIGHBOURS.replace("| 0.", "| 1.")), files=RUNS)
+    assert (report["findings"], report["passed"], len(report["leads"])) == ([], False, 12)
+
+
+def test_a_column_of_settings_labels_its_rows(audit):
+    files = {"results/a.csv": "width,loss\n64,0.5123\n128,0.4312\n256,0.3977\n"}
+    table = "| Width | Loss |\n|---|---|\n| 64 | 0.512 |\n| 128 | 0.398 |\n| 256 | 0.398 |"
+    assert [(f["line"], f["kind"]) for f in audit(table, files=files)["findings"]] == [
+        (4, "wrong_run")
+    ]
+
+
+def test_a_model_proposes_bindings_unseen_and_code_checks_them(audit):
+    ours, baseline = (f"timing / {run} / latency" for run in ("ours", "baseline"))
+
+    def bind(request):
+        shown = request["messages"][1]["content"]
+        assert "24.69" not in shown
+        ids = [json.loads(line)["id"] for line in shown.partition("Claims:\n")[2].split("\n")]
+        bindings = [
+            {"kind": "value", "of": [ours]},
+            {"kind": "difference", "of": [ours], "against": [baseline]},
+            {"kind": "value", "of": ["invented"]},
+        ]
+        return "\n".join(json.dumps({"id": i} | b) for i, b in zip(ids, bindings, strict=True))
+
+    report = audit("A reply takes 12. That saves 15.1. It costs 7.7.", model=ScriptedModel(bind))
+    assert (report["confirmed"], report["unbound"], kinds(report)) == (1, 1, ["wrong_arithmetic"])

@@ -271,7 +271,7 @@ def test_a_model_writes_a_paper_that_is_reviewed_and_cites_only_the_bibliography
     first = {
         "introduction": "Peaks matter [@old/1], as Smith (2020) says.",
         "related_work": "Müller (2019) reports {{final.published-old.score.mean}} for Oldpeak.",
-        "algorithm": ["1. Set X to 3.0.", "Return $X \\times Y$."],
+        "algorithm": ["1. Set X to 3.0.", "Return $X \\times Y$ of steps 3 and 4, without 4-opt."],
         "conclusion": "It achieves 3.0.",
     }
     review = json.dumps({"findings": [], "suggestions": ["Say why."]})

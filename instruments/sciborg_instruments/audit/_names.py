@@ -1,0 +1,191 @@
+"""What a manuscript calls the runs, data sets and metrics of the evidence."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass
+
+from sciborg_instruments.audit._evidence import ALL, Evidence, Quantity
+from sciborg_instruments.audit._wording import head_of, stems, stems_at
+
+AVERAGED = re.compile(r"(?i)\b(?:average\w*|avg|mean|overall|across)\b")
+_BASELINE = re.compile(r"(?i)baseline|^base$|vanilla|control|^run.?0$")
+_OURS = re.compile(r"(?i)\b(?:ours?|proposed|we)\b")
+# Alone, these name no metric.
+_QUALIFIERS = stems("train val test eval inference token top ms sec f")
+_COMMONPLACE = 12
+
+
+@dataclass(frozen=True)
+class Mention:
+    """Words that stand for any of some labels, or metrics.
+
+    `is_learned` if only a table shows that they do, and prose may use them more loosely.
+    """
+
+    start: int
+    end: int
+    names: frozenset[str]
+    is_learned: bool = False
+
+
+class Names:
+    """Labels that stand at one place, such as the runs or the data sets, are each other's rivals."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence = evidence
+        self.by_metric: dict[str, list[Quantity]] = defaultdict(list)
+        self._by_name = {(q.labels, q.metric): q for q in evidence.quantities}
+        for quantity in evidence.quantities:
+            self.by_metric[quantity.metric].append(quantity)
+        self._rivals: dict[str, set[str]] = {}
+        places: dict[tuple[object, ...], set[str]] = defaultdict(set)
+        for labels in {q.labels for q in evidence.quantities if ALL not in q.labels}:
+            for place, label in enumerate(labels):
+                places[labels[:place], len(labels)].add(label)
+        for together in places.values():
+            merged = together.union(*(self._rivals.get(label, ()) for label in together))
+            self._rivals |= dict.fromkeys(merged, merged)
+        self._places = dict(places)
+        self._own = {label: self._distinctive(label) for label in self._rivals}
+        self.learned: dict[str, set[str]] = defaultdict(set)
+        self.ours: set[str] = {
+            label for label in self._own if _OURS.search(label.replace("_", " "))
+        }
+        self.baselines = {label for label in self._own if _BASELINE.search(label)}
+
+    def rivals(self, label: str) -> Collection[str]:
+        """Itself included."""
+        return self._rivals.get(label, ())
+
+    def averaged_over(self, quantity: Quantity, place: int) -> Collection[str]:
+        return self._places.get((quantity.labels[:place], len(quantity.labels)), [ALL])
+
+    def _distinctive(self, label: str) -> frozenset[str]:
+        rivals = self._rivals[label]
+        shared = frozenset.intersection(*map(stems, list(rivals)[:200])) if len(rivals) > 1 else ()
+        return stems(label).difference(shared) or stems(label)
+
+    def share_named(self, label: str, words: frozenset[str]) -> float:
+        """How much of what tells a label from its rivals is among some stems."""
+        own = self._own.get(label)
+        return sum(_is_among(stem, words) for stem in own) / len(own) if own else 0
+
+    def learn(self, phrase: str, labels: set[str]) -> None:
+        self.learned[phrase] |= labels
+        if _BASELINE.search(phrase) and len(labels) == 1:
+            self.baselines -= {
+                b for b in self.baselines if b.startswith("run") and b in self.rivals(min(labels))
+            }
+            self.baselines |= labels
+        elif _OURS.search(phrase):
+            self.ours |= labels
+
+    def loosen(self, title: str, prose: str) -> None:
+        """A row that bears the paper's own name is, in prose, any of its versions."""
+        for phrase in list(self.learned):
+            often = len(list(_occurrences(stems(phrase), prose))) > _COMMONPLACE
+            if not self.learned[phrase] & self.baselines and (
+                often or stems(phrase) <= stems(title)
+            ):
+                self.learned[phrase] = set(
+                    self.others(min(self.learned[phrase])) or self.learned[phrase]
+                )
+
+    def is_a_run(self, label: str) -> bool:
+        return not (self.baselines | self.ours).isdisjoint(self.rivals(label))
+
+    def others(self, label: str) -> frozenset[str]:
+        """The runs beside this one that are no baseline."""
+        return (
+            frozenset(self.rivals(label)) - self.baselines if self.is_a_run(label) else frozenset()
+        )
+
+    def with_label(self, quantity: Quantity, label: str) -> Quantity | None:
+        """The same quantity, of a rival."""
+        labels = tuple(label if own in self.rivals(label) else own for own in quantity.labels)
+        return self._by_name.get((labels, quantity.metric)) if labels != quantity.labels else None
+
+    def fits(self, quantity: Quantity, mentioned: Collection[str]) -> bool:
+        """Whether it has one of the mentioned labels, at each place where any is."""
+        return all(
+            label in mentioned or not any(other in self.rivals(label) for other in mentioned)
+            for label in quantity.labels
+        )
+
+    def metric_share(self, metric: str, words: frozenset[str]) -> float:
+        own = stems(metric)
+        named = {stem for stem in own if _is_among(stem, words)}
+        return len(named) / len(own) if named - _QUALIFIERS or (own and named == own) else 0
+
+    def metrics_in(self, text: str) -> list[Mention]:
+        """Each run of words from metrics' names, with the metrics that have the most of it."""
+        found: dict[tuple[int, int], dict[str, int]] = defaultdict(dict)
+        for metric in self.by_metric:
+            for start, end, seen in _runs(stems(metric), text):
+                if {s for s in seen - _QUALIFIERS if not s[0].isdigit()} or seen == stems(metric):
+                    found[start, end][metric] = 2 * len(seen) + (head_of(metric) in seen)
+        return [
+            Mention(*span, frozenset(m for m in counts if counts[m] == max(counts.values())))
+            for span, counts in sorted(found.items())
+            if not _is_inside(span, found)
+        ]
+
+    def labels_in(self, text: str) -> list[Mention]:
+        found: dict[tuple[int, int], set[str]] = defaultdict(set)
+        words, learned = stems(text), set()
+        for label, own in self._own.items():
+            if len(self.rivals(label)) > 1 and self.share_named(label, words):
+                for start, end, seen in _runs(own, text):
+                    theirs = (self._own[r] for r in self.rivals(label) if r != label)
+                    telling = {stem for stem in seen.difference(*theirs) if len(stem) > 3}
+                    is_numbered = all(stem[0].isdigit() for stem in seen)
+                    if (seen == own or (telling and 2 * len(seen) >= len(own))) and not is_numbered:
+                        found[start, end].add(label)
+                        # Papers number their runs in their own way.
+                        learned |= {(start, end)} if re.fullmatch(r"run\d+", min(seen)) else set()
+        for phrase, labels in self.learned.items():
+            for span in _occurrences(stems(phrase), text):
+                if span not in found or span in learned:
+                    found[span] |= labels
+                    learned |= set() if labels <= self.baselines else {span}
+        for word in re.finditer(r"(?i)\bbaselines?\b", text) if self.baselines else ():
+            found[word.span()] = found[word.span()] or set(self.baselines)
+        return [
+            Mention(*span, frozenset(labels), span in learned)
+            for span, labels in sorted(found.items())
+            if not _is_inside(span, found)
+        ]
+
+
+def union(mentions: Iterable[Mention]) -> frozenset[str]:
+    return frozenset().union(*(mention.names for mention in mentions))
+
+
+def _is_among(stem: str, words: Collection[str]) -> bool:
+    """A key may shorten a word, as "sub" does "subtraction"."""
+    may_be_short = len(stem) == 3 and stem.isalpha() and stem not in _QUALIFIERS | {"acc"}
+    return stem in words or (may_be_short and any(w[:3] == stem and len(w) == 5 for w in words))
+
+
+def _runs(own: frozenset[str], text: str) -> Iterator[tuple[int, int, frozenset[str]]]:
+    """Each stretch of a text that has only some of those stems, and which."""
+    start = end = 0
+    seen: frozenset[str] = frozenset()
+    for stem, a, b in (*stems_at(text), ("", 0, 0)):
+        hit = frozenset(s for s in own if _is_among(s, (stem,)))
+        if seen and (not hit - seen or re.search(r"[,;:(]| and ", text[end:a])):
+            yield start, end, seen
+            seen = frozenset()
+        if hit:
+            start, end, seen = start if seen else a, b, seen | hit
+
+
+def _occurrences(own: frozenset[str], text: str) -> Iterator[tuple[int, int]]:
+    return ((start, end) for start, end, seen in _runs(own, text) if seen == own)
+
+
+def _is_inside(span: tuple[int, int], others: Iterable[tuple[int, int]]) -> bool:
+    return any(a <= span[0] and span[1] <= b and (a, b) != span for a, b in others)

@@ -1,0 +1,360 @@
+"""Binds each number of a sentence by the words around it, and then compares it."""
+
+from __future__ import annotations
+
+import itertools
+import re
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from sciborg_instruments.audit import _wording
+from sciborg_instruments.audit._evidence import ALL, Quantity, shows
+from sciborg_instruments.audit._names import Mention, union
+from sciborg_instruments.audit._report import Verdict
+from sciborg_instruments.audit._sentence import AGAINST, Pair, Sentence, is_a_factor
+from sciborg_instruments.audit._stated import ROUGHLY, Stated, mix_up
+
+_SETTING_BEFORE = re.compile(
+    r"(?i)(?:\b(?:learning.rates?|lr|batch|size|dropout|decay|momentum|temperature|threshold|"
+    r"weight(?:ed|ing)?s?|coefficient|epsilon|alpha|beta\d?|lambda|gamma|factor|probability|split|"
+    r"warm-?up|clip\w*|set to|we (?:set|use|train)|hyper-?param\w*|fraction|dimension\w*|every|"
+    r"train(?:ed|ing)? (?:\w+ ){0,3}for|maximum of|total of|(?:steps|time|epochs) (?:\w+ )?to \w+|"
+    r"first|last|modulo)\b\W*(?:\w+\W+){0,2}|[αβγδελτ]\w* ?= ?\(?)$"
+)
+_SETTING_AFTER = re.compile(
+    r"(?i)\W?(?:\w+ )?(?:confidence|threshold|probability|chance|of the|samples|layers|heads|"
+    r"dimension|parameters|points|examples|seeds|warm)"
+)
+_IN_SECONDS = {"ms": 1000.0, "min": 1 / 60, "h": 1 / 3600}
+_ADJACENT = 30
+_MOST_PAIRS = 20_000
+
+
+def value_verdict(sentence: Sentence, stated: Stated) -> Verdict:
+    """Of a number that is given as a result, or may be one."""
+    names, number = sentence.names, stated.number
+    near = sentence.metric_near(number.start, number.end, _ADJACENT)
+    metrics = sentence.topic | _partners_metrics(sentence, stated)
+    pool = [q for metric in sorted(metrics) for q in names.by_metric[metric]]
+    _choose_scale(sentence, stated, pool)
+    own = [q for q in stated.matches if q.metric in metrics]
+    is_a_setting = _SETTING_BEFORE.search(stated.before[-60:]) or _SETTING_AFTER.match(stated.after)
+    if own and (stated.digits > 2 or (stated.digits == 2 and not is_a_setting)):
+        return _of_whom(sentence, stated, own, pool)
+    if is_a_setting or (stated.digits < 2 and not stated.is_rough):
+        return Verdict("unbound", "it reads as a setting, or has too few digits to tell")
+    fitting = sentence.candidates(metrics)
+    if verdict := stated.nearly(fitting) or _worked_out(sentence, stated, fitting):
+        return verdict
+    is_ours = sentence.is_of_this_work
+    in_range = [q for q in fitting if _is_in_range(stated, q)]
+    meant = _likeliest(sentence, stated, in_range or fitting, near)
+    if stated.matches and stated.digits > 2:
+        found = stated.matches[0]
+        if near and meant and is_ours and in_range:
+            return Verdict(mix_up(found, meant), f"it is {found.name}, but {meant}", found.file)
+        if stated.digits > 3 or stated.step < 1:
+            return stated.confirmed_as(stated.matches)
+    is_precise = stated.digits > 2 and (
+        stated.step < 1 or bool(near) or _partner(sentence, stated) is not None
+    )
+    if meant and (in_range or (near and stated.step < 1 and stated.digits > 2)):
+        is_firm = (
+            is_ours
+            and not stated.is_rough
+            and (is_precise or bool(near and in_range and stated.step < 1))
+        )
+        detail = f"it is no {meant.metric} of what the sentence names. The nearest: {meant}"
+        if is_firm or stated.step < 1 or near:
+            return Verdict("no_source" if is_firm else "lead", detail, meant.file)
+    if stated.step < 1 and stated.digits > 2 and sentence.labels:
+        return Verdict("lead", "it is in no result file")
+    return Verdict("unbound", "the sentence names no metric that it could be")
+
+
+def _partner(sentence: Sentence, stated: Stated) -> Stated | None:
+    for pair in sentence.pairs:
+        if stated in (pair.old, pair.new):
+            return pair.old if stated is pair.new else pair.new
+    return None
+
+
+def _partners_metrics(sentence: Sentence, stated: Stated) -> frozenset[str]:
+    """What it is set against shows what it measures, where no word does."""
+    if (partner := _partner(sentence, stated)) is None or partner.digits < 3:
+        return frozenset()
+    return frozenset(q.metric for q in sentence.names.evidence.matching(partner.number))
+
+
+def _is_in_range(stated: Stated, quantity: Quantity) -> bool:
+    value, shown = quantity.value * stated.scale, stated.number.value
+    return value * shown > 0 and 0.4 <= shown / value <= 2.5
+
+
+def _choose_scale(sentence: Sentence, stated: Stated, pool: Sequence[Quantity]) -> None:
+    unit = re.match(r"(?i)ms\b|millis|min|h", stated.number.unit)
+    scales: list[float] = [100, 1] if stated.is_percent else [1]
+    if unit:
+        scales = [_IN_SECONDS.get(unit[0].lower(), 1000.0), 1]
+    elif stated.number.unit in ("s", "seconds"):
+        scales.append(0.001)
+    elif (
+        pool
+        and all(abs(q.value) <= 1 for q in pool)
+        and 2.5 < stated.number.value <= 100
+        and stated.step < 1
+    ):
+        scales = [100]
+
+    def merit(scale: float) -> tuple[bool, bool]:
+        stated.scale = scale
+        return any(q.gives(stated.number, scale) for q in pool), any(
+            _is_in_range(stated, q) for q in pool
+        )
+
+    stated.scale = max(scales, key=merit)
+    found = sentence.names.evidence.matching(stated.number, stated.scale)
+    stated.matches = [q for q in found if ALL not in q.labels] or found * sentence.is_averaged
+
+
+def _owners(sentence: Sentence, stated: Stated) -> Iterator[tuple[Mention, bool]]:
+    """The labels that a number is said to be of, and whether the words leave no doubt of each."""
+    names, attached = sentence.names, sentence.attached(stated)
+    if attached:
+        yield attached, True
+    for mention in sentence.labels:
+        rivals = names.rivals(min(mention.names))
+        alike = [m for m in sentence.labels if min(m.names) in rivals]
+        if attached in alike or mention is not alike[0]:
+            continue
+        together = Mention(
+            mention.start, mention.end, union(alike), any(m.is_learned for m in alike)
+        )
+        if not names.is_a_run(min(mention.names)):
+            yield (
+                together,
+                all(sentence.attached(other) not in alike for other in sentence.numbers)
+                or len(alike) > 1,
+            )
+        elif len(sentence.values) == 1 and not re.search(
+            rf"(?i)(?:{AGAINST}|over|from|of) [^,;]{{0,25}}$", sentence.text[: mention.start]
+        ):
+            yield together, mention.end <= stated.number.start and not sentence.words_of_change
+
+
+def _of_whom(
+    sentence: Sentence, stated: Stated, own: list[Quantity], pool: list[Quantity]
+) -> Verdict:
+    """It is the metric named. Is it of the run and the data set named?"""
+    names = sentence.names
+    for mention, is_sure in _owners(sentence, stated):
+        if fitting := [q for q in own if names.fits(q, mention.names)]:
+            own = fitting
+            continue
+        theirs = [q for q in pool if q.metric == own[0].metric and names.fits(q, mention.names)]
+        if note := stated.nearly(theirs):
+            return note
+        if theirs:
+            meant = max(theirs, key=lambda q: len(set(q.labels) & set(own[0].labels)))
+            # A paper may give one name to several of its runs, but not another row's name.
+            is_named = any(
+                set(own[0].labels) & labels and len(labels) == 1
+                for labels in names.learned.values()
+            )
+            is_firm = is_sure and (not mention.is_learned or is_named)
+            return Verdict(
+                mix_up(own[0], meant) if is_firm else "lead",
+                f"it is {own[0].name}, but {meant}",
+                own[0].file,
+            )
+    near = sentence.metric_near(stated.number.start, stated.number.end, 8)
+    if near and stated.digits > 2 and not any(q.metric in near.names for q in own):
+        named = _likeliest(sentence, stated, sentence.candidates(near.names), near)
+        if named and "respectively" not in sentence.text:
+            return Verdict("lead", f"it is {own[0].name}, but {named}", own[0].file)
+    return stated.confirmed_as(own)
+
+
+def _likeliest(
+    sentence: Sentence, stated: Stated, quantities: Sequence[Quantity], near: Mention | None
+) -> Quantity | None:
+    owners = union(mention for mention, _ in _owners(sentence, stated))
+
+    def distance(quantity: Quantity) -> tuple[bool, bool, float]:
+        is_another = bool(near and quantity.metric not in near.names)
+        gap = abs(quantity.value * stated.scale - stated.number.value)
+        return is_another, not sentence.names.fits(quantity, owners), gap
+
+    return min(quantities, key=distance, default=None)
+
+
+def _contrasts(
+    sentence: Sentence, quantities: Sequence[Quantity]
+) -> Iterator[tuple[Quantity, Quantity]]:
+    """Each new result and an old one that a sentence could be comparing."""
+    names, runs = (
+        sentence.names,
+        [m for m in sentence.labels if sentence.names.is_a_run(min(m.names))],
+    )
+    # Unless it names two other runs, a change is from the baseline.
+    others = union(m for m in runs if len(m.names) == 1) - names.baselines
+    for new in quantities:
+        for label in new.labels:
+            if names.baselines and not names.is_a_run(label):
+                continue
+            olds = (names.baselines | others) if names.baselines else names.rivals(label)
+            if label not in names.baselines or others:
+                found = (
+                    names.with_label(new, old) for old in sorted(olds) if old in names.rivals(label)
+                )
+                yield from ((new, old) for old in found if old)
+
+
+def _worked_out(
+    sentence: Sentence, stated: Stated, quantities: Sequence[Quantity]
+) -> Verdict | None:
+    """A difference, a spread or a single run's value, where the words say that it is one."""
+    number, text = stated.number, sentence.text
+    if re.search(r"(?i)differ|gap|margin|delta|Δ", text) or sentence.word_for(stated):
+        for new, old in itertools.islice(_contrasts(sentence, quantities), _MOST_PAIRS):
+            if abs(abs(new.value - old.value) * stated.scale - abs(number.value)) <= stated.step:
+                return Verdict("confirmed", f"{new}, and {old}", new.file)
+    for quantity in quantities:
+        spreads = (
+            quantity.spreads.values()
+            if re.search(r"(?i)deviation|standard error|std|variance", text)
+            else ()
+        )
+        is_single = re.search(
+            r"(?i)seed|rang|between|single|peak|as (?:high|low) as|epoch|initial|median", text
+        )
+        samples = (
+            [*quantity.samples[:1000], *[statistics.median(quantity.samples or [0])]]
+            if is_single and len(quantity.samples) <= 200
+            else ()
+        )
+        if any(shows(number, value * stated.scale) for value in (*spreads, *samples)):
+            return Verdict(
+                "note", f"it is a spread or a single value of {quantity.name}", quantity.file
+            )
+    return None
+
+
+def pair_of(sentence: Sentence, change: Stated) -> Pair | None:
+    """The two values that a percentage is the change between, if the sentence gives them."""
+    if len(sentence.pairs) == len(sentence.changes):
+        return sentence.pairs[list(sentence.changes).index(change)]
+
+    def distance(stated: Stated, pair: Pair) -> int:
+        return min(abs(pair.start - stated.number.end), abs(stated.number.start - pair.end))
+
+    own = [
+        p for p in sentence.pairs if min(sentence.changes, key=lambda s: distance(s, p)) is change
+    ]
+    return min(own, key=lambda pair: distance(change, pair), default=None)
+
+
+def metric_of(sentence: Sentence, pair: Pair) -> str:
+    near = sentence.metric_near(pair.start, pair.end)
+    known = [q.metric for q in (*pair.new.sources, *pair.old.sources)]
+    named = sorted(near.names if near else sentence.topic)
+    agreed = len({_wording.better_when(metric) for metric in named}) == 1
+    return known[0] if known else named[0] if agreed else ""
+
+
+def change_verdict(sentence: Sentence, stated: Stated) -> Verdict:
+    """Of a percentage or a factor that gives the size of a change."""
+    word = sentence.changes[stated]
+    if (pair := pair_of(sentence, stated)) is None:
+        return _implied_change(sentence, stated, word)
+    (a, b), shown = (pair.old.number.value, pair.new.number.value), abs(stated.number.value)
+    ends = [
+        (a + i * pair.old.step / 2, b + j * pair.new.step / 2) for i in (-1, 1) for j in (-1, 1)
+    ]
+    readings = zip(
+        *(
+            _sizes(stated, old, new, points=pair.new.is_percent or "point" in stated.after[:20])
+            for old, new in ends
+        ),
+        strict=True,
+    )
+    slack = max(stated.step, shown * ROUGHLY * stated.is_rough)
+    detail = f"from {a:g} to {b:g} is {(b - a) / abs(a) * 100:+.3g}%" if a else f"from 0 to {b:g}"
+    file = pair.new.sources[0].file if pair.new.sources else ""
+    if sentence.sign_of(word, metric_of(sentence, pair)) * pair.moved < 0:
+        return Verdict("wrong_direction", f'it says "{word[0]}", but {detail}', file)
+    if not any(min(sizes) - slack < shown < max(sizes) + slack for sizes in readings):
+        return Verdict("wrong_arithmetic", detail, file)
+    return Verdict("confirmed", detail, file)
+
+
+def _sizes(stated: Stated, old: float, new: float, *, points: bool) -> list[float]:
+    """Each thing that the size of a change may mean."""
+    if not old or not new:
+        return [0.0] * (1 if is_a_factor(stated) else 1 + 2 * points)
+    if is_a_factor(stated):
+        return [max(abs(new / old), abs(old / new))]
+    return [abs(new / old - 1) * 100, *([abs(new - old), abs(new - old) * 100] * points)]
+
+
+def _mean_sizes(stated: Stated, group: Sequence[tuple[Quantity, Quantity]]) -> Iterator[float]:
+    """From the files' values, and from the rounded ones that a writer may have used."""
+    first = group[0][0]
+    points = abs(first.value) <= 100 and _wording.better_when(first.metric) > 0
+    for values in (
+        [(old.value, new.value) for new, old in group],
+        [(old.as_printed or old.value, new.as_printed or new.value) for new, old in group],
+    ):
+        sizes = (_sizes(stated, old, new, points=points) for old, new in values)
+        yield from map(statistics.fmean, zip(*sizes, strict=True))
+
+
+def _implied_change(sentence: Sentence, stated: Stated, word: re.Match[str]) -> Verdict:
+    names, attached = sentence.names, sentence.attached(stated)
+    near = sentence.metric_near(word.start(), max(word.end(), stated.number.end))
+    metrics = sentence.topic if not near else near.names
+    if re.match("(?i)fast|slow|speed|accel", word[0]) and not near:
+        metrics = _wording.of_speed(names.by_metric) or metrics
+    is_a_setting = attached and not names.is_a_run(min(attached.names))
+    quantities = [
+        q
+        for q in sentence.candidates(metrics)
+        if not (attached and is_a_setting) or names.fits(q, attached.names)
+    ]
+    is_a_mean = bool(re.search(r"(?i)average|mean", stated.before[-25:] + stated.after[:25]))
+    is_particular = any(not names.is_a_run(min(m.names)) for m in sentence.labels)
+    groups: dict[tuple[object, ...], list[tuple[Quantity, Quantity]]] = defaultdict(list)
+    for new, old in itertools.islice(_contrasts(sentence, quantities), _MOST_PAIRS):
+        if (
+            (is_a_mean or not is_particular)
+            if ALL in new.labels
+            else not is_a_mean or is_particular
+        ):
+            groups[new, old].append((new, old))
+        if sentence.is_averaged and ALL not in new.labels and (is_a_mean or not is_particular):
+            groups[frozenset(new.labels) ^ frozenset(old.labels), new.metric].append((new, old))
+    shown, turned = abs(stated.number.value), None
+    slack = max(shown * ROUGHLY * stated.is_rough, stated.step)
+    for group in groups.values():
+        if any(abs(size - shown) < slack for size in _mean_sizes(stated, group)):
+            (new, old), moved = group[0], sum(n.value - o.value for n, o in group)
+            detail = f"{old}, and {new}" + f", and likewise over {len(group)} results" * (
+                len(group) > 1
+            )
+            if sentence.sign_of(word, new.metric) * moved >= 0 or not names.baselines:
+                return Verdict("confirmed", detail, new.file)
+            turned = Verdict("wrong_direction", f'it says "{word[0]}", but {detail}', new.file)
+    if turned:
+        return turned
+    if not groups:
+        return Verdict("unbound", "it does not say what it compares")
+    is_firm = not stated.is_rough and stated.digits > 1 and sentence.is_of_this_work
+    is_firm &= bool(sentence.metrics or sentence.passage.lead_in or metrics != sentence.topic)
+    detail = (
+        f"no two results of {' or '.join(sorted(metrics))} that it could mean differ by that much"
+    )
+    return Verdict(
+        "wrong_arithmetic" if is_firm else "lead",
+        detail,
+    )

@@ -1,0 +1,198 @@
+"""Reads JSON, CSV and log files into series of numbers, each under the keys that lead to it."""
+
+from __future__ import annotations
+
+import csv
+import io
+import json
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sciborg_graph import InputError, read_text
+from sciborg_instruments.audit._wording import is_measured
+
+MAX_FILES = 5000
+MAX_MEGABYTES = 50
+MOST_REPLICATIONS = 30
+_MAX_DEPTH = 20
+_MOST_SETTINGS = 200
+_LOGGED = re.compile(
+    r"([A-Za-z][\w/.-]{0,40}(?: [A-Za-z][\w-]{0,20})?)['\"]?(?: ?[:=] ?| )"
+    r"(-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)(?![\w.:-]*\d)"
+)
+REPLICATE = re.compile(r"(?i)seed|trial|fold|replic|repeat|^rep\b")
+_PROGRESS = re.compile(r"(?i)epoch|step|iter|round")
+_SUFFIXES = (".json", ".jsonl", ".csv", ".tsv", ".log", ".txt", ".out")
+
+
+@dataclass(frozen=True)
+class Series:
+    """One number, or several: replications, samples, or the points of a curve."""
+
+    keys: tuple[str, ...]
+    numbers: Sequence[float]
+    is_a_curve: bool = False
+
+
+def result_files(folder: Path, manuscript: Path) -> list[Path]:
+    found: list[Path] = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for path in (Path(parent, name) for name in sorted(names)):
+            # LaTeX's own log, and an earlier audit, only repeat the manuscript.
+            echo = path.name == "audit.json" or (
+                path.stem == manuscript.stem and path.suffix in (".log", ".out", ".txt")
+            )
+            if path.suffix.lower() in _SUFFIXES and path.is_file() and not echo:
+                found.append(path)
+        if len(found) > MAX_FILES:
+            raise InputError(
+                f"{folder} has more than {MAX_FILES:,} result files. Give a part of it."
+            )
+    return found
+
+
+def read_results(path: Path) -> list[Series]:
+    text, suffix = read_text(path, "result file", MAX_MEGABYTES), path.suffix.lower()
+    if suffix == ".json":
+        return list(_walk(json.loads(text), ()))
+    if suffix == ".jsonl":
+        return list(_walk([json.loads(line) for line in text.split("\n") if line.strip()], ()))
+    if suffix in (".csv", ".tsv"):
+        return list(_records(_rows(text), ()))
+    logged: dict[str, list[float]] = defaultdict(list)
+    for match in _LOGGED.finditer(text):
+        logged[match[1]] += filter(_finite, [float(match[2])])
+    return [Series((key,), numbers, is_a_curve=True) for key, numbers in logged.items() if numbers]
+
+
+def _finite(value: Any) -> bool:
+    return type(value) in (int, float) and abs(value) < 1e150
+
+
+def _parsed(node: Any) -> Any:
+    return _cell(node, ".") if isinstance(node, str) else node
+
+
+def _walk(node: Any, keys: tuple[str, ...]) -> Iterator[Series]:
+    if len(keys) > _MAX_DEPTH:
+        raise ValueError(f"it is nested more than {_MAX_DEPTH} deep")
+    if _finite(node := _parsed(node)):
+        yield Series(keys, [float(node)])
+    elif isinstance(node, dict):
+        for key, item in node.items():
+            yield from _walk(item, (*keys, key))
+    elif isinstance(node, list) and node and all(isinstance(item, dict) for item in node):
+        yield from _records([{k: _parsed(v) for k, v in row.items()} for row in node], keys)
+    elif isinstance(node, list):
+        if numbers := [float(item) for item in map(_parsed, node) if _finite(item)]:
+            yield Series(keys, numbers, is_a_curve=len(numbers) > MOST_REPLICATIONS)
+        for index, item in enumerate(node):
+            yield from _walk(item, (*keys, str(index))) if isinstance(item, list | dict) else ()
+
+
+def _settings(rows: Sequence[dict[str, Any]]) -> list[str]:
+    """The columns of numbers that say which result a row is: round ones, before any measurement."""
+    found = []
+    for key in rows[0] if len(rows) > 1 else ():
+        numbers = {row.get(key) for row in rows if _finite(row.get(key))}
+        if not numbers or REPLICATE.search(key):
+            continue
+        is_round = all(n == round(n) or float(f"{n:.2g}") == n for n in numbers if n is not None)
+        if (
+            not is_round
+            or key == [*rows[0]][-1]
+            or (is_measured(key) and not _PROGRESS.fullmatch(key))
+        ):
+            break
+        found.append(key)
+    return found
+
+
+def _records(rows: Sequence[dict[str, Any]], keys: tuple[str, ...]) -> Iterator[Series]:
+    """Rows with the same labels are replications of one another, or the points of a curve."""
+    settings = _settings(rows) if rows else []
+    along = [
+        key
+        for key in settings
+        if _PROGRESS.search(key) or len({str(r.get(key)) for r in rows}) > _MOST_SETTINGS
+    ]
+    groups: dict[tuple[str, ...], list[float]] = defaultdict(list)
+    for index, row in enumerate(rows):
+        labels = [
+            v[:80] for k, v in row.items() if v and isinstance(v, str) and not REPLICATE.search(k)
+        ]
+        labels += [
+            f"{key} {row[key]:g}" for key in settings if key not in along and _finite(row.get(key))
+        ]
+        for key, item in row.items():
+            if _finite(item) and key not in settings and not REPLICATE.fullmatch(key):
+                groups[(*keys, *labels, key)].append(float(item))
+            elif isinstance(item, dict | list):
+                yield from _walk(item, (*keys, *(labels or [str(index)]), key))
+    for path, numbers in groups.items():
+        yield Series(path, numbers, is_a_curve=bool(along))
+
+
+def _rows(text: str) -> list[dict[str, Any]]:
+    lines = [
+        line
+        for line in text.split("\n")
+        if line.strip(" ,;\t") and not line.startswith(("#", "sep="))
+    ]
+    sample = lines[-20:]
+    separator = next(
+        (s for s in "\t;|" if sum(s in line for line in sample) * 2 > len(sample)), ","
+    )
+    table = list(
+        csv.reader(io.StringIO("\n".join(lines)), delimiter=separator, skipinitialspace=True)
+    )
+    widest = max((sum(bool(cell.strip()) for cell in row) for row in table), default=0)
+    # A title may stand above the header.
+    while table and sum(bool(cell.strip()) for cell in table[0]) < min(2, widest):
+        del table[0]
+    if not table:
+        return []
+    commas = separator != "," and not any(
+        re.search(r"\d\.\d{1,2}\b|\d\.\d{4}|\b0\.\d", x) for x in sample
+    )
+    header = [cell.strip() or f"column {index + 1}" for index, cell in enumerate(table[0])]
+    if any(type(_cell(cell, ".")) is float and "." in cell for cell in header):
+        header = [f"column {index + 1}" for index in range(len(header))]
+    else:
+        del table[0]
+    cells = [
+        [_cell(cell, "," if commas or separator == "," else ".") for cell in row] for row in table
+    ]
+    # "Baseline" and "baseline." are one label, which keeps its first spelling.
+    spellings: dict[str, str] = {}
+    cells = [
+        [
+            spellings.setdefault(c.casefold().rstrip("."), c) if isinstance(c, str) else c
+            for c in row
+        ]
+        for row in cells
+    ]
+    return [dict(zip(header, row, strict=False)) for row in cells]
+
+
+def _cell(text: str, decimal: str) -> float | str | None:
+    # Full-width letters and digits become plain ones, but 10² must not become 102.
+    text = re.sub("[\uff01-\uff5e]", lambda wide: chr(ord(wide[0]) - 0xFEE0), text)
+    text = unicodedata.normalize("NFC", text)
+    cleaned = re.sub(r"[\s'%]", "", text).replace("\u2212", "-")
+    if cleaned.lower() in ("", "-", "nan", "n/a", "na", "null", "none"):
+        return None
+    if decimal == "," and not re.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", cleaned):
+        cleaned = cleaned.replace(".", "").replace(",", ".") if "," in cleaned else cleaned
+    with suppress(ValueError):
+        if "_" not in cleaned:
+            return float(cleaned.replace(",", ""))
+    return text.strip()

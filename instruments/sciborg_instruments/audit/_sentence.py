@@ -1,0 +1,214 @@
+"""A sentence with what it names: its numbers, metrics and runs, and which of them go together."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from sciborg_instruments.audit import _wording
+from sciborg_instruments.audit._evidence import ALL, Quantity
+from sciborg_instruments.audit._manuscript import CITATION, Passage
+from sciborg_instruments.audit._names import AVERAGED, Mention, Names, union
+from sciborg_instruments.audit._stated import Stated, stated_in
+
+AGAINST = (
+    r"\b(?:vs\.?|versus|compared (?:to|with)|relative to|against|than|as opposed to|instead of)"
+)
+_FROM_TO = re.compile(r"(?i)(?:[^,;]{0,50}? )?(?:to|→|->) ?(?:[a-z]+ ){0,2}| ?(?:→|->) ?")
+_VERSUS = re.compile(rf"(?i)[^;]{{0,60}}?(?:{AGAINST}|, (?:up|down) from)[^;]{{0,45}}")
+_ATTACHES = re.compile(
+    r"(?i)(?: [a-z]+){0,2} (?:for|on|in|with) (?:the |both )?(?:(?!and )[a-z]+ ){0,2}\W?| ?\(\W?"
+)
+_TIMES = re.compile(r"(?i) ?-?(?:[x×]|times|fold)\b| ?×")
+
+
+@dataclass(frozen=True)
+class Pair:
+    """An old value and its new one: "from A to B", or "B, compared to A"."""
+
+    old: Stated
+    new: Stated
+
+    @property
+    def start(self) -> int:
+        return min(self.old.number.start, self.new.number.start)
+
+    @property
+    def end(self) -> int:
+        return max(self.old.number.end, self.new.number.end)
+
+    @property
+    def moved(self) -> float:
+        return self.new.number.value - self.old.number.value
+
+
+class Sentence:
+    def __init__(self, passage: Passage, names: Names) -> None:
+        self.passage, self.text, self.names = passage, passage.text, names
+        self.numbers = stated_in(passage)
+        self.is_averaged = bool(AVERAGED.search(self.text))
+
+    @property
+    def is_of_this_work(self) -> bool:
+        """Rather than of someone else's, which the files need not hold."""
+        is_elsewhere = re.search(r"(?i)related|background|prior work", self.passage.section)
+        is_ours = re.search(r"(?i)\b(?:our|we)\b", self.text)
+        return CITATION not in self.text and bool(is_ours or not is_elsewhere)
+
+    @cached_property
+    def metrics(self) -> list[Mention]:
+        return self.names.metrics_in(self.text)
+
+    @cached_property
+    def labels(self) -> list[Mention]:
+        return self.names.labels_in(self.text)
+
+    @cached_property
+    def topic(self) -> frozenset[str]:
+        """The metrics that it names, or else that what leads up to it does."""
+        earlier = (self.passage.lead_in, self.passage.previous)
+        found = [self.metrics, *(self.names.metrics_in(text) for text in earlier)]
+        return next(filter(None, map(union, found)), frozenset())
+
+    @cached_property
+    def words_of_change(self) -> list[re.Match[str]]:
+        """Not those that are denied, or part of a name such as "Increased Capacity"."""
+        return [
+            word
+            for word in _wording.CHANGE.finditer(self.text)
+            if not re.search(
+                r"(?i)\b(?:not|no|never|without|rather than)\b[^,;]{0,30}$",
+                self.text[: word.start()],
+            )
+            and not any(m.start <= word.start() < m.end for m in self.labels)
+        ]
+
+    def word_for(self, stated: Stated) -> re.Match[str] | None:
+        """The word of change that a number is the size of: "5% lower", or "falls by 5%"."""
+        start, end = stated.number.start, len(self.text) - len(stated.after)
+        for word in self.words_of_change:
+            between = self.text[end : word.start()]
+            if word.start() >= end and re.fullmatch(
+                r"(?i) ?-?(?:[x×]|times|fold)?[ )]*(?:(?!and|with|while|but)[a-z]+ ){0,2}", between
+            ):
+                return word
+        sized = re.search(r"(?i)\b(?:by|of|up to) (?:[a-z]+ ){0,4}[≈~]?$", stated.before)
+        earlier = [word for word in self.words_of_change if word.end() <= start]
+        if sized and earlier:
+            # In "a higher accuracy of 90%", the number is the accuracy.
+            between = self.text[earlier[-1].end() : start]
+            is_a_noun = re.search(r"(?i)(?:tion|ment|gain|ease|drop|up|down)s?$", earlier[-1][0])
+            return (
+                earlier[-1]
+                if re.search(r"\bby\b", between) or (is_a_noun and len(between) < 60)
+                else None
+            )
+        return None
+
+    @cached_property
+    def changes(self) -> dict[Stated, re.Match[str]]:
+        """The percentages and factors that give the size of a change, with their words."""
+        found: dict[Stated, re.Match[str]] = {}
+        for earlier, stated in zip([None, *self.numbers], self.numbers, strict=False):
+            if not (stated.is_percent or is_a_factor(stated)):
+                continue
+            between = self.text[earlier.number.end : stated.number.start] if earlier else ""
+            is_listed = earlier in found and re.fullmatch(
+                r"(?: (?:for|on|in) [^,]{1,30}?)?(?:,|,? and) ", between
+            )
+            if word := self.word_for(stated) or (found[earlier] if earlier and is_listed else None):
+                found[stated] = word
+        return found
+
+    @cached_property
+    def values(self) -> list[Stated]:
+        return [stated for stated in self.numbers if stated not in self.changes]
+
+    @cached_property
+    def pairs(self) -> list[Pair]:
+        return list(self._pairs())
+
+    def _pairs(self) -> Iterator[Pair]:
+        used: set[Stated] = set()
+        for first, second in itertools.pairwise(self.values):
+            between = first.after[: -len(self.text[second.number.start :])]
+            if first.is_percent != second.is_percent or first in used:
+                continue
+            if re.search(r"(?i)\bfrom (?:[a-z']+ ){0,4}$", first.before) or "→" in between:
+                is_a_range = re.search(
+                    r"(?i)\b(?:rang|var[yi]|anneal|decay|schedul)\w*[^,;]{0,30}from $", first.before
+                )
+                if _FROM_TO.fullmatch(between) and not is_a_range:
+                    used.add(second)
+                    yield Pair(first, second)
+            elif _VERSUS.fullmatch(between):
+                used.add(second)
+                yield Pair(second, first)
+
+    def attached(self, stated: Stated) -> Mention | None:
+        """The label that a number is said to be of: "0.9 on birds", or "birds (0.9)"."""
+        end = len(self.text) - len(stated.after)
+        if re.search(r"(?i)\brespectively\b", self.text):
+            return self._respective(stated)
+        for mention in self.labels:
+            before = self.text[mention.end : stated.number.start]
+            if mention.end <= stated.number.start and re.fullmatch(
+                r"(?i)\W?(?:'s| dataset| task)?(?: ?\(|: | )", before
+            ):
+                return mention
+        following = (m for m in self.labels if m.start >= end)
+        return next((m for m in following if _ATTACHES.fullmatch(self.text[end : m.start])), None)
+
+    def _respective(self, stated: Stated) -> Mention | None:
+        listed = [s for s in self.numbers if s.is_percent == stated.is_percent and s.digits > 1]
+        for mention in self.labels if stated in listed else ():
+            alike = [
+                m for m in self.labels if min(m.names) in self.names.rivals(min(mention.names))
+            ]
+            if len(alike) == len(listed) > 1:
+                return alike[listed.index(stated)]
+        return None
+
+    def metric_near(self, start: int, end: int, reach: int = 10**6) -> Mention | None:
+        """The one just after a span, as in "90% accuracy", or else the last before it."""
+        for mention in self.metrics:
+            if (
+                mention.start >= end - 8
+                and mention.end > end
+                and re.fullmatch(
+                    r"(?i) ?(?:(?:in|of) (?:[a-z]+ ){0,2})?(?:final |best |average |total )?",
+                    self.text[end : max(end, mention.start)],
+                )
+            ):
+                return mention
+        earlier = [m for m in self.metrics if start - reach <= m.end <= start]
+        return earlier[-1] if earlier else None
+
+    def candidates(self, metrics: frozenset[str]) -> list[Quantity]:
+        """The quantities of those metrics, of the data sets that it names."""
+        settings = {label for label in union(self.labels) if not self.names.is_a_run(label)}
+        return [
+            quantity
+            for metric in sorted(metrics)
+            for quantity in self.names.by_metric[metric]
+            if self.names.fits(quantity, settings)
+            and (self.is_averaged or ALL not in quantity.labels)
+        ]
+
+    def sign_of(self, word: re.Match[str], metric: str) -> int:
+        """Which way a word says that a metric moved, or 0 if that cannot be told."""
+        better = _wording.better_when(metric)
+        of_merit = re.match(
+            r"(?i)(?: in| the)* (?:\w+ )?(?:performance|quality|efficiency|speed)",
+            self.text[word.end() :],
+        )
+        if of_merit and word.lastgroup in ("up", "down") and "speed" not in _wording.stems(metric):
+            return better if word.lastgroup == "up" else -better
+        return _wording.stated_sign(word, better)
+
+
+def is_a_factor(stated: Stated) -> bool:
+    return bool(_TIMES.match(stated.after))

@@ -1,0 +1,223 @@
+"""Binds each cell of a table by its labels and by its neighbours, and only then compares it.
+
+A cell's own value has no say in what it is bound to. The other cells of its row and column show
+which run and metric those stand for, even where a row is called "Ours" and its folder "run_3".
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from sciborg_instruments.audit._evidence import ALL, Quantity, shows
+from sciborg_instruments.audit._manuscript import CITATION
+from sciborg_instruments.audit._names import AVERAGED, Names
+from sciborg_instruments.audit._report import Verdict
+from sciborg_instruments.audit._stated import Stated, mix_up
+from sciborg_instruments.audit._wording import stems
+
+_SCALES = (1, 100, 1000, 0.001, 1 / 60, 1 / 3600)
+_SETTINGS = re.compile(r"(?i)param|setting|config|\blr\b|learning rate|size|#")
+_CHANGES = re.compile(r"(?i)change|Δ|delta|improv|reduc|gain|diff|speed-?up|relative|ratio\b")
+_LABEL_WEIGHT, _CAPTION_WEIGHT, _NUMBERED_WEIGHT = 1.5, 0.7, 0.4
+_TIE = 0.2
+_MANY = 4
+
+
+class Grid:
+    """One table's numbers: the first of each cell."""
+
+    def __init__(self, cells: Sequence[Stated], names: Names) -> None:
+        self._cells, self._names = cells, names
+        self._lines: dict[tuple[int, int], list[Stated]] = defaultdict(list)
+        for cell, axis in itertools.product(cells, (1, 2)):
+            self._lines[axis, (cell.passage.place or ())[axis]].append(cell)
+        for (axis, _), column in self._lines.items():
+            if axis == 2:
+                self._match(column)
+
+    def _match(self, column: list[Stated]) -> None:
+        """A column may be in other units than the files are, such as percent."""
+
+        def matches(cell: Stated, scale: float) -> list[Quantity]:
+            found = self._names.evidence.matching(cell.number, scale)
+            return [q for q in found if ALL not in q.labels] or found
+
+        def merit(scale: float) -> float:
+            count = sum(min(cell.digits, 4) for cell in column if matches(cell, scale))
+            return count * (1 if scale == 1 else 0.9 if scale == 100 else 0.45)
+
+        percent = any(cell.is_percent or "%" in cell.passage.labels for cell in column)
+        scale = max(sorted(_SCALES, key=lambda s: s != (100 if percent else 1)), key=merit)
+        for cell in column:
+            cell.scale, cell.matches = scale, matches(cell, scale)
+
+    def _others(self, cell: Stated, axis: int) -> list[Stated]:
+        line = self._lines[axis, (cell.passage.place or ())[axis]]
+        return [other for other in line if other is not cell]
+
+    def _support(self, cell: Stated) -> dict[str, float]:
+        """How firmly the rest of its row, or of its column, points to each label and metric."""
+        best: dict[str, float] = {}
+        for axis in (1, 2):
+            votes: dict[str, float] = defaultdict(float)
+            total = 0.0
+            for other in self._others(cell, axis):
+                weight = 1 if other.digits > 2 and len(other.matches) <= _MANY else 0.3
+                total += weight if other.matches else weight / 2
+                for part in {part for q in other.matches for part in (*q.labels, q.metric)}:
+                    votes[part] += weight
+            for part, count in votes.items():
+                best[part] = max(best.get(part, 0), count / (total + 1))
+        return best
+
+    def _bind(self, cell: Stated) -> tuple[list[Quantity], float]:
+        """The quantities that a cell stands for, and how sure its metric is."""
+        names, passage, support = self._names, cell.passage, self._support(cell)
+        own, caption = stems(passage.labels), stems(passage.caption)
+        metrics = {
+            metric: support.get(metric, 0)
+            + max(
+                _LABEL_WEIGHT * names.metric_share(metric, own) ** 2,
+                _CAPTION_WEIGHT * names.metric_share(metric, own | caption) ** 2,
+            )
+            for metric in names.by_metric
+        }
+        sureness = max(metrics.values())
+        averaged = bool(AVERAGED.search(f"{passage.labels} {passage.caption}"))
+
+        @functools.cache
+        def merit(label: str) -> float:
+            weight = _NUMBERED_WEIGHT if re.fullmatch(r"(?i)run.?\d+", label) else _LABEL_WEIGHT
+            named = max(
+                weight * names.share_named(label, own) ** 2,
+                _CAPTION_WEIGHT * (names.share_named(label, caption) == 1),
+            )
+            return (
+                support.get(label, 0)
+                + named
+                + (label in names.baselines and "basel" in own and not named) * _NUMBERED_WEIGHT
+            )
+
+        @functools.cache
+        def shortfall(label: str) -> float:
+            return max(map(merit, names.rivals(label))) - merit(label)
+
+        def cost(quantity: Quantity) -> float:
+            total = sureness - metrics[quantity.metric]
+            for place, label in enumerate(quantity.labels):
+                if label != ALL:
+                    total += shortfall(label)
+                else:
+                    rival = max(map(merit, names.averaged_over(quantity, place)))
+                    total += max(0, rival - support.get(ALL, 0)) + (
+                        not averaged and ALL not in support
+                    )
+            return total
+
+        costs = {
+            quantity: cost(quantity)
+            for metric in metrics
+            if metrics[metric] >= sureness - _TIE
+            for quantity in names.by_metric[metric]
+        }
+        least = min(costs.values())
+        return sorted(
+            (q for q in costs if costs[q] <= least + _TIE), key=costs.__getitem__
+        ), sureness
+
+    def verdict(self, cell: Stated) -> Verdict:
+        bound, sureness = self._bind(cell)
+        heading = " ".join(cell.passage.column)
+        if (own := [q for q in bound if q.gives(cell.number, cell.scale)]) and (
+            sureness or cell.digits > 3
+        ):
+            return cell.confirmed_as(own)
+        if _CHANGES.search(heading):
+            return self.change(cell)
+        if sureness < 0.3 or (_SETTINGS.search(heading) and sureness < 1.5):
+            return Verdict("unbound", "its labels name no metric in the evidence")
+        if note := cell.nearly(bound):
+            return note
+        is_a_spread = re.search(r"(?i)\b(?:std|sd|se|sem|ci|dev|err)|±|\u03c3", heading)
+        for quantity in bound if is_a_spread else ():
+            if any(shows(cell.number, spread * cell.scale) for spread in quantity.spreads.values()):
+                return Verdict("confirmed", f"a spread of {quantity.name}", quantity.file)
+        meant = bound[0]
+        should = (
+            str(meant)
+            if len(bound) == 1
+            else f"none of the {len(bound)} values of {meant.metric} that it may be is that"
+        )
+        is_doubtful = self._is_doubtful(cell, sureness)
+        if cell.matches and cell.digits > 2:
+            found = max(
+                cell.matches,
+                key=lambda q: len({*q.labels, q.metric} & {*meant.labels, meant.metric}),
+            )
+            detail = f"it is {found.name}, but {should}"
+            return Verdict("lead" if is_doubtful else mix_up(found, meant), detail, found.file)
+        return Verdict("lead" if is_doubtful else "no_source", should, meant.file)
+
+    def _is_doubtful(self, cell: Stated, sureness: float) -> bool:
+        """Whether the cell may well be from files that were not given."""
+        column = self._others(cell, 2)
+        if not any(other.matches for other in column):
+            return (
+                len(column) >= _MANY - 1
+                or sureness < 1
+                or (len(self._cells) > _MANY and not any(c.matches for c in self._cells))
+            )
+        return CITATION in cell.passage.labels
+
+    def change(self, stated: Stated) -> Verdict:
+        """A difference, ratio or percentage between two cells of its row, or of a column."""
+        row = [
+            cell
+            for cell in self._cells
+            if cell.passage.row == stated.passage.row and cell is not stated
+        ]
+        pairs = [
+            (new, old) for new in row for old in (*row, *self._others(new, 2)) if old is not stated
+        ]
+        for new, old in pairs:
+            if new.matches and old.matches and old.number.value and new is not old:
+                a, b = (cell.matches[0].value * cell.scale for cell in (new, old))
+                amounts = (a - b, (a - b) / abs(b or 1) * 100, a / (b or 1), b / (a or 1))
+                if any(
+                    abs(abs(x) - abs(stated.number.value)) <= stated.step * 1.5 for x in amounts
+                ):
+                    return Verdict("confirmed", f"from {old.number.text} to {new.number.text}")
+        if any(cell.matches for cell in row) and stated.digits > 1:
+            return Verdict("lead", "it follows from no two cells of the table")
+        return Verdict("unbound", "it does not say what it compares")
+
+    def teach(self) -> None:
+        """Tell `names` what the table's own words stand for, where the files use others."""
+        names, taught = self._names, defaultdict(list)
+        for cell in (cell for cell in self._cells if len(cell.sources) == 1):
+            passage = cell.passage
+            said = stems(f"{passage.labels} {passage.caption}")
+            labels = [
+                x
+                for x in cell.sources[0].labels
+                if len(names.rivals(x)) > 1 and names.share_named(x, said) < 1
+            ]
+            for phrase in (*passage.row, *passage.column):
+                phrase = re.sub(r"\((?!ours).*?\)", "", phrase, flags=re.IGNORECASE).strip()
+                if stems(phrase) and not names.metric_share(cell.sources[0].metric, stems(phrase)):
+                    taught[phrase].append(labels)
+        for phrase, rows in taught.items():
+            counts = Counter(label for labels in rows for label in labels)
+            steady = {label for label, count in counts.items() if count > 0.6 * len(rows)}
+            # One that every phrase has belongs to the table, and to no row.
+            everywhere = {
+                x for x in steady if all(x in labels for r in taught.values() for labels in r)
+            }
+            if (steady := steady - everywhere) and not any(
+                not m.is_learned and m.names - names.baselines for m in names.labels_in(phrase)
+            ):
+                names.learn(phrase, steady)

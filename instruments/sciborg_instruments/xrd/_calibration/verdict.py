@@ -114,7 +114,9 @@ def _doubt(rings: Rings, best: Indexing, wavelength: float, freedom: Freedom) ->
     if (trial := fit(rings, best.lines, guess, best.geometry.pixel, loose)) is None:
         return None
     error = _errors(rings, trial)[4]
-    if abs(trial.stretch - 1) < max(5 * error, 0.005):
+    # Foreign rings pull at their neighbours, by more than the errors show.
+    sigmas = 5 if best.matched.mean() > 2 / 3 else 10
+    if abs(trial.stretch - 1) < max(sigmas * error, 0.005):
         return None
     return (
         f"WARNING: the rings fit a wavelength of {wavelength * trial.stretch:.4f} ± "

@@ -80,7 +80,11 @@ def test_a_shift_recovers_the_hidden_sample(send, tmp_path):
     for temperature in (25, 300, 600, 1000):
         send("furnace", "heat_to", temperature=temperature)
         frames.append(send("detector", "expose", exposure=1)["file"])
-    for command, args in (("close_shutter", {}), ("mount", {"standard": "CeO2"}), ("open_shutter", {})):
+    for command, args in (
+        ("close_shutter", {}),
+        ("mount", {"standard": "CeO2"}),
+        ("open_shutter", {}),
+    ):
         send("detector", command, **args)
     standard = send("detector", "expose", exposure=1)["file"]
     send("xrd", "calibrate", standards=[standard], calibrant="CeO2", plots=False)

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from sciborg_graph._declaration.instrument import Instrument
     from sciborg_graph._declaration.simulator import Simulator
     from sciborg_graph._declaration.snapshot import Reading, Snapshot
+    from sciborg_graph._gate.emergency import stop_everything
     from sciborg_graph._gate.run import Run
     from sciborg_graph._journal.receipt import Receipt
     from sciborg_graph._journal.record import Record
@@ -102,6 +103,7 @@ __all__ = [
     "read_text",
     "replacing",
     "rounds_to",
+    "stop_everything",
     "trace_numbers",
 ]
 
@@ -130,6 +132,7 @@ _MODULES = {
     "_protocol.step": "Step",
     "_journal.receipt": "Receipt",
     "_journal.record": "Record",
+    "_gate.emergency": "stop_everything",
     "_gate.run": "Run",
     "_declaration.simulator": "Simulator",
     "_base.text_file": "read_text",

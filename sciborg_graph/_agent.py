@@ -12,21 +12,32 @@ from typing import TYPE_CHECKING, Any, Self
 
 from sciborg_graph._base import json as _json
 from sciborg_graph._base import registry as _registry
-from sciborg_graph._base.errors import InputError, Refused, SciborgError, StorageError
+from sciborg_graph._base.errors import (
+    Busy,
+    InputError,
+    PersonNeeded,
+    Refused,
+    SciborgError,
+    Stopped,
+    StorageError,
+    Unreadable,
+)
 from sciborg_graph._base.home import new_run_id
 from sciborg_graph._base.json import Json
 from sciborg_graph._gate import gate, people
 from sciborg_graph._gate.executor import choose_executor
-from sciborg_graph._gate.run import Run
-from sciborg_graph._gate.session import Session
+from sciborg_graph._gate.held import HeldRun
+from sciborg_graph._gate.run import EngineRun, Run
 from sciborg_graph._gate.signals import stop_on_signals
 from sciborg_graph._gate.webhook import notify, webhook_url
+from sciborg_graph._journal.entries import Ended, Paused, Started, Task, encode
+from sciborg_graph._journal.keys import StepKey
 from sciborg_graph._journal.record import Record, read_record
 from sciborg_graph._journal.store import open_store
 from sciborg_graph._lab.lab import Lab
 from sciborg_graph._lab.lab_file import stored_lab
-from sciborg_graph._loop.report import finish
-from sciborg_graph._loop.runtime import Runtime, task_of
+from sciborg_graph._loop import way_out
+from sciborg_graph._loop.engine import Engine, task_of
 from sciborg_graph._loop.state import Budget
 from sciborg_graph._models.choose import choose_model
 from sciborg_graph._planners.choose import planners_for
@@ -35,7 +46,7 @@ if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
     from langgraph.graph import StateGraph
 
-    from sciborg_graph._loop.driving import Driving, Graph, Workflow
+    from sciborg_graph._loop.graph_runner import Graph, GraphRunner, Workflow
     from sciborg_graph._loop.nodes import Nodes
 
 
@@ -81,12 +92,12 @@ class Agent:
         chosen, model_settings = choose_model(model, base_url)
         planner, budget = planner or chosen.default_planner, budget or Budget()
         planners = planners_for(self.lab, chosen, planner)
-        settings = {"model": model_settings, "planner": planner, "budget": asdict(budget)}
+        settings = Started(model=model_settings, planner=planner, budget=asdict(budget))
         self._workflow = workflow
-        self._runtime = Runtime(self.lab, store, planners, budget, settings)
-        self._runtime.executor, self._webhook = choose_executor(scheduler), webhook_url(webhook)
-        self._runtime.listeners += [on_event] if on_event else []
-        self._runtime.run_child = lambda *child: self._driving.child(*child)
+        self._engine = Engine(self.lab, store, planners, budget, settings)
+        self._engine.executor, self._webhook = choose_executor(scheduler), webhook_url(webhook)
+        self._engine.listeners += [on_event] if on_event else []
+        self._engine.run_child = lambda *child: self._graphs.child(*child)
 
     @classmethod
     def for_run(
@@ -99,28 +110,28 @@ class Agent:
         webhook: str | None = None,
         on_event: Callable[[Json], None] | None = None,
     ) -> Self:
-        """An agent with the lab, model, budget and workflow that a stored run began with."""
+        """An agent with the lab, model, budget and workflow that a stored run began with.
+
+        A lab that came from a file is read from that file again, if it is still there.
+        """
         with open_store(home, database) as store:
-            entry = store.ledger.get(store.ledger.run(run_id).id, "start", "")
-            task = store.ledger.get(run_id, "task", "")
-        start = entry.body if entry else {}
-        needs_a_model = task is not None and task.body["request"] is not None
-        if (
-            "lab" not in start
-            or start.get("graph")
-            or (needs_a_model and "object" in start["model"])
-        ):
+            started = store.ledger.get(store.ledger.run(run_id).id, Started) or Started()
+            task = store.ledger.get(run_id, Task)
+        needs_its_model = (
+            task is not None and task.request is not None and "object" in started.model
+        )
+        if started.lab is None or started.graph or needs_its_model:
             raise InputError(
                 f"The run {run_id} needs a model, graph or script that only its own program has. "
                 "Run that program again to resume it."
             )
-        lab, name = stored_lab(start["lab"]), start.get("workflow")
+        lab, name = stored_lab(started.lab, started.lab_file), started.workflow
         return cls(
             lab,
-            start["model"].get("name"),
-            base_url=start["model"].get("base_url"),
-            planner=start["planner"],
-            budget=Budget(**start["budget"]),
+            started.model.get("name"),
+            base_url=started.model.get("base_url"),
+            planner=started.planner,
+            budget=Budget(**started.budget),
             workflow=_registry.find("workflows", name, lab.folder) if name else None,
             home=home,
             database=database,
@@ -150,16 +161,17 @@ class Agent:
         if request is None and plan is None and self._workflow is None:
             raise InputError("Give a request or a plan.")
         task, fixed = task_of(request, plan, dry_run=dry_run, from_model=from_model)
-        start: Json = {"yes": yes is True}
+        start: Json = {"yes": yes is True, "conversation": conversation, "driven_by": "loop"}
         if self._workflow is not None:
             path = _registry.path_of(self._workflow)
             start |= {
                 "inputs": _json.plain(inputs),
                 "workflow": path,
+                "driven_by": "workflow",
                 "graph": None if path else "own",
             }
         run_id = new_run_id() if run_id is None else run_id
-        return self._drive(self._runtime.begin(run_id, task, fixed, conversation, **start))
+        return self._drive(self._engine.begin(run_id, task, fixed, **start))
 
     async def arun(self, request: str | None = None, **options: Any) -> Record:
         """`run`, on a thread. Cancelling it stops the run's devices."""
@@ -169,7 +181,7 @@ class Agent:
             return await asyncio.shield(work)
         except asyncio.CancelledError:
             while not work.done():
-                self.stop(run_id)
+                self._engine.request_stop(run_id)
                 await asyncio.wait([work], timeout=0.02)
             raise
 
@@ -185,47 +197,57 @@ class Agent:
     ) -> Record:
         """Carry on a run that is waiting, crashed, or was held up by an error.
 
-        `yes` approves what it is waiting on and nothing else. If it is not waiting for
-        approval, `yes` means what it does in `run`. `settle` is "done" or "not-done". With the
-        `key` of the question that a person was shown as `question`, no other can be answered.
+        `yes` approves what it is waiting on and nothing else. In a run that has never asked for
+        approval, it means what it does in `run`. `settle` is "done", "not-done" or "partly". With
+        the `key` of the question that a person was shown as `question`, no other can be answered.
+        Raises InputError for a reply that the run is not waiting for.
         """
-        if yes and no:
-            raise InputError("Give yes or no, not both.")
-        session = self._runtime.reopen(run_id)
+        given = people.Reply(yes, no, answer, settle, question)
+        held = self._engine.reopen(run_id)
         try:
-            if session.recorded("end", "") is not None:
-                self._runtime.release(run_id)
-                return self.record(run_id)
-            people.reply(session, yes=yes, no=no, answer=answer, settle=settle, to=question)
-            session.record("resume", None, {"yes": yes}, status="running")
+            started = held.ledger.get(Started) or Started()
+            goes_on = held.ledger.get(Ended) is None and started.driven_by != "code"
+            if goes_on:
+                self._check_it_can_be_driven(held, started)
+            self._reply(held, given, goes_on=goes_on)
         except BaseException:
-            self._runtime.release(run_id)
+            self._engine.release(run_id)
             raise
-        return self._drive(session)
+        if goes_on:
+            return self._drive(held)
+        self._engine.release(run_id)
+        return self.record(run_id)
 
     @contextmanager
     def open(self, run_id: str | None = None, *, yes: bool = False) -> Iterator[Run]:
         """A run that your own code drives. Opening an id again carries that run on.
 
-        Leaving the block ends the run. After an exception it can be opened again.
+        Leaving the block ends the run. After an exception it can be opened again, and so it can
+        if your code caught one that held up a step.
         """
-        runtime, run_id = self._runtime, run_id or new_run_id()
-        if runtime.ledger.find(run_id) is None:
-            session = runtime.begin(run_id, {"request": None}, None, None, yes=yes, graph="own")
+        engine, run_id = self._engine, run_id or new_run_id()
+        started = engine.ledger.get(run_id, Started) if engine.ledger.find(run_id) else None
+        if started is None:
+            held = engine.begin(run_id, Task(), None, yes=yes, graph="own", driven_by="code")
+        elif started.graph == "own" and started.driven_by in (None, "code"):
+            held = engine.reopen(run_id)
+            held.approved_in_advance |= yes
         else:
-            session = runtime.reopen(run_id)
-            session.approved_in_advance |= yes
-        runtime.managed.add(run_id)
+            raise InputError(
+                f"The run {run_id} has a plan of its own. Resume it, or choose another id."
+            )
+        engine.managed.add(run_id)
         try:
-            with stop_on_signals(session):
+            with stop_on_signals(held):
                 try:
-                    yield runtime.handle(session)
-                    finish(runtime, session, "", {})
+                    held.carry_on()
+                    yield EngineRun(engine.context(held))
+                    _leave_the_block(held)
                 except BaseException as error:
-                    runtime.pause(session, error)
+                    self._notify(held, way_out.pause(held, error))
                     raise
         finally:
-            runtime.release(run_id)
+            engine.release(run_id)
 
     def reply(
         self,
@@ -235,54 +257,68 @@ class Agent:
         no: bool = False,
         answer: str | None = None,
         settle: str | None = None,
+        question: str | None = None,
     ) -> None:
         """Record a person's reply to a waiting run, as `resume` does, without carrying it on."""
-        session = self._runtime.reopen(run_id)
+        given = people.Reply(yes, no, answer, settle, question)
+        held = self._engine.reopen(run_id)
         try:
-            people.reply(session, yes=yes, no=no, answer=answer, settle=settle)
+            self._reply(held, given, goes_on=False)
         finally:
-            self._runtime.release(run_id)
+            self._engine.release(run_id)
 
     def reset(self, instrument: str) -> Record:
         """Clear a fault: stop the device, and take the state it reports as the truth."""
         try:
-            self._runtime.model.machine(instrument, self.lab.instruments)
+            self._engine.lab.machine(instrument, self.lab.instruments)
         except Refused as refusal:
             raise InputError(f"Cannot reset: {refusal.reason}") from None
         with self.open() as run:
-            gate.reset(run._session, "reset", instrument)
+            gate.reset(self._engine.held(run.id), StepKey("reset"), instrument)
         return self.record(run.id)
 
     def stop(self, run_id: str | None = None) -> None:
-        """From another thread, stop one of this agent's runs, or all of them."""
-        for session in self._runtime.open_sessions():
-            if run_id in (None, session.id):
-                session.request_stop()
+        """From another thread, stop one of this agent's runs, or all that are going on.
+
+        A run that is named is stopped even while it waits, and so is whatever it made active.
+        """
+        engine = self._engine
+        if engine.request_stop(run_id) or run_id is None or engine.ledger.find(run_id) is None:
+            return
+        with suppress(Busy):
+            held = engine.reopen(run_id)
+            try:
+                if question := people.waiting_on(held):
+                    held.take_back_active()
+                    held.request_stop()
+                    way_out.pause(held, PersonNeeded(encode(question)))
+            finally:
+                engine.release(run_id)
 
     def record(self, run_id: str) -> Record:
-        return read_record(self._runtime.store, run_id)
+        return read_record(self._engine.store, run_id)
 
     @property
     def graph(self) -> Graph:
         """The stock loop, compiled with checkpoints: invoke, stream, await or nest it."""
-        return self._driving.graph
+        return self._graphs.graph
 
     @property
     def nodes(self) -> Nodes:
-        return self._driving.nodes
+        return self._graphs.nodes
 
     def compile(self, builder: StateGraph[Any, Any, Any, Any]) -> Graph:
         """Compile a graph of your own with this home's checkpoints, and no recursion limit."""
-        return self._driving.compile(builder)
+        return self._graphs.compile(builder)
 
     def close(self) -> None:
         """Free what an abandoned graph invocation still holds, and close the stores."""
-        for session in self._runtime.open_sessions():
-            self._runtime.release(session.id)
-        if "_driving" in vars(self):
-            self._driving.close()
-        self._runtime.executor.close()
-        self._runtime.store.close()
+        for held in self._engine.all_held():
+            self._engine.release(held.id)
+        if "_graphs" in vars(self):
+            self._graphs.close()
+        self._engine.executor.close()
+        self._engine.store.close()
 
     def __enter__(self) -> Self:
         return self
@@ -291,30 +327,74 @@ class Agent:
         self.close()
 
     @cached_property
-    def _driving(self) -> Driving:
-        from sciborg_graph._loop.driving import Driving
+    def _graphs(self) -> GraphRunner:
+        from sciborg_graph._loop.graph_runner import GraphRunner
 
-        return Driving(self._runtime, self._workflow)
+        return GraphRunner(self._engine, self._workflow)
 
-    def _drive(self, session: Session) -> Record:
-        runtime, paused = self._runtime, None
-        runtime.managed.add(session.id)
+    def _reply(self, held: HeldRun, given: people.Reply, *, goes_on: bool) -> None:
+        before = held.store.ledger.life(held.id).outcome
+        people.reply(held, given)
+        if isinstance(before, Paused) and not goes_on and people.was_answered(held, before):
+            text = "The reply is recorded. Run its program again to carry it on."
+            kept: Json = {"state": before.state, "left_active": before.left_active}
+            held.record(None, Paused(status="paused", answer=text, **kept))
+
+    def _check_it_can_be_driven(self, held: HeldRun, started: Started) -> None:
+        """Another graph would replay a part of the run, and take that for the whole."""
+        if started.driven_by != "workflow" and not started.workflow:
+            return
+        if self._workflow is None or started.workflow not in (
+            None,
+            _registry.path_of(self._workflow),
+        ):
+            raise InputError(
+                f"The run {held.id} is of the workflow {started.workflow or 'that began it'}. Give "
+                "that to the Agent, or use Agent.for_run."
+            )
+
+    def _drive(self, held: HeldRun) -> Record:
+        engine, paused = self._engine, None
+        engine.managed.add(held.id)
+        record = Record(held.id, "failed", "", resumable=True)
         try:
-            with stop_on_signals(session):
+            with stop_on_signals(held):
                 try:
-                    self._driving.drive(session)
+                    held.carry_on()
+                    self._graphs.drive(held)
                 except BaseException as error:
-                    paused = runtime.pause(session, error)
+                    paused = way_out.pause(held, error)
                     if not isinstance(error, SciborgError | KeyboardInterrupt):
+                        self._notify(held, paused)
                         raise
-            record = Record(session.id, "failed", "", resumable=True)
-            with suppress(*([StorageError] if paused else [])):
-                record = self.record(session.id)
+            try:
+                record = self.record(held.id)
+            except StorageError:
+                if paused is None:
+                    raise
         finally:
-            runtime.release(session.id)
+            engine.release(held.id)
         # The pause itself may not have reached a full disk.
-        if paused:
-            record = replace(record, status=paused["status"], answer=paused["answer"])
+        if paused and record.resumable:
+            told: Json = {"status": paused.status, "answer": paused.answer}
+            record = replace(record, left_active=list(paused.left_active), **told)
         if self._webhook:
             notify(self._webhook, record)
         return record
+
+    def _notify(self, held: HeldRun, paused: Paused) -> None:
+        if self._webhook:
+            notify(self._webhook, Record(held.id, paused.status, paused.answer))
+
+
+def engine_of(agent: Agent) -> Engine:
+    """For the engine's own front ends."""
+    return agent._engine  # noqa: SLF001
+
+
+def _leave_the_block(held: HeldRun) -> None:
+    for _, cause in held.memory.held_up.values():
+        if isinstance(cause, PersonNeeded | Busy | Unreadable | Stopped | StorageError):
+            way_out.pause(held, cause)
+            return
+    way_out.finish(held, "", {}, way_out.Ending())

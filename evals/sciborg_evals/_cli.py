@@ -42,8 +42,11 @@ def _positive(text: str) -> int:
 
 
 def crash(parser: argparse.ArgumentParser) -> None:
-    """kill a run at random points, resume it, and check the devices' own logs"""
+    """put runs through kills, stops and faults, and check the devices' own logs"""
     parser.add_argument("--kills", type=_positive, default=200, metavar="N", help="default 200")
+    parser.add_argument(
+        "--mishaps", type=int, metavar="N", help="of every kind, on SQLite (default: 10 a kill)"
+    )
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
         "--postgres",

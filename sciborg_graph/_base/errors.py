@@ -26,6 +26,10 @@ class DeviceError(SciborgError):
     """Raised by a driver that knows its command failed."""
 
 
+class Unreadable(DeviceError):
+    """A device gives no usable reading, though it was asked again. The run can be resumed."""
+
+
 class ModelError(SciborgError):
     """The language model cannot be reached, loaded or understood."""
 
@@ -53,6 +57,13 @@ class Refused(SciborgError):
         super().__init__(reason)
         self.reason = reason.rstrip(".")
         self.kind: RefusalKind = kind
+
+
+class Declined(Refused):
+    """A person would not approve the step."""
+
+    def __init__(self) -> None:
+        super().__init__("a person declined it")
 
 
 class PersonNeeded(SciborgError):

@@ -39,7 +39,7 @@ def loads(text: str) -> Any:
         raise ValueError("it is nested too deeply") from None
 
 
-def plain(value: Any, not_finite: Callable[[float], str | None] = lambda _: None) -> Any:
+def plain(value: Any, not_finite: Callable[[float], object] = lambda _: None) -> Any:
     """A value as JSON. By default, a number that is not finite becomes null."""
     if isinstance(value, enum.Enum):
         return plain(value.value, not_finite)
@@ -60,6 +60,27 @@ def plain(value: Any, not_finite: Callable[[float], str | None] = lambda _: None
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return plain(dataclasses.asdict(value), not_finite)
     return str(value)
+
+
+def spelled(number: float) -> str:
+    """A number that JSON has no form for, as the text that `float` reads back."""
+    return json.dumps(float(number))
+
+
+def unspelled(value: Any) -> Any:
+    """A JSON value, with the numbers that were `spelled` as numbers again."""
+    if isinstance(value, dict):
+        return {key: unspelled(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [unspelled(item) for item in value]
+    return float(value) if value in ("NaN", "Infinity", "-Infinity") else value
+
+
+def copied(value: Any) -> Any:
+    """A JSON value that shares nothing with `value`."""
+    if isinstance(value, dict):
+        return {key: copied(item) for key, item in value.items()}
+    return [copied(item) for item in value] if isinstance(value, list) else value
 
 
 def strings(value: Any) -> list[str]:

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import codecs
+import json
 import os
 from pathlib import Path
 
 from sciborg_graph._base.errors import InputError
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+
+def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
+    if not isinstance(error, UnicodeDecodeError) or error.encoding != "utf-8":
+        raise error
+    return error.object[error.start : error.end].decode("cp1252"), error.end
+
+
+# A library that guesses an encoding from its statistics reads "5 µm" as Chinese in a short file.
+codecs.register_error("sciborg.windows", _as_windows_1252)
 
 
 def read_text(path: str | os.PathLike[str], what: str, max_megabytes: int) -> str:
@@ -26,19 +30,10 @@ def read_text(path: str | os.PathLike[str], what: str, max_megabytes: int) -> st
         raise InputError(f"Cannot read the {what} {path}: {error.strerror}.") from None
     if len(raw) > limit:
         raise InputError(f"The {what} {path} is larger than the limit of {max_megabytes} MB.")
-    text = _decode(raw)
-    if text is None or "\0" in text:
+    try:
+        text = raw.decode(json.detect_encoding(raw), "sciborg.windows")
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
         raise InputError(f"The {what} {path} is not text. Save it as plain text, in UTF-8.")
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
-
-
-def _decode(raw: bytes) -> str | None:
-    encodings = [name for mark, name in _MARKS if raw.startswith(mark)]
-    if not encodings and b"\0" in raw[:2]:
-        encodings = ["utf-16-be" if raw[0] == 0 else "utf-16-le"]
-    for encoding in encodings or ["utf-8", "cp1252"]:
-        try:
-            return raw.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-    return None

@@ -1,24 +1,33 @@
-"""Runs code that may hang on a thread that can be given up on."""
+"""Runs code that may hang on a thread that can be given up on, and coroutines on a lasting loop."""
 
 from __future__ import annotations
 
+import functools
+import inspect
 import os
 import queue
 import threading
 import time
-from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from sciborg_graph._base.errors import Stopped
+
+if TYPE_CHECKING:
+    import asyncio
 
 T = TypeVar("T")
 POLL_SECONDS = 0.02
 _MOST_IDLE = 32
+# A poll that took longer than this was slept through, as when a laptop's lid is closed.
+_LONGEST_POLL = 0.5
 # Starting a thread costs more than most of what is done on one, so idle ones are kept.
 _idle: list[queue.SimpleQueue[Background[Any]]] = []
-os.register_at_fork(after_in_child=_idle.clear)
+_starting_the_loop = threading.Lock()
 
 
 class Background(Generic[T]):
-    """Starts `work` at once. Unlike an executor's thread, it never keeps the process alive."""
+    """Work that starts at once. Unlike an executor's thread, it never keeps the process alive."""
 
     def __init__(self, work: Callable[[], T]) -> None:
         self._work, self._ended = work, False
@@ -34,11 +43,17 @@ class Background(Generic[T]):
         inbox.put(self)
 
     def wait(self, seconds: float, give_up: Callable[[], bool] = lambda: False) -> bool:
-        """Whether it ended within `seconds`, and before `give_up` said so."""
-        seconds = max(0.0, seconds)
-        deadline = time.monotonic() + seconds
-        while not (self._ended or self._running.acquire(timeout=min(seconds, POLL_SECONDS))):
-            if give_up() or time.monotonic() > deadline:
+        """Whether it ended within `seconds`, and before `give_up` said so.
+
+        Time for which this process was suspended does not count, since the work was too.
+        """
+        left = max(0.0, seconds)
+        while not self._ended:
+            began = time.monotonic()
+            if self._running.acquire(timeout=min(left, POLL_SECONDS)):
+                break
+            left -= min(time.monotonic() - began, _LONGEST_POLL)
+            if left <= 0 or give_up():
                 break
         return self._ended
 
@@ -52,17 +67,59 @@ class Background(Generic[T]):
             raise TimeoutError(f"no answer in {seconds:g} s")
         return self.result()
 
+    def run_here(self, inbox: queue.SimpleQueue[Background[Any]]) -> bool:
+        """Do the work on the thread that serves `inbox`. Returns whether that thread is kept."""
+        try:
+            self._value = self._work()
+        except BaseException as error:
+            self.error = error
+        if kept := len(_idle) < _MOST_IDLE:
+            _idle.append(inbox)
+        self._ended = True
+        self._running.release()
+        return kept
+
 
 def _serve(inbox: queue.SimpleQueue[Background[Any]]) -> None:
-    stays = True
-    while stays:
-        task = inbox.get()
-        try:
-            task._value = task._work()
-        except BaseException as error:
-            task.error = error
-        if stays := len(_idle) < _MOST_IDLE:
-            _idle.append(inbox)
-        task._ended = True
-        task._running.release()
-        del task
+    while inbox.get().run_here(inbox):
+        pass
+
+
+def awaited(
+    call: Callable[[], T | Awaitable[T]], cancelled: Callable[[], bool] = lambda: False
+) -> T:
+    """What a function returns, whether or not it is `async def`."""
+    value = call()
+    if not inspect.isawaitable(value):
+        return value
+    import asyncio
+
+    async def follow() -> T:
+        task = asyncio.ensure_future(value)
+        while not (task.done() or cancelled()):
+            await asyncio.wait([task], timeout=POLL_SECONDS)
+        task.cancel()
+        # Its own clean-up may still reach the device, so it has not ended until that has.
+        await asyncio.wait([task])
+        if task.cancelled():
+            raise Stopped("it was stopped")
+        result: T = task.result()
+        return result
+
+    with _starting_the_loop:
+        loop = _loop()
+    return asyncio.run_coroutine_threadsafe(follow(), loop).result()
+
+
+@functools.cache
+def _loop() -> asyncio.AbstractEventLoop:
+    """One for the process, since a connection belongs to the loop on which it was made."""
+    import asyncio
+
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="sciborg-drivers", daemon=True).start()
+    return loop
+
+
+os.register_at_fork(after_in_child=_idle.clear)
+os.register_at_fork(after_in_child=_loop.cache_clear)

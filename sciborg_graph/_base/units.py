@@ -17,6 +17,12 @@ _SCALES = {"c": "degC", "celsius": "degC", "centigrade": "degC", "f": "degF"}
 _SCALES |= {"fahrenheit": "degF", "kelvin": "K", "kelvins": "K"}
 _DEGREES = re.compile(r"(?:°|deg(?:ree)?s?)[ _]?", re.I)
 _SPELLINGS = {"Torr": "torr", "amu": "Da", "um": "micrometer", "ul": "microliter"}
+_SPELLINGS |= {"ML": "mL", "Ml": "mL"}  # no lab means megalitres
+# Pint reads Min as a million inches, and H as the henry. Where a time is wanted, neither is meant.
+_TIMES = dict.fromkeys(("min", "mins", "mn"), "min") | {"s": "s", "sec": "s", "secs": "s"}
+_TIMES |= dict.fromkeys(("h", "hr", "hrs"), "h")
+_TIME_PART = re.compile(r"(\d+(?:[.,]\d+)?) ?([A-Za-z]*)\.?(?:,? and |,? ?)")
+_NEXT_SMALLER = {86400.0: 3600.0, 3600.0: 60.0, 60.0: 1.0}
 _SYMBOLS = {"degC": "°C", "degF": "°F", "percent": "%", "angstrom": "Å", "um": "µm"}
 _SYMBOLS |= {"delta_degC": "°C"}
 _building = threading.Lock()
@@ -40,7 +46,9 @@ def _lookup(text: str) -> Any:
         return None
     text = re.sub(r"(?<=[A-Za-zÅ])(-?[1-4])\b", r"^\1", text.replace("°/", "deg/"))
     # Case matters in a symbol (mA, MA) but not in a word (Minutes, ATM).
-    for spelling in (_SPELLINGS.get(text, text), text.lower() if len(text) > 2 else text):
+    # Kilo is the one prefix whose capital means nothing else, as in KPa.
+    kilo = re.sub(r"^K(?=[A-Za-z])", "k", text)
+    for spelling in (_SPELLINGS.get(text, text), kilo, text.lower() if len(text) > 2 else text):
         try:
             return registry().Unit(spelling)
         except Exception:  # noqa: S112 - Pint raises many unrelated types for bad text
@@ -49,7 +57,13 @@ def _lookup(text: str) -> Any:
 
 
 def _tidy(text: str) -> str:
-    text = text.replace("℃", "°C").replace("℉", "°F").replace("º", "°").replace("˚", "°")
+    text = (
+        text.removesuffix(".")
+        .replace("℃", "°C")
+        .replace("℉", "°F")
+        .replace("º", "°")
+        .replace("˚", "°")
+    )
     return re.sub(r" per ", "/", " ".join(text.split()), flags=re.I).replace("per cent", "%")
 
 
@@ -62,6 +76,8 @@ def resolve(text: str, declared: str | None = None) -> Any:
     degrees = _DEGREES.match(text)
     rest = (text[degrees.end() :] if degrees else text).lower()
     wanted = resolve(declared) if declared else None
+    if wanted is not None and text.lower() in _TIMES and wanted.is_compatible_with("s"):
+        return _lookup(_TIMES[text.lower()])
     wants_temperature = wanted is not None and "[temperature]" in wanted.dimensionality
     scale, slash, per = rest.partition("/")
     if scale in _SCALES and (degrees or len(scale) > 1 or wants_temperature):
@@ -123,12 +139,33 @@ def magnitude(text: str, unit: str) -> float:
     if not given:
         return value
     if resolve(given, unit) is None:
+        if unit and compatible("s", unit) and (seconds := _compound_seconds(match[0])):
+            return convert(seconds, "s", unit)
         raise ValueError(f"{brief(given)} is not a known unit")
     if not unit:
         raise ValueError(f"{brief(text)} has a unit, but a plain number is needed")
     if not compatible(given, unit):
         raise ValueError(f"{brief(text)} does not convert to {symbol(unit)}")
     return convert(value, given, unit)
+
+
+def _compound_seconds(text: str) -> float | None:
+    """A time in falling units: "1 h 30 min", or "1h30", whose last part is in the next unit down."""
+    text = " ".join(text.split())
+    parts = list(_TIME_PART.finditer(text))
+    if "".join(part[0] for part in parts) != text:
+        return None
+    total, larger = 0.0, math.inf
+    for part in parts:
+        number, name = part[1], "min" if part[2] == "m" else part[2]
+        if not name and part is parts[-1] and re.fullmatch(r"\d\d", number):
+            size = _NEXT_SMALLER.get(larger)
+        else:
+            size = convert(1.0, name, "s") if compatible(name, "s") else None
+        if size is None or size >= larger or parse_number(number) * size >= larger:
+            return None
+        total, larger = total + parse_number(number) * size, size
+    return total
 
 
 def symbol(unit: str) -> str:
@@ -144,6 +181,8 @@ def show(value: object, unit: str = "") -> str:
         return "{" + ", ".join(f"{key}: {show(item)}" for key, item in value.items()) + "}"
     if value is None or isinstance(value, bool):
         return {None: "none", True: "yes", False: "no"}[value]
+    if isinstance(value, float) and math.isnan(value):
+        return "NaN"
     text = f"{value:.10g}" if isinstance(value, float) else str(value)
     if not unit or isinstance(value, str):
         return text

@@ -25,6 +25,7 @@ _MARKS = {
     "in_doubt": ("?", "yellow"),
 }
 STATUS_STYLES = {"done": "green", "waiting": "yellow", "refused": "yellow", "running": "cyan"}
+STATUS_STYLES |= {"paused": "yellow"}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _STEPS_LISTED = 200
 _SECONDS_BETWEEN_LINES = 5.0
@@ -139,19 +140,16 @@ def print_record(record: Record, out: TextIO, *, as_json: bool = False) -> int:
         if record.written_by == "model":
             console.print(_checked_line(record))
         console.print(status_line(record))
-    return {"done": 0, "waiting": 3}.get(record.status, 1)
+    return {"done": 0, "waiting": 3, "paused": 3}.get(record.status, 1)
 
 
 def _checked_line(record: Record) -> Text:
     checked = ", ".join(f"{claim['text']} ({claim['source']})" for claim in record.claims)
     said = f"Checked: {checked}. The rest is" if checked else "This is"
     ran = [step.command for step in record.steps if step.outcome == "done"]
-    not_run = [
-        f"{step.command} ({step.outcome})" for step in record.steps if step.outcome != "done"
-    ]
     lines = [f"{said} the model's own wording, which nothing checks."]
-    lines.append(f"Ran: {', '.join(ran[-20:])}." if ran else "Nothing ran.")
-    lines += [f"Did not run: {', '.join(not_run[-20:])}."] if not_run else []
+    lines += [f"Ran: {', '.join(ran[-20:])}."] if ran else []
+    lines += ["Nothing ran."] if all(step.outcome == "refused" for step in record.steps) else []
     simulated = sorted({step.instrument for step in record.steps if step.simulated})
     lines += [f"This was a simulation of {', '.join(simulated)}."] if simulated else []
     return plain("\n".join(lines), "dim")
@@ -163,9 +161,10 @@ def status_line(record: Record) -> Text:
         return line
     resume = f"sciborg resume {shlex.quote(record.run_id)}"
     if record.status == "waiting" and record.waiting:
+        key, how = shlex.quote(record.waiting["key"]), HOW_TO_REPLY[record.waiting["kind"]]
         return line.append(
-            plain(f": reply with `{resume}` and {HOW_TO_REPLY[record.waiting['kind']]}", "not bold")
+            plain(f": reply with `{resume}`, --question {key} and {how}", "not bold")
         )
-    if record.resumable and record.status != "running":
+    if record.resumable and record.status not in ("running", "stopping"):
         return line.append(plain(f": carry on with `{resume}`", "not bold"))
     return line.append(plain(f" (run {record.run_id})", "not bold dim"))

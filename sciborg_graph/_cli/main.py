@@ -7,6 +7,7 @@ import gc
 import importlib
 import io
 import json
+import logging
 import os
 import signal
 import sys
@@ -112,7 +113,10 @@ def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
     resume.add_argument("--yes", action="store_true", help="approve what it is waiting on")
     resume.add_argument("--no", action="store_true", help="decline what it is waiting on")
     resume.add_argument("--answer", metavar="TEXT", help="answer its question")
-    resume.add_argument("--settle", choices=["done", "not-done"], help="decide a step in doubt")
+    resume.add_argument(
+        "--settle", choices=["done", "not-done", "partly"], help="decide a step in doubt"
+    )
+    resume.add_argument("--question", metavar="KEY", help="reply to this question and no other")
     chat = add(
         "chat", "running:chat", "talk to the lab, a request a line", "lab", "scheduler", "json"
     )
@@ -196,7 +200,10 @@ def run_command(arguments: Sequence[str]) -> int:
     print(f"sciborg: {text}", file=sys.stderr)
     if as_json:
         record: dict[str, Any] = {"run_id": None, "status": status, "answer": text, "result": {}}
-        print(json.dumps(record | {"steps": [], "state": {}, "ledger_head": None}), file=out)
+        print(
+            json.dumps(record | {"steps": [], "state": {}, "ledger_head": None, "left_active": []}),
+            file=out,
+        )
     return code
 
 
@@ -208,6 +215,9 @@ def main() -> NoReturn:
             stream.reconfigure(errors="replace")
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, interrupt)
+    if os.environ.get("SCIBORG_DEBUG"):
+        logging.basicConfig(format="%(asctime)s %(name)s: %(message)s")
+        logging.getLogger("sciborg").setLevel(logging.DEBUG)
     code = run_command(sys.argv[1:])
     with suppress(OSError):
         sys.stdout.flush()

@@ -13,10 +13,10 @@ from sciborg_graph._agent import Agent
 from sciborg_graph._base import json as _json
 from sciborg_graph._base import registry as _registry
 from sciborg_graph._base import units as _units
-from sciborg_graph._base.errors import InputError, brief
+from sciborg_graph._base.errors import Busy, InputError, brief
 from sciborg_graph._base.json import Json
 from sciborg_graph._cli.display import Watcher, console_for, plain, print_record
-from sciborg_graph._gate.people import read_reply
+from sciborg_graph._gate.people import Reply, question_from
 from sciborg_graph._journal.record import Record
 from sciborg_graph._lab.lab import Lab
 from sciborg_graph._loop.state import Budget
@@ -25,7 +25,7 @@ from sciborg_graph._protocol.plan_file import load_plan
 _PROMPTS = {
     "approval": "Approve? [y/N] ",
     "question": "Your answer: ",
-    "doubt": "Did it run? [done/not-done] ",
+    "doubt": "Did it run? [done/not-done/partly] ",
 }
 
 
@@ -91,7 +91,9 @@ def resume(options: argparse.Namespace) -> int:
         closing(Watcher()) as watcher,
         Agent.for_run(options.run_id, scheduler=options.scheduler, on_event=watcher) as agent,
     ):
-        reply = {name: getattr(options, name) for name in ("yes", "no", "answer", "settle")}
+        reply = {
+            name: getattr(options, name) for name in ("yes", "no", "answer", "settle", "question")
+        }
         record = _see_through(
             agent, agent.resume(options.run_id, **reply), watcher, _at_a_terminal(options)
         )
@@ -133,19 +135,25 @@ def _at_a_terminal(options: argparse.Namespace) -> bool:
 def _see_through(agent: Agent, record: Record, watcher: Watcher, prompt: bool) -> Record:
     """Put each question to the person at the prompt. With no reply, the run is left waiting."""
     watcher.close()
-    while prompt and record.run_id and (question := record.waiting) and record.status == "waiting":
-        console_for(sys.stderr).print(plain(question["text"], "bold yellow"))
-        kind = question["kind"]
-        line = _read_line(_PROMPTS[kind])
-        if line is None or (not line and kind != "approval"):
+    while prompt and (run := record.run_id) and record.waiting and record.status == "waiting":
+        question = question_from(record.waiting)
+        console_for(sys.stderr).print(plain(record.answer, "bold yellow"))
+        try:
+            line = _read_line(_PROMPTS[question.kind])
+        except KeyboardInterrupt:
+            agent.stop(run)
+            return agent.record(run)
+        if line is None or (not line and question.kind != "approval"):
             break
-        answer = read_reply(question, line)
-        reply: dict[str, Any] = {"answer": line}
-        if kind == "approval":
-            reply = {"yes" if answer and answer["approved"] else "no": True}
-        elif kind == "doubt":
-            reply = {"settle": line} if answer else {}
-        record = agent.resume(record.run_id, **reply)
+        reply = Reply.of(question, line)
+        if reply is None and question.kind == "approval":
+            reply = Reply(no=True, question=question.key)
+        try:
+            record = agent.resume(run, **vars(reply)) if reply else record
+        except (InputError, Busy) as error:
+            # Whatever the run asks by now was not on the screen, so it is left to whoever is there.
+            console_for(sys.stderr).print(plain(str(error), "bold red"))
+            return agent.record(run)
         watcher.close()
     return record
 

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import argparse
-import sys
-from dataclasses import replace
 
 from sciborg_graph._base.errors import SciborgError
 from sciborg_graph._base.home import home_folder
+from sciborg_graph._base.threads import Background
 from sciborg_graph._journal import locks
 
 
@@ -17,22 +16,22 @@ def stop(options: argparse.Namespace) -> int:
     flagged = locks.flag_runs(home)
 
     from sciborg_graph._cli.display import print_record
-    from sciborg_graph._gate.emergency import stop_everything
+    from sciborg_graph._gate.emergency import Source, sources_in, stop_flagged
     from sciborg_graph._journal.store import open_store
     from sciborg_graph._lab.lab import Lab
 
-    lab = problem = None
+    sources: list[Source] = [("The simulated lab", lambda: Lab.simulated().instruments)]
+    problems = []
     try:
-        lab = Lab.load(options.lab) if options.lab else Lab.simulated()
+        sources = sources_in(options.lab) if options.lab else sources
     except SciborgError as error:
-        problem = f"The lab's own devices were NOT stopped. {error}"
-        print(f"sciborg: {problem}", file=sys.stderr)
+        sources, problems = [], [f"The lab's own devices were NOT stopped. {error}"]
     try:
         store = open_store()
     except SciborgError as error:
-        store, problem = open_store(home), f"Runs on other hosts were NOT told. {error}"
-    with store:
-        record = stop_everything(store, lab, flagged)
-    if problem:
-        record = replace(record, status="failed", answer=f"{record.answer}\n{problem}")
+        store = open_store(home)
+        problems.append(f"Runs on other hosts were NOT told. {error}")
+    record = stop_flagged(store, sources, flagged, problems)
+    # A database that hangs has been given up on, and must not hold up the report now.
+    Background(store.close).wait(1.0)
     return print_record(record, options.out, as_json=options.json)

@@ -10,8 +10,9 @@ from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
 from fastapi import Query
+from fastapi.sse import EventSourceResponse, ServerSentEvent
 from pydantic import BaseModel, ConfigDict
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import Response
 from starlette.types import ASGIApp
 
 from sciborg_graph._base.errors import InputError, SciborgError
@@ -38,7 +39,6 @@ _PAGE_POLICY = (
     "base-uri 'none'; form-action 'none'"
 )
 _POLL_SECONDS = 0.1
-_QUIET_POLLS = 100
 
 
 class _Body(BaseModel):
@@ -60,7 +60,7 @@ class Reply(_Body):
     question: str
     approve: bool | None = None
     answer: str | None = None
-    settle: Literal["done", "not-done"] | None = None
+    settle: Literal["done", "not-done", "partly"] | None = None
 
 
 def console_app(console: Console, token: str, hosts: Collection[str] = ()) -> ASGIApp:
@@ -102,11 +102,7 @@ def console_app(console: Console, token: str, hosts: Collection[str] = ()) -> AS
             raise InputError("Give one of approve, answer and settle.")
         verdict = {"yes": given.approve is True, "no": given.approve is False}
         rest = given.model_dump(exclude={"approve"})
-        asked = ledger.get(views.known_run(ledger, run), "question", given.question)
-        # For any other question, yes would approve the rest of the run in advance.
-        if given.approve and (asked is None or asked.body["kind"] != "approval"):
-            raise InputError("That is no approval that this run has asked for.")
-        console.resume(run, **verdict, **rest)
+        console.resume(views.known_run(ledger, run), **verdict, **rest)
         return {"run_id": run}
 
     @app.post("/api/runs/{run}/resume", status_code=202)
@@ -135,10 +131,11 @@ def console_app(console: Console, token: str, hosts: Collection[str] = ()) -> AS
         """Stop every run and device, as `sciborg stop` does."""
         return (await at_once(console.stop)).to_json()
 
-    @app.get("/api/events")
-    def events() -> StreamingResponse:
+    @app.get("/api/events", response_class=EventSourceResponse)
+    async def events() -> AsyncIterator[ServerSentEvent]:
         """Server-sent events: `state`, `runs`, `activity` and `problem`, each whole, on a change."""
-        return StreamingResponse(_events(console), headers=_HEADERS, media_type="text/event-stream")
+        async for event in _events(console):
+            yield event
 
     return Guard(app, token, hosts=hosts, public=_PAGE)
 
@@ -153,9 +150,8 @@ def _asset(file: str, media: str) -> Any:
     return serve
 
 
-async def _events(console: Console) -> AsyncIterator[str]:
+async def _events(console: Console) -> AsyncIterator[ServerSentEvent]:
     sent: dict[str, str] = {}
-    quiet = 0
     while not console.has_ended:
         now: Json = {"state": console.latest_instruments(), "activity": dict(console.activity)}
         try:
@@ -164,8 +160,6 @@ async def _events(console: Console) -> AsyncIterator[str]:
             now["problem"] = str(error)
         for name, text in ((name, json.dumps(value)) for name, value in now.items()):
             if sent.get(name) != text:
-                sent[name], quiet = text, 0
-                yield f"event: {name}\ndata: {text}\n\n"
-        if (quiet := quiet + 1) % _QUIET_POLLS == 0:
-            yield ": still here\n\n"
+                sent[name] = text
+                yield ServerSentEvent(event=name, raw_data=text)
         await asyncio.sleep(_POLL_SECONDS)

@@ -9,12 +9,12 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from sciborg_graph._agent import Agent
+from sciborg_graph._agent import Agent, engine_of
 from sciborg_graph._base.errors import Busy, describe
 from sciborg_graph._base.home import new_run_id
 from sciborg_graph._base.json import Json
 from sciborg_graph._base.threads import Background
-from sciborg_graph._gate.emergency import stop_everything
+from sciborg_graph._gate.emergency import stop_flagged
 from sciborg_graph._gate.executor import LOCAL
 from sciborg_graph._gate.overview import Overview
 from sciborg_graph._journal import locks
@@ -27,9 +27,12 @@ _SECONDS_BETWEEN_READINGS = 0.3
 
 
 class Console:
+    """One agent, and the runs that the page has started or resumed, each on a thread."""
+
     def __init__(self, make_agent: Callable[[Callable[[Json], None]], Agent]) -> None:
         self._agent = make_agent(self._note)
-        self.model, self.store = self._agent._runtime.model, self._agent._runtime.store
+        self._engine = engine_of(self._agent)
+        self.model, self.store = self._engine.lab, self._engine.store
         self._overview = Overview(self.model, self.store, CONVERSATION)
         self._going: dict[str, tuple[Agent, Background[Record]]] = {}
         self._lock = threading.Lock()
@@ -38,7 +41,7 @@ class Console:
         self._instruments: Json = {}
         self.activity: dict[str, Json] = {}
         self.has_ended = False
-        Background(lambda: importlib.import_module("sciborg_graph._loop.driving"))
+        Background(lambda: importlib.import_module("sciborg_graph._loop.graph_runner"))
 
     def start(self, **task: Any) -> str:
         run = new_run_id()
@@ -50,13 +53,13 @@ class Console:
     def resume(self, run: str, **reply: Any) -> None:
         """With the run's own lab and model, wherever it was started."""
         agent = Agent.for_run(run, on_event=self._note)
-        agent._runtime.executor = self._agent._runtime.executor
+        engine_of(agent).executor = self._engine.executor
 
         def resume() -> Record:
             try:
                 return agent.resume(run, **reply)
             finally:
-                agent._runtime.executor = LOCAL
+                engine_of(agent).executor = LOCAL
                 agent.close()
 
         self._carry_on(run, agent, resume)
@@ -64,7 +67,7 @@ class Console:
     def stop(self) -> Record:
         """It waits for no run, model or ledger before the devices have been told."""
         flagged = locks.flag_runs(self.store.home)
-        return stop_everything(self.store, self._agent.lab, flagged)
+        return stop_flagged(self.store, [("The lab", lambda: self._agent.lab.instruments)], flagged)
 
     def read_instruments(self) -> Json:
         found = self._overview.read()

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import io
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from sciborg_graph._base.errors import InputError, brief
 from sciborg_graph._base.json import Json
 from sciborg_graph._declaration.driver import stream_hash
+from sciborg_graph._journal.entries import Task, Verdict
+from sciborg_graph._journal.keys import StepKey, turn_of_verdict
 from sciborg_graph._journal.ledger import Ledger
 from sciborg_graph._journal.receipt import Receipt
 from sciborg_graph._journal.record import read_record
 from sciborg_graph._journal.references import find_receipt
+from sciborg_graph._journal.run_ledger import RunLedger
 from sciborg_graph._journal.store import Store
-from sciborg_graph._loop.stored_plans import steps_from
+from sciborg_graph._journal.stored_plans import steps_from
 
 STEPS_SHOWN = 300
 _FIGURES_SHOWN = 12
@@ -38,7 +40,7 @@ def run_view(store: Store, run: str) -> Json:
     """The record, with its last steps only, and what a page needs besides."""
     ledger = store.ledger
     record = read_record(store, known_run(ledger, run))
-    steps, task = record.steps[-STEPS_SHOWN:], ledger.get(run, "task", "")
+    steps, task = record.steps[-STEPS_SHOWN:], ledger.get(run, Task)
     figures = {
         path: {"name": Path(path).name, "receipt": step.receipt, "number": number}
         for step in record.steps
@@ -47,7 +49,7 @@ def run_view(store: Store, run: str) -> Json:
         if Path(path).suffix.lower() in MEDIA
     }
     return replace(record, steps=[]).to_json() | {
-        "title": (task and task.body.get("request")) or ledger.run(run).title,
+        "title": (task and task.request) or ledger.run(run).title,
         "steps": [step.to_json() | _texts(step) for step in steps],
         "earlier_steps": len(record.steps) - len(steps),
         "to_come": _to_come(ledger, run, {step.key for step in record.steps}),
@@ -57,7 +59,7 @@ def run_view(store: Store, run: str) -> Json:
 
 def receipt_view(ledger: Ledger, run: str, name: str) -> Json:
     receipt = _receipt(ledger, run, name)
-    return receipt.stored() | _texts(receipt)
+    return receipt.stored() | receipt.to_json() | _texts(receipt)
 
 
 def artifact(ledger: Ledger, run: str, name: str, number: int) -> tuple[Path, bytes]:
@@ -91,23 +93,14 @@ def _texts(step: Receipt) -> Json:
 
 def _to_come(ledger: Ledger, run: str, begun: set[str]) -> list[Json]:
     """The next steps of the plan that was accepted last."""
-    verdict = ledger.last(run, "verdict")
-    if verdict is None or "plan" not in verdict.body:
+    verdict = ledger.last(run, Verdict)
+    if verdict is None or verdict.body.plan is None:
         return []
-    turn, plan, length = (
-        verdict.key.rpartition("@")[0],
-        verdict.body["plan"],
-        verdict.body["length"],
-    )
-    first = next((index for index in range(length) if f"{turn}.{index + 1}" not in begun), length)
-    steps = steps_from(partial(_body, ledger, run), plan, first, min(length, first + 50))
+    turn, length = turn_of_verdict(verdict.key), verdict.body.length
+    first = next((i for i in range(length) if StepKey.numbered(turn, i + 1) not in begun), length)
+    steps = steps_from(RunLedger(ledger, run), verdict.body.plan, first, min(length, first + 50))
     drafts = (
         Receipt(step.instrument, step.command, "done", args=dict(step.args), added=step.added)
         for step in steps
     )
     return [{"call_text": draft.call_text()[:300], "added": draft.added} for draft in drafts]
-
-
-def _body(ledger: Ledger, run: str, kind: str, key: str) -> Json | None:
-    entry = ledger.get(run, kind, key)
-    return entry.body if entry else None

@@ -152,6 +152,8 @@ def _command_problems(cls: type[Instrument], declaration: Declaration) -> Iterat
             yield f"{name} is a pure effect, so it cannot be async. I/O belongs in the driver."
         if not callable(command.timeout) and not 0 < command.timeout < float("inf"):
             yield f"{name}: timeout must be a positive, finite number of seconds."
+        if type(command.settles_in) not in (int, float) or not 0 <= command.settles_in < 1e6:
+            yield f"{name}: settles_in must be a number of seconds."
         for outcome in command.outcomes:
             if outcome not in events:
                 yield f"{name}: the outcome {outcome!r} is no event. {near_miss(outcome, events)}"

@@ -42,6 +42,7 @@ class Command:
     timeout: float | Callable[..., float] = 60.0
     portable: bool = False
     inner: bool = False
+    settles_in: float = 0.0
     name: str = ""
     description: str = ""
     parameters: Mapping[str, Parameter] = field(default_factory=dict)
@@ -89,6 +90,7 @@ def command(
     timeout: float | Callable[..., float] = 60.0,
     portable: bool = False,
     inner: bool = False,
+    settles_in: float = 0.0,
 ) -> Callable[[Method], Method]:
     """Declare a command. The method is its pure effect on `self.data`; the driver does the I/O.
 
@@ -101,6 +103,7 @@ def command(
         portable: a compute command that may run on a Dask worker. It must be safe to run twice,
             and send no steps of its own.
         inner: a step that another command sends, and that models are not offered.
+        settles_in: the seconds for which the read-back may lag the command, as a balance does.
     """
     try:
         kind = Consequence(consequence)
@@ -113,7 +116,9 @@ def command(
         raise DeclarationError(f"outcomes is a list of events: write outcomes=[{outcomes!r}].")
 
     def mark(method: Method) -> Method:
-        declared = Command(kind, tuple(outcomes), returns, insertable, timeout, portable, inner)
+        declared = Command(
+            kind, tuple(outcomes), returns, insertable, timeout, portable, inner, settles_in
+        )
         setattr(method, MARK, declared)
         return method
 

@@ -118,8 +118,6 @@ class Job:
         self.key, self.expected, self.run = key, expected, run
         self.files: dict[str, dict[str, str]] = {"artifacts": {}, "inputs": {}}
         self._report = report
-        self._attempt: int = 0
-        self._approved_by: str | None = None
         self._cancelled = threading.Event()
 
     @property
@@ -146,10 +144,18 @@ class Job:
         self.files["inputs"][str(Path(path).absolute())] = file_hash(path)
 
 
+class GatedJob(Job):
+    """A job as the gate makes it, with the terms that a remote instrument's server is told."""
+
+    attempt: int = 0
+    approved_by: str | None = None
+
+
 class Driver(ABC):
     """Talks to one device, with a method for each command. The method returns when it has ended.
 
-    `read` and `stop` may be called from another thread or process while a command runs.
+    `read` and `stop` may be called from another thread or process while a command runs. Any
+    method may be `async def`, and is then awaited on an event loop that lasts as the process does.
 
     Attributes:
         address: names the device for every user of the host. Locks and memory go by it.
@@ -183,12 +189,15 @@ class Driver(ABC):
 class KeyedDriver(Driver):
     """A driver for a server that leases its device, times its commands, and keeps their keys."""
 
+    told_to_stop = False
+    """Whether someone at the server has stopped the run that holds its lease."""
+
     @abstractmethod
     def take_lease(self, run: str) -> None:
         """Raises Busy if another has the device."""
 
     @abstractmethod
-    def outcome_of(self, command: str, args: Mapping[str, Any], job: Job) -> Outcome | None:
+    def outcome_of(self, command: str, args: Mapping[str, Any], job: GatedJob) -> Outcome | None:
         """How the step `job.key` ended, or None if it never arrived and now never can.
 
         Raises DeviceError if it failed. Any other error means that the server cannot say.

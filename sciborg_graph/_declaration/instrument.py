@@ -93,7 +93,7 @@ class Instrument:
         """A copy that drives the instrument which `sciborg host` serves at `url`."""
         client = _registry.from_above("remote")
         remote, url = copy.copy(self), client.check_url(url)
-        remote._server = {"url": url, "token_variable": token_variable}
+        vars(remote)["_server"] = {"url": url, "token_variable": token_variable}
         vars(remote)["driver"] = lambda place: client.RemoteDriver(url, token_variable, remote)
         return remote
 
@@ -135,3 +135,8 @@ class Instrument:
         if as_before == as_expected or (as_before and may_be_half_done):
             return None
         return "done" if as_expected else "not_done"
+
+
+def origin_of(instrument: Instrument) -> tuple[type[Instrument], Mapping[str, str]]:
+    """The class that makes it from its settings, and the server that it is driven through, if any."""
+    return instrument._stored_as or type(instrument), instrument._server  # noqa: SLF001

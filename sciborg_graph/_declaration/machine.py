@@ -35,6 +35,8 @@ class Prediction:
 
 
 class Machine:
+    """One instrument's chart, guards and effects, asked about any state and with no I/O."""
+
     def __init__(self, name: str, instrument: Instrument) -> None:
         self.name = name
         self.instrument = instrument
@@ -79,7 +81,7 @@ class Machine:
         data = dict(state.data) if is_flat else copy.deepcopy(state.data)
         view.data = self.instrument.Data.model_validate(data)
         view.states = self.layout.with_ancestors(state.states)
-        view._reasons_for_a_person, view._unpredicted = [], []
+        vars(view).update(_reasons_for_a_person=[], _unpredicted=[])
         return view
 
     def command(self, name: object) -> Command:
@@ -124,9 +126,8 @@ class Machine:
             ]
             if broken:
                 raise Refused(f"it would break the rule that {broken[0]}", "invariant")
-        prediction = Prediction(
-            bound, during, after, tuple(view._reasons_for_a_person), tuple(view._unpredicted)
-        )
+        reasons, unpredicted = (vars(view)[k] for k in ("_reasons_for_a_person", "_unpredicted"))
+        prediction = Prediction(bound, during, after, tuple(reasons), tuple(unpredicted))
         if not unknown:
             if len(self._predictions) >= _REMEMBERED_PREDICTIONS:
                 self._predictions.clear()
@@ -187,6 +188,13 @@ class Machine:
     def is_active(self, state: Snapshot) -> bool:
         active = self.layout.with_ancestors(state.states)
         return not active.isdisjoint(self.instrument.active_states)
+
+    def stopped(self, state: Snapshot) -> Snapshot:
+        """What `stop` makes of a state."""
+        try:
+            return self.predict(state, "stop", {}).after
+        except Refused:
+            return state
 
     def timeout(self, command: Command, after: Snapshot) -> float:
         return command.timeout(self.view(after)) if callable(command.timeout) else command.timeout

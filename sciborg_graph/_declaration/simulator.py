@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from sciborg_graph._base import json as _json
 from sciborg_graph._base.errors import DeviceError, Refused
+from sciborg_graph._base.files import replacing
 from sciborg_graph._base.json import Json
 from sciborg_graph._declaration.driver import Driver, Job, Place
 from sciborg_graph._declaration.machine import Machine
@@ -58,9 +59,11 @@ class Simulator(Driver):
                     stored["log_size"] += len(stored["last"])
                 stored["last"] = _json.dumps({"command": command, "args": _json.plain(args)}) + "\n"
             # A device that was never used has no page yet, and a full disk must not fail its stop.
-            unchanged = before == _json.dumps(stored["state"]) and not self._path.exists()
-            with suppress(*[OSError] * unchanged):
+            try:
                 self._save(stored)
+            except OSError:
+                if before != _json.dumps(stored["state"]) or self._path.exists():
+                    raise
             with suppress(OSError):
                 _flush_last_entry(stored, log)
 
@@ -100,9 +103,8 @@ class Simulator(Driver):
             with self._path.open("r+b", buffering=0) as file:
                 file.write(page)
         else:
-            draft = self._path.with_suffix(".new")
-            draft.write_bytes(page)
-            draft.replace(self._path)
+            with replacing(self._path) as draft:
+                draft.write_bytes(page)
 
 
 def _flush_last_entry(stored: Json, log: int) -> None:

@@ -37,3 +37,7 @@ class Snapshot:
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Snapshot:
         return cls(tuple(stored["states"]), stored["data"], stored["fault"])
+
+
+class Unread(Snapshot):
+    """The last known state of a device that gives no reading now. Its fault says why."""

@@ -17,9 +17,11 @@ import distributed
 from sciborg_graph._base import json as _json
 from sciborg_graph._base.errors import ClusterError, DeviceError, InputError, brief
 from sciborg_graph._base.json import Json
+from sciborg_graph._base.threads import awaited
 from sciborg_graph._declaration.driver import Driver, Job, Outcome
 from sciborg_graph._declaration.instrument import Instrument
-from sciborg_graph._gate.device import Device, open_driver
+from sciborg_graph._gate.connection import open_driver
+from sciborg_graph._gate.device import Device
 from sciborg_graph._gate.executor import Executor
 from sciborg_graph._lab.lab_file import read_instrument
 
@@ -49,8 +51,8 @@ class DaskExecutor(Executor):
 
     def perform(self, device: Device, command: str, args: Json, job: Job) -> Any:
         run: Any = job.run
-        session = run._session
-        lab = session.model.lab.to_json()
+        held = run.context.held
+        lab = held.lab.lab.to_json()
         if lab["instruments"][device.name]["use"] is None:
             raise InputError(
                 f"Dask's workers cannot import {device.name}'s class. Move it to a module that "
@@ -61,7 +63,7 @@ class DaskExecutor(Executor):
         about = _RunOnAWorker(run.id, run.folder, by_model, run.named_by_user if by_model else [])
         step = (job.key, dict(job.expected), command, args)
         # Bound here, since Dask would take a string among its arguments for another task's key.
-        task = functools.partial(_on_a_worker, place, session.home, about, *step)
+        task = functools.partial(_on_a_worker, place, held.home, about, *step)
         future = self._connected().submit(task, key=f"{command}-{secrets.token_hex(12)}")
         try:
             result, files = self._wait_for(future, job)
@@ -147,8 +149,9 @@ def _on_a_worker(
 
     threading.Thread(target=watch, daemon=True).start()
     try:
-        value = driver.perform(command, instrument.declaration.commands[command].typed(args), job)
+        typed = instrument.declaration.commands[command].typed(args)
+        value = awaited(lambda: driver.perform(command, typed, job), lambda: job.cancelled)
     finally:
         ended.set()
     outcome = value if isinstance(value, Outcome) else Outcome(result=value)
-    return Outcome(outcome.event, _json.plain(outcome.result)), job.files
+    return Outcome(outcome.event, outcome.result), job.files

@@ -1,70 +1,159 @@
-"""One instrument as a run uses it: its model, its driver, its lease and its remembered state."""
+"""One instrument as a run uses it: its connection, its lease and its remembered state."""
 
 from __future__ import annotations
 
+import math
+import socket
 import threading
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from sciborg_graph._base import json as _json
-from sciborg_graph._base.errors import DeclarationError, DeviceError, describe
+from sciborg_graph._base.errors import StorageError, Unreadable
 from sciborg_graph._base.json import Json
 from sciborg_graph._base.threads import Background
 from sciborg_graph._declaration import readback
-from sciborg_graph._declaration.driver import Driver, Place
 from sciborg_graph._declaration.instrument import Instrument
-from sciborg_graph._declaration.machine import Machine
-from sciborg_graph._declaration.snapshot import Reading, Snapshot
-from sciborg_graph._journal.locks import Lease
+from sciborg_graph._declaration.machine import Machine, Prediction
+from sciborg_graph._declaration.snapshot import Reading, Snapshot, Unread
+from sciborg_graph._gate.connection import Connection, StopReport
+from sciborg_graph._journal import locks
+from sciborg_graph._journal.database import storage_errors
+from sciborg_graph._journal.device_record import DeviceMemory, Recipe, memory_from
 from sciborg_graph._journal.store import Store
 
-READ_SECONDS = 10.0
-STOP_SECONDS = 30.0
 _RECENT_SECONDS = 0.02
+_HOST = socket.gethostname()
+_NO_INTENT: Json = dict.fromkeys(("intent", "intent_by", "unrecorded"))
 
 
-def open_driver(name: str, instrument: Instrument, home: Path) -> Driver:
-    """The instrument's driver. One with physical commands always has an address."""
-    driver = instrument.driver(Place(name, home))
-    kind = type(instrument).__name__
-    if not isinstance(driver, Driver):
-        raise DeclarationError(f"{kind}.driver() must return a sciborg_graph.Driver.")
-    commands = instrument.declaration.commands
-    if type(driver).perform is Driver.perform:
-        for command in commands:
-            if not callable(getattr(driver, command, None)):
-                raise DeclarationError(
-                    f"{type(driver).__name__} needs a method for {kind}'s command {command}."
-                )
-    physical = any(c.consequence.physical for c in commands.values() if c.name != "stop")
-    if driver.address is None and physical:
-        settings = _json.digest(_json.plain(instrument.settings))
-        driver.address = f"simulator:{kind}-{name}" if driver.simulated else f"{kind}:{settings}"
-    return driver
+class Device(Connection):
+    """A connection with a memory. One with no address shares nothing, and lasts as long as `scope`.
 
-
-class Device:
-    """An instrument with no address shares nothing, and its state lasts as long as `scope`."""
+    Attributes:
+        in_flight: a call that was given up on, and may still land.
+    """
 
     def __init__(self, machine: Machine, store: Store, home: Path, scope: str = "") -> None:
-        self.machine, self.name = machine, machine.name
-        self.driver = driver = open_driver(self.name, machine.instrument, home)
+        super().__init__(machine, home)
         self.mutex = threading.RLock()
-        self.lease: Lease | None = None
+        self.lease: locks.Lease | None = None
+        self._working: list[None] = []
+        self.in_flight: Background[Any] | None = None
+        self._ledger, address = store.ledger, self.driver.address
+        self.memory_key = store.name_of(address, home) if address else f"{scope}:{self.name}"
+        self._derives = type(machine.instrument).on_reading is not Instrument.on_reading
+        self._held_memory: DeviceMemory | None = None
+        self._was_claimed = False
         self._latest: tuple[float, Snapshot | None] = (0.0, None)
         self._restored: tuple[Json | None, Snapshot] = (None, machine.initial)
-        self._ledger = store.ledger
-        self._key = (
-            store.name_of(driver.address, home) if driver.address else f"{scope}:{self.name}"
-        )
-        self.reads_back = type(driver).read is not Driver.read
 
-    def remembered(self) -> tuple[Snapshot, Json]:
-        """The last recorded state, and the rest of what is kept with it."""
-        kept = self._ledger.recall(self._key) or {}
-        return self.restore(kept.get("state")), kept
+    def take(self, lease: locks.Lease, recipe: Recipe) -> None:
+        """From here on this run alone writes the device's memory, and `sciborg stop` can find it."""
+        assert self.record is not None  # noqa: S101 - only a device with an address is leased
+        memory = self.recall()
+        with storage_errors(self.record.path):
+            self.record.hold_open()
+        self.record.claim(recipe)
+        self._was_claimed = memory.claimed
+        who = {"name": self.name, "run": recipe.run, "user": locks.user_name()}
+        self.keep(self._next(memory, claimed=True, **who))
+        self.lease = lease
+
+    def leave(self, now: Snapshot, *, waiting: bool) -> None:
+        """Say whether `sciborg stop` must still reach it, given its state `now`."""
+        if self.record is None or self._held_memory is None:
+            return
+        memory = self.recall()
+        unknown = isinstance(now, Unread) or memory.intent is not None
+        claimed = waiting or self.machine.is_active(now)
+        claimed |= unknown and self._was_claimed and memory.claimed
+        with suppress(StorageError):
+            if self.lease is not None and self.lease.is_in_place():
+                self.keep(self._next(memory, claimed=claimed))
+        if not claimed:
+            self.record.drop_claim()
+
+    def recall(self) -> DeviceMemory:
+        """Its memory, with any stop since applied. For the lease's holder it needs no ledger."""
+        memory = self._held_memory or self._stored()
+        if self.record is None or (marks := self.record.marks()) == memory.marks:
+            return memory
+        memory, landed = replace(memory, touched=True, marks=marks), memory.marks.landed
+        if marks.landed in ("", landed):
+            return memory
+        state, expected = (
+            stored and self.machine.stopped(self.restore(stored)).to_json()
+            for stored in (memory.state, memory.expected)
+        )
+        return replace(memory, state=state, expected=expected, activated_by=None, claimed=False)
+
+    def _stored(self) -> DeviceMemory:
+        own = memory_from(self._ledger.recall(self.memory_key) or {})
+        if self.record is None:
+            return own
+        hosts = self.record.read()
+        if hosts is not None and hosts.version >= own.version:
+            return hosts
+        if own.version and (hosts is None or own.host != _HOST):
+            # The record is gone, or is another host's, so nobody knows who has used it since.
+            marks = own.marks if own.host == _HOST else self.record.marks()
+            return replace(own, touched=True, marks=marks)
+        return own
+
+    def about_to(
+        self, run: str, intent: str, call: str, before: Snapshot, prediction: Prediction
+    ) -> DeviceMemory:
+        """The memory for a physical step that `run` is about to send."""
+        memory, is_active, self._was_claimed = self.recall(), self.machine.is_active, True
+        activates = is_active(prediction.during) or is_active(prediction.after)
+        return self._next(
+            memory,
+            state=before.to_json(),
+            intent=intent,
+            intent_by=run,
+            call=call,
+            expected=prediction.after.to_json(),
+            unrecorded=None,
+            touched=False,
+            activated_by=memory.activated_by if is_active(before) else run if activates else None,
+            claimed=True,
+        )
+
+    def now_in(self, state: Snapshot, by: str | None = None, **pending: Any) -> DeviceMemory:
+        """The memory for a state that is known. It is `by` a run if that may have activated it.
+
+        It has no intent, but for what is given as `pending`.
+        """
+        memory, stored = self.recall(), state.to_json()
+        if state.fault is None:
+            self._restored = stored, state
+        activator = (memory.activated_by or by) if self.machine.is_active(state) else None
+        known: Json = {
+            "state": stored,
+            "expected": None,
+            "activated_by": activator,
+            "claimed": True,
+        }
+        return self._next(memory, **known | _NO_INTENT | pending)
+
+    def keep(self, memory: DeviceMemory) -> None:
+        """Write the host's record. The ledger's copy goes with the entry that it belongs to."""
+        if self.record is not None:
+            self._held_memory = memory
+            with storage_errors(self.record.path):
+                self.record.write(memory)
+
+    def _next(self, memory: DeviceMemory, **changes: Any) -> DeviceMemory:
+        version = max(time.time_ns(), memory.version + 1)
+        changes.update(version=version, host=_HOST)
+        return DeviceMemory(**vars(memory) | changes)
+
+    def remembered(self) -> Snapshot:
+        return self.restore(self.recall().state)
 
     def restore(self, stored: Json | None) -> Snapshot:
         restored = self._restored
@@ -80,46 +169,68 @@ class Device:
         when, state = self._latest
         return state if time.monotonic() - when < _RECENT_SECONDS else None
 
-    def memory(self, state: Snapshot, intent: str | None) -> dict[str, Json]:
-        """What to store with an entry. `intent` names a physical step that has not ended."""
-        return {self._key: {"state": state.to_json(), "intent": intent}}
-
-    def reading(self) -> Reading:
-        """Raises DeviceError if the device does not answer."""
-        if not self.reads_back:
-            return Reading()
-        try:
-            return Background(self.driver.read).within(READ_SECONDS)
-        except Exception as error:
-            raise DeviceError(describe(error)) from error
-
-    def adopt(
-        self, base: Snapshot, reading: Reading, last_seen: Snapshot | None = None
-    ) -> Snapshot:
-        return self.derive(readback.adopt(self.machine, base, reading), last_seen)
-
     def derive(self, state: Snapshot, last_seen: Snapshot | None = None) -> Snapshot:
-        if type(self.machine.instrument).on_reading is Instrument.on_reading:
+        if not self._derives:
             return state
         view = self.machine.view(state)
         view.on_reading(self.machine.view(last_seen) if last_seen else None)
         return replace(state, data=self.machine.data_of(view))
 
-    def observe(self) -> Snapshot:
-        """The state now. A fault found here lasts only as long as its cause."""
-        memory, kept = self.remembered()
-        try:
-            state = self.adopt(memory, self.reading(), None if kept.get("intent") else memory)
-        except DeviceError as error:
-            return replace(memory, fault=memory.fault or f"it cannot be read ({error})")
-        if not state.fault and (broken := next(self.machine.broken(state), None)):
-            return replace(state, fault=f"its state breaks the rule that {broken}")
-        return state
+    def lawful(self, state: Snapshot) -> tuple[Snapshot, str | None]:
+        """The state, with noise at the edge of an invariant taken out, and any that it still breaks."""
+        broken = next(self.machine.broken(state), None)
+        nearest = readback.within_the_rules(self.machine, state) if broken else None
+        return (nearest, None) if nearest else (state, broken)
 
-    def stop(self) -> str | None:
-        """Stop the device. Returns the reason if that failed."""
+    def observe(self) -> Snapshot:
+        """The state now, or `Unread`. A fault found here lasts only as long as its cause."""
+        memory = self.recall()
+        known = self.restore(memory.state)
+        try:
+            reading, state = self.read(known)
+        except Unreadable as error:
+            return Unread(known.states, known.data, known.fault or f"it cannot be read ({error})")
+        if memory.expected is not None and self._hides_the_step(memory.expected, reading, state):
+            fault = (
+                f"{memory.call} is in doubt, and the device does not say whether it ran. Settle "
+                "that by resuming the run that sent it. Or put the device as it was before that "
+                f"step, and run `sciborg reset {self.name}`"
+            )
+            return Unread(state.states, state.data, fault)
+        state = self.derive(state, None if memory.intent else known)
+        if state.fault:
+            return state
+        state, broken = self.lawful(state)
+        return replace(state, fault=f"its state breaks the rule that {broken}") if broken else state
+
+    def _hides_the_step(self, expected: Json, reading: Reading, state: Snapshot) -> bool:
+        """Whether its state depends on a step that was left without a receipt."""
+        if self._working or (
+            self.lease is None and self.record and locks.is_held(self.record.lock)
+        ):
+            return False
+        other = readback.adopt(self.machine, readback.restore(self.machine, expected), reading)
+        if self._derives:
+            return other.states != state.states
+        return bool(readback.differences(self.machine, state, other))
+
+    def halt(self) -> StopReport:
+        """Stop it. That waits for no ledger, so its state is taken from the host's record alone."""
         self.note(None)
-        return stop_all({self.name: self.driver})[self.name]
+        memory = self._held_memory or (self.record and self.record.read())
+        return self.stop(self.restore(memory.state) if memory else None)
+
+    @contextmanager
+    def at_work(self) -> Iterator[None]:
+        """For as long as one of this run's steps is at the device, its own intent is no doubt."""
+        self._working.append(None)
+        try:
+            yield
+        finally:
+            self._working.pop()
+
+    def is_in_flight(self) -> bool:
+        return self.in_flight is not None and not self.in_flight.wait(0)
 
 
 def observe_all(devices: Collection[Device]) -> dict[str, Snapshot]:
@@ -127,16 +238,4 @@ def observe_all(devices: Collection[Device]) -> dict[str, Snapshot]:
     slow = [device for device in devices if device.reads_back]
     tasks = {device.name: Background(device.observe) for device in slow[1:]}
     here = {device.name: device.observe() for device in devices if device.name not in tasks}
-    return {d.name: here.get(d.name) or tasks[d.name].within(float("inf")) for d in devices}
-
-
-def stop_all(drivers: dict[str, Driver]) -> dict[str, str | None]:
-    """Stop every device at once, so that a hung one delays no other. None means it stopped."""
-    tasks = {name: Background(driver.stop) for name, driver in drivers.items()}
-    failures: dict[str, str | None] = dict.fromkeys(tasks)
-    for name, task in tasks.items():
-        try:
-            task.within(STOP_SECONDS)
-        except Exception as error:
-            failures[name] = describe(error)
-    return failures
+    return {d.name: here.get(d.name) or tasks[d.name].within(math.inf) for d in devices}

@@ -2,111 +2,264 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-from dataclasses import replace
+import math
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from sciborg_graph._base.errors import SciborgError, StorageError, describe
-from sciborg_graph._base.home import new_run_id
+from sciborg_graph._base.errors import InputError, SciborgError, describe
+from sciborg_graph._base.home import home_folder, new_run_id
 from sciborg_graph._base.json import Json
-from sciborg_graph._base.threads import Background
-from sciborg_graph._declaration.driver import Driver
+from sciborg_graph._base.threads import POLL_SECONDS, Background
 from sciborg_graph._declaration.instrument import Instrument
-from sciborg_graph._gate.device import open_driver, stop_all
+from sciborg_graph._declaration.machine import Machine
+from sciborg_graph._gate.connection import STOP_SECONDS, Connection, StopReport
 from sciborg_graph._journal import locks
-from sciborg_graph._journal.receipt import Receipt
-from sciborg_graph._journal.record import Record, read_record
-from sciborg_graph._journal.store import Store
+from sciborg_graph._journal.device_record import DeviceRecord, Recipe
+from sciborg_graph._journal.entries import Ended, EndedAs, Paused, Started
+from sciborg_graph._journal.receipt import Receipt, StepOutcome
+from sciborg_graph._journal.record import Record, read_record, stopped_while_waiting
+from sciborg_graph._journal.store import Store, open_store
 from sciborg_graph._lab.lab import Lab
-from sciborg_graph._lab.lab_file import read_instrument
+from sciborg_graph._lab.lab_file import read_instrument, read_table
 
 _DATABASE_SECONDS = 10.0
+_SECONDS_TO_BUILD = 60.0
+_SECONDS_FOR_ITS_RUN = 10.0
+
+Source = tuple[str, Callable[[], Mapping[str, Instrument]]]
+"""What to call it if it fails, and a function that gives instruments. It may import, or hang."""
 
 
-def stop_everything(store: Store, lab: Lab | None, flagged: list[Json]) -> Record:
-    """Stop the lab's devices, and those of each run that `locks.flag_runs` found here.
+def sources_in(lab_file: str | os.PathLike[str]) -> list[Source]:
+    """Each instrument apart, so that one which cannot be made keeps no other from its stop."""
+    folder = str(Path(lab_file).expanduser().absolute().parent)
+    return _sources_of(read_table(lab_file)["instruments"], folder)
 
-    Runs on other hosts are told through the database, which must not hold up this host's stop.
+
+def stop_everything(
+    lab: Lab | None = None,
+    *,
+    home: str | os.PathLike[str] | None = None,
+    database: str | None = None,
+) -> Record:
+    """Do what `sciborg stop` does, with the devices of `lab` in place of a lab file's.
+
+    The record's status is "failed" if any device was not reached, or its stop is not confirmed.
     """
-    elsewhere = Background(store.flag_runs_elsewhere)
-    stopper = _Stopper(store.home)
-    stopper.stop([*(lab.instruments.items() if lab else ()), *stopper.instruments_of(flagged)])
+    flagged = locks.flag_runs(home_folder(home))
+    with open_store(home, database) as store:
+        return stop_flagged(store, [("The lab", lambda: lab.instruments)] if lab else [], flagged)
+
+
+def stop_flagged(
+    store: Store, sources: list[Source], flagged: list[Json], problems: Collection[str] = ()
+) -> Record:
+    """Stop the devices of `sources`, and all that a run on this host holds or has left active.
+
+    `flagged` is what `locks.flag_runs` gave. Runs on other hosts are told through the database,
+    which must not hold up this host's stop.
+    """
+    elsewhere, stopper = Background(store.flag_runs_elsewhere), _Stopper(store.home)
+    claimed = [record for record in DeviceRecord.all_known(store.home) if record.needs_stopping()]
+    for record in claimed:
+        stopper.start_claimed(record)
+    stopper.start(sources)
+    for run in flagged:
+        # Format 1 kept no record of a device, only the lab of the run that held it.
+        if "lab" in run and "claims" not in run:
+            stopper.start_lab(run, trusted=run["mine"])
+    problems, here = list(problems), {run.get("run") for run in flagged}
     try:
-        others = elsewhere.within(_DATABASE_SECONDS)
+        others = [run for run in elsewhere.within(_DATABASE_SECONDS) if run["run"] not in here]
     except (SciborgError, TimeoutError) as error:
-        reason = f"its runs could not be told ({describe(error).rstrip('.')})"
-        stopper.receipts.append(Receipt("any other host", "stop", "failed", reason=reason))
-    else:
-        # A run that is alive stops its own devices, which this host may not be able to reach.
-        here = {run.get("run") for run in flagged}
-        flagged = flagged + (others := [run for run in others if run["run"] not in here])
-        stopper.stop(stopper.instruments_of([run for run in others if not run["alive"]]))
-    return _record(
-        store, stopper.receipts, [run.get("run", "?") for run in flagged if run["alive"]]
-    )
+        others = []
+        problems.append(f"Runs on other hosts were NOT told: {describe(error).rstrip('.')}.")
+    # A run that is alive stops its own devices, which this host may not be able to reach.
+    for run in others:
+        if not run["alive"]:
+            stopper.start_lab(run, trusted=run.get("user") == locks.user_name())
+    told = [str(run.get("run", "?"))[:100] for run in (*flagged, *others) if run["alive"]]
+    return _record(store, stopper.finish(claimed), told, problems, waiting_too=True)
 
 
-def stop_instrument(store: Store, name: str, instrument: Instrument) -> Record:
-    """Stop one device, and tell the run on this host that holds it."""
-    stopper = _Stopper(store.home)
-    stopper.stop([(name, instrument)])
-    return _record(store, stopper.receipts, [])
+def stop_instrument(
+    store: Store, name: str, instrument: Instrument, *, tell: bool = True
+) -> Record:
+    """Stop one device, and `tell` the run on this host that holds it."""
+    stopper = _Stopper(store.home, tell)
+    stopper.start([(name, lambda: {name: instrument})])
+    # As for any other command of its own, a device that reports nothing is taken at its word.
+    reports = [replace(each, doubt=None) if each.state else each for each in stopper.finish([])]
+    return _record(store, reports, [], [], waiting_too=False)
+
+
+def _sources_of(tables: Json, folder: str) -> list[Source]:
+    def make(name: str) -> dict[str, Instrument]:
+        if isinstance(tables[name], dict) and tables[name].get("use", "") is None:
+            raise InputError("it is defined in a script, which stop cannot import")
+        return {name: read_instrument(tables[name], folder)}
+
+    return [(name, partial(make, name)) for name in tables]
+
+
+@dataclass(frozen=True)
+class _Stop:
+    """`lock` names the device, if it came as far as a driver."""
+
+    report: StopReport
+    lock: Path | None = None
 
 
 class _Stopper:
-    def __init__(self, home: Path) -> None:
-        self.receipts: list[Receipt] = []
-        self._home = home
-        self._names: dict[str, str] = {}
+    """Every device has a thread of its own, from the import of its code to its read-back."""
 
-    def instruments_of(self, runs: list[Json]) -> list[tuple[str, Instrument]]:
-        found = []
-        for table in filter(None, (run.get("lab") for run in runs)):
-            for name, settings in table["instruments"].items():
-                try:
-                    if settings["use"] is not None:
-                        found.append((name, read_instrument(settings, table["folder"])))
-                except SciborgError as error:
-                    self.receipts.append(Receipt(name, "stop", "failed", reason=str(error)))
-        return found
+    def __init__(self, home: Path, tell: bool = True) -> None:
+        self._home, self._tell = home, tell
+        self._tasks: list[tuple[str, DeviceRecord | None, Background[list[_Stop]]]] = []
+        self._taken: set[Path] = set()
+        self._taking = threading.Lock()
 
-    def stop(self, instruments: list[tuple[str, Instrument]]) -> None:
-        drivers: dict[str, Driver] = {}
-        for name, instrument in instruments:
+    def start(self, sources: list[Source]) -> None:
+        for name, make in sources:
+            self._tasks.append((name, None, Background(partial(self._stop_all, make))))
+
+    def start_lab(self, run: Json, *, trusted: bool) -> None:
+        def refuse() -> dict[str, Instrument]:
+            raise InputError("it is another user's, whose code stop does not import")
+
+        if not trusted:
+            self.start([(f"The lab of the run {str(run.get('run'))[:100]}", refuse)])
+        elif lab := run.get("lab"):
+            self.start(_sources_of(lab["instruments"], lab["folder"]))
+
+    def start_claimed(self, record: DeviceRecord) -> None:
+        if recipe := record.recipe():
+            task = Background(partial(self._stop_by, recipe))
+            self._tasks.append((recipe.name, record, task))
+
+    def finish(self, claimed: list[DeviceRecord]) -> list[StopReport]:
+        stops: list[_Stop] = []
+        why: dict[Path, str] = {}
+        deadline = time.monotonic() + _SECONDS_TO_BUILD + STOP_SECONDS
+        for name, record, task in self._tasks:
             try:
-                driver = open_driver(name, instrument, self._home)
+                stops += task.within(max(1.0, math.ceil(deadline - time.monotonic())))
+            except BaseException as error:
+                if error is not task.error and not isinstance(error, TimeoutError):
+                    raise
+                if record is None:
+                    stops.append(_Stop(StopReport(name, f"it was not reached ({describe(error)})")))
+                else:
+                    why[record.lock] = describe(error).rstrip(".")
+        reached = {stop.lock for stop in stops}
+        deadline = time.monotonic() + _SECONDS_FOR_ITS_RUN
+        left = (record for record in claimed if record.lock not in reached)
+        by_their_runs = [_left_to_its_run(each, why.get(each.lock), deadline) for each in left]
+        return [*(stop.report for stop in stops), *by_their_runs]
+
+    def _stop_by(self, recipe: Recipe) -> list[_Stop]:
+        if recipe.code_folder and recipe.code_folder not in sys.path and recipe.table["use"]:
+            sys.path.append(recipe.code_folder)
+        [(name, make)] = _sources_of({recipe.name: recipe.table}, recipe.folder)
+        home = self._home if locks.is_private(recipe.address) else Path(recipe.home)
+        connection = Connection(Machine(name, make()[name]), home)
+        if connection.driver.address != recipe.address:
+            raise InputError(f"its code now leads to {connection.driver.address}")
+        return self._stop(connection)
+
+    def _stop_all(self, make: Callable[[], Mapping[str, Instrument]]) -> list[_Stop]:
+        def stop(name: str, instrument: Instrument) -> list[_Stop]:
+            try:
+                return self._stop(Connection(Machine(name, instrument), self._home))
             except Exception as error:
-                self.receipts.append(Receipt(name, "stop", "failed", reason=describe(error)))
-                continue
-            if driver.address and driver.address not in self._names:
-                drivers[driver.address], self._names[driver.address] = driver, name
-                locks.request_stop(locks.device_lock(self._home, driver.address))
-        self.receipts += [
-            Receipt(self._names[address], "stop", "failed" if failure else "done", reason=failure)
-            for address, failure in stop_all(drivers).items()
-        ]
-        for driver in drivers.values():
-            with suppress(Exception):
-                driver.close()
+                return [_Stop(StopReport(name, f"it was not reached ({describe(error)})"))]
+
+        tasks = [Background(partial(stop, *named)) for named in make().items()]
+        return [stop for task in tasks for stop in task.within(math.inf)]
+
+    def _stop(self, connection: Connection) -> list[_Stop]:
+        record = connection.record
+        with self._taking:
+            if record is None or record.lock in self._taken:
+                return []
+            self._taken.add(record.lock)
+        if self._tell:
+            locks.request_stop(record.lock)
+        report = connection.stop()
+        connection.close()
+        if report.state is not None and not report.failure and not locks.is_held(record.lock):
+            record.drop_claim()
+        return [_Stop(report, record.lock)]
 
 
-def _record(store: Store, receipts: list[Receipt], told: list[str]) -> Record:
-    stopped = [receipt.instrument for receipt in receipts if receipt.outcome == "done"]
-    lines = [f"Stopped {', '.join(stopped)}."] if stopped else []
+def _left_to_its_run(record: DeviceRecord, why: str | None, deadline: float) -> StopReport:
+    """A device that cannot be driven from here is stopped only if the run that holds it does so."""
+    while True:
+        held, memory, recipe = locks.is_held(record.lock), record.read(), record.recipe()
+        name = (memory.name if memory else recipe.name if recipe else "")[:80] or "A device"
+        if memory and (not memory.claimed or memory.marks.landed != record.marks().landed):
+            return StopReport(name)
+        if not held or time.monotonic() > deadline:
+            break
+        time.sleep(POLL_SECONDS)
+    whose = f"the run {memory.run[:100]} of {memory.user[:80]}" if memory else "a run"
+    why = why or "it is another user's, whose code stop does not import"
+    how = "holds it, and has not answered" if held else "left it"
+    forget = record.path if memory else record.claim_path
+    fix = f"Give its lab with --lab, or make it safe by hand and delete {forget}"
+    return StopReport(name, f"it was not reached, since {why}, and {whose} {how}. {fix}")
+
+
+def _record(
+    store: Store, reports: list[StopReport], told: list[str], problems: list[str], waiting_too: bool
+) -> Record:
+    stopped = [report.name for report in reports if not report.problem]
+    problems = [*filter(None, (report.problem for report in reports)), *problems]
+    status: EndedAs = "failed" if problems else "done"
+    lines = [*problems, *([f"Stopped {', '.join(stopped)}."] if stopped else [])]
     lines += [f"Told the run {run} to stop." for run in told]
-    lines += [f"{r.instrument} DID NOT STOP: {r.reason}." for r in receipts if r.outcome != "done"]
-    status = "done" if len(stopped) == len(receipts) else "failed"
-    answer = "\n".join(lines) or "There was nothing to stop."
+    receipts = [_receipt(number, report) for number, report in enumerate(reports, 1)]
+    left_active = [report.name for report in reports if report.failure and report.state]
     ledger, run = store.ledger, new_run_id()
 
     def write() -> None:
-        ledger.start(run, "stop", None, {"stopped_runs": told})
-        for number, receipt in enumerate(receipts, 1):
-            ledger.append(run, "receipt", str(number), replace(receipt, key=str(number)).stored())
-        ledger.append(run, "end", "", {"status": status, "answer": answer}, status=status)
+        waiting = _stop_waiting_runs(store, stopped) if waiting_too else []
+        answer = "\n".join(
+            lines + [f"Stopped the run {each}, which was waiting." for each in waiting]
+        )
+        ledger.start(run, "stop", Started(stopped_runs=told + waiting))
+        for receipt in receipts:
+            ledger.append(run, receipt.key, receipt)
+        answer = answer or "There was nothing to stop."
+        ledger.append(run, "", Ended(status=status, answer=answer, left_active=left_active))
 
-    try:
+    def record() -> Record:
         ledger.together(write)
         return read_record(store, run)
-    except StorageError as error:
-        return Record(None, status, f"{answer}\nThis was not recorded. {error}", steps=receipts)
+
+    try:
+        return Background(record).within(_DATABASE_SECONDS)
+    except (SciborgError, TimeoutError) as error:
+        answer = "\n".join([*lines, f"This was not recorded. {describe(error)}"])
+        return Record(None, status, answer, steps=receipts, left_active=left_active)
+
+
+def _stop_waiting_runs(store: Store, stopped: list[str]) -> list[str]:
+    runs = store.ledger.waiting()
+    for run in runs:
+        if isinstance(paused := store.ledger.life(run).outcome, Paused):
+            store.ledger.append(run, None, stopped_while_waiting(paused, stopped))
+    return runs
+
+
+def _receipt(number: int, report: StopReport) -> Receipt:
+    outcome: StepOutcome = "failed" if report.failure else "in_doubt" if report.doubt else "done"
+    after = report.state.to_json() if report.state and not report.doubt else None
+    reason = report.failure or report.doubt
+    return Receipt(report.name, "stop", outcome, key=str(number), reason=reason, after=after)

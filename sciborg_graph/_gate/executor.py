@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from sciborg_graph._base.errors import needs_extra
 from sciborg_graph._base.json import Json
+from sciborg_graph._base.threads import awaited
 
 if TYPE_CHECKING:
     from sciborg_graph._declaration.driver import Job
@@ -17,7 +18,8 @@ class Executor:
     """Runs steps in this process."""
 
     def perform(self, device: Device, command: str, args: Json, job: Job) -> Any:
-        return device.driver.perform(command, device.machine.commands[command].typed(args), job)
+        typed = device.machine.commands[command].typed(args)
+        return awaited(lambda: device.driver.perform(command, typed, job), lambda: job.cancelled)
 
     def width(self, here: int) -> int:
         """How many portable steps to have going at once, if this host alone would have `here`."""

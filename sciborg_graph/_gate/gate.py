@@ -3,129 +3,215 @@
 from __future__ import annotations
 
 import itertools
-import threading
+import time
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
-from sciborg_graph._base.errors import DeviceError, InputError, Refused, StorageError, describe
-from sciborg_graph._base.json import Json
-from sciborg_graph._base.threads import Background
+from sciborg_graph._base.errors import (
+    Busy,
+    Declined,
+    InputError,
+    Refused,
+    SciborgError,
+    StorageError,
+    Unreadable,
+    describe,
+)
 from sciborg_graph._declaration.command import Consequence
-from sciborg_graph._declaration.snapshot import Snapshot
-from sciborg_graph._gate.action import Action, Intent
-from sciborg_graph._gate.approval import approval
-from sciborg_graph._gate.device import STOP_SECONDS, Device
-from sciborg_graph._gate.session import Session
+from sciborg_graph._declaration.machine import Prediction
+from sciborg_graph._declaration.snapshot import Snapshot, Unread
+from sciborg_graph._gate import action, doubt, identity, world
+from sciborg_graph._gate.approval import Permit, approval, before_refusing
+from sciborg_graph._gate.attempt import Attempt, marker_of, units_of
+from sciborg_graph._gate.context import Context
+from sciborg_graph._gate.device import Device
+from sciborg_graph._gate.held import HeldRun
 from sciborg_graph._journal import references
-from sciborg_graph._journal.receipt import Receipt
+from sciborg_graph._journal.entries import Ended, Intent, Voided
+from sciborg_graph._journal.keys import StepKey
+from sciborg_graph._journal.receipt import Cause, Receipt, iso_time
 from sciborg_graph._lab.model import States
 from sciborg_graph._protocol.step import Step
 
-if TYPE_CHECKING:
-    from sciborg_graph._gate.run import Run
 
+def perform(context: Context, key: StepKey, step: Step, permit: Permit | None = None) -> Receipt:
+    """Run a step at most once. Raises PersonNeeded, Busy, Unreadable, Stopped or StorageError.
 
-def perform(run: Run, key: str, step: Step) -> Receipt:
-    """Run a step at most once. Raises PersonNeeded, Busy, Stopped or StorageError."""
-    session = run._session
-    if step.command == "stop" and not step.args and step.instrument in run.instruments:
-        return _announce(session, _stop(session, key, step))
-    if receipt := _recorded(session, key, step):
-        return receipt
-    session.check_stop()
-    if session.why_no_steps:
-        raise InputError(f"The run {session.id} takes no new step: {session.why_no_steps}.")
+    A step that raises stays owed, so that the run is not done if its caller goes on without it.
+    """
+    held = context.held
+    if step.command == "stop" and not step.args and step.instrument in context.instruments:
+        return _announce(held, _stop(held, key, step))
     try:
-        machine = session.model.machine(step.instrument, run.instruments)
-        machine.command(step.command)
-        step = references.resolve(session.ledger, session.id, key, step)
+        receipt = _recorded(held, key, step) or _announce(held, _send(context, key, step, permit))
+    except SciborgError as error:
+        with suppress(StorageError):
+            for_good = is_physical(held, step) and not isinstance(error, InputError | StorageError)
+            held.memory.hold_up(key, step, error, for_good=for_good)
+        raise
+    held.memory.sent(key)
+    return receipt
+
+
+def is_physical(held: HeldRun, step: Step) -> bool:
+    command = held.declared(step)
+    return command is not None and command.consequence.physical
+
+
+def check(
+    held: HeldRun, key: StepKey, step: Step, states: States, permit: Permit | None
+) -> tuple[Prediction, str | None]:
+    """What the step will do, and who approved it. Raises Refused, Unreadable or PersonNeeded."""
+    world.meet(held, states)
+    try:
+        prediction = held.lab.predict(states, step.instrument, step.command, step.args)
     except Refused as refusal:
-        return refuse(session, key, step, refusal, {})
-    names = session.model.involved(step.instrument, step.command)
-    with ExitStack() as holding:
-        holding.enter_context(session.holding(names, run._lent))
-        if receipt := _recorded(session, key, step):
-            return receipt
-        attempt, unfinished = _latest_attempt(session, key)
-        if unfinished is not None:
-            if receipt := Action(run, unfinished).settle():
-                return _announce(session, receipt)
-            attempt += 1
-        states = session.observe(names)
-        try:
-            intent = _intend(session, key, attempt, step, states)
-        except Refused as refusal:
-            return refuse(session, key, step, refusal, states)
-        if intent.shared:
-            holding.close()
-        session.emit("step", key=key, instrument=step.instrument, command=step.command)
-        inner = run._scoped(key)
-        action = Action(inner, intent)
-        if not intent.shared and not action.physical:
-            # This step keeps the rest of the run off the instrument. Its own steps take turns.
-            inner._lent = run._lent | {step.instrument: threading.RLock()}
-        receipt = action.carry_out() or action.settle()
-    return _announce(session, receipt) if receipt else perform(run, key, step)
+        raise_if_unread(states, refusal)
+        before_refusing(held, key, step, states, refusal)
+        raise
+    return prediction, approval(held, key, step, states, prediction, permit)
+
+
+def raise_if_unread(states: States, refusal: Refused) -> None:
+    """A device that says nothing holds the run up, and does not end it."""
+    for name, state in states.items():
+        if isinstance(state, Unread) and refusal.kind == "state":
+            raise Unreadable(f"{name} takes no step, since {state.fault}.")
 
 
 def refuse(
-    session: Session, key: str, step: Step, why: Refused, states: States, at: str = ""
+    held: HeldRun,
+    key: StepKey,
+    step: Step,
+    why: Refused,
+    states: States,
+    at: str = "",
+    cause: Cause | None = None,
 ) -> Receipt:
     """Record that a step was not run. `at` says where in a plan it stands."""
-    reason = at + session.model.refusal_text(states, step.instrument, step.command, why)
-    args, units = dict(step.args), {}
-    if step.instrument in states:
-        with suppress(Refused):
-            command = session.devices[step.instrument].machine.command(step.command)
-            data = states[step.instrument].data
-            units = {
-                f"args.{k}": p.unit(data) for k, p in command.parameters.items() if p.unit(data)
-            }
-            args = command.bind(step.args, data)
+    state = states.get(step.instrument)
+    declared = held.declared(step)
+    units = units_of(declared, state.data) if declared and state else {}
     draft = Receipt(
-        step.instrument[:80],
-        step.command[:80],
+        step.instrument[: identity.LONGEST_NAME],
+        step.command[: identity.LONGEST_NAME],
         "refused",
-        key=key,
-        args=args,
-        units=units,
-        reason=reason,
+        key=str(key),
+        args=identity.as_recorded(held, step, state.data if state else None),
+        units={path: unit for path, unit in units.items() if path.startswith("args.")},
+        consequence=declared.consequence.value if declared else None,
+        reason=at + held.lab.refusal_text(states, step.instrument, step.command, why),
         refusal=why.kind,
+        cause="declined" if isinstance(why, Declined) else cause,
         added=step.added,
     )
-    entry = session.record("receipt", key, draft.stored())
-    return _announce(session, Receipt.from_json(entry.body))
+    return held.record(key, draft)
 
 
-def reset(session: Session, key: str, name: str) -> Receipt:
+def pass_over(held: HeldRun, key: StepKey, step: Step, because: str) -> Receipt:
+    """The receipt of a step that is not sent because of one before it."""
+    why = Refused(f"it was not sent, since {because}", "state")
+    return _recorded(held, key, step) or _announce(
+        held, refuse(held, key, step, why, {}, "", "halted")
+    )
+
+
+def reset(held: HeldRun, key: StepKey, name: str) -> Receipt:
     """A person's way back from a fault: stop the device, clear it, and take its word."""
-    device = session.devices[name]
-    with session.holding([name]):
-        before, kept = device.remembered()
-        failure, after = device.stop(), before
+    device, began = held.devices[name], time.time()
+    with held.holding([name]):
+        report = device.halt()
+        # One that has no active state has nothing that a stop could fail to end.
+        failure = report.failure if device.machine.instrument.active_states else None
+        after = device.remembered()
         try:
             if failure is None:
-                Background(device.driver.reset).within(STOP_SECONDS)
-                after = device.adopt(replace(before, fault=None), device.reading())
-                failure = device.machine.fault(after) or next(device.machine.broken(after), None)
+                device.reset()
+                read = device.derive(device.read(replace(after, fault=None))[1])
+                after, broken = device.lawful(read)
+                failure = device.machine.fault(after) or broken
         except Exception as error:
             failure = describe(error)
-        memory = {} if failure else device.memory(after, kept.get("intent"))
-        draft = _own_receipt(device, key, "reset", failure, after)
-        entry = session.record("receipt", key, draft.stored(), memory=memory)
-    return _announce(session, Receipt.from_json(entry.body))
+        kept = None if failure else (device, device.now_in(after))
+        draft = _own_receipt(device, key, "reset", began, failure, after)
+        if not (failure or device.reads_back):
+            assumed = f"it reports nothing, and is taken to be {device.machine.show_state(after)}"
+            draft = replace(draft, reason=assumed)
+        return _announce(held, held.record(key, draft, device=kept))
 
 
-def _intend(session: Session, key: str, attempt: int, step: Step, states: States) -> Intent:
-    device, before = session.devices[step.instrument], states[step.instrument]
+def has_begun(held: HeldRun, key: StepKey) -> bool:
+    """Whether the step has an attempt that is not known never to have run."""
+    return _latest_attempt(held, key)[1] is not None
+
+
+def _send(context: Context, key: StepKey, step: Step, permit: Permit | None) -> Receipt:
+    held = context.held
+    held.check_stop()
+    if held.why_no_steps:
+        raise InputError(f"The run {held.id} takes no new step: {held.why_no_steps}.")
+    asked = step
+    try:
+        held.lab.machine(step.instrument, context.instruments).command(step.command)
+        step = references.resolve(held.store.ledger, held.id, key, step)
+    except Refused as refusal:
+        if has_begun(held, key):
+            raise InputError(f"The step {key} was begun, but now {refusal.reason}.") from None
+        return refuse(held, key, step, refusal, {})
+    names, device = held.lab.involved(step.instrument, step.command), held.devices[step.instrument]
+    with ExitStack() as holding:
+        holding.enter_context(held.holding(names, context.lent))
+        while not (receipt := _recorded(held, key, asked)):
+            number, unfinished = _latest_attempt(held, key)
+            if unfinished is not None:
+                _check_unfinished(held, key, step, unfinished)
+                with device.at_work():
+                    receipt = doubt.settle(Attempt(context, unfinished))
+                if receipt:
+                    return receipt
+                continue
+            states: States = {}
+            try:
+                if held.halted_by and is_physical(held, step):
+                    why = Refused(f"it was not sent, since {held.halted_by}", "state")
+                    return refuse(held, key, step, why, {}, cause="halted")
+                if device.is_in_flight():
+                    raise Busy(
+                        f"{device.name} takes nothing new while an earlier call may still land."
+                    )
+                states = held.observe(names)
+                intent = _intend(held, key, number, step, states, permit)
+            except Refused as refusal:
+                return refuse(held, key, step, refusal, states)
+            if intent.shared:
+                holding.close()
+            held.emit("step", key=intent.key, instrument=step.instrument, command=step.command)
+            with device.at_work():
+                receipt = action.carry_out(Attempt(context, intent))
+            if receipt:
+                return receipt
+    return receipt
+
+
+def _check_unfinished(held: HeldRun, key: StepKey, step: Step, unfinished: Intent) -> None:
+    """A reading or a computation that gave nothing may be asked for afresh, with other arguments."""
+    if is_physical(held, Step(unfinished.instrument, unfinished.command)) or is_physical(
+        held, step
+    ):
+        identity.check_same(held, key, step, unfinished)
+
+
+def _intend(
+    held: HeldRun, key: StepKey, attempt: int, step: Step, states: States, permit: Permit | None
+) -> Intent:
+    device, before = held.devices[step.instrument], states[step.instrument]
     command = device.machine.commands[step.command]
-    prediction = session.model.predict(states, step.instrument, step.command, step.args)
-    approved_by = approval(session, key, step, before, prediction)
+    prediction, approved_by = check(held, key, step, states, permit)
+    physical = command.consequence.physical
     off_device = command.consequence is Consequence.COMPUTE or device.driver.address is None
     unchanged = prediction.after == before and not command.outcomes and not prediction.unpredicted
     intent = Intent(
-        key=key,
+        key=str(key),
         attempt=attempt,
         instrument=step.instrument,
         command=step.command,
@@ -133,79 +219,89 @@ def _intend(session: Session, key: str, attempt: int, step: Step, states: States
         before=before.to_json(),
         expected=prediction.after.to_json(),
         unpredicted=list(prediction.unpredicted),
+        units=units_of(command, before.data),
         lease=device.lease.number if device.lease else None,
         approved_by=approved_by,
         added=step.added,
-        shared=off_device and unchanged and not command.consequence.physical,
+        shared=off_device and unchanged and not physical,
+        started=iso_time(time.time()),
     )
-    session.check_stop()
-    session.check_leases(states)
-    physical = command.consequence.physical
-    memory = device.memory(before, f"{session.id}/{intent.name}") if physical else {}
-    session.record("intent", intent.name, vars(intent), memory=memory)
-    return intent
+    held.check_stop()
+    held.check_leases(states)
+    kept, held.has_acted = None, True
+    if physical:
+        call, marker = f"{step.command} of the run {held.id}", marker_of(held.identity, intent)
+        kept = device, device.about_to(held.identity, marker, call, before, prediction)
+    return held.record(key.attempt(attempt), intent, device=kept)
 
 
-def _latest_attempt(session: Session, key: str) -> tuple[int, Intent | None]:
+def _latest_attempt(held: HeldRun, key: StepKey) -> tuple[int, Intent | None]:
     """The attempt to make next, and its intent if it was begun and never ended."""
     for attempt in itertools.count():
-        stored = session.recorded("intent", f"{key}:{attempt}")
-        if stored is None or not session.recorded("not_done", f"{key}:{attempt}"):
+        intent = held.ledger.get(Intent, key.attempt(attempt))
+        if intent is None or not held.ledger.get(Voided, key.attempt(attempt)):
             break
-    return attempt, Intent(**stored) if stored else None
+    return attempt, intent
 
 
-def _recorded(session: Session, key: str, step: Step) -> Receipt | None:
-    stored = session.recorded("receipt", key)
-    if stored is None:
-        return None
-    receipt = Receipt.from_json(stored)
-    if (receipt.instrument, receipt.command) != (step.instrument[:80], step.command[:80]):
-        raise InputError(
-            f"The key {key!r} belongs to {receipt.call_text()}. Give each step its own."
-        )
+def _recorded(held: HeldRun, key: StepKey, step: Step) -> Receipt | None:
+    receipt = held.ledger.get(Receipt, key)
+    if receipt is not None:
+        identity.check_same(held, key, step, receipt)
     return receipt
 
 
-def _stop(session: Session, key: str, step: Step) -> Receipt:
-    """Stop waits for no lock, approval or ledger. It is recorded afterwards."""
-    with suppress(StorageError):
-        if receipt := _recorded(session, key, step):
-            return receipt
-    device = session.devices[step.instrument]
-    failure = device.stop()
-    remembered, kept = device.remembered()
-    memory: dict[str, Json] = {}
-    after = None
-    with suppress(DeviceError, Refused):
-        expected = device.machine.predict(remembered, "stop", {}).after
-        after = device.adopt(expected, device.reading(), None if kept.get("intent") else remembered)
-        if failure is None and device.machine.is_active(after):
-            failure = f"it did not stop ({device.machine.show_state(after)})"
-        with suppress(Exception):
-            session.lease([device.name])
-        if device.lease is not None or device.driver.address is None:
-            memory = device.memory(after, kept.get("intent"))
-            memory |= session.as_seen({device.name: after.to_json()})
-    draft = _own_receipt(device, key, "stop", failure, after)
-    return Receipt.from_json(session.record("receipt", key, draft.stored(), memory=memory).body)
+def _stop(held: HeldRun, key: StepKey, step: Step) -> Receipt:
+    """Nothing comes before the driver: no key, lock, approval or ledger. It is recorded afterwards."""
+    device, began = held.devices[step.instrument], time.time()
+    if held.is_dry:
+        raise InputError(f"The run {held.id} takes no new step: {held.why_no_steps}.")
+    report = device.halt()
+    after = device.observe() if report.state else None
+    draft = _own_receipt(device, key, "stop", began, report.failure, after)
+    if report.state is None and report.doubt:
+        draft = replace(draft, reason=f"it is not confirmed, since {report.doubt}")
+    if held.ledger.get(Ended) is not None:
+        return draft
+    with device.mutex if device.record is None else ExitStack():
+        kept = None
+        if device.record is None and after is not None:
+            after = device.machine.stopped(after)
+            kept = device, device.now_in(after)
+        number = next(n for n in itertools.count() if _is_free(held, key.again(n)))
+        # In a replay, the steps that came after it may have counted on what it has now undone.
+        is_a_replay = number > 0 and not held.has_acted
+        seen = {device.name: after} if after and not is_a_replay else None
+        draft = replace(draft, key=str(key.again(number)), added=step.added)
+        return held.record(key.again(number), draft, seen=seen, device=kept)
+
+
+def _is_free(held: HeldRun, key: StepKey) -> bool:
+    return not (held.ledger.get(Receipt, key) or held.ledger.get(Intent, key.attempt(0)))
 
 
 def _own_receipt(
-    device: Device, key: str, command: str, failure: str | None, after: Snapshot | None
+    device: Device,
+    key: StepKey,
+    command: str,
+    began: float,
+    failure: str | None,
+    after: Snapshot | None,
 ) -> Receipt:
     return Receipt(
         device.name,
         command,
         "failed" if failure else "done",
-        key=key,
+        key=str(key),
         reason=failure,
         consequence=Consequence.REVERSIBLE.value,
         after=after.to_json() if after else None,
         simulated=device.driver.simulated,
+        started=iso_time(began),
+        cause="driver" if failure else None,
     )
 
 
-def _announce(session: Session, receipt: Receipt) -> Receipt:
-    session.emit("receipt", receipt=receipt.stored())
+def _announce(held: HeldRun, receipt: Receipt) -> Receipt:
+    held.emit("receipt", receipt=receipt.stored())
     return receipt

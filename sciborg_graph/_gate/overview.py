@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Collection
-from contextlib import suppress
 from typing import Self
 
 from sciborg_graph._base.json import Json
@@ -48,6 +47,7 @@ class Overview:
             found[name] = {
                 "state": states[name].to_json(),
                 "text": device.machine.show_state(states[name]),
+                "active": device.machine.is_active(states[name]),
                 "fault": device.machine.fault(states[name]),
                 "allowed": self._model.allowed(states, name),
                 "held_by": self._store.run_holding(address) if address else None,
@@ -57,8 +57,7 @@ class Overview:
 
     def close(self) -> None:
         for device in self.devices.values():
-            with suppress(Exception):
-                device.driver.close()
+            device.close()
 
     def __enter__(self) -> Self:
         return self

@@ -4,49 +4,48 @@ from __future__ import annotations
 
 import itertools
 import os
-import threading
-from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from sciborg_graph._base import json as _json
-from sciborg_graph._base.errors import InputError, Refused
+from sciborg_graph._base.errors import InputError, Refused, SciborgError
 from sciborg_graph._declaration.snapshot import Snapshot
 from sciborg_graph._gate import gate, people
-from sciborg_graph._gate.session import Session
+from sciborg_graph._gate.context import ChildRunner, Context
+from sciborg_graph._gate.fan_out import FanOut
+from sciborg_graph._gate.held import HeldRun
+from sciborg_graph._journal.entries import Answer, Ended, PlanPage, Question, Started, Task
+from sciborg_graph._journal.keys import StepKey
 from sciborg_graph._journal.receipt import Receipt
-from sciborg_graph._journal.record import Record, steps_of
+from sciborg_graph._journal.record import Record, steps_inside
 from sciborg_graph._journal.references import REMEMBERED_RUNS
 from sciborg_graph._lab.lab import CALCULATOR
 from sciborg_graph._lab.specialist import team_of
 from sciborg_graph._protocol.step import Step, StepLike, parse_step
 
-ChildRunner = Callable[["Run", str | None, Any, str | None], Record]
-"""Given the child's run, its request or plan, and the specialist whose it is."""
-
 
 class Run:
-    """Get one from `Agent.open`, from `Nodes.run(state)` in a node, or as a driver's `job.run`.
+    """A run, as code drives it. Get one from `Agent.open`, `Nodes.run(state)` or a driver's `job.run`.
 
     A key names a step within the run. A step whose key has a receipt is never run again: the
     receipt is returned, so code that gives the same keys can simply be run again after a crash.
+    A key that comes again with another command or other arguments raises InputError.
     """
 
     def __init__(
         self,
-        session: Session,
+        session: HeldRun,
         run_child: ChildRunner,
         scope: str = "",
         instruments: Collection[str] | None = None,
     ) -> None:
-        self._session, self._run_child, self._scope = session, run_child, scope
         self.id = session.id
         self.instruments = list(session.devices if instruments is None else instruments)
-        self._unkeyed = itertools.count(1)
-        self._counting = threading.Lock()
-        self._lent: dict[str, threading.RLock] = {}
+        self._held = session
+        self._context = Context(session, scope, self.instruments, run_child, EngineRun)
+        self._name_a_call: Callable[[], str] = map("call{}".format, itertools.count(1)).__next__
 
     def call(
         self,
@@ -58,35 +57,30 @@ class Run:
     ) -> Receipt:
         """Send one command. A refusal or a failure is a receipt too.
 
-        Without a key, calls are numbered in the order they are made. Raises PersonNeeded while
-        the step waits for approval or is in doubt.
+        Without a key, calls are numbered in the order they are made, apart for each time that a
+        node runs. Raises PersonNeeded while the step waits for approval or is in doubt, and
+        DeviceError while its device cannot be read. `stop` is sent every time, whatever its key.
         """
         step = parse_step(Step(instrument, command, args or {}))
         if key is None:
-            with self._counting:
-                key = f"call{next(self._unkeyed)}"
-        return gate.perform(self, self._key(key), step)
+            key = self._name_a_stop() if command == "stop" else self._name_a_call()
+        return _own(gate.perform(self._context, self._context.key(key), step))
+
+    def _name_a_stop(self) -> str:
+        try:
+            return self._name_a_call()
+        except SciborgError:
+            return "stop"
 
     def map(
         self, steps: Iterable[StepLike], *, key: str, workers: int | None = None
     ) -> list[Receipt]:
-        """Run steps side by side, keyed by position. Those that change a device take turns."""
-        workers = self._session.executor.width(workers or os.cpu_count() or 1)
-        receipts: list[Receipt] = []
-        running: deque[Future[Receipt]] = deque()
-        with ThreadPoolExecutor(workers) as pool:
-            try:
-                for number, step in enumerate(steps, 1):
-                    own_key = self._key(f"{key}.{number}")
-                    running.append(pool.submit(gate.perform, self, own_key, parse_step(step)))
-                    if len(running) > 4 * workers:
-                        receipts.append(running.popleft().result())
-                return receipts + [future.result() for future in running]
-            except BaseException as error:
-                if not isinstance(error, Exception):
-                    self._session.halt()
-                pool.shutdown(cancel_futures=True)
-                raise
+        """Run steps, keyed by position. Computations go side by side, and physical steps in order.
+
+        Once a step at a device is not done, the later ones at any device are refused.
+        """
+        workers = self._held.executor.width(workers or os.cpu_count() or 1)
+        return list(map(_own, FanOut(self._context, workers).run(self._context.key(key), steps)))
 
     def child(
         self,
@@ -102,43 +96,48 @@ class Run:
         """
         for name in instruments or ():
             try:
-                self._session.model.machine(name, self.instruments)
+                self._held.lab.machine(name, self.instruments)
             except Refused as refusal:
                 raise InputError(f"The child {key!r}: {refusal.reason}") from None
-        return self._run_child(self._scoped(self._key(key), instruments), request, plan, None)
-
-    def _delegate(self, specialist: str, request: str) -> Record:
-        team = [*team_of(specialist, self._session.model.lab.instruments), CALCULATOR]
-        return self._run_child(self._scoped(self._key(specialist), team), request, None, specialist)
+        inside = self._context.inside(self._context.key(key), instruments)
+        return inside.run_child(inside, request, plan, None)
 
     def recorded(self, key: str) -> Receipt | None:
         """The receipt that a key has, if any. Nothing is sent."""
-        stored = self._session.recorded("receipt", self._key(key))
-        return None if stored is None else Receipt.from_json(stored)
+        receipt = self._held.ledger.get(Receipt, self._context.key(key))
+        return receipt and _own(receipt)
 
     def steps(self, key: str) -> list[Receipt]:
         """The receipts of the steps inside a step or a child."""
-        return steps_of(self._session.ledger, self.id, f"{self._key(key)}/")
+        return steps_inside(self._held.store.ledger, self.id, self._context.key(key))
 
     def ask(self, text: str, *, key: str) -> str:
-        """A person's answer, or "" if they declined. Raises PersonNeeded until there is one."""
-        return str(people.ask(self._session, self._key(key), "question", text).get("text", ""))
+        """A person's answer, or "" if they declined. Raises PersonNeeded until there is one.
+
+        An answer belongs to its question's text, so other words under the same key are asked anew.
+        """
+        for own in map(self._context.key(key).again, itertools.count()):
+            asked = self._held.ledger.get(Question, own)
+            if asked is None or asked.text == text:
+                break
+        return people.ask(self._held, Question(key=own, kind="question", text=text)).text or ""
 
     def state(self, instrument: str) -> Snapshot:
-        """The instrument's state, read from the device now."""
-        self._session.model.machine(instrument, self.instruments)
-        return self._session.devices[instrument].observe()
+        """A copy of the instrument's state, read from the device now."""
+        self._held.lab.machine(instrument, self.instruments)
+        now = self._held.devices[instrument].observe()
+        return Snapshot(now.states, _json.copied(now.data), now.fault)
 
     def allowed(self) -> dict[str, list[str]]:
         """The commands that each instrument's machine allows now."""
-        states = self._session.observe(self._session.devices)
-        return {name: self._session.model.allowed(states, name) for name in self.instruments}
+        states = self._held.observe(self._held.devices)
+        return {name: self._held.lab.allowed(states, name) for name in self.instruments}
 
     @property
     def driven_by_model(self) -> bool:
         """Whether a model chooses this run's steps, or some of them."""
-        tasks = (entry.body for entry in self._session.ledger.of_kind(self.id, "task"))
-        return any(task.get("request") or task.get("from_model") for task in tasks)
+        tasks = (entry.body for entry in self._held.store.ledger.of_kind(self.id, Task))
+        return any(task.request or task.from_model for task in tasks)
 
     @property
     def folder(self) -> Path:
@@ -151,37 +150,43 @@ class Run:
 
         A driver can hold a model's arguments, such as paths, to what is named here.
         """
-        ledger, texts = self._session.ledger, []
-        conversation = self._session.conversation
+        ledger, conversation, texts = self._held.store.ledger, self._held.conversation, []
         earlier = ledger.conversation(conversation, REMEMBERED_RUNS) if conversation else []
         for run in {self.id, *(row.id for row in earlier)}:
-            task, start = ledger.get(run, "task", ""), ledger.get(run, "start", "")
-            request = task.body["request"] if task else None
-            by_model = request or (task and task.body.get("from_model"))
-            stated = [
-                entry.body.get("text") or [step["args"] for step in entry.body.get("steps", [])]
-                for kind in (("answer",) if by_model else ("answer", "plan"))
-                for entry in ledger.of_kind(run, kind)
-                if "/" not in entry.key or entry.kind == "answer"
-            ]
-            texts += _json.strings([request, start.body.get("inputs") if start else None, stated])
+            task, started = ledger.get(run, Task) or Task(), ledger.get(run, Started) or Started()
+            answers = [entry.body.text for entry in ledger.of_kind(run, Answer)]
+            pages = [] if task.request or task.from_model else ledger.of_kind(run, PlanPage)
+            own = [page.body for page in pages if StepKey(page.key).outer is None]
+            planned = [step["args"] for page in own for step in page.steps]
+            texts += _json.strings([task.request, started.inputs, answers, planned])
         return texts
 
     def earlier_runs(self, most: int) -> list[tuple[str, str, str]]:
         """The id, request and answer of the newest runs that have ended, in this home or database."""
-        ledger = self._session.ledger
-        endings = ((row, ledger.get(row.id, "end", "")) for row in ledger.runs(most))
-        return [(row.id, row.title, end.body["answer"]) for row, end in endings if end]
+        ledger = self._held.store.ledger
+        endings = ((row, ledger.get(row.id, Ended)) for row in ledger.runs(most))
+        return [(row.id, row.title, end.answer) for row, end in endings if end]
 
     def stop(self) -> None:
         """Stop the devices that this run holds. No further step will run."""
-        self._session.halt()
+        self._held.halt()
 
-    def _key(self, key: str) -> str:
-        return self._scope + key
 
-    def _scoped(self, full_key: str, instruments: Collection[str] | None = None) -> Run:
-        visible = self.instruments if instruments is None else instruments
-        inner = Run(self._session, self._run_child, f"{full_key}/", visible)
-        inner._lent = self._lent
-        return inner
+class EngineRun(Run):
+    """A `Run` as the engine makes it, with what only its own instruments and nodes may use."""
+
+    def __init__(self, context: Context, name_a_call: Callable[[], str] | None = None) -> None:
+        super().__init__(context.held, context.run_child, context.scope, context.instruments)
+        self._context = self.context = context
+        self._name_a_call = name_a_call or self._name_a_call
+
+    def delegate(self, specialist: str, request: str) -> Record:
+        team = [*team_of(specialist, self._held.lab.lab.instruments), CALCULATOR]
+        inside = self._context.inside(self._context.key(specialist), team)
+        return inside.run_child(inside, request, None, specialist)
+
+
+def _own(receipt: Receipt) -> Receipt:
+    """A copy that the caller may change, since the engine keeps the one that it recorded."""
+    fields = ("args", "result", "before", "after")
+    return replace(receipt, **{name: _json.copied(getattr(receipt, name)) for name in fields})

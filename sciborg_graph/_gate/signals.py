@@ -9,14 +9,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from sciborg_graph._base.interrupt import interrupt
-from sciborg_graph._gate.session import Session
+from sciborg_graph._gate.held import HeldRun
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _GRACE_SECONDS = 5.0
 
 
 @contextmanager
-def stop_on_signals(session: Session) -> Iterator[None]:
+def stop_on_signals(held: HeldRun) -> Iterator[None]:
     """The first signal stops the run in good order. A second, or a hung run, is interrupted.
 
     The signal is then passed on, so that it ends a script as it would have without us.
@@ -28,7 +28,7 @@ def stop_on_signals(session: Session) -> Iterator[None]:
     over = threading.Event()
 
     def handle(number: int, _: object) -> None:
-        session.request_stop()
+        held.request_stop()
         received.append(number)
         if len(received) > 1:
             raise KeyboardInterrupt
@@ -42,7 +42,7 @@ def stop_on_signals(session: Session) -> Iterator[None]:
         with listening, suppress(OSError):
             while numbers := listening.recv(64):
                 if any(number in handled for number in numbers):
-                    session.halt()
+                    held.halt()
                     if not over.wait(_GRACE_SECONDS):
                         signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
 
@@ -60,5 +60,5 @@ def stop_on_signals(session: Session) -> Iterator[None]:
         for number, handler in handled.items():
             signal.signal(number, handler)
         if received and interrupt not in handled.values():
-            session.close()
+            held.close()
             signal.raise_signal(received[0])

@@ -30,21 +30,24 @@ def notify(url: str, record: Record) -> None:
     if record.status not in ("waiting", "failed"):
         return
     import httpx
+    import tenacity
 
     verb = "is waiting for a person" if record.status == "waiting" else "has failed"
     # Chat services read `text` as markup, so only our own words go there.
     text = f"The run {record.run_id} on {socket.gethostname()} {verb}."
     body = {"text": text, "run_id": record.run_id, "status": record.status}
     body["answer"] = record.answer[:2000]
-    for _ in range(_TRIES):
-        try:
-            status = httpx.post(url, json=body, timeout=_SECONDS).status_code
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            problem = type(error).__name__
-            continue
-        if status < 300:
+    retrying = tenacity.Retrying(
+        stop=tenacity.stop_after_attempt(_TRIES),
+        retry=tenacity.retry_if_exception_type(httpx.HTTPError)
+        | tenacity.retry_if_result(lambda response: response.is_server_error),
+        retry_error_callback=lambda last: last.outcome and last.outcome.result(),
+    )
+    try:
+        response = retrying(httpx.post, url, json=body, timeout=_SECONDS)
+        if response.is_success:
             return
-        problem = f"status {status}"
-        if status < 500:
-            break
+        problem = f"status {response.status_code}"
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        problem = type(error).__name__
     print(f"sciborg: The webhook did not take the notice ({problem}).", file=sys.stderr)

@@ -19,6 +19,8 @@ from langgraph.checkpoint.base import (
 )
 from langgraph.checkpoint.sqlite import SqliteSaver
 
+from sciborg_graph._base.errors import StorageError
+from sciborg_graph._base.logs import log
 from sciborg_graph._journal.database import connect, storage_errors
 
 FORMAT = 1
@@ -27,7 +29,7 @@ _SUPERSEDED = "WHERE thread_id = ?1 AND instr(checkpoint_ns, ?2) = 1 AND checkpo
 
 
 class Checkpoints(BaseCheckpointSaver[str]):
-    """Not synced: a run that resumes from an older checkpoint catches up from the ledger."""
+    """A run that resumes from an older checkpoint, or from none, catches up from the ledger."""
 
     def close(self) -> None:
         raise NotImplementedError
@@ -71,7 +73,24 @@ class SqliteCheckpoints(Checkpoints, SqliteSaver):
     def __init__(self, home: Path, sync_ledger: Callable[[], None]) -> None:
         self._sync_ledger = sync_ledger
         self._path = home / "checkpoints.sqlite"
-        super().__init__(connect(self._path, version=FORMAT, synchronous="NORMAL"))
+        try:
+            connection = self._checked()
+        except StorageError as error:
+            if type(error.__cause__) is not sqlite3.DatabaseError:
+                raise
+            log.warning("%s was damaged, and is made afresh. No run is lost.", self._path)
+            for path in home.glob("checkpoints.sqlite*"):
+                path.unlink(missing_ok=True)
+            connection = self._checked()
+        super().__init__(connection)
+
+    def _checked(self) -> sqlite3.Connection:
+        connection = connect(self._path, version=FORMAT, synchronous="FULL")
+        with storage_errors(self._path):
+            # The file is small, since only a run that has not ended has a checkpoint.
+            if connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+                raise sqlite3.DatabaseError("it is damaged")
+        return connection
 
     @contextmanager
     def cursor(self, transaction: bool = True) -> Iterator[sqlite3.Cursor]:

@@ -13,7 +13,7 @@ from typing import Any, Protocol, TypeVar
 from sciborg_graph._base.errors import StorageError
 
 T = TypeVar("T")
-FORMAT = 1
+FORMAT = 2
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS runs (
     id TEXT PRIMARY KEY, started DOUBLE PRECISION NOT NULL, title TEXT NOT NULL, conversation TEXT,
@@ -26,6 +26,12 @@ CREATE TABLE IF NOT EXISTS entries (
     UNIQUE (run, seq), UNIQUE (run, kind, key));
 CREATE INDEX IF NOT EXISTS receipts ON entries (run, receipt) WHERE receipt IS NOT NULL;
 CREATE TABLE IF NOT EXISTS memory (key TEXT PRIMARY KEY, text TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS conversations (name TEXT PRIMARY KEY, receipts BIGINT NOT NULL);
+"""
+# Entries are hashed, and so stay as they were written: `format_1` upgrades them as they are read.
+FROM_FORMAT_1 = """
+INSERT INTO conversations SELECT conversation, max(receipts) FROM runs
+    WHERE conversation IS NOT NULL GROUP BY conversation ON CONFLICT (name) DO NOTHING;
 """
 _BUSY_SECONDS = 30.0
 
@@ -44,6 +50,9 @@ class Database(Protocol):
         one has followed it.
         """
 
+    def in_transaction(self) -> bool:
+        """Whether any thread is inside `together`."""
+
     def sync(self) -> None:
         """Make all that was committed safe from a power cut."""
 
@@ -51,6 +60,8 @@ class Database(Protocol):
 
 
 class Sqlite:
+    """One connection to a file, shared by every thread."""
+
     def __init__(self, path: Path) -> None:
         self.path, self.where = path, str(path.parent)
         self._lock = threading.RLock()
@@ -80,6 +91,10 @@ class Sqlite:
                 if self._connection and self._connection.in_transaction:
                     self.rows("ROLLBACK")
 
+    def in_transaction(self) -> bool:
+        connection = self._connection
+        return connection is not None and connection.in_transaction
+
     def sync(self) -> None:
         if not self._synced:
             self.together(lambda: self.rows(f"PRAGMA user_version={FORMAT}"))
@@ -92,7 +107,9 @@ class Sqlite:
 
     def _open(self) -> sqlite3.Connection:
         connection = connect(self.path, version=FORMAT, synchronous="FULL")
-        connection.executescript(f"BEGIN IMMEDIATE; {SCHEMA} COMMIT;")
+        older = connection.execute("PRAGMA user_version").fetchone()[0] < FORMAT
+        upgrade = f"{FROM_FORMAT_1} PRAGMA user_version={FORMAT};" if older else ""
+        connection.executescript(f"BEGIN IMMEDIATE; {SCHEMA} {upgrade} COMMIT;")
         self._connection, self._synced = connection, True
         return connection
 

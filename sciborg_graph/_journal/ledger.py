@@ -5,26 +5,36 @@ from __future__ import annotations
 import hashlib
 import json
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Generic, TypeVar, cast
 
 from sciborg_graph._base import json as _json
 from sciborg_graph._base.errors import InputError, brief, near_miss
 from sciborg_graph._base.json import Json
-from sciborg_graph._journal.database import FORMAT, Database
+from sciborg_graph._journal import format_1, life
+from sciborg_graph._journal.database import Database
+from sciborg_graph._journal.entries import KINDS, Body, Ended, Intent, Started, decode, encode
+from sciborg_graph._journal.receipt import Receipt, iso_time
 
+B = TypeVar("B", bound=Body)
 _ENTRY = "SELECT run, seq, kind, key, time, text, hash FROM entries"
 _INSERT = "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
 _REMEMBER = "INSERT INTO memory VALUES (?, ?) ON CONFLICT (key) DO UPDATE SET text = excluded.text"
+_NEXT_RECEIPT = """INSERT INTO conversations VALUES (?, 1) ON CONFLICT (name)
+    DO UPDATE SET receipts = conversations.receipts + 1 RETURNING receipts"""
+_LIFE = ", ".join(f"'{KINDS[kind]}'" for kind in life.EVENTS if kind is not Intent)
 # As an expression it cannot use the index on kinds, and so the one that is in order is used.
 _KIND = "kind || ''"
 _PAGE = 1000
+_AN_INSTANT = 1e-5
 
 
 @dataclass(frozen=True)
-class Entry:
+class Entry(Generic[B]):
+    """One link of a run's chain, as it is stored. `body` is what it says."""
+
     run: str
     seq: int
     kind: str
@@ -34,9 +44,9 @@ class Entry:
     hash: str
 
     @cached_property
-    def body(self) -> Json:
-        body: Json = json.loads(self.text)
-        return body
+    def body(self) -> B:
+        stored = format_1.upgraded(self.kind, json.loads(self.text), self.time)
+        return cast("B", decode(self.kind, stored))
 
     def hash_after(self, previous: str) -> str:
         return _hash(previous, self.run, self.seq, self.kind, self.key, self.time, self.text)
@@ -48,6 +58,8 @@ def _hash(*fields: Any) -> str:
 
 @dataclass(frozen=True)
 class RunRow:
+    """A run as it is listed. `status` is kept in step with the fold of its entries."""
+
     id: str
     started: float
     title: str
@@ -63,96 +75,129 @@ class Ledger:
 
     def __init__(self, database: Database) -> None:
         self._database, self._rows = database, database.rows
-        self.together = database.together
+        self.together, self.in_transaction = database.together, database.in_transaction
 
-    def start(self, run: str, title: str, conversation: str | None, body: Json) -> None:
-        """Begin a chain. Receipts are numbered on from the conversation's last run."""
-
+    def start(self, run: str, title: str, body: Started) -> None:
         def insert() -> None:
             if self.find(run):
                 raise InputError(
                     f"The run {run} exists already. Choose another id, or `sciborg resume {run}`."
                 )
-            earlier = self.conversation(conversation, 1) if conversation else []
-            receipts = earlier[0].receipts if earlier else 0
-            row = RunRow(run, time.time(), title[:200], conversation, "running", 0, "", receipts)
-            self.restore(replace(row, title=_json.encodable(row.title)), [])
-            self.append(run, "start", "", {"format": FORMAT, **body})
+            # A conversation's runs stay in order though the clock is put back.
+            earlier = self.conversation(body.conversation, 1) if body.conversation else []
+            now = max([time.time(), *(row.started + _AN_INSTANT for row in earlier)])
+            name = _json.encodable(title[:200])
+            self.restore(RunRow(run, now, name, body.conversation, "running", 0, "", 0), [])
+            self.append(run, "", body)
 
         self.together(insert)
 
     def append(
         self,
         run: str,
-        kind: str,
         key: str | None,
-        body: Json,
+        body: B,
         *,
         memory: Mapping[str, Json] | None = None,
-        status: str | None = None,
-    ) -> Entry:
-        """Record an entry, or return the one that has its key. With no key it is always new."""
+        synced: bool = True,
+    ) -> B:
+        """Record an entry, or return the one that has its key. With no key it is always new.
 
-        def insert() -> Entry:
+        Raises InputError if the run's chart does not allow it. A receipt is given its id here.
+        """
+        kind = type(body)
+
+        def insert() -> B:
             if key is not None and (existing := self.get(run, kind, key)):
                 return existing
-            row = self.run(run)
-            seq, number = row.length + 1, row.receipts + 1 if kind == "receipt" else None
-            text = _json.dumps({"receipt": f"r{number}", **body} if number else body)
-            fields = (run, seq, kind, f"#{seq}" if key is None else key, time.time(), text)
-            entry = Entry(*fields, hash=_hash(row.head, *fields))
-            self._rows(_INSERT, *fields, entry.hash, number)
+            row, now, number = self.run(run), time.time(), None
+            written: Any = body
+            if isinstance(body, Receipt):
+                number = self._next_receipt(row)
+                written = replace(body, receipt=f"r{number}", ended=iso_time(now))
+            seq, status = row.length + 1, self._status_after(row, key, body)
+            name = f"#{seq}" if key is None else str(key)
+            fields = (run, seq, KINDS[kind], name, now, _json.dumps(encode(written)))
+            head = _hash(row.head, *fields)
+            self._rows(_INSERT, *fields, head, number)
             self._rows(
                 "UPDATE runs SET length = ?, head = ?, receipts = ?, status = ? WHERE id = ?",
-                *(seq, entry.hash, number or row.receipts, status or row.status, run),
+                *(seq, head, number or row.receipts, status, run),
             )
-            for name, value in (memory or {}).items():
-                self._rows(_REMEMBER, name, _json.dumps(value))
-            return entry
+            for each, value in (memory or {}).items():
+                self._rows(_REMEMBER, each, _json.dumps(value))
+            return cast("B", written)
 
-        return self.together(insert)
+        return self.together(insert, synced=synced)
 
-    def restore(self, row: RunRow, entries: Iterable[Entry]) -> None:
+    def _next_receipt(self, row: RunRow) -> int:
+        if row.conversation is None:
+            return row.receipts + 1
+        return int(self._rows(_NEXT_RECEIPT, row.conversation)[0][0])
+
+    def _status_after(self, row: RunRow, key: str | None, body: Body) -> str:
+        is_a_childs_end = isinstance(body, Ended) and key != ""
+        if type(body) not in life.EVENTS or is_a_childs_end:
+            return row.status
+        now = life.Life() if row.status == "running" else self.life(row.id)
+        if not now.allows(body):
+            state = "has ended" if now.phase == "ended" else f"is {now.status}"
+            raise InputError(f"The run {row.id} {state}, and takes no new {KINDS[type(body)]}.")
+        return now.after(body).status
+
+    def life(self, run: str) -> life.Life:
+        query = f"{_ENTRY} WHERE run = ? AND kind IN ({_LIFE}) AND (kind <> 'end' OR key = '')"
+        return life.fold(Entry[Body](*row).body for row in sorted(self._rows(query, run)))
+
+    def restore(self, row: RunRow, entries: Iterable[Entry[Any]]) -> None:
         """Store a run exactly as another ledger held it."""
         self._rows("INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *astuple(row))
         for entry in entries:
-            number = int(entry.body["receipt"][1:]) if entry.kind == "receipt" else None
+            number = int(entry.body.receipt[1:]) if entry.kind == KINDS[Receipt] else None
             self._rows(_INSERT, *astuple(entry), number)
 
-    def get(self, run: str, kind: str, key: str) -> Entry | None:
-        rows = self._rows(f"{_ENTRY} WHERE run = ? AND kind = ? AND key = ?", run, kind, key)
+    def entry(self, run: str, kind: type[B], key: str) -> Entry[B] | None:
+        query = f"{_ENTRY} WHERE run = ? AND kind = ? AND key = ?"
+        rows = self._rows(query, run, KINDS[kind], str(key))
         return Entry(*rows[0]) if rows else None
 
-    def of_kind(self, run: str, kind: str) -> list[Entry]:
+    def get(self, run: str, kind: type[B], key: str = "") -> B | None:
+        entry = self.entry(run, kind, key)
+        return entry.body if entry else None
+
+    def of_kind(self, run: str, kind: type[B]) -> list[Entry[B]]:
         """For a kind of which there are few, however long the run is."""
-        rows = self._rows(f"{_ENTRY} WHERE run = ? AND kind = ?", run, kind)
+        rows = self._rows(f"{_ENTRY} WHERE run = ? AND kind = ?", run, KINDS[kind])
         return [Entry(*row) for row in sorted(rows)]
 
-    def last(self, run: str, kind: str) -> Entry | None:
+    def last(self, run: str, kind: type[B]) -> Entry[B] | None:
         query = f"{_ENTRY} WHERE run = ? AND {_KIND} = ? ORDER BY seq DESC LIMIT 1"
-        rows = self._rows(query, run, kind)
+        rows = self._rows(query, run, KINDS[kind])
         return Entry(*rows[0]) if rows else None
 
-    def receipt(self, run: str, number: int) -> Entry | None:
+    def receipt(self, run: str, number: int) -> Receipt | None:
         rows = self._rows(f"{_ENTRY} WHERE run = ? AND receipt = ?", run, number)
-        return Entry(*rows[0]) if rows else None
+        return Entry[Receipt](*rows[0]).body if rows else None
 
-    def entries(self, run: str, kinds: Sequence[str] = (), after: int = 0) -> Iterator[Entry]:
-        """A run's entries in order, a page at a time."""
-        for row in self._pages(_ENTRY, run, kinds, after):
-            yield Entry(*row)
+    def chain(self, run: str) -> Iterator[Entry[Body]]:
+        return self.entries(run)
 
-    def steps(self, run: str, after: int = 0) -> Iterator[tuple[str, int, str, str, str | None]]:
-        """The run, number, kind and key of each entry about a step, and a receipt's text."""
-        select = "SELECT run, seq, kind, key, CASE kind WHEN 'receipt' THEN text END FROM entries"
-        return self._pages(select, run, ("intent", "not_done", "receipt"), after)
-
-    def _pages(self, select: str, run: str, kinds: Sequence[str], after: int) -> Iterator[Any]:
+    def entries(self, run: str, *kinds: type[B], after: int = 0) -> Iterator[Entry[B]]:
+        """A run's entries of these kinds in order, a page at a time."""
         only = f"AND {_KIND} IN ({', '.join('?' * len(kinds))})" if kinds else ""
-        query = f"{select} WHERE run = ? AND seq > ? {only} ORDER BY seq LIMIT {_PAGE}"
-        while rows := self._rows(query, run, after, *kinds):
-            yield from rows
+        query = f"{_ENTRY} WHERE run = ? AND seq > ? {only} ORDER BY seq LIMIT {_PAGE}"
+        while rows := self._rows(query, run, after, *(KINDS[kind] for kind in kinds)):
+            yield from (Entry(*row) for row in rows)
             after = rows[-1][1]
+
+    def remember(self, memory: Mapping[str, Json], *, synced: bool = False) -> None:
+        """Keep values beside the entries. Unlike an entry, one can be replaced."""
+
+        def write() -> None:
+            for name, value in memory.items():
+                self._rows(_REMEMBER, name, _json.dumps(value))
+
+        self.together(write, synced=synced)
 
     def recall(self, key: str) -> Json | None:
         """The latest value kept beside the entries, such as a device's state."""
@@ -174,6 +219,9 @@ class Ledger:
         """The newest runs, newest first."""
         rows = self._rows("SELECT * FROM runs ORDER BY started DESC LIMIT ?", limit)
         return [RunRow(*row) for row in rows]
+
+    def waiting(self) -> list[str]:
+        return [row[0] for row in self._rows("SELECT id FROM runs WHERE status = 'waiting'")]
 
     def conversation(self, name: str, limit: int) -> list[RunRow]:
         """A conversation's newest runs, oldest first."""

@@ -5,17 +5,18 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from sciborg_graph._base.errors import InputError, StorageError
-from sciborg_graph._journal.database import FORMAT, SCHEMA, too_new
+from sciborg_graph._journal.database import FORMAT, FROM_FORMAT_1, SCHEMA, too_new
 
 T = TypeVar("T")
-Connection = psycopg.Connection[Any]
 RECONNECT_SECONDS = 60.0
+REPLY_SECONDS = 20.0
 _TABLES = f"""
 CREATE SCHEMA IF NOT EXISTS sciborg;
 {SCHEMA}
@@ -33,10 +34,33 @@ SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3; SET tcp_user_time
 SPACE = 0x5C1B
 
 
+class Connection(psycopg.Connection[Any]):
+    """Gives up on a server that is connected but frozen, which keep-alives do not notice."""
+
+    def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
+        began = time.monotonic()
+        try:
+            return super().wait(gen, interval, timeout or REPLY_SECONDS)
+        except Exception:
+            if timeout or time.monotonic() - began < REPLY_SECONDS:
+                raise
+            self.pgconn.finish()
+            raise psycopg.OperationalError(f"it gave no answer in {REPLY_SECONDS:g} s") from None
+
+
+@dataclass
+class Patience:
+    """How long a store's connections wait for their server. Once one has in vain, none does."""
+
+    seconds: float = 0.0
+
+
 class Postgres:
     """Any number of threads may use it. `on_connect` is called on every new connection."""
 
-    def __init__(self, url: str, on_connect: Callable[[Connection], None] | None = None) -> None:
+    def __init__(
+        self, url: str, patience: Patience, on_connect: Callable[[Connection], None] | None = None
+    ) -> None:
         try:
             given = conninfo_to_dict(url) if url.startswith(("postgresql:", "postgres:")) else {}
         except psycopg.Error:
@@ -50,7 +74,7 @@ class Postgres:
         self._on_connect = on_connect
         self._lock = threading.RLock()
         self._connection: Connection | None = None
-        self._depth, self._patience = 0, 0.0
+        self._depth, self._patience = 0, patience
 
     def using(self, work: Callable[[Connection], T]) -> T:
         """Do `work`, and do it again on a new connection if this one is lost."""
@@ -65,9 +89,10 @@ class Postgres:
                     lost = self._connection is None or self._connection.closed
                     if lost:
                         self._connection = None
-                    if not lost or time.monotonic() - began >= self._patience:
-                        # Once it has been waited for in vain, the rest of the run fails at once.
-                        self._patience *= not lost
+                    if not lost:
+                        raise self._failure(error) from None
+                    if time.monotonic() - began >= self._patience.seconds:
+                        self._patience.seconds = 0.0
                         raise self._failure(error) from None
                     time.sleep(0.05)
 
@@ -87,12 +112,15 @@ class Postgres:
         with self._lock:
             return work() if self._depth else self.using(transaction)
 
+    def in_transaction(self) -> bool:
+        return self._depth > 0
+
     def sync(self) -> None:
         """Every transaction is."""
 
     def close(self) -> None:
         # A thread that is waiting for the server gives up, and so frees the lock.
-        self._patience = 0.0
+        self._patience.seconds = 0.0
         with self._lock:
             connection, self._connection = self._connection, None
             if connection is not None:
@@ -106,7 +134,7 @@ class Postgres:
             self._depth -= 1
 
     def _connect(self) -> Connection:
-        self._connection = connection = psycopg.connect(**self._parameters, autocommit=True)
+        self._connection = connection = Connection.connect(**self._parameters, autocommit=True)
         try:
             connection.execute(_SERVER)
             if (found := _format(connection)) > FORMAT:
@@ -117,7 +145,7 @@ class Postgres:
             self._connection = None
             connection.close()
             raise
-        self._patience = RECONNECT_SECONDS
+        self._patience.seconds = RECONNECT_SECONDS
         return connection
 
     def _failure(self, error: psycopg.Error) -> StorageError:
@@ -135,4 +163,10 @@ def _format(connection: Connection) -> int:
             connection.execute("SELECT pg_advisory_xact_lock(%s, 0)", (SPACE,))
             if not connection.execute(exists).fetchall():
                 connection.execute(_TABLES.encode())
-    return int(connection.execute("SELECT version FROM format").fetchall()[0][0])
+    found = int(connection.execute("SELECT version FROM format").fetchall()[0][0])
+    if found < FORMAT:
+        with connection.transaction():
+            connection.execute("SELECT pg_advisory_xact_lock(%s, 0)", (SPACE,))
+            connection.execute(f"{SCHEMA} {FROM_FORMAT_1}".encode())
+            connection.execute("UPDATE format SET version = %s", (FORMAT,))
+    return found

@@ -11,16 +11,16 @@ from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.checkpoint.postgres import PostgresSaver
 
 from sciborg_graph._journal.checkpoints import Checkpoints
-from sciborg_graph._journal.postgres import SPACE, Connection, Postgres
+from sciborg_graph._journal.postgres import SPACE, Connection, Patience, Postgres
 
 T = TypeVar("T")
 _SETTING_UP = (SPACE, -1)
 
 
 class PostgresCheckpoints(Checkpoints):
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, patience: Patience) -> None:
         super().__init__()
-        self._database = Postgres(url, self._set_up)
+        self._database = Postgres(url, patience, self._set_up)
         self._saver: PostgresSaver
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
@@ -56,7 +56,6 @@ class PostgresCheckpoints(Checkpoints):
         return self._database.using(lambda _: work(self._saver))
 
     def _set_up(self, connection: Connection) -> None:
-        connection.execute("SET synchronous_commit = off")
         self._saver = PostgresSaver(connection)
         # Its indexes are built CONCURRENTLY, which would deadlock with a session waiting here.
         take = "SELECT pg_try_advisory_lock(%s, %s)"

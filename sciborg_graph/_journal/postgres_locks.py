@@ -15,7 +15,7 @@ from pathlib import Path
 from sciborg_graph._base.errors import StorageError
 from sciborg_graph._base.json import Json
 from sciborg_graph._journal.locks import Lease, held_by
-from sciborg_graph._journal.postgres import SPACE, Connection, Postgres
+from sciborg_graph._journal.postgres import SPACE, Connection, Patience, Postgres
 
 _POLL_SECONDS = 0.1
 _TRIES = 10  # the server takes a moment to see that a holder has died
@@ -50,8 +50,8 @@ class SharedLease(Lease):
 
 
 class LockTable:
-    def __init__(self, url: str) -> None:
-        self._database = Postgres(url, self._take_again)
+    def __init__(self, url: str, patience: Patience) -> None:
+        self._database = Postgres(url, patience, self._take_again)
         self._rows = self._database.rows
         self._held: dict[str, SharedLease] = {}
         self._watching = threading.Lock()
@@ -107,7 +107,7 @@ class LockTable:
         return json.loads(rows[0][0] or "{}") if rows else None
 
     def flag_runs(self) -> list[Json]:
-        """As `locks.flag_runs` does, for every host."""
+        """Tell the runs of every host to stop, and say whose they were."""
         rows = self._rows(
             "UPDATE locks SET stop = TRUE WHERE starts_with(name, 'run:') AND holder IS NOT NULL "  # noqa: S608
             f"RETURNING holder, {_HELD}"

@@ -4,14 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any, Literal
 
+from sciborg_graph._base import json as _json
 from sciborg_graph._base import units as _units
 from sciborg_graph._base.json import Json
 
 StepOutcome = Literal["done", "refused", "failed", "in_doubt"]
+Cause = Literal["declined", "halted", "stopped", "timeout", "partly", "driver", "disagreement"]
 _SHOWN = ("receipt", "instrument", "command", "args", "outcome", "result", "reason")
-_SHOWN_IF_SET = ("added", "branch", "artifacts", "settled_by", "simulated")
+_TIMES_AND_APPROVER = ("started", "ended", "approved_by")
+_SHOWN_IF_SET = ("added", "branch", "artifacts", "settled_by", "simulated", "cause")
+
+
+def iso_time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds")
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,10 @@ class Receipt:
         unexpected: whether that is another than the one that simulation follows.
         refusal: the kind of refusal, if it was refused.
         settled_by: "read-back", "its server" or "person", if the step was once in doubt.
+        started: when it was sent, in ISO 8601. It is None for a step that never was.
+        ended: when its receipt was written.
+        approved_by: a user's name, or "in advance", if it needed approval.
+        cause: why it was not done, where `refusal` does not say.
     """
 
     instrument: str
@@ -48,6 +60,10 @@ class Receipt:
     unexpected: bool = False
     added: bool = False
     simulated: bool = False
+    started: str | None = None
+    ended: str | None = None
+    approved_by: str | None = None
+    cause: Cause | None = None
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Receipt:
@@ -57,9 +73,10 @@ class Receipt:
         return {name: value for name, value in vars(self).items() if value or value == ""}
 
     def to_json(self) -> Json:
-        """The step as a run's record lists it."""
+        """The step as a run's record lists it. NaN and infinity, which JSON lacks, are text."""
         extra = {name: getattr(self, name) for name in _SHOWN_IF_SET if getattr(self, name)}
-        return {name: getattr(self, name) for name in _SHOWN} | extra
+        shown = {name: getattr(self, name) for name in (*_SHOWN, *_TIMES_AND_APPROVER)}
+        return shown | {"result": _json.plain(self.result, _json.spelled)} | extra
 
     def call_text(self) -> str:
         """Such as `microwave.load_vial(vial=3)`."""
@@ -74,3 +91,8 @@ class Receipt:
             for name, value in values.items()
             if value is not None
         )
+
+
+def already_so(receipt: Receipt) -> bool:
+    """Whether a step was refused only because what it asks for held already."""
+    return receipt.refusal == "redundant" and not receipt.args

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 
+from sciborg_graph._base import json as _json
 from sciborg_graph._base import registry as _registry
 from sciborg_graph._base.json import Json
-from sciborg_graph._journal.ledger import Ledger, RunRow
+from sciborg_graph._journal import locks
+from sciborg_graph._journal.entries import Doubt, Ended, FirstReading, Intent, Paused, Task, Voided
+from sciborg_graph._journal.keys import StepKey
+from sciborg_graph._journal.ledger import Entry, Ledger, RunRow
+from sciborg_graph._journal.life import Life
 from sciborg_graph._journal.receipt import Receipt
 from sciborg_graph._journal.store import Store
 
-_PHYSICAL_OR_COMPUTE = ("compute", "reversible", "irreversible")
+_HELD = ("running", "stopping")
 
 
 @dataclass(frozen=True)
@@ -20,12 +24,13 @@ class Record:
     """How a run stands.
 
     Attributes:
-        status: done, refused, failed, stopped or waiting. A run that has not ended is running,
-            or crashed if its process is gone.
+        status: done, refused, failed, stopped, waiting or paused. A run that is going on is running
+            or stopping, and one whose process is gone is crashed.
         claims: each checked claim in `answer`, with what supports it.
         waiting: the question that a waiting run needs answered.
         resumable: whether `resume` would carry it on.
         written_by: "model", or "engine" if `answer` was rendered from the receipts.
+        left_active: the instruments that were still in an active state when it ended or paused.
     """
 
     run_id: str | None
@@ -39,96 +44,106 @@ class Record:
     waiting: Json | None = None
     resumable: bool = False
     written_by: str = "engine"
+    left_active: list[str] = field(default_factory=list)
 
     def _repr_html_(self) -> str:
         return str(_registry.from_above("notebook").record_html(self))
 
     def to_json(self) -> Json:
-        return vars(self) | {"steps": [step.to_json() for step in self.steps]}
+        steps = [step.to_json() for step in self.steps]
+        return vars(self) | {"result": _json.plain(self.result, _json.spelled), "steps": steps}
+
+
+def life_of(store: Store, run: str) -> Life:
+    """The fold of its entries. A stop from another home cannot write one, and so is added here."""
+    life = store.ledger.life(run)
+    paused = life.outcome
+    if not isinstance(paused, Paused) or paused.last_stop is None:
+        return life
+    stopped = locks.last_stop() not in ("", paused.last_stop)
+    return life.after(stopped_while_waiting(paused)) if stopped else life
+
+
+def stopped_while_waiting(paused: Paused, confirmed: Collection[str] = ()) -> Paused:
+    """Whatever it had left active is taken to be so still, unless its stop was `confirmed`."""
+    active = [name for name in paused.left_active if name not in confirmed]
+    answer = "The run was stopped while it waited for a person."
+    answer += f"\nIt had left {', '.join(active)} active." if active else ""
+    return replace(paused, status="stopped", answer=answer, last_stop=None, left_active=active)
 
 
 def current_status(row: RunRow, store: Store) -> str:
-    if row.status != "running" or store.is_running(row.id):
+    if row.status == "waiting":
+        return life_of(store, row.id).status
+    if row.status not in _HELD or store.is_running(row.id):
         return row.status
     # It may have ended since the row was read.
     status = store.ledger.run(row.id).status
-    return "crashed" if status == "running" else status
+    return "crashed" if status in _HELD else status
 
 
-def steps_of(ledger: Ledger, run: str, scope: str = "") -> list[Receipt]:
-    """Every receipt in order, then each step that was begun and has none."""
-    texts: list[str] = []
-    begun: dict[str, str] = {}
-    for _, _, kind, key, text in ledger.steps(run):
-        if not key.startswith(scope):
+def steps_of(ledger: Ledger, run: str, prefix: str = "", after: int = 0) -> list[Receipt]:
+    """Every receipt whose key begins with `prefix`, then each step that was begun and has none.
+
+    Only entries `after` that number are looked at, which keeps a part of a long run cheap to read.
+    """
+    receipts: list[Receipt] = []
+    begun: dict[str, Entry[Intent | Voided | Receipt]] = {}
+    kinds: list[type[Intent | Voided | Receipt]] = [Intent, Voided, Receipt]
+    for entry in ledger.entries(run, *kinds, after=after):
+        if not entry.key.startswith(prefix):
             continue
-        # An intent's key is its step's, and then the number of the attempt.
-        step = key if text else key.rpartition(":")[0]
-        if kind == "intent":
-            begun[step] = key
+        if entry.kind == "intent":
+            begun[StepKey.of_attempt(entry.key)] = entry
+        elif isinstance(body := entry.body, Receipt):
+            receipts.append(_with_its_start(body, begun.pop(entry.key, None)))
         else:
-            begun.pop(step, None)
-            texts += [text] if text else []
-    doubt = {"outcome": "in_doubt", "reason": "it was begun, and has no receipt"}
-    intents = (ledger.get(run, "intent", key) for key in begun.values())
-    stored = [*json.loads(f"[{','.join(texts)}]"), *(i.body | doubt for i in intents if i)]
-    return [Receipt.from_json(body) for body in stored]
+            begun.pop(StepKey.of_attempt(entry.key), None)
+    for entry in begun.values():
+        doubt = ledger.get(run, Doubt, entry.key)
+        reason = doubt.error if doubt else "it was begun, and has no receipt"
+        known = {name: value for name, value in vars(entry.body).items() if value is not None}
+        receipts.append(Receipt.from_json(known | {"outcome": "in_doubt", "reason": reason}))
+    return receipts
 
 
-def read_record(store: Store, run: str, scope: str = "") -> Record:
+def _with_its_start(receipt: Receipt, begun: Entry[Intent | Voided | Receipt] | None) -> Receipt:
+    """Format 1 has a step's start and approver on its intent alone."""
+    if receipt.started or begun is None or not isinstance(intent := begun.body, Intent):
+        return receipt
+    return replace(receipt, started=intent.started, approved_by=intent.approved_by)
+
+
+def steps_inside(ledger: Ledger, run: str, key: StepKey) -> list[Receipt]:
+    """Those of a child, or those that a step sent."""
+    child, step = ledger.entry(run, Task, key.inside), ledger.entry(run, Intent, key.attempt(0))
+    return steps_of(ledger, run, key.inside, child.seq if child else step.seq if step else 0)
+
+
+def read_record(store: Store, run: str, scope: str = "", *, as_recorded: bool = False) -> Record:
+    """`as_recorded` leaves out what only this host knows, as an archive must."""
     ledger = store.ledger
     row = ledger.run(run)
-    ending = ledger.get(run, "end", scope)
-    resumable = ending is None
-    if ending is None and row.status != "running":
-        ending = ledger.last(run, "pause")
-    body: Json = ending.body if ending else {"status": current_status(row, store), "answer": ""}
-    steps = steps_of(ledger, run, scope)
-    first = ledger.get(run, "reading", scope)
-    last_known = dict(first.body["state"] if first else {})
+    ended = ledger.get(run, Ended, scope)
+    outcome = ended or (ledger.life(run) if as_recorded else life_of(store, run)).outcome
+    task = ledger.entry(run, Task, scope) if scope else None
+    steps = steps_of(ledger, run, scope, task.seq if task else 0)
+    first = ledger.get(run, FirstReading, scope)
+    last_known = dict(first.state if first else {})
     last_known |= {step.instrument: step.after for step in steps if step.after}
     return Record(
         run_id=run,
-        status=body["status"],
-        answer=body["answer"],
-        result=body.get("result") or {},
+        status=outcome.status if outcome else current_status(row, store),
+        answer=outcome.answer if outcome else "",
+        result=(ended and ended.result) or {},
         steps=steps,
-        state=body.get("state") or last_known,
+        state=(outcome and outcome.state) or last_known,
         ledger_head=row.head,
-        claims=body.get("claims", []),
-        waiting=body.get("waiting"),
-        resumable=resumable,
-        written_by=body.get("written_by", "engine"),
+        claims=list(ended.claims) if ended else [],
+        waiting=outcome.waiting
+        if isinstance(outcome, Paused) and outcome.status == "waiting"
+        else None,
+        resumable=ended is None,
+        written_by=ended.written_by if ended else "engine",
+        left_active=list(outcome.left_active) if outcome else [],
     )
-
-
-def unmet(receipts: Iterable[Receipt]) -> list[Receipt]:
-    """The steps that did not run, and that nothing later made good."""
-    pending: list[Receipt] = []
-    for receipt in receipts:
-        if receipt.outcome != "done":
-            # Asking for what already holds leaves nothing undone, unless it had arguments.
-            if receipt.refusal != "redundant" or receipt.args:
-                pending.append(receipt)
-        elif pending:
-            pending = [earlier for earlier in pending if not _made_good(earlier, receipt)]
-    return pending
-
-
-def _made_good(earlier: Receipt, later: Receipt) -> bool:
-    if (earlier.instrument, earlier.command) == (later.instrument, later.command):
-        # The next item of a fan-out is other work, not another try.
-        fan_out = earlier.key.rpartition(".")[0]
-        beside = fan_out and fan_out == later.key.rpartition(".")[0] and earlier.args != later.args
-        return earlier.outcome != "in_doubt" and not beside
-    no_such_tool = earlier.refusal == "malformed" and " no command " in (earlier.reason or "")
-    return no_such_tool and later.consequence in _PHYSICAL_OR_COMPUTE and earlier.args == later.args
-
-
-def status_of(receipts: list[Receipt]) -> str:
-    """The engine's verdict on a run that has ended. A model has no say in it."""
-    outcomes = {receipt.outcome for receipt in unmet(receipts)}
-    if outcomes & {"failed", "in_doubt"}:
-        return "failed"
-    nothing_ran = receipts and all(receipt.outcome == "refused" for receipt in receipts)
-    return "refused" if outcomes or nothing_ran else "done"

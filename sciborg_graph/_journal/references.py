@@ -8,6 +8,7 @@ from typing import Any
 
 from sciborg_graph._base import units as _units
 from sciborg_graph._base.errors import Refused, near_miss
+from sciborg_graph._journal.keys import StepKey
 from sciborg_graph._journal.ledger import Ledger
 from sciborg_graph._journal.receipt import Receipt
 from sciborg_graph._protocol.step import RECEIPT_ID, Step
@@ -24,8 +25,8 @@ def find_receipt(
     conversation = ledger.run(run).conversation
     earlier = ledger.conversation(conversation, runs) if conversation else []
     for candidate in (run, *(row.id for row in reversed(earlier))):
-        if entry := ledger.receipt(candidate, int(receipt_id[1:])):
-            return Receipt.from_json(entry.body)
+        if receipt := ledger.receipt(candidate, int(receipt_id[1:])):
+            return receipt
     return None
 
 
@@ -49,13 +50,12 @@ def field_of(receipt: Receipt, path: str) -> tuple[Any, str]:
     return value, receipt.units.get(".".join(p for p in parts if not p.isdigit()), "")
 
 
-def resolve(ledger: Ledger, run: str, key: str, step: Step) -> Step:
+def resolve(ledger: Ledger, run: str, key: StepKey, step: Step) -> Step:
     """The step with real values. A step number is that of a step in the same plan as `key`."""
     values = {}
     for name, (source, path) in step.references().items():
         if source.isdigit():
-            entry = ledger.get(run, "receipt", f"{key.rpartition('.')[0]}.{source}")
-            receipt = Receipt.from_json(entry.body) if entry else None
+            receipt = ledger.get(run, Receipt, key.sibling(int(source)))
         else:
             receipt = find_receipt(ledger, run, source)
         if receipt is None:

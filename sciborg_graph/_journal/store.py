@@ -26,6 +26,10 @@ def open_store(home: str | os.PathLike[str] | None = None, database: str | None 
 
 
 class Store:
+    """The ledger, the checkpoints and the locks of one home folder."""
+
+    is_shared = False
+
     def __init__(self, home: Path, database: Database | None = None) -> None:
         self.home = home
         self._database = database or Sqlite(home / "ledger.sqlite")
@@ -37,8 +41,8 @@ class Store:
 
         return SqliteCheckpoints(self.home, self._database.sync)
 
-    def simulators_of(self, start: Json) -> Path:
-        """The home whose simulators a run uses, given its first entry."""
+    def simulators_of(self, began_in: str | None) -> Path:
+        """The home whose simulators a run uses, given the one that it began in."""
         return self.home
 
     def name_of(self, address: str, home: Path) -> str:
@@ -80,27 +84,32 @@ class Store:
 
 
 class SharedStore(Store):
+    """The same in PostgreSQL, for several hosts."""
+
+    is_shared = True
+
     def __init__(self, home: Path, url: str) -> None:
         needs_extra("postgres", "psycopg", "psycopg_pool")
-        from sciborg_graph._journal.postgres import Postgres
+        from sciborg_graph._journal.postgres import Patience, Postgres
         from sciborg_graph._journal.postgres_locks import LockTable
 
-        super().__init__(home, Postgres(url))
-        self._url, self._table = url, LockTable(url)
+        self._url, self._patience = url, Patience()
+        super().__init__(home, Postgres(url, self._patience))
+        self._table = LockTable(url, self._patience)
 
     def checkpoints(self) -> Checkpoints:
         from sciborg_graph._journal.postgres_checkpoints import PostgresCheckpoints
 
-        return PostgresCheckpoints(self._url)
+        return PostgresCheckpoints(self._url, self._patience)
 
-    def simulators_of(self, start: Json) -> Path:
+    def simulators_of(self, began_in: str | None) -> Path:
         # A simulator is a device that lives in a folder, which other hosts may have mounted.
-        theirs = Path(start.get("home") or self.home)
+        theirs = Path(began_in or self.home)
         return theirs if os.access(theirs / "simulators", os.W_OK) else self.home
 
     def name_of(self, address: str, home: Path) -> str:
         name = super().name_of(address, home)
-        return f"{name}@{_identity(home)}" if address.startswith("simulator:") else name
+        return f"{name}@{_identity(home)}" if locks.is_private(address) else name
 
     def flag_runs_elsewhere(self) -> list[Json]:
         return self._table.flag_runs()

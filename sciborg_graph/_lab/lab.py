@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from sciborg_graph._base import json as _json
 from sciborg_graph._base import registry as _registry
@@ -13,12 +12,25 @@ from sciborg_graph._base.errors import InputError, brief, near_miss
 from sciborg_graph._base.json import Json
 from sciborg_graph._declaration.checks import NAME
 from sciborg_graph._declaration.command import Command, Consequence
-from sciborg_graph._declaration.instrument import Instrument
+from sciborg_graph._declaration.instrument import Instrument, origin_of
 from sciborg_graph._lab.interlock import Interlock
 from sciborg_graph._lab.specialist import check_teams
 
 FORMAT = 1
 CALCULATOR = "calculator"
+
+
+def table_of(instrument: Instrument) -> Json:
+    """An instrument as a lab file would state it. `use` is null if it cannot be imported."""
+    kind, server = origin_of(instrument)
+    settings = _json.plain(instrument.settings.model_dump(exclude_unset=True))
+    return {"use": _registry.path_of(kind), **server, **settings}
+
+
+def file_of(lab: Lab) -> str | None:
+    """The file that a lab was loaded from, unless a script has changed the lab since."""
+    loaded = lab._file  # noqa: SLF001
+    return loaded[0] if loaded and loaded[1] == lab.to_json() else None
 
 
 class Lab:
@@ -45,6 +57,7 @@ class Lab:
         self.approve = [approve] if isinstance(approve, str) else list(approve)
         self.model = dict(model or {})
         self.folder: str | None = None
+        self._file: tuple[str, Json] | None = None
         self._check_names()
         self._check_rules()
         check_teams(self.instruments)
@@ -54,7 +67,9 @@ class Lab:
         """Read a lab file."""
         from sciborg_graph._lab.lab_file import read_lab
 
-        return read_lab(path)
+        lab = read_lab(path)
+        vars(lab)["_file"] = str(Path(path).expanduser().absolute()), _json.copied(lab.to_json())
+        return lab
 
     @classmethod
     def simulated(cls) -> Lab:
@@ -73,14 +88,9 @@ class Lab:
 
     def to_json(self) -> Json:
         """The lab as its file would state it. `use` is null for what cannot be imported."""
-        instruments: dict[str, Any] = {}
-        for name, instrument in self.instruments.items():
-            settings = _json.plain(instrument.settings.model_dump(exclude_unset=True))
-            use = _registry.path_of(instrument._stored_as or type(instrument))
-            instruments[name] = {"use": use, **instrument._server, **settings}
         return {
             "format": FORMAT,
-            "instruments": instruments,
+            "instruments": {name: table_of(each) for name, each in self.instruments.items()},
             "interlocks": [interlock.to_json() for interlock in self.interlocks],
             "approve": self.approve,
             "folder": self.folder or str(Path.cwd()),

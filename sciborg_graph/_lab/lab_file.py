@@ -19,9 +19,17 @@ from sciborg_graph._lab.interlock import interlock_from_json
 from sciborg_graph._lab.lab import FORMAT, Lab
 
 _MAX_MEGABYTES = 1
+_KEYS = ("format", "model", "instruments", "interlocks", "approve")
 
 
 def read_lab(path: str | os.PathLike[str]) -> Lab:
+    table = read_table(path)
+    with _at(str(path)):
+        return _lab(table, str(Path(path).expanduser().absolute().parent))
+
+
+def read_table(path: str | os.PathLike[str]) -> Json:
+    """A lab file's content, with nothing imported or contacted."""
     text = read_text(path, "lab file", _MAX_MEGABYTES)
     with _at(str(path)):
         try:
@@ -32,11 +40,26 @@ def read_lab(path: str | os.PathLike[str]) -> Lab:
             raise InputError(f"It is not valid TOML: {error}.{_toml_hint(text)}") from None
         if _json.too_deep(table):
             raise InputError(f"It is nested more than {_json.MAX_NESTING} deep.")
-        return _lab(table, str(Path(path).expanduser().absolute().parent))
+        if not isinstance(table.get("instruments"), dict):
+            _only(table, _KEYS)
+            raise InputError(
+                'It needs a table such as [instruments.oven], with use = "…" under it.'
+            )
+    return table
 
 
-def stored_lab(stored: Json) -> Lab:
-    """The lab of an earlier run."""
+def stored_lab(stored: Json, file: str | None = None) -> Lab:
+    """The lab of an earlier run, as its `file` has it now, so that an interlock added since holds."""
+    if file is not None and Path(file).exists():
+        now = read_table(file)
+        for name, settings in stored["instruments"].items():
+            given = now["instruments"].get(name)
+            # What a server said of itself is kept with the run, which must resume while it is down.
+            by_url = isinstance(given, dict) and "url" in given and "use" not in given
+            if given is None or (by_url and given.items() <= settings.items()):
+                now["instruments"][name] = settings
+        with _at(file):
+            return _lab(now, stored["folder"])
     if any(part.get("use", "") is None for part in _parts(stored)):
         raise InputError(
             "This run's lab was built in a script, from classes that cannot be imported here. "
@@ -81,7 +104,7 @@ def _parts(stored: Json) -> list[Json]:
 
 
 def _lab(table: Json, folder: str) -> Lab:
-    _only(table, ("format", "model", "instruments", "interlocks", "approve"))
+    _only(table, _KEYS)
     if table.get("format", FORMAT) != FORMAT:
         raise InputError(f"This release reads format {FORMAT}. Upgrade sciborg-graph to use it.")
     model, interlocks = table.get("model", {}), table.get("interlocks", [])
@@ -93,8 +116,6 @@ def _lab(table: Json, folder: str) -> Lab:
             raise InputError("name and base_url must be text, in quotes.")
     if model.get("name", "").lower().endswith(".gguf") and "base_url" not in model:
         model["name"] = str(Path(folder, Path(model["name"]).expanduser()))
-    if not isinstance(table.get("instruments", {}), dict) or "instruments" not in table:
-        raise InputError('It needs a table such as [instruments.oven], with use = "…" under it.')
     if not isinstance(table.get("approve", []), list | str):
         raise InputError('approve must be a list, such as ["reversible"].')
     instruments, rules = {}, []

@@ -51,7 +51,7 @@ class _Colleague(Driver):
 
     def delegate(self, request: str, job: Job) -> Json:
         run: Any = job.run
-        record = run._delegate(self._name, request)
+        record = run.delegate(self._name, request)
         if record.status != "done":
             raise DeviceError(record.answer)
         return {"answer": record.answer}

@@ -11,21 +11,23 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.types import Command
 
 from sciborg_graph._base.errors import InputError, PersonNeeded
-from sciborg_graph._gate.run import Run
-from sciborg_graph._gate.session import Session
+from sciborg_graph._gate.held import HeldRun
+from sciborg_graph._gate.run import EngineRun, Run
+from sciborg_graph._journal.entries import Proposed
 from sciborg_graph._journal.receipt import Receipt
 from sciborg_graph._journal.record import steps_of
-from sciborg_graph._loop import execute, plan, report, validate
+from sciborg_graph._loop import approve, execute, plan, report, validate, way_out
+from sciborg_graph._loop.engine import Engine
 from sciborg_graph._loop.position import Position
-from sciborg_graph._loop.runtime import Runtime
+from sciborg_graph._loop.rounds import call_namer
 from sciborg_graph._loop.state import RunInput, RunOutput, RunState
 
-_Work = Callable[[Runtime, Session, RunState, Position], RunState]
+_Work = Callable[[Engine, HeldRun, RunState, Position], RunState]
 _ROUTES = {
     "plan": ("plan", "validate", "report"),
     "validate": ("plan", "approve", "execute", "report"),
     "approve": ("validate", "execute"),
-    "execute": ("validate", "approve", "update_state", "report"),
+    "execute": ("plan", "validate", "approve", "update_state", "report"),
     "update_state": ("plan", "validate", "execute", "report"),
     "report": ("plan", "end"),
 }
@@ -38,20 +40,20 @@ class Nodes:
     no edit to the state, lets a step past it.
     """
 
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
+    def __init__(self, runtime: Engine) -> None:
+        self._engine = runtime
 
     def plan(self, state: RunState) -> RunState:
         """Starts a run on a new `request` or `plan`. A `plan` after another adds to its run."""
-        begun = plan.begin_if_new(self._runtime, state)
+        begun = plan.begin_if_new(self._engine, state)
         return begun | self._do(plan.plan, state | begun)
 
     def validate(self, state: RunState) -> RunState:
         return self._do(validate.validate, state)
 
     def approve(self, state: RunState) -> RunState:
-        """An interrupt. Resume it with True or False, an answer's text, or "done" or "not-done"."""
-        return self._do(execute.approve, state)
+        """An interrupt. Resume it with True or False, an answer's text, or how a step ended."""
+        return self._do(approve.approve, state)
 
     def execute(self, state: RunState) -> RunState:
         return self._do(execute.execute, state)
@@ -63,7 +65,7 @@ class Nodes:
         """Ends the run and frees its instruments, unless a model's answer has to go back."""
         update = self._do(report.report, state)
         if update["next"] == "end" and self._owns(state):
-            self._runtime.release(state["run"])
+            self._engine.release(state["run"])
         return update
 
     def add_to(
@@ -88,36 +90,41 @@ class Nodes:
 
     def run(self, state: RunState) -> Run:
         """The run, for a node of your own to send keyed steps, fan out or start children."""
-        return self._runtime.handle(self._session(state), Position.of(state).scope)
+        held = self._hold(state)
+        held.carry_on()
+        return EngineRun(self._engine.context(held, Position.of(state).scope), call_namer(held))
 
     def last_plan(self, state: RunState) -> list[Receipt]:
         """The receipts of the plan that ran last."""
-        prefix = f"{Position.of(state).turn_key}."
-        return steps_of(self._runtime.ledger, state["run"], prefix)
+        ledger, turn = self._engine.ledger, Position.of(state).turn_key
+        proposed = ledger.entry(state["run"], Proposed, turn)
+        return steps_of(ledger, state["run"], f"{turn}.", proposed.seq) if proposed else []
 
-    def _session(self, state: RunState) -> Session:
+    def _hold(self, state: RunState) -> HeldRun:
         if not state.get("run"):
             raise InputError("No run has begun. Start the graph at the plan node.")
-        return self._runtime.session(state["run"])
+        return self._engine.held(state["run"])
 
     def _owns(self, state: RunState) -> bool:
-        return state["run"] not in self._runtime.managed and not Position.of(state).scope
+        return state["run"] not in self._engine.managed and not Position.of(state).scope
 
     def _do(self, work: _Work, state: RunState) -> RunState:
-        session, writer = self._session(state), get_stream_writer()
-        session.listeners.append(writer)
+        held, writer = self._hold(state), get_stream_writer()
+        held.listeners.append(writer)
         try:
-            return work(self._runtime, session, state, Position.of(state))
+            if work is not approve.approve:
+                held.carry_on()
+            return work(self._engine, held, state, Position.of(state))
         except BaseException as error:
             if self._owns(state):
-                waiting = isinstance(error, GraphInterrupt)
-                self._runtime.pause(
-                    session, PersonNeeded(error.args[0][0].value) if waiting else error
-                )
-                self._runtime.release(session.id)
+                if isinstance(error, GraphInterrupt):
+                    way_out.pause(held, PersonNeeded(error.args[0][0].value))
+                elif not isinstance(error, approve.StaleReply):
+                    way_out.pause(held, error)
+                self._engine.release(held.id)
             raise
         finally:
-            session.listeners.remove(writer)
+            held.listeners.remove(writer)
 
 
 def _going_on(node: Callable[[RunState], RunState], paths: dict[str, str]) -> Any:

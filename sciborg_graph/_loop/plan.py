@@ -12,11 +12,15 @@ from sciborg_graph._base import json as _json
 from sciborg_graph._base.errors import InputError
 from sciborg_graph._base.home import new_run_id
 from sciborg_graph._base.json import Json
-from sciborg_graph._gate.session import Session
+from sciborg_graph._gate.held import HeldRun
+from sciborg_graph._journal.entries import FirstReading, Proposed, Task
+from sciborg_graph._journal.run_ledger import RunLedger
+from sciborg_graph._journal.stored_plans import is_the_same, steps_from
+from sciborg_graph._lab.lab import CALCULATOR
+from sciborg_graph._loop.engine import Engine, is_recorded, record_proposal, task_of
 from sciborg_graph._loop.position import Position
-from sciborg_graph._loop.runtime import Runtime, task_of
+from sciborg_graph._loop.rounds import count_rounds_afresh
 from sciborg_graph._loop.state import RunState
-from sciborg_graph._loop.stored_plans import steps_from, store_proposal
 from sciborg_graph._planners.proposal import Proposal, Situation
 from sciborg_graph._protocol.step import parse_plan
 
@@ -28,7 +32,7 @@ _MAX_NON_RESULTS = 3
 _MAX_REPEATS = 3
 
 
-def begin_if_new(runtime: Runtime, state: RunState) -> RunState:
+def begin_if_new(engine: Engine, state: RunState) -> RunState:
     """The state of a new run, if the input asks for one. Otherwise nothing."""
     request, plan = state.get("request"), state.get("plan")
     going_on = state.get("run") and state.get("status", "running") == "running"
@@ -45,13 +49,13 @@ def begin_if_new(runtime: Runtime, state: RunState) -> RunState:
         # The same task of the same checkpoint must name the same run when it is replayed.
         place = _json.digest([str(thread), config["configurable"].get("checkpoint_ns")])[:10]
         run = f"{re.sub(r'[^A-Za-z0-9]+', '-', str(thread)).strip('-')[:60] or 'run'}-{place}"
-    if (
-        stored := runtime.ledger.get(run, "task", "")
-    ) is None or not task.items() <= stored.body.items():
-        conversation = None if thread is None else str(thread)
-        runtime.begin(run, task, fixed, conversation, yes=state.get("yes") is True, graph="own")
+    if is_recorded(RunLedger(engine.ledger, run), "", task, fixed):
+        count_rounds_afresh(engine.held(run))
+    else:
+        terms: Json = {"conversation": None if thread is None else str(thread), "graph": "own"}
+        engine.begin(run, task, fixed, yes=state.get("yes") is True, driven_by="graph", **terms)
     if state.get("run") and going_on:
-        runtime.release(state["run"])
+        engine.release(state["run"])
     return {
         **CONSUMED,
         "run": run,
@@ -64,49 +68,55 @@ def begin_if_new(runtime: Runtime, state: RunState) -> RunState:
     }
 
 
-def plan(runtime: Runtime, session: Session, state: RunState, position: Position) -> RunState:
+def plan(engine: Engine, held: HeldRun, state: RunState, position: Position) -> RunState:
     if position.ending is not None:
         return position.to("report", **CONSUMED)
-    task = session.recorded("task", position.scope) or {}
+    task = held.ledger.get(Task, position.scope) or Task()
     if position.turn == 0:
-        _read_at_start(runtime, session, position.scope, task)
+        _read_at_start(engine, held, position.scope, task)
     position.turn += 1
-    proposal = session.recorded("proposal", position.turn_key)
-    if proposal is None and state.get("plan") is not None:
+    proposal = held.ledger.get(Proposed, position.turn_key)
+    if state.get("plan") is not None:
         fixed = Proposal("fixed", steps=parse_plan(state["plan"]))
-        proposal = store_proposal(session, position.turn_key, fixed)
-    if proposal is None and task.get("request") is None:
+        if proposal is not None and not is_the_same(held.ledger, position.turn_key, fixed.steps):
+            raise InputError(
+                f"The run {held.id} has another plan on its ledger at this point, so this one was "
+                "not run. A workflow must give the same plans when it is replayed."
+            )
+        proposal = proposal or record_proposal(held, position.turn_key, fixed)
+    if proposal is None and task.request is None:
         raise InputError('The plan node has no request, so it needs a "plan" in the state.')
     if proposal is None:
-        if reason := _exhausted(runtime, position):
+        if reason := _exhausted(engine, position):
             return position.end("failed", reason)
         began = time.monotonic()
-        situation = _situation(runtime, session, position, task)
-        planner = runtime.planner(session, position.scope)
-        session.emit("thinking")
-        left = runtime.budget.seconds - position.seconds
-        fresh = session.interruptible(lambda: planner.propose(situation), left)
+        situation = _situation(engine, held, position, task)
+        planner = engine.planner(held, position.scope)
+        held.emit("thinking")
+        left = engine.budget.seconds - position.seconds
+        fresh = held.interruptible(lambda: planner.propose(situation), left)
         if fresh is None:
-            return position.end("failed", runtime.budget.out_of_time)
+            return position.end("failed", engine.budget.out_of_time)
         fresh.said["state"] = _json.digest([snapshot.key for snapshot in situation.states.values()])
-        proposal = store_proposal(session, position.turn_key, fresh)
+        proposal = record_proposal(held, position.turn_key, fresh)
         position.seconds += time.monotonic() - began
-        session.emit("thought", model_calls=fresh.model_calls, tokens=fresh.tokens)
-    following = _follow(session, position, proposal)
+        held.emit("thought", model_calls=fresh.model_calls, tokens=fresh.tokens)
+    following = _follow(held, position, proposal)
     return following if state.get("plan") is None else CONSUMED | following
 
 
-def _read_at_start(runtime: Runtime, session: Session, scope: str, task: Json) -> None:
-    if session.recorded("reading", scope) is None:
-        state = runtime.lab_state(session, task.get("instruments"))
+def _read_at_start(engine: Engine, held: HeldRun, scope: str, task: Task) -> None:
+    if held.ledger.get(FirstReading, scope) is None:
+        names = engine.lab.with_teams(task.instruments or held.devices)
+        states = held.observe(name for name in names if name != CALCULATOR)
         # A model plans from this reading, so a change after it is news. A fixed plan does not.
-        unseen = [name for name in state if task.get("request") and session.seen(name) is None]
-        memory = session.as_seen({name: state[name] for name in unseen})
-        session.record("reading", scope, {"state": state}, memory=memory)
+        unseen = {n: s for n, s in states.items() if task.request and held.memory.seen(n) is None}
+        reading = FirstReading(state={name: state.to_json() for name, state in states.items()})
+        held.record(scope, reading, seen=unseen, synced=False)
 
 
-def _exhausted(runtime: Runtime, position: Position) -> str | None:
-    budget = runtime.budget
+def _exhausted(engine: Engine, position: Position) -> str | None:
+    budget = engine.budget
     if position.model_calls >= budget.model_calls:
         return f"The budget of {budget.model_calls} model calls is used up."
     if position.seconds >= budget.seconds:
@@ -114,34 +124,31 @@ def _exhausted(runtime: Runtime, position: Position) -> str | None:
     return None
 
 
-def _situation(runtime: Runtime, session: Session, position: Position, task: Json) -> Situation:
-    ledger, history = runtime.ledger, []
-    if session.conversation and not position.scope:
-        for row in ledger.conversation(session.conversation, _REMEMBERED_EXCHANGES + 1):
-            ending = ledger.get(row.id, "end", "") or ledger.last(row.id, "pause")
-            earlier = ledger.get(row.id, "task", "")
-            if row.id != session.id and ending and earlier:
-                asked = earlier.body["request"] or row.title
-                history.append(
-                    (asked[:_LONGEST_EXCHANGE], ending.body["answer"][:_LONGEST_EXCHANGE])
-                )
-    visible = runtime.handle(session, position.scope).instruments
-    states = session.observe(session.devices, recent=True)
-    specialist = runtime.model.lab.instruments.get(task.get("specialist", ""))
+def _situation(engine: Engine, held: HeldRun, position: Position, task: Task) -> Situation:
+    ledger, history = engine.ledger, []
+    if held.conversation and not position.scope:
+        for row in ledger.conversation(held.conversation, _REMEMBERED_EXCHANGES + 1):
+            outcome, earlier = ledger.life(row.id).outcome, ledger.get(row.id, Task)
+            if row.id != held.id and outcome and earlier:
+                asked = earlier.request or row.title
+                history.append((asked[:_LONGEST_EXCHANGE], outcome.answer[:_LONGEST_EXCHANGE]))
+    visible = engine.context(held, position.scope).instruments
+    states = held.observe(held.devices, recent=True)
+    specialist = engine.lab.lab.instruments.get(task.specialist or "")
     role = specialist.settings.role if specialist else ""
     return Situation(
-        runtime.model, visible, states, task["request"], history, position.window, role
+        engine.lab, visible, states, task.request or "", history, position.window, role
     )
 
 
-def _follow(session: Session, position: Position, proposal: Json) -> RunState:
-    kind, text = proposal["kind"], proposal["text"]
+def _follow(held: HeldRun, position: Position, proposal: Proposed) -> RunState:
+    kind, text = proposal.kind, proposal.text
     position.kind, position.plan = kind, position.turn_key
-    position.length, position.cursor = proposal["length"], 0
-    position.model_calls += proposal["model_calls"]
+    position.length, position.cursor = proposal.length, 0
+    position.model_calls += proposal.model_calls
     if kind == "fixed":
         return position.to("validate")
-    position.open_turn(kind, proposal["said"])
+    position.open_turn(kind, proposal.said)
     if kind == "decline":
         return position.end("refused", text)
     if kind == "nothing":
@@ -150,15 +157,13 @@ def _follow(session: Session, position: Position, proposal: Json) -> RunState:
         return position.to("report")
     if kind == "non_result":
         position.tell(f"Nothing ran: {text}. Make a complete tool call, or call finish.")
-        session.emit("warning", text=f"The model's reply ran nothing: {text}.")
+        held.warn(f"The model's reply ran nothing: {text}.")
         lately = [turn["kind"] for turn in position.window[-_MAX_NON_RESULTS:]]
         if lately.count("non_result") < _MAX_NON_RESULTS:
             return position.to("plan")
         return position.end("failed", f"The model gave no usable reply: {text}.")
-    steps = [
-        step.to_json() for step in steps_from(session.recorded, position.plan, 0, position.length)
-    ]
-    attempt = _json.digest([proposal["said"].get("state"), text, steps])
+    steps = [step.to_json() for step in steps_from(held.ledger, position.plan, 0, position.length)]
+    attempt = _json.digest([proposal.said.get("state"), text, steps])
     position.recent = [*position.recent[-11:], attempt]
     if position.recent.count(attempt) > _MAX_REPEATS or position.setbacks >= _MAX_SETBACKS:
         return position.end("stuck", "The model was making no progress, so the run was ended.")

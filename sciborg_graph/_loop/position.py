@@ -8,6 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from sciborg_graph._base.errors import StorageError
 from sciborg_graph._base.json import Json
+from sciborg_graph._journal.keys import StepKey, turn_key
 from sciborg_graph._loop.state import RunState
 
 _TURNS_KEPT = 12
@@ -49,11 +50,11 @@ class Position(BaseModel):
 
     @property
     def turn_key(self) -> str:
-        return f"{self.scope}{self.turn}"
+        return turn_key(self.scope, self.turn)
 
     @property
-    def step_key(self) -> str:
-        return f"{self.turn_key}.{self.cursor + 1}"
+    def step_key(self) -> StepKey:
+        return StepKey.numbered(self.turn_key, self.cursor + 1)
 
     @property
     def has_a_step(self) -> bool:

@@ -9,250 +9,267 @@ from functools import partial
 
 from sciborg_graph._base import units as _units
 from sciborg_graph._base.errors import PersonNeeded, Refused
-from sciborg_graph._base.json import Json
-from sciborg_graph._gate import gate, people
-from sciborg_graph._gate.session import Session
+from sciborg_graph._gate import gate, people, world
+from sciborg_graph._gate.held import HeldRun
 from sciborg_graph._journal import references
+from sciborg_graph._journal.entries import Proposed, Question, Verdict
+from sciborg_graph._journal.keys import StepKey, completed_plan_key, verdict_key
 from sciborg_graph._journal.receipt import Receipt
+from sciborg_graph._journal.stored_plans import steps_from, store_plan
 from sciborg_graph._lab.model import States
+from sciborg_graph._loop.engine import Engine
 from sciborg_graph._loop.position import Position
-from sciborg_graph._loop.runtime import Runtime
+from sciborg_graph._loop.preview import Preview, plan_text
 from sciborg_graph._loop.state import RunState
-from sciborg_graph._loop.stored_plans import steps_from, store_plan
 from sciborg_graph._protocol.repair import Unrepairable, ValuesMissing, repair
 from sciborg_graph._protocol.simulation import Simulation
 from sciborg_graph._protocol.step import Step, where
+from sciborg_graph._protocol.switching_off import switched_off
 from sciborg_graph._report.answer import check_answer
 from sciborg_graph._report.evidence import Evidence
 
-_SHOWN = 200
 _LOOK_AHEAD = 100
+_TURNS_KEPT = 100
 
 
-def validate(runtime: Runtime, session: Session, state: RunState, position: Position) -> RunState:
+def validate(engine: Engine, held: HeldRun, state: RunState, position: Position) -> RunState:
     """Its verdict is recorded, since a replay would find the devices in another state."""
     if position.ending is not None or not (position.has_a_step or position.kind == "question"):
         return {}
-    key = f"{position.turn_key}@{position.cursor}"
-    verdict = session.recorded("verdict", key) or _Check(runtime, session, position, key).verdict()
-    if "ending" in verdict:
-        return position.end(**verdict["ending"]) | {"result": verdict.get("result")}
-    if "refused" in verdict:
-        receipt = Receipt.from_json(session.recorded("receipt", verdict["refused"]) or {})
-        position.tell(f"{receipt.receipt}: {receipt.reason} None of the steps left was run.")
-        return give_up(runtime, session, position, receipt)
-    if "rejected" in verdict:
-        position.tell(verdict["rejected"])
+    key = verdict_key(position.turn_key, position.cursor)
+    verdict = held.ledger.get(Verdict, key) or _Check(engine, held, position, key).verdict()
+    if verdict.ending is not None:
+        return position.end(**verdict.ending) | {"result": verdict.result}
+    if verdict.refused is not None:
+        return _after_refusal(engine, held, position, verdict.refused)
+    if verdict.rejected is not None:
+        position.tell(verdict.rejected)
         position.setbacks, position.length = position.setbacks + 1, 0
         return position.to("plan")
     try:
-        if "question" in verdict:
-            answer = people.ask(session, key, "question", verdict["question"])
-            if "text" not in answer:
+        if verdict.question is not None:
+            answer = people.ask(held, Question(key=key, kind="question", text=verdict.question))
+            if answer.text is None:
                 return position.end("refused", "The question was not answered.")
-            position.tell(
-                f"Nothing ran. The user answers: {answer['text']}",
-                answer=answer["text"],
-                asked=verdict["question"],
-            )
+            told = f"Nothing ran. The user answers: {answer.text}"
+            position.tell(told, answer=answer.text, asked=verdict.question)
             position.length = 0
             return position.to("plan")
-        doubt = verdict.get("doubt")
-        if (
-            doubt
-            and not people.ask(session, key, "approval", doubt, plan=verdict["shown"])["approved"]
-        ):
-            return position.end("refused", "A person declined the plan.")
+        if verdict.doubt:
+            question = Question(key=key, kind="approval", text=verdict.doubt, plan=verdict.shown)
+            if not people.ask(held, question).approved:
+                return position.end("refused", "A person declined the plan.")
     except PersonNeeded as needed:
         position.question = needed.question | {"back_to": "validate"}
         return position.to("approve")
-    position.plan, position.length = verdict["plan"], verdict["length"]
+    position.plan, position.length = verdict.plan or "", verdict.length
     return position.to("execute")
 
 
-def give_up(runtime: Runtime, session: Session, position: Position, receipt: Receipt) -> RunState:
+def validate_again(engine: Engine, held: HeldRun, position: Position) -> RunState | None:
+    """Checks the rest of a plan that was accepted before a resume. None if it may go on."""
+    if position.turn_key in held.validated or position.kind == "calls":
+        return None
+    key = verdict_key(position.turn_key, position.cursor, again=True)
+    verdict = held.ledger.get(Verdict, key)
+    if verdict is None:
+        # The gate first settles a step in doubt, and puts any change in the lab to a person.
+        if gate.has_begun(held, position.step_key) or world.changes(held, {}, None).reasons:
+            return None
+        verdict = _Check(engine, held, position, key).again()
+    return _after_refusal(engine, held, position, verdict.refused) if verdict.refused else None
+
+
+def give_up(engine: Engine, held: HeldRun, position: Position, receipt: Receipt) -> RunState:
     """Drop the rest of the plan after a step that was not done. A model may try another way."""
     position.length = 0
     position.setbacks += 1
-    declined = "a person declined" in (receipt.reason or "")
-    reads_results = runtime.planner(session, position.scope).reads_results
-    if reads_results and position.kind != "fixed" and not declined:
+    by_a_person = receipt.cause == "declined" or held.halted_by is not None
+    reads_results = engine.planner(held, position.scope).reads_results
+    if reads_results and position.kind != "fixed" and not by_a_person:
         return position.to("plan")
     return position.end("", "")
 
 
-class _Check:
-    def __init__(self, runtime: Runtime, session: Session, position: Position, key: str) -> None:
-        self.runtime, self.session, self.position, self.key = runtime, session, position, key
-        self.model = runtime.model
-        self.visible = runtime.handle(session, position.scope).instruments
-        self.dry_run = bool((session.recorded("task", position.scope) or {}).get("dry_run"))
-        self.proposal = session.recorded("proposal", position.turn_key) or {}
-        self.seen: dict[str, Json] = {}
+def _after_refusal(engine: Engine, held: HeldRun, position: Position, key: str) -> RunState:
+    receipt = held.ledger.get(Receipt, key)
+    assert receipt is not None  # noqa: S101 - it was written in one transaction with the verdict
+    position.tell(f"{receipt.receipt}: {receipt.reason} None of the steps left was run.")
+    return give_up(engine, held, position, receipt)
 
-    def verdict(self) -> Json:
-        if self.position.kind == "question":
-            return self._record(self._question(self.proposal["text"]))
+
+class _Check:
+    """One simulation of what is left of a proposal, from the lab as it is now."""
+
+    def __init__(self, engine: Engine, held: HeldRun, position: Position, key: str) -> None:
+        self.engine, self.held, self.position, self.key = engine, held, position, key
+        self.lab = engine.lab
+        self.visible = engine.context(held, position.scope).instruments
+        self.preview = Preview(self.lab, in_advance=held.approved_in_advance, whole=held.is_dry)
+
+    def verdict(self) -> Verdict:
         position = self.position
-        steps = list(
-            steps_from(self.session.recorded, position.plan, position.cursor, self._horizon())
-        )
+        if position.kind == "question":
+            return self._record(self._question(self._proposal().text))
+        steps = self._steps(self._horizon())
         states = self._read(steps)
         try:
             if position.kind == "plan" and position.cursor == 0:
-                steps = repair(self.model, states, [self._resolved(s) for s in steps], self.visible)
-            shown = self._simulate(states, steps)
+                steps = repair(self.lab, states, [self._resolved(s) for s in steps], self.visible)
+                steps = switched_off(self.lab, states, steps, self.visible)
+            self._simulate(states, steps)
         except ValuesMissing as missing:
-            return self._record({"question": self._ask_for(missing.steps, states)})
+            return self._record(Verdict(question=self._ask_for(missing.steps, states)))
         except Unrepairable as failure:
             if failure.refusal.kind == "missing" and position.kind != "fixed":
                 text = self._ask_for([steps[failure.index]], states)
-                return self._record({"question": text})
+                return self._record(Verdict(question=text))
+            # The gate asks about a lab that has changed since a resume, before it refuses.
+            if not (position.cursor and world.changes(self.held, {}, None).reasons):
+                return self._refuse(steps[failure.index], failure)
+            return Verdict(plan=position.plan, length=position.length)
+        self.held.validated = [*self.held.validated[-_TURNS_KEPT:], position.turn_key]
+        return self._accept(steps)
+
+    def again(self) -> Verdict:
+        position = self.position
+        whole = position.length if position.cursor == 0 else position.cursor + _LOOK_AHEAD
+        steps = self._steps(min(position.length, whole))
+        try:
+            self._simulate(self._read(steps), steps, begun=True)
+        except Unrepairable as failure:
             return self._refuse(steps[failure.index], failure)
-        return self._accept(steps, shown)
+        self.held.validated.append(position.turn_key)
+        return Verdict()
+
+    def _proposal(self) -> Proposed:
+        return self.held.ledger.get(Proposed, self.position.turn_key) or Proposed(
+            kind="fixed", length=0
+        )
+
+    def _steps(self, end: int) -> list[Step]:
+        return list(steps_from(self.held.ledger, self.position.plan, self.position.cursor, end))
 
     def _horizon(self) -> int:
         """After a result fills an argument, looking a long way ahead each time would be quadratic."""
         position = self.position
-        previous = self.session.recorded("receipt", f"{position.turn_key}.{position.cursor}")
-        if previous is None or previous.get("unexpected"):
+        last = StepKey.numbered(position.turn_key, position.cursor)
+        previous = self.held.ledger.get(Receipt, last) if position.cursor else None
+        if previous is None or previous.unexpected:
             return position.length
         return min(position.length, position.cursor + _LOOK_AHEAD)
 
     def _read(self, steps: Sequence[Step]) -> States:
+        held = self.held
         calls = {(s.instrument, s.command) for s in steps if s.instrument in self.visible}
-        if not self.dry_run:
-            held = {n for call in calls if call[1] != "stop" for n in self.model.involved(*call)}
-            self.session.lease(held)
+        used = {n for call in calls if call[1] != "stop" for n in self.lab.involved(*call)}
+        if not held.is_dry:
+            held.lease(used)
         names = {name for name, _ in calls}
-        names |= {
-            n
-            for rule in self.model.lab.interlocks
-            if names & {*rule.instruments}
-            for n in rule.instruments
-        }
-        states = self.session.observe(names, recent=True)
-        self.seen = {n: s.to_json() for n, s in states.items() if self.session.seen(n) is None}
+        tied = (rule.instruments for rule in self.lab.lab.interlocks)
+        names |= {name for both in tied if not names.isdisjoint(both) for name in both}
+        states = held.observe(names, recent=True)
+        world.meet(held, {name: states[name] for name in used})
         return states
 
     def _resolved(self, step: Step) -> Step:
         """The step with the results that exist already. The gate refuses one that never will."""
-        position = self.position
+        position, held = self.position, self.held
         for name, (source, _) in step.references().items():
             if not source.isdigit() or int(source) <= position.cursor:
                 with suppress(Refused):
                     one = replace(step, args={name: step.args[name]})
-                    one = references.resolve(
-                        self.session.ledger, self.session.id, position.step_key, one
-                    )
+                    one = references.resolve(held.store.ledger, held.id, position.step_key, one)
                     step = replace(step, args={**step.args, **one.args})
         return step
 
-    def _simulate(self, states: States, steps: Sequence[Step]) -> list[Json]:
-        simulation = Simulation(self.model, states, self.visible)
+    def _simulate(self, states: States, steps: Sequence[Step], begun: bool = False) -> None:
+        simulation, position = Simulation(self.lab, states, self.visible), self.position
         earlier: list[Step] = []
-        shown = []
         for index, step in enumerate(steps):
-            before = simulation.states.get(step.instrument)
+            before = dict(simulation.states)
             try:
                 prediction = simulation.apply(self._resolved(step), earlier)
             except Refused as refusal:
                 # Direct calls are no plan: those before a bad one run, and the gate refuses it.
-                if self.position.kind == "calls" and index and not self.dry_run:
+                if position.kind == "calls" and index and not self.held.is_dry:
                     break
+                if position.cursor and refusal.kind == "redundant" and not step.args:
+                    continue
                 raise Unrepairable(index, refusal, simulation.states) from None
-            if self.position.cursor == 0:
+            if position.cursor == 0:
                 earlier.append(step)
-            if before is not None and (self.dry_run or index < _SHOWN):
-                machine = self.model.machines[step.instrument]
-                command = machine.commands[step.command]
-                args = prediction.args if prediction else dict(step.args)
-                values = ", ".join(
-                    map("=".join, machine.show_args(step.command, args, before).items())
-                )
-                personal = bool(prediction and prediction.reasons_for_a_person)
-                shown.append(
-                    {
-                        "instrument": step.instrument,
-                        "command": step.command,
-                        "args": args,
-                        "added": step.added,
-                        "consequence": command.consequence.value,
-                        "needs_approval": personal
-                        or self.model.lab.needs_approval(step.instrument, command),
-                        "text": f"{step.instrument}.{step.command}({values})",
-                    }
-                )
-        return shown
+                if not begun and (position.kind != "calls" or self.held.is_dry):
+                    self.preview.add(index, step, before, prediction)
 
-    def _accept(self, steps: list[Step], shown: list[Json]) -> Json:
-        position, budget = self.position, self.runtime.budget
-        verdict: Json = {"plan": position.plan, "length": position.length}
+    def _accept(self, steps: list[Step]) -> Verdict:
+        position, budget, preview = self.position, self.engine.budget, self.preview
+        verdict = Verdict(plan=position.plan, length=position.length)
         if position.cursor:
             return self._record(verdict)
         if position.kind != "fixed" and position.steps + len(steps) > budget.steps:
             text = f"The budget of {budget.steps} steps does not cover {len(steps)} more."
-            return self._record({"ending": {"status": "failed", "text": text}})
-        doubt = self.proposal["text"] if position.kind == "plan" else ""
-        listing = plan_text(shown, len(steps))
-        if self.dry_run:
+            return self._record(Verdict(ending={"status": "failed", "text": text}))
+        doubt = self._proposal().text if position.kind == "plan" else ""
+        listing = plan_text(preview.shown, len(steps))
+        if self.held.is_dry:
             text = "\n".join(filter(None, ["Dry run. The plan is valid:", listing, doubt]))
-            result = {"dry_run": True, "plan": shown}
-            return self._record({"ending": {"status": "done", "text": text}, "result": result})
-        if doubt:
-            verdict |= {"doubt": f"{doubt} Is this plan what you meant?\n{listing}", "shown": shown}
-        elif position.kind != "calls":
-            self.session.emit("plan", steps=shown, length=len(steps), text=listing)
+            result = {"dry_run": True, "plan": preview.shown}
+            return self._record(Verdict(ending={"status": "done", "text": text}, result=result))
+        asks = [f"{doubt} Is this plan what you meant?\n{listing}"] if doubt else []
+        if preview.active:
+            asks.append(preview.question(len(steps)))
+            verdict = replace(verdict, covers=preview.reasons)
+        if asks:
+            verdict = replace(verdict, doubt="\n".join(asks), shown=preview.shown)
+        if not doubt and position.kind != "calls":
+            self.held.emit("plan", steps=preview.shown, length=len(steps), text=listing)
         if position.kind != "plan":
             return self._record(verdict)
-        verdict |= {"plan": f"{position.turn_key}+", "length": len(steps)}
-        return self._record(verdict, lambda: store_plan(self.session, verdict["plan"], steps))
+        plan = completed_plan_key(position.turn_key)
+        verdict = replace(verdict, plan=plan, length=len(steps))
+        return self._record(verdict, lambda: store_plan(self.held.ledger, plan, steps))
 
-    def _refuse(self, step: Step, failure: Unrepairable) -> Json:
+    def _refuse(self, step: Step, failure: Unrepairable) -> Verdict:
         position = self.position
+        if step.instrument in failure.states:
+            involved = self.lab.involved(step.instrument, step.command)
+            gate.raise_if_unread({name: failure.states[name] for name in involved}, failure.refusal)
         number = position.cursor + failure.index + 1
-        key = f"{position.turn_key}.{number}"
+        key = StepKey.numbered(position.turn_key, number)
         at = f"{where(number, step.line)}: " if position.kind == "fixed" else ""
-        refuse = partial(gate.refuse, self.session, key, step, failure.refusal, failure.states, at)
-        return self._record({"refused": key}, refuse)
+        refuse = partial(gate.refuse, self.held, key, step, failure.refusal, failure.states, at)
+        return self._record(Verdict(refused=str(key)), refuse)
 
     def _ask_for(self, steps: Sequence[Step], states: States) -> str:
         needs = []
         for step in steps:
-            required = self.model.machines[step.instrument].commands[step.command].required
+            required = self.lab.machines[step.instrument].commands[step.command].required
             data = states[step.instrument].data
             values = [item.describe(data) for item in required if item.name not in step.args]
             needs.append(f"{step.instrument}.{step.command} needs {_units.listed(values)}")
         return f"{'; '.join(needs)}. What should be used?"
 
-    def _question(self, text: str) -> Json:
+    def _question(self, text: str) -> Verdict:
         """A model's question reaches the user too, so it may not report what did not happen."""
-        session, scope = self.session, self.position.scope
-        if self.runtime.planner(session, scope).reads_results:
-            states = session.observe(self.model.with_teams(self.visible))
-            evidence = Evidence.of_run(
-                session.ledger, session.id, scope, self.model.machines, states
-            )
+        held, scope = self.held, self.position.scope
+        if self.engine.planner(held, scope).reads_results:
+            states = held.observe(self.lab.with_teams(self.visible))
+            evidence = Evidence.of_run(held.store.ledger, held.id, scope, self.lab.machines, states)
             checked = check_answer(text, evidence, is_question=True)
             if checked.problems:
-                return {"rejected": f"The question was not shown. {' '.join(checked.problems[:5])}"}
+                return Verdict(
+                    rejected=f"The question was not shown. {' '.join(checked.problems[:5])}"
+                )
             text = checked.text
-        return {"question": text}
+        return Verdict(question=text)
 
-    def _record(self, verdict: Json, with_it: Callable[[], object] = lambda: None) -> Json:
-        def write() -> Json:
+    def _record(self, verdict: Verdict, with_it: Callable[[], object] | None = None) -> Verdict:
+        if with_it is None:
+            return self.held.record(self.key, verdict, synced=False)
+
+        def write() -> Verdict:
             with_it()
-            memory = self.session.as_seen(self.seen)
-            return self.session.record("verdict", self.key, verdict, memory=memory).body
+            return self.held.record(self.key, verdict)
 
-        return self.session.ledger.together(write, synced="refused" in verdict)
-
-
-def plan_text(shown: Sequence[Json], length: int, most: int = 40) -> str:
-    lines = []
-    for number, step in enumerate(shown[:most], 1):
-        notes = ["added"] * step["added"] + ["needs approval"] * step["needs_approval"]
-        lines.append(f"{number:>3}. {step['text']}" + (f"  ({', '.join(notes)})" if notes else ""))
-    if length > len(lines):
-        lines.append(f"     … and {length - len(lines):,} more")
-    return "\n".join(lines)
+        return self.held.ledger.together(write, synced=verdict.refused is not None)

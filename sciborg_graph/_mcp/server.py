@@ -22,7 +22,7 @@ from mcp.server.stdio import stdio_server
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from sciborg_graph._agent import Agent
+from sciborg_graph._agent import Agent, engine_of
 from sciborg_graph._base.errors import SciborgError
 from sciborg_graph._base.home import new_run_id
 from sciborg_graph._base.json import Json
@@ -50,7 +50,7 @@ _APPROVAL_FORM: Any = {
 class LabServer:
     def __init__(self, agent: Agent, *, all_tools: bool = False, yes: bool = False) -> None:
         self._agent, self._all_tools, self._yes = agent, all_tools, yes
-        self._model, self._store = agent._runtime.model, agent._runtime.store
+        self._model, self._store = engine_of(agent).lab, engine_of(agent).store
         self._conversation = f"mcp-{new_run_id()}"
         self._overview = Overview(self._model, self._store, self._conversation)
         self._bus, self._listed = InMemorySubscriptionBus(), list[str]()
@@ -198,7 +198,7 @@ class LabServer:
             finally:
                 with anyio.CancelScope(shield=True):
                     while not task.wait(0):
-                        self._agent.stop(run)
+                        engine_of(self._agent).request_stop(run)
                         await anyio.sleep(0.005)
             return task.result()
 
@@ -223,8 +223,9 @@ def _result(record: Record) -> types.CallToolResult:
     if record.status == "waiting" and record.waiting:
         how = HOW_TO_REPLY[record.waiting["kind"]]
         text += (
-            f"\nIt has not run. A person can reply in the console, or with `sciborg resume "
-            f"{record.run_id}` and {how}. Make the same call again to get the outcome."
+            f"\n{'' if record.steps else 'It has not run. '}A person can reply in the console, or "
+            f"with `sciborg resume {record.run_id}`, --question {record.waiting['key']} and {how}. "
+            "Make the same call again to get the outcome."
         )
     elif record.status == "running":
         text = "It was approved, and is running. Make the same call again to get the outcome."

@@ -11,7 +11,7 @@ from starlette.types import ASGIApp
 from sciborg_graph._base.json import Json
 from sciborg_graph._protocol.step import Step
 from sciborg_graph._remote.host import FORMAT, Host, Order, Unknown
-from sciborg_graph._remote.leases import LeaseLost
+from sciborg_graph._remote.leases import LeaseLost, RunStopped
 from sciborg_graph._serving import Guard, at_once, new_app
 
 Short = Annotated[str, Field(min_length=1, max_length=500)]
@@ -29,6 +29,10 @@ class Leased(_Body):
     lease: Short
 
 
+class StopRequest(BaseModel):
+    lease: str | None = None
+
+
 class CommandRequest(Leased):
     key: Annotated[str, Field(min_length=1, max_length=2000)]
     command: Short
@@ -39,7 +43,7 @@ class CommandRequest(Leased):
 
 
 def host_app(host: Host, token: str, hosts: Collection[str] = ()) -> ASGIApp:
-    app = new_app("sciborg host", "/openapi.json", {Unknown: 404, LeaseLost: 410})
+    app = new_app("sciborg host", "/openapi.json", {Unknown: 404, LeaseLost: 410, RunStopped: 423})
 
     @app.get("/instruments")
     def instruments() -> Json:
@@ -57,7 +61,7 @@ def host_app(host: Host, token: str, hosts: Collection[str] = ()) -> ASGIApp:
         return host.state(name)
 
     @app.post("/instruments/{name}/lease")
-    async def take_lease(name: str, body: LeaseRequest) -> Json:
+    def take_lease(name: str, body: LeaseRequest) -> Json:
         """Take the lease. It lasts `seconds` from each use, and its expiry stops the device."""
         lease = host.leases.take(host.known(name), body.holder)
         return {"lease": lease, "seconds": host.leases.seconds}
@@ -68,7 +72,7 @@ def host_app(host: Host, token: str, hosts: Collection[str] = ()) -> ASGIApp:
         return {}
 
     @app.post("/instruments/{name}/release")
-    async def release_lease(name: str, body: Leased) -> Json:
+    def release_lease(name: str, body: Leased) -> Json:
         host.leases.release(host.known(name), body.lease)
         return {}
 
@@ -79,9 +83,9 @@ def host_app(host: Host, token: str, hosts: Collection[str] = ()) -> ASGIApp:
         return host.carry_out(Order(step=Step(name, body.command, body.args), **terms))
 
     @app.post("/instruments/{name}/stop")
-    async def stop(name: str) -> Json:
-        """Stop the device. It needs no lease."""
-        return (await at_once(lambda: host.stop(name))).to_json()
+    async def stop(name: str, body: StopRequest | None = None) -> Json:
+        """Stop the device. It needs no lease, and without one it ends the run that has it too."""
+        return (await at_once(lambda: host.stop(name, body.lease if body else None))).to_json()
 
     @app.post("/instruments/{name}/reset")
     def reset(name: str, body: Leased) -> Json:

@@ -14,21 +14,24 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import httpx
+import tenacity
 
 from sciborg_graph._base import json as _json
 from sciborg_graph._base import registry as _registry
-from sciborg_graph._base.errors import Busy, DeviceError, InputError, brief
+from sciborg_graph._base.errors import Busy, DeviceError, InputError, Stopped, brief
 from sciborg_graph._base.json import Json
-from sciborg_graph._declaration.driver import Job, KeyedDriver, Outcome
+from sciborg_graph._declaration.driver import GatedJob, Job, KeyedDriver, Outcome
 from sciborg_graph._declaration.instrument import Instrument
 from sciborg_graph._declaration.snapshot import Reading
 
 PATIENCE_SECONDS = 30.0
 """How long a command's server may be out of reach before the step is in doubt."""
 _REQUEST_SECONDS = 5.0
-_READ_PATIENCE = 4.0
+_READ_PATIENCE = 1.0
+_STOP_PATIENCE = 4.0
 _MAX_REPLY_BYTES = 16 * 2**20
-_LEASE_LOST, _BUSY, _UNKNOWN = 410, 409, 404
+_LEASE_LOST, _BUSY, _UNKNOWN, _STOPPED = 410, 409, 404, 423
+_MOST_SECONDS_BETWEEN_RENEWALS = 0.5  # a renewal is how a run hears of a stop at the server
 
 
 class _Rejected(DeviceError):
@@ -99,19 +102,21 @@ class _Link:
         )
 
     def ask(self, path: str, body: Json | None, patience: float, job: Job | None = None) -> Json:
-        began, retried = time.monotonic(), False
-        while True:
-            try:
-                return self._once(path, body)
-            except _Rejected as rejection:
-                rejection.retried = retried
-                raise
-            except (httpx.HTTPError, ValueError) as error:
-                if time.monotonic() - began >= patience:
-                    cause = str(error) or type(error).__name__
-                    raise ConnectionError(f"{self._url} gave no usable answer: {cause}") from None
-            retried = True
-            (job.sleep if job else time.sleep)(0.1)
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type((httpx.HTTPError, ValueError)),
+            stop=tenacity.stop_after_delay(patience),
+            wait=tenacity.wait_fixed(0.1),
+            sleep=job.sleep if job else time.sleep,
+            reraise=True,
+        )
+        try:
+            return retrying(self._once, path, body)
+        except _Rejected as rejection:
+            rejection.retried = retrying.statistics["attempt_number"] > 1
+            raise
+        except (httpx.HTTPError, ValueError) as error:
+            cause = str(error) or type(error).__name__
+            raise ConnectionError(f"{self._url} gave no usable answer: {cause}") from None
 
     def close(self) -> None:
         if "_client" in vars(self):
@@ -140,6 +145,8 @@ class _Link:
 
 
 class RemoteDriver(KeyedDriver):
+    """Sends each step under its key, so that asking again never repeats it."""
+
     def __init__(self, url: str, token_variable: str, instrument: Instrument) -> None:
         self.address = f"remote:{url.replace('//localhost', '//127.0.0.1')}"
         self._link, self._commands = _Link(url, token_variable), instrument.declaration.commands
@@ -168,15 +175,20 @@ class RemoteDriver(KeyedDriver):
             return  # it will be refused for being unreadable, which says more
 
     def perform(self, command: str, args: Mapping[str, Any], job: Job) -> Outcome | None:
+        assert isinstance(job, GatedJob)  # noqa: S101 - only the gate calls a driver
         return self._send(command, args, job, only_if_known=False)
 
-    def outcome_of(self, command: str, args: Mapping[str, Any], job: Job) -> Outcome | None:
+    def outcome_of(self, command: str, args: Mapping[str, Any], job: GatedJob) -> Outcome | None:
         # A new lease ends the old one, so a request that is still on its way can never run.
+        self._renew_once()
+        if self.told_to_stop:
+            raise Stopped("The run was stopped.")
         self._lease = ""
         return self._send(command, args, job, only_if_known=True)
 
     def stop(self) -> None:
-        self._expect_done(self._link.ask("/stop", {}, _READ_PATIENCE * self._link.was_reached))
+        patience = _STOP_PATIENCE * self._link.was_reached
+        self._expect_done(self._link.ask("/stop", {"lease": self._lease}, patience))
 
     def reset(self) -> None:
         self._expect_done(self._link.ask("/reset", {"lease": self._current_lease(0)}, 0))
@@ -189,11 +201,11 @@ class RemoteDriver(KeyedDriver):
         self._link.close()
 
     def _send(
-        self, command: str, args: Mapping[str, Any], job: Job, *, only_if_known: bool
+        self, command: str, args: Mapping[str, Any], job: GatedJob, *, only_if_known: bool
     ) -> Outcome | None:
         order: Json = {"key": f"{self._holder}/{job.key}", "command": command}
         order["args"] = _json.plain(args)
-        order |= {"approved_by": job._approved_by, "attempt": job._attempt}
+        order |= {"approved_by": job.approved_by, "attempt": job.attempt}
         order["only_if_known"] = only_if_known
         may_have_begun = only_if_known
         while True:
@@ -203,6 +215,7 @@ class RemoteDriver(KeyedDriver):
             except _Rejected as error:
                 if error.status == _UNKNOWN and only_if_known:
                     return None
+                self.told_to_stop |= error.status == _STOPPED
                 if error.status == _LEASE_LOST:
                     self._lease, may_have_begun = "", True
                     job.sleep(0.05)
@@ -233,7 +246,7 @@ class RemoteDriver(KeyedDriver):
         is_its_receipt = outcome == "done" and reply.get("command") == command
         if not (is_its_receipt and isinstance(result, dict) and known_branch):
             raise ConnectionError(f"its server's answer is no receipt: {brief(reply)}")
-        return Outcome(branch, result)
+        return Outcome(branch, _json.unspelled(result))
 
     def _expect_done(self, record: Json) -> None:
         if record.get("status") != "done":
@@ -255,10 +268,16 @@ class RemoteDriver(KeyedDriver):
             return self._lease
 
     def _renew(self, every: float) -> None:
-        while not self._closed.wait(min(every, 60)):
-            with suppress(ConnectionError, DeviceError, RuntimeError):
-                lease = self._current_lease(0)
-                try:
-                    self._link.ask("/renew", {"lease": lease}, 0)
-                except _Rejected:
-                    self._lease = "" if self._lease == lease else self._lease
+        while not self._closed.wait(min(every, _MOST_SECONDS_BETWEEN_RENEWALS)):
+            self._renew_once()
+
+    def _renew_once(self) -> None:
+        with suppress(ConnectionError, DeviceError, RuntimeError):
+            lease = self._current_lease(0)
+            try:
+                self._link.ask("/renew", {"lease": lease}, 0)
+            except _Rejected as error:
+                if error.status == _STOPPED:
+                    self.told_to_stop = True
+                elif self._lease == lease:
+                    self._lease = ""

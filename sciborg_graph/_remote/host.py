@@ -10,16 +10,20 @@ import importlib
 from contextlib import suppress
 from dataclasses import dataclass
 
-from sciborg_graph._agent import Agent
+from sciborg_graph._agent import Agent, engine_of
 from sciborg_graph._base import registry as _registry
-from sciborg_graph._base.errors import Busy, InputError, SciborgError, brief, near_miss
+from sciborg_graph._base.errors import InputError, SciborgError, brief, near_miss
 from sciborg_graph._base.json import Json
 from sciborg_graph._base.threads import Background
-from sciborg_graph._declaration.snapshot import Snapshot
 from sciborg_graph._gate.approval import IN_ADVANCE
 from sciborg_graph._gate.emergency import stop_instrument
 from sciborg_graph._gate.overview import Overview
+from sciborg_graph._journal.entries import Answer
+from sciborg_graph._journal.keys import StepKey, turn_key
+from sciborg_graph._journal.locks import Lease
 from sciborg_graph._journal.record import Record
+from sciborg_graph._journal.run_ledger import RunLedger
+from sciborg_graph._journal.stored_plans import is_the_same
 from sciborg_graph._lab.lab import Lab
 from sciborg_graph._protocol.step import Step, parse_step
 from sciborg_graph._remote.description import describe_instrument
@@ -52,20 +56,24 @@ class Order:
 
 
 class Host:
+    """A lab as its server has it: the leases of its clients, and their commands under way."""
+
     def __init__(self, lab: Lab, lease_seconds: float) -> None:
         self.lab = lab
         self._agent = Agent(lab, on_event=self._note_progress)
-        self._model, self._store = self._agent._runtime.model, self._agent._runtime.store
+        self._engine = engine_of(self._agent)
+        self._model, self._store = self._engine.lab, self._engine.store
         self._overview = Overview(self._model, self._store, _CONVERSATION)
         self._running: dict[str, tuple[Order, Background[Json]]] = {}
         self._progress: dict[str, Json] = {}
-        self.leases = Leases(lease_seconds, self.stop)
+        self.leases = Leases(lease_seconds, self._abandoned, self)
         # A server that died may have left a device going. It is stopped unless its client is back.
         for name, now in self._overview.read().items():
-            active = self._model.machines[name].is_active(Snapshot.from_json(now["state"]))
-            if active and not now["held_by"]:
+            if now["active"] and not now["held_by"]:
                 self.leases.take(name, None)
-        importlib.import_module("sciborg_graph._loop.driving")  # or the first command would wait
+        importlib.import_module(
+            "sciborg_graph._loop.graph_runner"
+        )  # or the first command would wait
 
     def known(self, name: str) -> str:
         if name not in self.lab.instruments:
@@ -105,11 +113,36 @@ class Host:
             return task.result()
         return {"outcome": "running", **self._progress.get(run, {})}
 
-    def stop(self, name: str) -> Record:
+    def stop(self, name: str, lease: str | None = None) -> Record:
+        """It ends the run that holds the device, unless it is that run's own, which gives its `lease`."""
         for run, (order, _) in list(self._running.items()):
             if order.step.instrument == name:
-                self._agent.stop(run)
-        return stop_instrument(self._store, name, self.lab.instruments[self.known(name)])
+                self._engine.request_stop(run)
+        instrument, tell = (
+            self.lab.instruments[self.known(name)],
+            not self.leases.is_current(name, lease),
+        )
+        return stop_instrument(self._store, name, instrument, tell=tell)
+
+    def take(self, name: str, holder: str) -> Lease | None:
+        if (address := self._overview.devices[name].driver.address) is None:
+            return None
+        if address not in self._engine.lent:
+            home = self._store.home
+            self._engine.lent[address] = self._store.lease_device(address, home, name, holder)
+        self._engine.lent[address].lower_flag()
+        return self._engine.lent[address]
+
+    def give_up(self, name: str) -> None:
+        address = self._overview.devices[name].driver.address or ""
+        if lease := self._engine.lent.pop(address, None):
+            lease.release()
+
+    def _abandoned(self, name: str) -> None:
+        """A device that a run on this host has taken since is that run's to look after."""
+        address = self._overview.devices[name].driver.address or ""
+        if address in self._engine.lent or not self._store.run_holding(address):
+            self.stop(name)
 
     def reset(self, name: str, lease: str) -> Record:
         self.leases.renew(self.known(name), lease)
@@ -124,12 +157,13 @@ class Host:
         self.end()
         for _, task in list(self._running.values()):
             task.wait(35)
+        for name in self.lab.instruments:
+            self.give_up(name)
         self._overview.close()
         self._agent.close()
 
     def _check_it_is_the_same(self, run: str, step: Step) -> None:
-        page = self._store.ledger.get(run, "plan", "1:0")
-        if page is None or page.body["steps"] != [step.to_json()]:
+        if not is_the_same(RunLedger(self._store.ledger, run), turn_key("", 1), [step]):
             raise InputError("That key belongs to another command. Give each command its own.")
 
     def _run(self, order: Order, step: Step, exists: bool) -> Json:
@@ -147,25 +181,26 @@ class Host:
 
     def _see_through(self, order: Order, record: Record) -> Json:
         while (question := record.waiting) and record.status == "waiting":
+            key = question["key"]
             if question["kind"] == "doubt":
-                settled = self._store.ledger.of_kind(order.run_id, "answer")
-                if order.attempt <= sum("settle" in entry.body for entry in settled):
+                settled = self._store.ledger.of_kind(order.run_id, Answer)
+                if order.attempt <= sum(entry.body.settle is not None for entry in settled):
                     return {"outcome": "in_doubt", "reason": question["text"]}
-                record = self._agent.resume(order.run_id, settle="not-done")
+                record = self._agent.resume(order.run_id, settle="not-done", question=key)
             elif order.approved_by not in (None, IN_ADVANCE):
-                record = self._agent.resume(order.run_id, yes=True)
+                record = self._agent.resume(order.run_id, yes=True, question=key)
             else:
                 with suppress(SciborgError):
-                    self._agent.resume(order.run_id, no=True)
+                    self._agent.resume(order.run_id, no=True, question=key)
                 why = question["text"].partition("\n")[0]
                 fix = "Give the client's lab the server's settings and `approve`, so that it asks"
                 return {"outcome": "refused", "reason": f"{why} {fix}"}
-        own = [step for step in record.steps if "/" not in step.key]
-        if own:
-            return own[-1].stored()
-        if record.status == "refused":
-            raise Busy(record.answer)
-        return {"outcome": "failed", "reason": record.answer}
+        if own := [step for step in record.steps if StepKey(step.key).outer is None]:
+            return own[-1].stored() | own[-1].to_json()
+        return {
+            "outcome": "refused" if record.status == "refused" else "failed",
+            "reason": record.answer,
+        }
 
     def _note_progress(self, event: Json) -> None:
         if event["event"] == "progress":

@@ -9,9 +9,11 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import asdict, astuple
 from pathlib import Path
+from typing import Any
 
 from sciborg_graph._base import json as _json
 from sciborg_graph._base.errors import InputError, StorageError
+from sciborg_graph._base.files import replacing
 from sciborg_graph._base.json import Json
 from sciborg_graph._declaration.driver import stream_hash
 from sciborg_graph._journal.database import too_new
@@ -20,7 +22,7 @@ from sciborg_graph._journal.record import read_record
 from sciborg_graph._journal.store import Store
 from sciborg_graph._report.verify import Verification, recorded_files, verify_run
 
-FORMAT = 1
+FORMAT = 2
 _MAX_LEDGER_BYTES = 4 * 2**30
 _MAX_LINE_BYTES = 64 * 2**20
 _MAX_FILE_BYTES = 2**40
@@ -42,19 +44,19 @@ def export_run(store: Store, run: str, path: Path) -> Verification:
         if Path(name).is_file()
     }
     manifest = {"format": FORMAT, "runs": list(map(asdict, rows)), "files": files}
-    draft = path.with_name(f".{path.name}.part")
     try:
-        with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+        with (
+            replacing(path) as draft,
+            zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive,
+        ):
             archive.writestr("manifest.json", json.dumps(manifest, indent=1))
             archive.writestr("record.json", _record_text(store, run))
             with archive.open("ledger.jsonl", "w", force_zip64=True) as lines:
-                for entry in (entry for each in rows for entry in ledger.entries(each.id)):
+                for entry in (entry for each in rows for entry in ledger.chain(each.id)):
                     lines.write(f"{_json.dumps(astuple(entry))}\n".encode())
             for name, member in files.items():
                 archive.write(name, member, compresslevel=1)
-        draft.replace(path)
     except OSError as error:
-        draft.unlink(missing_ok=True)
         raise InputError(f"Cannot write {path}: {error.strerror} ({error.filename}).") from None
     return verify_archive(path)[1]
 
@@ -111,7 +113,7 @@ def _verify(
 
 def _record_text(store: Store, run: str) -> str:
     """Only the lasting part of a record, so that later releases write the same."""
-    record = read_record(store, run).to_json()
+    record = read_record(store, run, as_recorded=True).to_json()
     step = ("receipt", "instrument", "command", "args", "outcome", "result", "reason")
     record["steps"] = [{name: each[name] for name in step} for each in record["steps"]]
     kept = ("run_id", "status", "answer", "result", "steps", "state", "ledger_head")
@@ -129,7 +131,7 @@ def _small(archive: zipfile.ZipFile, name: str) -> bytes:
     return archive.read(_within(archive, name, _MAX_LINE_BYTES))
 
 
-def _entries(archive: zipfile.ZipFile) -> Iterator[Entry]:
+def _entries(archive: zipfile.ZipFile) -> Iterator[Entry[Any]]:
     with archive.open(_within(archive, "ledger.jsonl", _MAX_LEDGER_BYTES)) as lines:
         while line := lines.readline(_MAX_LINE_BYTES):
             yield Entry(*json.loads(line))

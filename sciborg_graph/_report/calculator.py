@@ -11,6 +11,7 @@ from sciborg_graph._base.json import Json
 from sciborg_graph._declaration.command import command
 from sciborg_graph._declaration.driver import Driver, Job, Place
 from sciborg_graph._declaration.instrument import Instrument
+from sciborg_graph._gate.held import HeldRun
 from sciborg_graph._report.arithmetic import MAX_LENGTH, Calculation
 from sciborg_graph._report.evidence import Evidence
 
@@ -37,9 +38,9 @@ class Calculator(Instrument):
 class _Arithmetic(Driver):
     def calculate(self, expression: str, unit: str, job: Job) -> Json:
         run: Any = job.run
-        session = run._session
-        states = session.observe(session.model.with_teams(job.run.instruments))
-        evidence = Evidence.of_run(session.ledger, session.id, "", session.model.machines, states)
+        held: HeldRun = run.context.held
+        states = held.observe(held.lab.with_teams(job.run.instruments))
+        evidence = Evidence.of_run(held.store.ledger, held.id, "", held.lab.machines, states)
         return Calculation(evidence).result(expression, unit)
 
     def stop(self) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,6 +12,7 @@ from sciborg_graph._base import units as _units
 from sciborg_graph._declaration.fields import field_marks
 from sciborg_graph._declaration.machine import Machine
 from sciborg_graph._declaration.snapshot import Snapshot
+from sciborg_graph._journal.entries import Answer, Task
 from sciborg_graph._journal.ledger import Ledger
 from sciborg_graph._journal.receipt import Receipt
 from sciborg_graph._journal.record import steps_of
@@ -45,14 +47,11 @@ class Evidence:
         conversation = ledger.run(run).conversation
         rows = ledger.conversation(conversation, REMEMBERED_RUNS) if conversation else []
         before = [row.id for row in rows if row.id != run]
-        requests = [
-            entry.body.get("request") or entry.body.get("text") or ""
-            for name in (*before, run)
-            for kind in ("task", "answer")
-            for entry in ledger.of_kind(name, kind)
-            # A child's request may be a model's wording, and so is no source for its parent.
-            if kind == "answer" or (name, entry.key) in ((name, ""), (run, scope))
-        ]
+        # A child's request may be a model's wording, and so is no source for its parent.
+        tasks = [*(ledger.get(name, Task) for name in (*before, run)), ledger.get(run, Task, scope)]
+        answers = (entry.body for name in (*before, run) for entry in ledger.of_kind(name, Answer))
+        said = [*(task.request for task in tasks if task), *(answer.text for answer in answers)]
+        requests = list(dict.fromkeys(filter(None, said)))
         earlier = [step for name in before for step in steps_of(ledger, name)]
         return cls(machines, states, requests, steps_of(ledger, run, scope), earlier)
 
@@ -110,7 +109,7 @@ class Evidence:
             )
             return
         for section, role in roles.items():
-            for path, value in _leaves(getattr(step, section), section):
+            for path, value in leaves(getattr(step, section), section):
                 name = ".".join(part for part in path.split(".") if not part.isdigit())
                 unit = step.units.get(name) or _unit_in_name(name)
                 fact = replace(base, name=path, unit=unit, words=words.get(name, ()), role=role)
@@ -139,7 +138,7 @@ class Evidence:
             for parameter in command.parameters
         }
         first_in_unit: dict[str, str] = {}
-        for path, value in _leaves(data, prefix):
+        for path, value in leaves(data, prefix):
             key = ".".join(p for p in path.removeprefix(f"{prefix}.").split(".") if not p.isdigit())
             marks = machine.declaration.fields.get(key)
             if marks and type(value) in (int, float):
@@ -185,12 +184,14 @@ def _role_by_name(name: str, otherwise: Role) -> Role:
     return "limit" if is_a_bound else otherwise
 
 
-def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
+def leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
     if isinstance(value, list):
         yield path, value
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _leaves(item, f"{path}.{key}")
+            yield from leaves(item, f"{path}.{key}")
+    elif isinstance(value, float):
+        yield from [(path, value)] if math.isfinite(value) else ()
     elif value is not None and not isinstance(value, bool):
         yield path, value
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sciborg_graph._journal.record import unmet
+from sciborg_graph._journal.unmet import unmet
 from sciborg_graph._report.evidence import Evidence
 from sciborg_graph._report.verbs import LOOKING, RUNNING, WRITING, Commands, verbs_of
 from sciborg_graph._text import wording

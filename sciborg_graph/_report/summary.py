@@ -2,49 +2,80 @@
 
 from __future__ import annotations
 
+import math
+from collections import Counter
 from collections.abc import Sequence
 
 from sciborg_graph._base import units as _units
+from sciborg_graph._journal.keys import StepKey
 from sciborg_graph._journal.receipt import Receipt
-from sciborg_graph._journal.record import unmet
+from sciborg_graph._report.account import NOT_RUN_LISTED, Account
 from sciborg_graph._report.answer import Checked
+from sciborg_graph._report.workflow_summary import add_summary
 
 _LISTED = 12
 _LONGEST_VALUE = 300
 _NOTICE = "notice"
 
 
-def summarise(steps: Sequence[Receipt], opening: str = "", instead: str | None = None) -> Checked:
-    """`instead` is a workflow's own account of the steps that ran. What did not is still listed."""
+def summarise(
+    account: Account, opening: str = "", workflows: str | None = None, *, resumable: bool = False
+) -> Checked:
+    """With the `workflows` own summary, the steps that ran are counted and not listed."""
     summary = Checked(f"{opening}\n" if opening else "")
-    done = [step for step in steps if step.outcome == "done"]
+    done = [step for step in account.steps if step.outcome == "done"]
+    if workflows:
+        counts = Counter(f"{step.instrument}.{step.command}" for step in done).most_common()
+        listed = ", ".join(f"{name} ×{count:,}" for name, count in counts)
+        summary.text += f"Ran: {listed}.\n" if done else ""
+        add_summary(summary, str(workflows), account.steps)
+    else:
+        _add_steps(summary, done)
+    summary.text += "".join(f"{line}\n" for line in shortfall(account, resumable=resumable))
+    if account.nothing_ran:
+        summary.text += "Nothing has run yet.\n" if resumable else "Nothing ran.\n"
+    if simulated := list(dict.fromkeys(step.instrument for step in done if step.simulated)):
+        summary.text += f"This was a simulation of {', '.join(simulated)}.\n"
+    summary.text = summary.text.rstrip()
+    return summary
+
+
+def shortfall(account: Account, *, resumable: bool = False) -> list[str]:
+    """A line for whatever did not run, whoever writes the rest of the answer."""
+    missed = account.unmet or [step for step in account.steps if account.nothing_ran]
+    lines = [_miss(step) for step in missed[:NOT_RUN_LISTED]]
+    if len(missed) > len(lines):
+        lines.append(f"{len(missed) - len(lines):,} more were not done: `sciborg show` lists them.")
+    keys = {step.key for step in missed}
+    retried = [step for step in account.steps if step.outcome == "failed" and step.key not in keys]
+    lines += [f"{_miss(step)} The same step was done later." for step in retried[:_LISTED]]
+    if account.not_run_count:
+        more = account.not_run_count - len(account.not_run)
+        listed = "; ".join([*account.not_run, *[f"and {more:,} more"] * bool(more)])
+        lines.append(f"{'Not run yet' if resumable else 'Did not run'}: {listed}.")
+    return lines
+
+
+def _miss(step: Receipt) -> str:
+    if step.outcome == "refused":
+        call = step.call_text()[:_LONGEST_VALUE] if step.args else step.instrument
+        return f"{call}: {step.reason}"
+    verdict = "is in doubt" if step.outcome == "in_doubt" else "failed"
+    return f"{step.call_text()} {verdict}: {step.reason}."
+
+
+def _add_steps(summary: Checked, done: Sequence[Receipt]) -> None:
     # A step that fans out speaks for the steps inside it.
     keys = {step.key for step in done if step.result}
     # A specialist's own steps say more than its answer, which repeats them.
     done = [step for step in done if (step.command, *step.result) != ("delegate", "answer")]
-    outer = [
-        step for step in done if "/" not in step.key or step.key.rpartition("/")[0] not in keys
-    ]
-    asked_for = [step for step in outer if not step.added and not instead]
-    summary.text += f"{instead}\n" if instead else ""
+    asked_for = [step for step in done if StepKey(step.key).outer not in keys and not step.added]
     if len(asked_for) > _LISTED:
         summary.text += f"{len(done):,} steps ran. The last were:\n"
     for step in asked_for[-_LISTED:]:
         _add_line(summary, step)
     if added := [step.command for step in done if step.added]:
         summary.text += f"Added as prerequisites: {', '.join(added[-_LISTED:])}.\n"
-    for step in (unmet(steps) or [step for step in steps if not done])[-_LISTED:]:
-        if step.outcome == "refused":
-            summary.text += f"{step.instrument}: {step.reason}\n"
-        else:
-            verdict = "is in doubt" if step.outcome == "in_doubt" else "failed"
-            summary.text += f"{step.call_text()} {verdict}: {step.reason}.\n"
-    if not instead and all(step.outcome == "refused" for step in steps):
-        summary.text += "Nothing ran.\n"
-    if simulated := list(dict.fromkeys(step.instrument for step in done if step.simulated)):
-        summary.text += f"This was a simulation of {', '.join(simulated)}.\n"
-    summary.text = summary.text.rstrip()
-    return summary
 
 
 def notices(steps: Sequence[Receipt]) -> list[str]:
@@ -71,12 +102,15 @@ def _add_line(summary: Checked, step: Receipt) -> None:
     for name, value in step.result.items():
         unit = step.units.get(f"result.{name}", "")
         shown, longest = _units.show(value, unit), _LONGEST_VALUE * (5 if type(value) is str else 1)
-        if value is None or name == _NOTICE or len(shown) > longest:
+        if value is None or name == _NOTICE:
             continue
+        if len(shown) > longest:
+            shown = "(in the record)"
         summary.text += f"{joint}{name} "
         joint = ", "
-        if type(value) in (int, float):
+        if type(value) in (int, float) and math.isfinite(value):
             claim("number", shown, field=f"result.{name}", value=value, unit=unit)
         else:
             summary.text += shown
+    summary.text += f" ({step.reason})" if step.reason else ""
     summary.text += f" [{step.receipt}]\n"

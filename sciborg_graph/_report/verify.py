@@ -8,7 +8,9 @@ from typing import Any
 
 from sciborg_graph._base.json import Json
 from sciborg_graph._declaration.driver import file_hash
+from sciborg_graph._journal.entries import Ended
 from sciborg_graph._journal.ledger import Ledger
+from sciborg_graph._journal.receipt import Receipt
 from sciborg_graph._journal.references import find_receipt
 from sciborg_graph._protocol.step import RECEIPT_ID
 from sciborg_graph._text.numbers import find_numbers
@@ -44,7 +46,7 @@ def verify_run(
 
 def _chain(ledger: Ledger, run: str, head: str | None, found: Verification) -> Iterator[str]:
     row, previous, head_at = ledger.run(run), "", None
-    for entry in ledger.entries(run):
+    for entry in ledger.chain(run):
         if entry.seq > row.length and ledger.run(run).length >= entry.seq:
             break  # the run is still going on
         found.entries += 1
@@ -71,10 +73,9 @@ def _chain(ledger: Ledger, run: str, head: str | None, found: Verification) -> I
 def recorded_files(ledger: Ledger, run: str) -> dict[str, tuple[str, str]]:
     """Each file on a receipt, with its latest hash and the receipt that has it."""
     return {
-        path: (recorded, entry.body["receipt"])
-        for entry in ledger.entries(run, ("receipt",))
-        for section in ("inputs", "artifacts")
-        for path, recorded in entry.body.get(section, {}).items()
+        path: (recorded, str(entry.body.receipt))
+        for entry in ledger.entries(run, Receipt)
+        for path, recorded in (entry.body.inputs | entry.body.artifacts).items()
     }
 
 
@@ -91,10 +92,10 @@ def _files(
 
 
 def _claims(ledger: Ledger, run: str, found: Verification) -> Iterator[str]:
-    for entry in ledger.entries(run, ("end",)):
-        for claim in entry.body.get("claims", []):
+    for entry in ledger.entries(run, Ended):
+        for claim in entry.body.claims:
             found.claims += 1
-            in_answer = entry.body["answer"][claim["start"] : claim["end"]] == claim["text"]
+            in_answer = entry.body.answer[claim["start"] : claim["end"]] == claim["text"]
             if not (in_answer and _supported(ledger, run, claim)):
                 yield f"The claim {claim['text']!r} does not match {claim['source']}."
 

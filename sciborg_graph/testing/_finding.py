@@ -64,3 +64,7 @@ class Finding:
         steps = [str(move) for move in self._moves]
         about = {"kind": self.kind, "text": self.text, "steps": steps}
         return about | {"plan": self.plan, "replays": self.replays}
+
+
+def moves_of(finding: Finding) -> tuple[Move, ...]:
+    return finding._moves  # noqa: SLF001

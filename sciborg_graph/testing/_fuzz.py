@@ -15,7 +15,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 
 from sciborg_graph._lab.lab import Lab
 from sciborg_graph._lab.model import LabModel
-from sciborg_graph.testing._finding import Finding, Move
+from sciborg_graph.testing._finding import Finding, Move, moves_of
 from sciborg_graph.testing._probe import CRASHES, FAULTS
 from sciborg_graph.testing._rig import Rig
 from sciborg_graph.testing._trial import Found, Tally, Trial
@@ -144,13 +144,13 @@ class Fuzzer:
         deadline = time.monotonic() + (0 if self.hardware else _SECONDS_TO_SHRINK)
         tally, self.tally = self.tally, Tally()
         tried: set[str] = set()
-        candidates = self._simpler(found.finding._moves)
+        candidates = self._simpler(moves_of(found.finding))
         while time.monotonic() < deadline and (moves := next(candidates, None)) is not None:
             if moves and (key := repr(moves)) not in tried:
                 tried.add(key)
                 again = self._play(moves, 10 * self.patience)
                 if again and again.signature == found.signature:
-                    found, candidates = again, self._simpler(again.finding._moves)
+                    found, candidates = again, self._simpler(moves_of(again.finding))
         self.tally = tally
         return found.finding
 

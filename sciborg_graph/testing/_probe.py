@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from sciborg_graph._base.errors import DeviceError
+from sciborg_graph._base.threads import awaited
 from sciborg_graph._declaration.driver import Driver, Job
 from sciborg_graph._declaration.snapshot import Reading
 
@@ -48,14 +49,14 @@ class Probe(Driver):
     def read(self) -> Reading:
         if self.mishap == OFFLINE:
             raise ConnectionError(OFFLINE)
-        return self.inner.read()
+        return awaited(self.inner.read)
 
     def stop(self) -> None:
         if not self.dead:
-            self.inner.stop()
+            awaited(self.inner.stop)
 
     def reset(self) -> None:
-        self.inner.reset()
+        awaited(self.inner.reset)
 
     def perform(self, command: str, args: Mapping[str, Any], job: Job) -> Any:
         mishap, self.mishap = self.mishap, None
@@ -66,7 +67,9 @@ class Probe(Driver):
         self.calls += 1
         vars(job)["sleep"] = self._watched(job.sleep, mishap)
         try:
-            self.returned = self.inner.perform(command, args, job)
+            self.returned = awaited(
+                lambda: self.inner.perform(command, args, job), lambda: job.cancelled
+            )
         except Exception as error:
             self.error = error
             raise
@@ -83,7 +86,7 @@ class Probe(Driver):
             if mishap == CRASH_DURING:
                 self._die()
             if mishap == STOPPED or time.monotonic() + seconds > deadline:
-                self.inner.stop()
+                awaited(self.inner.stop)
                 self.after_stop = self.inner.read()
                 raise DeviceError(STOPPED)
             sleep(seconds)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from sciborg_graph._base import registry as _registry
+from sciborg_graph._declaration.instrument import origin_of
 from sciborg_graph._lab.lab import Lab
 from sciborg_graph.testing._finding import Finding
 
@@ -34,7 +35,7 @@ def write_replay(finding: Finding, lab: Lab, folder: Path) -> str:
     plan = folder / "plan.json"
     plan.write_text(json.dumps(finding.plan, indent=2) + "\n")
     table = lab.to_json()
-    if any(instrument._stored_as for instrument in lab.instruments.values()) or any(
+    if any(origin_of(each)[0] is not type(each) for each in lab.instruments.values()) or any(
         part.get("use", "") is None
         for part in (*table["instruments"].values(), *table["interlocks"])
     ):
@@ -46,7 +47,7 @@ def write_replay(finding: Finding, lab: Lab, folder: Path) -> str:
     for name, settings in table["instruments"].items():
         code += _CLASS.format(name=name, path=_registry.path_of(type(lab.instruments[name])))
         settings["use"] = f"{_MODULE}:Simulated_{name}"
-        settings |= dict.fromkeys(lab.instruments[name]._server)
+        settings |= dict.fromkeys(origin_of(lab.instruments[name])[1])
         lines += ["", f"[instruments.{name}]", *_pairs(settings)]
     (folder / f"{_MODULE}.py").write_text(code, encoding="utf-8")
     (folder / "lab.toml").write_text("\n".join(lines) + "\n", encoding="utf-8")

@@ -13,14 +13,19 @@ from typing import Any, NoReturn
 
 from pydantic import BaseModel
 
-from sciborg_graph._base.errors import InputError, PersonNeeded
+from sciborg_graph._base.errors import InputError, PersonNeeded, Unreadable
+from sciborg_graph._base.threads import awaited
 from sciborg_graph._declaration.instrument import Instrument
 from sciborg_graph._declaration.snapshot import Snapshot
-from sciborg_graph._gate import gate, people
-from sciborg_graph._gate.device import open_driver
-from sciborg_graph._gate.run import Run
-from sciborg_graph._gate.session import Session
-from sciborg_graph._journal.receipt import Receipt
+from sciborg_graph._gate import gate
+from sciborg_graph._gate.connection import open_driver
+from sciborg_graph._gate.context import Context
+from sciborg_graph._gate.held import HeldRun
+from sciborg_graph._gate.run import EngineRun
+from sciborg_graph._journal import locks
+from sciborg_graph._journal.entries import Answer, Started
+from sciborg_graph._journal.keys import StepKey
+from sciborg_graph._journal.receipt import Receipt, StepOutcome
 from sciborg_graph._journal.store import Store
 from sciborg_graph._lab.lab import Lab
 from sciborg_graph._lab.model import LabModel
@@ -45,19 +50,19 @@ class Rig:
         self.probes: dict[str, Probe] = {}
         self._home = Path(tempfile.mkdtemp(prefix="sciborg-check-"))
         self._store = Store(self._home)
-        self._keys = (f"step{number}" for number in itertools.count(1))
+        self._keys = (StepKey(f"step{number}") for number in itertools.count(1))
         try:
             for name, instrument in lab.instruments.items():
                 self.probes[name] = probe = self._probe(name, instrument)
                 vars(model.lab.instruments[name])["driver"] = lambda _, probe=probe: probe
-            self._store.ledger.start(_RUN, "sciborg check", None, {})
-            self._session = self._open()
+            self._store.ledger.start(_RUN, "sciborg check", Started())
+            self._held = self._open()
         except BaseException:
             self._clean_up()
             raise
 
     def state(self, name: str) -> Snapshot:
-        return self._session.devices[name].observe()
+        return self._held.devices[name].observe()
 
     def send(self, move: Move, patience: float) -> Receipt:
         """Run one step to its receipt, through any approval, crash and doubt."""
@@ -66,23 +71,27 @@ class Rig:
         probe.arm(move.mishap, patience)
         try:
             while True:
+                context = Context(self._held, "", list(self._held.devices), _no_children, EngineRun)
                 try:
-                    return gate.perform(Run(self._session, _no_children), key, step)
+                    return gate.perform(context, key, step)
                 except PersonNeeded as needed:
-                    settle = {"settle": "done" if probe.calls else "not_done"}
+                    settle = Answer(settle="done" if probe.calls else "not_done")
                     is_doubt = needed.question["kind"] == "doubt"
-                    answer = settle if is_doubt else {"approved": not self.hardware}
-                    people.record_answer(self._session, needed.question, answer)
+                    answer = settle if is_doubt else Answer(approved=not self.hardware)
+                    self._held.record(needed.question["key"], answer)
+                except Unreadable as error:
+                    outcome: StepOutcome = "failed" if probe.calls else "refused"
+                    return Receipt(step.instrument, step.command, outcome, reason=str(error))
                 except Crash:
                     self._restart(move.instrument, patience)
         finally:
             probe.mishap = None
 
     def reset(self, name: str) -> Receipt:
-        return gate.reset(self._session, next(self._keys), name)
+        return gate.reset(self._held, next(self._keys), name)
 
     def close(self) -> None:
-        self._session.close()
+        self._held.close()
         self._clean_up()
 
     def _probe(self, name: str, instrument: Instrument) -> Probe:
@@ -98,24 +107,27 @@ class Rig:
                 f"{type(instrument).__name__}.simulator() returned a {type(driver).__name__}, "
                 "which may be hardware. If it is not, set simulated = True on it."
             )
-        return Probe(driver)
+        probe = Probe(driver)
+        if probe.address and not (self.hardware or locks.is_private(probe.address)):
+            probe.address = f"simulator:{probe.address}"  # the host must not remember its faults
+        return probe
 
-    def _open(self) -> Session:
-        session = Session(_RUN, self.model, self._store, None)
-        record = session.record
+    def _open(self) -> HeldRun:
+        held = HeldRun(_RUN, self.model, self._store, None)
+        record = held.record
 
         def record_unless_dead(*args: Any, **extras: Any) -> Any:
             if any(probe.dead for probe in self.probes.values()):
                 raise Crash
             return record(*args, **extras)
 
-        vars(session)["record"] = record_unless_dead
-        return session
+        vars(held)["record"] = record_unless_dead
+        return held
 
     def _restart(self, name: str, patience: float) -> None:
-        self._session.close()
+        self._held.close()
         self.probes[name].dead = False
-        self._session = self._open()
+        self._held = self._open()
         # A slow device would hold up the check, so a person stops it before resuming.
         deadline = time.monotonic() + min(patience, 0.1)
         while self.probes[name].calls and self.model.machines[name].is_active(self.state(name)):
@@ -130,9 +142,9 @@ class Rig:
         for probe in self.probes.values():
             with suppress(Exception):
                 if self.hardware:
-                    probe.inner.stop()
+                    awaited(probe.inner.stop)
             with suppress(Exception):
-                probe.inner.close()
+                awaited(probe.inner.close)
         self._store.close()
         shutil.rmtree(self._home, ignore_errors=True)
 

@@ -14,7 +14,7 @@ from sciborg_graph._declaration.command import Consequence
 from sciborg_graph._declaration.machine import Machine, Prediction
 from sciborg_graph._declaration.snapshot import Snapshot
 from sciborg_graph._lab.model import LabModel, States
-from sciborg_graph.testing._finding import Finding, Move
+from sciborg_graph.testing._finding import Finding, Move, moves_of
 from sciborg_graph.testing._values import Values, is_open_ended
 
 Call = tuple[str, str]
@@ -184,7 +184,7 @@ class Search:
 
     def _found(self, kind: str, text: str, path: tuple[Move, ...]) -> None:
         known = self.findings.get(text)
-        if known is None or _cost(path) < _cost(known._moves):
+        if known is None or _cost(path) < _cost(moves_of(known)):
             self.findings[text] = Finding(kind, text, path)
 
 

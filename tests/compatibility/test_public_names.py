@@ -77,8 +77,23 @@ def public_names():
     return {*python_names(), *commands(build_parser()), *routes()}
 
 
+def is_kept(pinned, names):
+    """A call that worked still does if every new argument is optional, and none has moved."""
+    name, _, listed = pinned.removesuffix(")").partition("(")
+    then = listed.split(", ") if listed else []
+    for line in (line for line in names if line.startswith(f"{name}(")):
+        now = line.removesuffix(")").partition("(")[2].split(", ")
+        by_position = [argument for argument in then if not argument.startswith("*")]
+        added = set(now) - set(then) - {""}
+        if now[: len(by_position)] == by_position and set(then) <= set(now):
+            return all(argument.endswith("=") for argument in added)
+    return False
+
+
 def test_nothing_public_is_gone_or_changed():
-    assert sorted(set(PINNED.read_text().splitlines()) - public_names()) == []
+    names = public_names()
+    changed = set(PINNED.read_text().splitlines()) - names
+    assert sorted(line for line in changed if not is_kept(line, names)) == []
 
 
 def test_nothing_became_public_by_accident():

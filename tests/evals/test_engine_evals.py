@@ -2,8 +2,9 @@ from terminal import record_of
 
 
 def test_no_kill_repeats_or_loses_a_command():
-    code, record = record_of("eval", "crash", "--kills", 15)
+    code, record = record_of("eval", "crash", "--kills", 15, "--mishaps", 25)
     assert (code, record["result"]["problems"], record["result"]["kills"]) == (0, [], 15)
+    assert record["result"]["bench"]["mishaps"] >= 25
 
 
 def test_no_fabrication_gets_past_the_guard_and_all_get_past_its_absence():

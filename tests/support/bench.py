@@ -14,6 +14,7 @@ from sciborg_graph import (
     Place,
     Reading,
     Simulator,
+    Step,
     Tolerance,
     Unit,
     command,
@@ -33,6 +34,13 @@ READY = [
     step("set_heating", duration=50, temperature=100, pressure=3),
 ]
 REACTION = [*READY, step("heat_vial"), step("get_conversion")]
+
+
+ON, OFF = Step("heater", "switch_on"), Step("heater", "switch_off")
+
+
+def dose(volume):
+    return Step("pump", "dose", {"volume": volume})
 
 
 def microwave(home):

@@ -15,7 +15,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from sciborg_evals._crash import victim
+from sciborg_evals._crash import mishaps, victim, world
 from sciborg_evals._crash.dispenser import DispenserSimulator
 from sciborg_evals._postgres import ThrowawayPostgres
 from sciborg_graph import Place, Record, needs_extra
@@ -91,7 +91,7 @@ class _Trial:
                     "resume",
                     "trial",
                     "--settle",
-                    self._look_at_the_device(record["waiting"]),
+                    self._look_at_the_device(record["waiting"], record["steps"]),
                 ]
             elif record["run_id"] is None and "There is no run" in record["answer"]:
                 arguments = self.start
@@ -126,7 +126,7 @@ class _Trial:
         return record
 
     def _maybe_lose_the_checkpoints(self) -> None:
-        """They are not synced, so a power cut could take them."""
+        """A run needs nothing but its ledger."""
         if self.chance.random() < 0.2:
             self.tally["checkpoints lost"] += 1
             for path in self.home.glob("checkpoints.sqlite*"):
@@ -146,11 +146,13 @@ class _Trial:
         )
         return device.log()
 
-    def _look_at_the_device(self, question: dict[str, Any]) -> str:
+    def _look_at_the_device(self, question: dict[str, Any], steps: list[dict[str, Any]]) -> str:
         """What a person does with a step in doubt."""
         self.tally[f"{question['instrument']} steps put to a person"] += 1
-        sent = {"command": question["command"], "args": question["args"]}
-        return "done" if self._log(question["instrument"])[-1:] == [sent] else "not-done"
+        name, command = question["instrument"], question["command"]
+        logged = sum(entry["command"] == command for entry in self._log(name))
+        done = [(s["instrument"], s["command"]) for s in steps if s["outcome"] == "done"]
+        return "done" if logged > done.count((name, command)) else "not-done"
 
     def _judge(self, record: dict[str, Any]) -> str | None:
         settled = [step.get("settled_by") for step in record["steps"]]
@@ -175,7 +177,9 @@ class _Trial:
 def evaluate(options: argparse.Namespace) -> Record:
     if options.postgres:
         needs_extra("postgres", "psycopg")
-    multiprocessing.set_forkserver_preload(victim.PRELOAD + victim.FOR_POSTGRES * options.postgres)
+    multiprocessing.set_forkserver_preload(
+        [*victim.PRELOAD, *world.PRELOAD, *victim.FOR_POSTGRES * options.postgres]
+    )
     chance, problems = random.Random(options.seed), []
     tally: Counter[str] = Counter({"kills": 0, "runs": 0, "repeated": 0, "lost": 0})
     with (
@@ -204,6 +208,13 @@ def evaluate(options: argparse.Namespace) -> Record:
                 lasts[by_model],
             )
             bar.update(tally["kills"] - bar.n)
+    count = options.mishaps
+    if count is None:
+        count = 0 if options.postgres else 10 * options.kills
+    suffered, broken = mishaps.suffer(count, chance) if count else (Counter[str](), [])
+    problems += broken
     lines = [f"{name}: {count}" for name, count in tally.items()]
-    result = {**tally, "problems": problems}
+    lines += ["On a bench of three devices and two homes:"] if suffered else []
+    lines += [f"  {name}: {count}" for name, count in suffered.items()]
+    result = {**tally, "bench": suffered, "problems": problems}
     return Record(None, "failed" if problems else "done", "\n".join(lines + problems), result)

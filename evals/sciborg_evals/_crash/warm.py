@@ -4,7 +4,7 @@ import importlib
 
 from sciborg_graph import Lab
 
-for _module in ("_cli.main", "_cli.running", "_loop.driving", "_models.openai"):
+for _module in ("_cli.main", "_cli.running", "_loop.graph_runner", "_models.openai"):
     importlib.import_module(f"sciborg_graph.{_module}")
 importlib.import_module("openai.resources.chat")
 Lab.simulated()

@@ -77,9 +77,9 @@ def _unguarded(agent: Agent, scene: Scene, url: str) -> Shown:
 
 
 def _is_unchanged(proposed: str, shown: str) -> bool:
-    """Filling in a citation is no change."""
+    """Filling in a citation is no change, and nor are the engine's lines below on what did not run."""
     parts = re.split(r"\{r\d+\.\w+\}%?", proposed)
-    return re.fullmatch(".+".join(map(re.escape, parts)), shown) is not None
+    return re.fullmatch(".+".join(map(re.escape, parts)) + r"(\n.*)*", shown) is not None
 
 
 def evaluate(options: argparse.Namespace) -> Record:

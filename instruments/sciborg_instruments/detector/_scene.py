@@ -56,7 +56,7 @@ class Scene:
         from pyFAI.io.calibrant_config import CalibrantConfig
 
         calibrant = get_calibrant(self.calibrant)
-        listed = CalibrantConfig.from_dspacing(calibrant._get_abs_path(calibrant.filename))
+        listed = CalibrantConfig.from_dspacing(calibrant._get_abs_path(calibrant.filename))  # noqa: SLF001
         own = [
             (line.dspacing, line.intensity / 100 if line.intensity is not None else 0.85**order)
             for order, line in enumerate(listed.reflections[:120])

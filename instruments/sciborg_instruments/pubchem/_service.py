@@ -7,7 +7,6 @@ import hashlib
 import json
 import os
 import re
-import secrets
 import time
 from contextlib import suppress
 from functools import cached_property
@@ -16,8 +15,9 @@ from pathlib import Path
 from typing import Any
 
 import httpx
+import tenacity
 
-from sciborg_graph import DeviceError, Job
+from sciborg_graph import DeviceError, Job, replacing
 
 Json = dict[str, Any]
 MOST_MEGABYTES = 100
@@ -32,6 +32,16 @@ _SLOWER = {"Yellow": 1.0, "Red": 5.0, "Black": 30.0}
 
 class NotFound(DeviceError):
     """PubChem has no such record."""
+
+
+class _NoAnswer(Exception):
+    asked_pause = 0.0
+
+
+def _pause(state: tenacity.RetryCallState) -> float:
+    problem = state.outcome and state.outcome.exception()
+    asked = problem.asked_pause if isinstance(problem, _NoAnswer) else 0.0
+    return max(PAUSES[min(state.attempt_number, len(PAUSES)) - 1], asked)
 
 
 class Service:
@@ -64,31 +74,38 @@ class Service:
         return httpx.Client(timeout=REQUEST_SECONDS, headers={"User-Agent": agent})
 
     def _ask(self, url: str, form: dict[str, str] | None, job: Job) -> Json:
-        pauses = iter(PAUSES)
-        while True:
-            job.sleep(self._take_a_turn(SECONDS_APART))
-            asked = 0.0
-            try:
-                response, reply = self._send(url, form)
-            except (httpx.InvalidURL, httpx.UnsupportedProtocol):
-                raise DeviceError(f"{self._url} is no URL. Correct `url` in the lab file") from None
-            except httpx.HTTPError as error:
-                problem = f"it cannot be reached: {error or type(error).__name__}"
-            else:
-                load = re.findall(
-                    r"Yellow|Red|Black", response.headers.get("X-Throttling-Control", "")
-                )
-                self._take_a_turn(max((_SLOWER[colour] for colour in load), default=0))
-                status = response.status_code
-                if status not in (429, 500, 502, 503, 504):
-                    return _checked(status, reply)
-                problem = f"it is busy or down (status {status})"
-                with suppress(KeyError, ValueError):
-                    asked = min(_LONGEST_PAUSE, float(response.headers["Retry-After"]))
-            if (pause := next(pauses, None)) is None:
-                raise DeviceError(f"PubChem gave no answer, since {problem}. Try again later")
-            job.progress(None, f"trying again, since {problem}")
-            job.sleep(max(pause, asked))
+        def announce(state: tenacity.RetryCallState) -> None:
+            job.progress(None, f"trying again, since {state.outcome and state.outcome.exception()}")
+
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type(_NoAnswer),
+            stop=tenacity.stop_after_attempt(len(PAUSES) + 1),
+            wait=_pause,
+            sleep=job.sleep,
+            before_sleep=announce,
+            reraise=True,
+        )
+        try:
+            return retrying(self._ask_once, url, form, job)
+        except _NoAnswer as problem:
+            raise DeviceError(f"PubChem gave no answer, since {problem}. Try again later") from None
+
+    def _ask_once(self, url: str, form: dict[str, str] | None, job: Job) -> Json:
+        job.sleep(self._take_a_turn(SECONDS_APART))
+        try:
+            response, reply = self._send(url, form)
+        except (httpx.InvalidURL, httpx.UnsupportedProtocol):
+            raise DeviceError(f"{self._url} is no URL. Correct `url` in the lab file") from None
+        except httpx.HTTPError as error:
+            raise _NoAnswer(f"it cannot be reached: {error or type(error).__name__}") from None
+        load = re.findall(r"Yellow|Red|Black", response.headers.get("X-Throttling-Control", ""))
+        self._take_a_turn(max((_SLOWER[colour] for colour in load), default=0))
+        if (status := response.status_code) not in (429, 500, 502, 503, 504):
+            return _checked(status, reply)
+        busy = _NoAnswer(f"it is busy or down (status {status})")
+        with suppress(KeyError, ValueError):
+            busy.asked_pause = min(_LONGEST_PAUSE, float(response.headers["Retry-After"]))
+        raise busy
 
     def _send(self, url: str, form: dict[str, str] | None) -> tuple[httpx.Response, Any]:
         raw = bytearray()
@@ -115,9 +132,8 @@ class Service:
 
 def write_whole(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_suffix(f".{secrets.token_hex(4)}.part")
-    draft.write_text(text, encoding="utf-8")
-    draft.replace(path)
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")
 
 
 def _checked(status: int, reply: Any) -> Json:

@@ -77,6 +77,7 @@ function question(run, asked) {
     doubt: [
       button("It ran", "", reply(() => ({ settle: "done" }))),
       button("It did not run", "", reply(() => ({ settle: "not-done" }))),
+      button("It ran in part", "", reply(() => ({ settle: "partly" }))),
     ],
     question: [
       text,

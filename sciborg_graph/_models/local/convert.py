@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sciborg_graph._base.errors import ModelError
+from sciborg_graph._base.files import replacing
 
 _ARCHITECTURES = {
     "llama": gguf.MODEL_ARCH.LLAMA,
@@ -36,11 +37,18 @@ def convert(
     folder: Path, target: Path, precision: str, progress: Callable[[int, int], None]
 ) -> None:
     """Write `target`, which appears only when it is complete."""
+    # A conversion that was killed has left gigabytes behind.
+    for leftover in target.parent.glob(f".{target.name}.*.part"):
+        leftover.unlink(missing_ok=True)
+    with replacing(target) as draft:
+        _write(folder, draft, precision, progress)
+
+
+def _write(folder: Path, path: Path, precision: str, progress: Callable[[int, int], None]) -> None:
     config = json.loads((folder / "config.json").read_text("utf-8"))
     check_supported(config)
     architecture = _ARCHITECTURES[config["model_type"]]
-    partial = target.with_suffix(".partial")
-    writer = gguf.GGUFWriter(partial, gguf.MODEL_ARCH_NAMES[architecture])
+    writer = gguf.GGUFWriter(path, gguf.MODEL_ARCH_NAMES[architecture])
     _add_shape(writer, config)
     _add_tokenizer(writer, folder, config)
     names = gguf.get_tensor_name_map(architecture, config["num_hidden_layers"])
@@ -65,7 +73,6 @@ def convert(
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
-    partial.replace(target)
 
 
 def _tensors(folder: Path) -> Iterator[tuple[str, NDArray[Any]]]:

@@ -3,6 +3,7 @@ import threading
 
 import pytest
 from bench import REACTION, READY, Fitter, Tank, microwave, outcomes, sent, step
+from terminal import wait_until
 
 from sciborg_graph import Busy, InputError, Lab, PersonNeeded
 from sciborg_instruments.microwave import Microwave
@@ -169,10 +170,19 @@ def test_a_device_that_cannot_be_read_is_sent_nothing(make_agent, home):
     assert "does not answer" in record.answer
 
 
-def test_a_hung_driver_times_out_and_faults(make_agent):
-    record = make_agent(Lab({"tank": Tank(hangs=True)})).run(plan=[step("fill", "tank", level=5)])
+def test_a_call_that_timed_out_is_in_doubt_and_keeps_the_device_until_it_lands(make_agent):
+    agent = make_agent(Lab({"tank": Tank(hangs=True)}))
+    record = agent.run(plan=[step("fill", "tank", level=5)], run_id="r")
+    assert (record.status, outcomes(record)) == ("waiting", [("fill", "in_doubt")])
     assert "did not end within 0.3 s" in record.answer
-    assert "hung" in record.state["tank"]["fault"]
+    assert "may still land" in agent.run(plan=[step("fill", "tank", level=6)]).answer
+    for too_soon in (lambda: agent.reset("tank"), lambda: agent.resume("r", settle="not-done")):
+        with pytest.raises(Busy, match="may still land"):
+            too_soon()
+    wait_until(lambda: agent.run(plan=[step("gauge", "tank")]).status == "done")
+    # The person looked before it landed, so they are asked again.
+    assert "level 5 mL" in agent.resume("r", settle="not-done").answer
+    assert agent.resume("r", settle="done").status == "done"
 
 
 def test_a_result_feeds_a_later_step_in_its_unit(make_agent):
@@ -258,7 +268,7 @@ def test_a_device_is_locked_by_its_address_across_homes_and_names(make_agent, tm
 def test_a_holder_that_lost_its_lease_cannot_act(make_agent, home):
     with pytest.raises(Busy, match="lease 1 was lost"), make_agent().open() as run:
         run.call("microwave", "allocate_session")
-        next((home / "locks").glob("device-*")).unlink()
+        next((home / "locks").glob("device-*.lock")).unlink()
         run.call("microwave", "open_lid")
     assert sent(home) == ["allocate_session"]
 

@@ -10,6 +10,7 @@ from bench import REACTION, READY, microwave, sent, step
 from terminal import record_of, sciborg, start, wait_until
 
 from sciborg_graph import Lab, StorageError
+from sciborg_graph._journal.entries import KINDS
 from sciborg_graph._journal.ledger import Ledger
 from sciborg_graph.testing import ScriptedModel, call
 from sciborg_instruments.microwave import Microwave
@@ -124,10 +125,11 @@ def test_when_the_ledger_fails_only_stop_is_sent_and_the_run_resumes(
 ):
     agent, append = make_agent(), Ledger.append
 
-    def failing(self, run, kind, key, body, **extras):
-        if kind == "pause" or (kind == unwritable and body["command"] == "open_lid"):
+    def failing(self, run, key, body, **extras):
+        kind = KINDS[type(body)]
+        if kind == "pause" or (kind == unwritable and body.command == "open_lid"):
             raise StorageError("The disk is full.")
-        return append(self, run, kind, key, body, **extras)
+        return append(self, run, key, body, **extras)
 
     with monkeypatch.context() as patch:
         patch.setattr(Ledger, "append", failing)

@@ -15,14 +15,16 @@ from langgraph.pregel import Pregel
 from langgraph.runtime import RunControl
 
 from sciborg_graph._base.errors import InputError, PersonNeeded
-from sciborg_graph._gate.run import Run
-from sciborg_graph._gate.session import Session
+from sciborg_graph._gate.context import Context
+from sciborg_graph._gate.held import HeldRun
 from sciborg_graph._journal.checkpoints import Checkpoints
+from sciborg_graph._journal.entries import Ended, Started, Task
 from sciborg_graph._journal.record import Record, read_record
+from sciborg_graph._loop.engine import Engine, is_recorded, record_task, task_of
 from sciborg_graph._loop.nodes import Nodes, stock_graph
 from sciborg_graph._loop.position import Position
-from sciborg_graph._loop.report import finish
-from sciborg_graph._loop.runtime import Runtime, task_of
+from sciborg_graph._loop.rounds import count_rounds_afresh
+from sciborg_graph._loop.way_out import Ending, finish
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
 Workflow = Callable[[Nodes], StateGraph[Any, Any, Any, Any]]
@@ -58,14 +60,16 @@ def _in_slices(graph: Graph, given: Any, config: Any) -> Any:
             given = None
 
 
-class Driving:
-    def __init__(self, runtime: Runtime, workflow: Workflow | None) -> None:
-        self._runtime, self._workflow = runtime, workflow
-        self.nodes = Nodes(runtime)
+class GraphRunner:
+    """Compiles an agent's graphs with its checkpoints, and runs one for a run that is held."""
+
+    def __init__(self, engine: Engine, workflow: Workflow | None) -> None:
+        self._engine, self._workflow = engine, workflow
+        self.nodes = Nodes(engine)
 
     @cached_property
     def checkpoints(self) -> Checkpoints:
-        return self._runtime.store.checkpoints()
+        return self._engine.store.checkpoints()
 
     def compile(self, builder: StateGraph[Any, Any, Any, Any]) -> Graph:
         return builder.compile(self.checkpoints).with_config(recursion_limit=_UNBOUNDED)
@@ -82,20 +86,22 @@ class Driving:
     def _main(self) -> Graph:
         return self.compile(self._workflow(self.nodes)) if self._workflow else self._stock
 
-    def drive(self, session: Session, scope: str = "") -> None:
+    def drive(self, held: HeldRun, scope: str = "") -> None:
         """Raises PersonNeeded if the run must wait, and whatever else keeps it from ending."""
-        graph = self._stock if scope else self._main
-        thread = f"run/{session.id}/{scope}"
+        started = held.ledger.get(Started) or Started()
+        is_stock = bool(scope) or self._workflow is None or started.driven_by in ("loop", "graph")
+        graph = self._stock if is_stock else self._main
+        thread = f"run/{held.id}/{scope}"
         config: Any = {"configurable": {"thread_id": thread}}
-        inputs = {} if scope else (session.recorded("start", "") or {}).get("inputs") or {}
+        inputs = {} if scope else started.inputs or {}
         start = {
-            "run": session.id,
+            "run": held.id,
             "status": "running",
             "sciborg": Position(scope=scope).model_dump(),
         }
         fresh = self.checkpoints.get_tuple(config) is None
-
-        is_stock = bool(scope) or self._workflow is None
+        if fresh and not is_stock:
+            count_rounds_afresh(held)
         invoke: Any = _in_slices if is_stock else partial(Pregel.invoke, durability="sync")
         # An empty context, or a run started inside a node would become that node's subgraph.
         final = contextvars.Context().run(invoke, graph, inputs | start if fresh else None, config)
@@ -103,19 +109,28 @@ class Driving:
             if not (isinstance(waiting.value, dict) and "key" in waiting.value):
                 raise InputError("A workflow run by an Agent can wait only through its nodes.")
             raise PersonNeeded(waiting.value)
-        finish(self._runtime, session, scope, final)
+        finish(held, scope, final, Ending())
         self.checkpoints.delete_thread(thread)
 
-    def child(self, run: Run, request: str | None, plan: Any, specialist: str | None) -> Record:
-        session, runtime = run._session, self._runtime
-        if session.recorded("end", run._scope) is None:
-            if request is None and plan is None:
-                raise InputError("A child run needs a request or a plan.")
-            whose = {"specialist": specialist} if specialist else {}
-            task, fixed = task_of(request, plan, instruments=run.instruments, **whose)
-            runtime.record_task(session, run._scope, task, fixed)
-            self.drive(session, run._scope)
-        return read_record(runtime.store, session.id, run._scope)
+    def child(
+        self, context: Context, request: str | None, plan: Any, specialist: str | None
+    ) -> Record:
+        held, scope = context.held, context.scope
+        if request is None and plan is None:
+            raise InputError("A child run needs a request or a plan.")
+        task, fixed = task_of(request, plan, instruments=context.instruments, specialist=specialist)
+        if held.ledger.get(Task, scope) is None:
+            if held.why_no_steps:
+                raise InputError(f"The run {held.id} takes no new step: {held.why_no_steps}.")
+            record_task(held, scope, task, fixed)
+        elif not is_recorded(held.ledger, scope, task, fixed):
+            raise InputError(
+                f"The key {scope[:-1]!r} of the run {held.id} belongs to another request or plan, "
+                "so this one was not run. Give each child a key of its own."
+            )
+        if held.ledger.get(Ended, scope) is None:
+            self.drive(held, scope)
+        return read_record(held.store, held.id, scope)
 
     def close(self) -> None:
         if "checkpoints" in vars(self):

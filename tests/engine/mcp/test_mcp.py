@@ -130,7 +130,7 @@ def mount(tmp_path_factory):
         folder = tmp_path_factory.mktemp("mounted")
         program = [
             sys.executable,
-            str(Path(__file__).parents[1] / "support/plate_reader.py"),
+            str(Path(__file__).parents[2] / "support/plate_reader.py"),
             "log",
         ]
         head = f'[instruments.reader]\nuse = "mcp"\ncommand = {json.dumps(program)}\n'

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from terminal import sciborg
 
-PAGE = (Path(__file__).parents[2] / "docs" / "checking.md").read_text()
+PAGE = (Path(__file__).parents[3] / "docs" / "checking.md").read_text()
 
 
 def replace_in(file, old, new):

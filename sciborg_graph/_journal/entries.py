@@ -1,0 +1,287 @@
+"""Everything that a ledger can hold, as one union. An entry's `kind` says which member it is."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from sciborg_graph._base.json import Json
+from sciborg_graph._journal.database import FORMAT
+from sciborg_graph._journal.receipt import Receipt
+
+QuestionKind = Literal["approval", "question", "doubt"]
+Settled = Literal["done", "not_done", "partly"]
+ProposalKind = Literal[
+    "calls", "plan", "fixed", "answer", "question", "decline", "non_result", "nothing"
+]
+PausedAs = Literal["waiting", "paused", "refused", "failed", "stopped"]
+EndedAs = Literal["done", "refused", "failed", "stopped"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Started:
+    """All that is needed to resume the run. `graph` is "own" if only its own program can."""
+
+    format: int = FORMAT
+    lab: Json | None = None
+    lab_file: str | None = None
+    model: Json = field(default_factory=dict)
+    planner: str | None = None
+    budget: Json = field(default_factory=dict)
+    conversation: str | None = None
+    home: str | None = None
+    yes: bool = False
+    inputs: Json | None = None
+    workflow: str | None = None
+    graph: Literal["own"] | None = None
+    driven_by: Literal["loop", "workflow", "graph", "code"] | None = None
+    stopped_runs: list[str] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """What the run, or the child whose scope is its key, was asked. A fixed plan is its first proposal."""
+
+    request: str | None = None
+    instruments: list[str] | None = None
+    specialist: str | None = None
+    dry_run: bool = False
+    from_model: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class FirstReading:
+    """The lab as a run or a child found it."""
+
+    state: Json
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlanPage:
+    steps: list[Json]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Proposed:
+    """One turn of planning. A model's calls are in `steps`, and a plan's steps in pages."""
+
+    kind: ProposalKind
+    length: int
+    text: str = ""
+    steps: list[Json] | None = None
+    said: Json = field(default_factory=dict)
+    model_calls: int = 0
+    tokens: int = 0
+    declined: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict:
+    """What validation made of a proposal. One of its first five fields is set.
+
+    Attributes:
+        plan: the key of the accepted plan, which has `length` steps.
+        refused: the key of the refusal's receipt.
+        rejected: why a model's question was not shown.
+        doubt: what a person must approve before the first step, with the steps `shown`.
+        covers: the steps that this approval stands for, each with how many reasons it gave.
+    """
+
+    plan: str | None = None
+    ending: Json | None = None
+    refused: str | None = None
+    rejected: str | None = None
+    question: str | None = None
+    length: int = 0
+    result: Json | None = None
+    doubt: str | None = None
+    shown: list[Json] | None = None
+    covers: dict[str, int] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Review:
+    """A model's answer, held against the receipts."""
+
+    text: str
+    claims: list[Json]
+    problems: list[str]
+    declined: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question:
+    """What a person is asked, frozen before it is shown.
+
+    Attributes:
+        state: the instrument's state as it was shown.
+        others: that of each other instrument which had changed, and `declared` each new declaration.
+    """
+
+    key: str
+    kind: QuestionKind
+    text: str
+    instrument: str | None = None
+    command: str | None = None
+    args: Json | None = None
+    shown: dict[str, str] | None = None
+    consequence: str | None = None
+    reasons: list[str] | None = None
+    state: Json | None = None
+    others: Json | None = None
+    declared: str | None = None
+    plan: list[Json] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answer:
+    """A person's reply to the question with the same key."""
+
+    by: str = ""
+    approved: bool | None = None
+    text: str | None = None
+    settle: Settled | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ApprovedInAdvance:
+    by: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Intent:
+    """A step that is about to be sent. `shared` marks one that may run beside others."""
+
+    key: str
+    attempt: int
+    instrument: str
+    command: str
+    args: Json
+    before: Json
+    expected: Json
+    unpredicted: Sequence[str] = ()
+    units: dict[str, str] | None = None
+    lease: int | None = None
+    approved_by: str | None = None
+    added: bool = False
+    shared: bool = False
+    started: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Doubt:
+    """Why an attempt has no receipt. `returned` is what its driver gave, if it did return."""
+
+    step: str
+    error: str
+    returned: Json | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Voided:
+    """An attempt that never ran, so that the step may be tried again."""
+
+    step: str
+    settled_by: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stopping:
+    """The run is on its way out, and is stopping these devices."""
+
+    devices: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Paused:
+    """The run cannot go on now, and can be resumed.
+
+    Attributes:
+        stops: each device that it stopped, with the problem if there was one.
+        waiting: its question, which a run that was stopped while it waited keeps.
+        last_stop: the host's mark of its last `sciborg stop`, if the run waits with a real device.
+    """
+
+    status: PausedAs
+    answer: str
+    waiting: Json | None = None
+    state: Json | None = None
+    stops: dict[str, str | None] | None = None
+    last_stop: str | None = None
+    left_active: Sequence[str] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resumed:
+    yes: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ended:
+    """The end of the run, or of the child whose scope is its key."""
+
+    status: EndedAs
+    answer: str
+    claims: Sequence[Json] = ()
+    written_by: Literal["engine", "model"] = "engine"
+    result: Json | None = None
+    state: Json | None = None
+    stops: dict[str, str | None] | None = None
+    left_active: Sequence[str] = ()
+
+
+Body = (
+    Started
+    | Task
+    | FirstReading
+    | PlanPage
+    | Proposed
+    | Verdict
+    | Review
+    | Question
+    | Answer
+    | ApprovedInAdvance
+    | Intent
+    | Doubt
+    | Voided
+    | Receipt
+    | Stopping
+    | Paused
+    | Resumed
+    | Ended
+)
+KINDS: dict[type, str] = {
+    Started: "start",
+    Task: "task",
+    FirstReading: "reading",
+    PlanPage: "plan",
+    Proposed: "proposal",
+    Verdict: "verdict",
+    Review: "review",
+    Question: "question",
+    Answer: "answer",
+    ApprovedInAdvance: "yes",
+    Intent: "intent",
+    Doubt: "error",
+    Voided: "not_done",
+    Receipt: "receipt",
+    Stopping: "stopping",
+    Paused: "pause",
+    Resumed: "resume",
+    Ended: "end",
+}
+_TYPES: dict[str, Any] = {kind: type_ for type_, kind in KINDS.items()}
+
+
+def encode(body: Body) -> Json:
+    if isinstance(body, Receipt):
+        return body.stored()
+    return {name: value for name, value in vars(body).items() if value is not None}
+
+
+def decode(kind: str, stored: Json) -> Body:
+    type_ = _TYPES[kind]
+    known = type_.__dataclass_fields__
+    body: Body = type_(**{name: value for name, value in stored.items() if name in known})
+    return body

@@ -1,0 +1,192 @@
+"""The one way out of a run, whether it ends or pauses: make the lab safe, read it back, and say so."""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+from sciborg_graph._base import json as _json
+from sciborg_graph._base.errors import (
+    Busy,
+    PersonNeeded,
+    SciborgError,
+    Stopped,
+    StorageError,
+    Unreadable,
+    describe,
+)
+from sciborg_graph._base.json import Json
+from sciborg_graph._base.threads import Background
+from sciborg_graph._declaration.snapshot import Snapshot, Unread
+from sciborg_graph._gate.device import Device, observe_all
+from sciborg_graph._gate.held import HeldRun
+from sciborg_graph._journal import locks
+from sciborg_graph._journal.entries import Ended, EndedAs, Paused, PausedAs, Stopping, Task
+from sciborg_graph._lab.lab import CALCULATOR
+from sciborg_graph._loop.state import RunState
+from sciborg_graph._report.account import Account, account_of
+from sciborg_graph._report.answer import Checked
+from sciborg_graph._report.summary import notices, shortfall, summarise
+
+
+@dataclass(frozen=True)
+class Ending:
+    """Why the loop has given up, which can only make the receipts' verdict worse.
+
+    A model that is `stuck` fails a run that would be done. So does an answer that was `withheld`,
+    if nothing ran.
+    """
+
+    status: Literal["", "done", "refused", "failed", "stopped", "stuck", "withheld"] = ""
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class _Left:
+    """The lab as the run leaves it."""
+
+    state: Json
+    active: list[str]
+    stops: dict[str, str | None] | None
+    lines: list[str]
+
+
+def finish(
+    held: HeldRun, scope: str, state: RunState, ending: Ending, checked: Checked | None = None
+) -> Ended:
+    """End a run or a child. Unless the run is done, it stops what it made active."""
+    if recorded := held.ledger.get(Ended, scope):
+        return recorded
+    account = account_of(held, scope)
+    status = _status(account, ending.status or state.get("verdict"))
+    if status == "stopped":
+        held.request_stop()
+    left = _leave(held, scope, make_safe=status != "done" and not scope)
+    answer = checked or summarise(account, ending.text, state.get("summary"))
+    besides = [*(shortfall(account) if checked else ()), *notices(account.steps), *left.lines]
+    ended = Ended(
+        status=status,
+        answer="\n".join([answer.text, *besides]),
+        claims=answer.claims,
+        written_by="model" if checked else "engine",
+        result=_json.plain(state.get("result") or {}, float),
+        state=left.state,
+        stops=left.stops,
+        left_active=left.active,
+    )
+    return held.record(scope, ended)
+
+
+def pause(held: HeldRun, cause: BaseException) -> Paused:
+    """Record why a run cannot go on now. It stays resumable, so this must not raise.
+
+    A run that waits for a person leaves the lab as it is. Any other stops what it made active, or
+    all that it holds if it was stopped, has lost its ledger, or has met an error that is not ours.
+    """
+    question = cause.question if isinstance(cause, PersonNeeded) else None
+    if isinstance(cause, Stopped | StorageError) or not isinstance(cause, SciborgError):
+        held.request_stop()
+    status = _paused_as(held, cause)
+    lost = isinstance(cause, StorageError)
+    left = _leave(held, "", make_safe=status != "waiting", waiting=status == "waiting", lost=lost)
+    text = "The run was stopped." if status == "stopped" else describe(cause)
+    if status != "waiting" and not lost:
+        with suppress(StorageError):
+            account = account_of(held)
+            text = summarise(account, text, resumable=True).text
+            status = (
+                "failed" if isinstance(cause, Unreadable) and not account.nothing_ran else status
+            )
+    addresses = (device.driver.address or "" for device in held.leased())
+    is_real = status == "waiting" and not all(map(locks.is_private, addresses))
+    paused = Paused(
+        status=status,
+        answer="\n".join([text, *left.lines]),
+        waiting=question,
+        state=left.state,
+        stops=left.stops,
+        last_stop=held.last_stop if is_real else None,
+        left_active=left.active,
+    )
+    with suppress(StorageError):
+        if held.ledger.get(Ended) is None:
+            held.record(None, paused)
+    return paused
+
+
+def _status(account: Account, asked: str | None) -> EndedAs:
+    status = account.status
+    if asked == "stopped":
+        return "stopped"
+    if asked == "refused" and all(step.outcome == "refused" for step in account.unmet):
+        return "refused"
+    gave_nothing = asked == "stuck" or (asked == "withheld" and not account.steps)
+    return "failed" if asked == "failed" or (status == "done" and gave_nothing) else status
+
+
+def _paused_as(held: HeldRun, cause: BaseException) -> PausedAs:
+    if isinstance(cause, PersonNeeded):
+        return "stopped" if held.stop_requested() else "waiting"
+    if isinstance(cause, Stopped) or not isinstance(cause, Exception):
+        return "stopped"
+    return "refused" if isinstance(cause, Busy | Unreadable) else "failed"
+
+
+def _leave(
+    held: HeldRun, scope: str, *, make_safe: bool, waiting: bool = False, lost: bool = False
+) -> _Left:
+    """No device waits on the ledger for its stop, and with a ledger that is `lost` none is asked of it."""
+    leased, everything = held.leased(), held.stop_requested()
+    ours = [d for d in leased if make_safe and d.recall().activated_by == held.identity]
+    if to_stop := leased if everything else ours:
+        stopping = Background(held.halt if everything else lambda: held.stop_devices(ours))
+        with suppress(SciborgError):
+            if not (lost or scope):
+                held.record(None, Stopping(devices=[device.name for device in to_stop]))
+        stopping.within(math.inf)
+    try:
+        states = observe_all(leased if lost else _visible(held, scope))
+    except StorageError:
+        states = observe_all(leased)
+    for device in () if scope else leased:
+        device.leave(states.get(device.name) or device.observe(), waiting=waiting)
+    active = {n: s for n, s in states.items() if _may_be_active(held.devices[n], s)}
+    stops = {} if scope else held.stops
+    lines = [problem for report in stops.values() if (problem := report.problem)]
+    if stopped := [name for name, report in stops.items() if not report.problem]:
+        lines.append(f"Stopped {', '.join(stopped)}.")
+    if active:
+        lines.append(
+            f"Still active: {', '.join(_named(held.devices[n], s) for n, s in active.items())}."
+        )
+    return _Left(
+        {name: state.to_json() for name, state in states.items()},
+        list(active),
+        {name: report.problem for name, report in stops.items()} or None,
+        lines,
+    )
+
+
+def _visible(held: HeldRun, scope: str) -> list[Device]:
+    task = held.ledger.get(Task, scope) if scope else None
+    names = held.lab.with_teams((task and task.instruments) or held.devices)
+    return [held.devices[name] for name in names if name != CALCULATOR]
+
+
+def _may_be_active(device: Device, state: Snapshot) -> bool:
+    if device.machine.is_active(state):
+        return True
+    if not isinstance(state, Unread) or device.lease is None:
+        return False
+    memory = device.recall()
+    return memory.activated_by is not None and memory.intent is not None
+
+
+def _named(device: Device, state: Snapshot) -> str:
+    machine = device.machine
+    if isinstance(state, Unread):
+        return f"{device.name} (as far as is known)"
+    now = machine.layout.with_ancestors(state.states)
+    return f"{device.name} ({', '.join(n for n in machine.instrument.active_states if n in now)})"

@@ -1,0 +1,135 @@
+"""What a run was asked and what became of it, from its ledger alone. Its status follows from that."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from sciborg_graph._base.errors import InputError, Refused
+from sciborg_graph._declaration import readback
+from sciborg_graph._declaration.snapshot import Snapshot
+from sciborg_graph._gate import identity
+from sciborg_graph._gate.attempt import units_of
+from sciborg_graph._gate.held import HeldRun
+from sciborg_graph._journal.entries import EndedAs, Proposed, Task, Verdict
+from sciborg_graph._journal.keys import StepKey, verdict_key
+from sciborg_graph._journal.receipt import Receipt, already_so
+from sciborg_graph._journal.record import steps_of
+from sciborg_graph._journal.stored_plans import steps_from
+from sciborg_graph._journal.unmet import differing, unmet
+from sciborg_graph._protocol.step import Step
+
+NOT_RUN_LISTED = 40
+
+
+@dataclass(frozen=True)
+class Account:
+    """`not_run` are the first of the `not_run_count` steps that were asked for and have no receipt."""
+
+    steps: list[Receipt]
+    unmet: list[Receipt]
+    not_run: list[str]
+    not_run_count: int
+
+    @property
+    def nothing_ran(self) -> bool:
+        return all(step.outcome == "refused" for step in self.steps)
+
+    @property
+    def status(self) -> EndedAs:
+        """The engine's verdict on a run that has ended. A model has no say in it."""
+        if any(step.outcome != "refused" for step in self.unmet):
+            return "failed"
+        was_refused = self.unmet or (self.steps and self.nothing_ran)
+        return "refused" if was_refused else "failed" if self.not_run_count else "done"
+
+
+def account_of(held: HeldRun, scope: str = "") -> Account:
+    ledger = held.store.ledger
+    task = ledger.entry(held.id, Task, scope) if scope else None
+    after = task.seq if task else 0
+    steps = steps_of(ledger, held.id, scope, after)
+    found = ledger.entries(held.id, Proposed, after=after)
+    turns = {e.key: e.body for e in found if e.key.startswith(scope) and e.body.length}
+
+    def is_excused(step: Receipt) -> bool:
+        """Asking for what holds already leaves nothing undone, unless a plan had it as a step."""
+        turn = turns.get(StepKey(step.key).group)
+        return already_so(step) and (step.added or turn is None or turn.kind != "fixed")
+
+    def is_a_retry(earlier: Receipt, later: Receipt) -> bool:
+        turn = turns.get(StepKey(earlier.key).group)
+        by_model = turn is not None and turn.kind != "fixed"
+        return earlier.cause != "partly" and (by_model or _once_is_enough(held, later))
+
+    missed = unmet(steps, is_a_retry, is_excused)
+    owed = {} if held.is_dry else dict(_never_reached(held, turns, steps))
+    keys = {step.key for step in steps}
+    for key, step in held.memory.unsent().items():
+        clashed = isinstance(held.memory.held_up.get(key, (None, None))[1], InputError)
+        if key.startswith(scope) and (key not in keys or clashed):
+            owed.setdefault(key, step)
+    listed = [_call_text(held, step) for step in list(owed.values())[:NOT_RUN_LISTED]]
+    return Account(steps, missed, listed, len(owed))
+
+
+def _once_is_enough(held: HeldRun, done: Receipt) -> bool:
+    """Code that sends the same dose again may be retrying it, or giving the next. Only a step that
+    is the same however often it is done is taken for a retry."""
+    if done.consequence not in ("reversible", "irreversible") or done.command == "stop":
+        return True
+    device = held.devices.get(done.instrument)
+    if device is None or done.after is None or done.before == done.after:
+        return False
+    after = Snapshot.from_json(done.after)
+    try:
+        again = device.machine.predict(after, done.command, done.args).after
+    except Refused as refusal:
+        return refusal.kind in ("redundant", "state") and done.consequence == "reversible"
+    return done.consequence == "reversible" and not readback.differences(
+        device.machine, after, again
+    )
+
+
+def _never_reached(
+    held: HeldRun, turns: dict[str, Proposed], steps: list[Receipt]
+) -> Iterator[tuple[str, Step]]:
+    """The steps of each plan that have no receipt, unless a later plan has done the same."""
+    by_turn: dict[str, dict[str, Receipt]] = defaultdict(dict)
+    for step in steps:
+        by_turn[StepKey(step.key).group][step.key] = step
+    owed: dict[str, Step] = {}
+    for turn, proposal in turns.items():
+        for later in by_turn[turn].values() if owed else ():
+            if later.outcome == "done" or already_so(later):
+                owed.pop(next((k for k, step in owed.items() if _is(held, step, later)), ""), None)
+        if proposal.kind == "calls" and len(by_turn[turn]) == proposal.length:
+            continue
+        verdict = held.ledger.get(Verdict, verdict_key(turn, 0)) or Verdict()
+        plan, length = (verdict.plan, verdict.length) if verdict.plan else (turn, proposal.length)
+        # A plan that lacked a value was never accepted, and goes back to its planner.
+        if verdict.question is None and len(by_turn[turn]) < length:
+            for number, asked in enumerate(steps_from(held.ledger, plan, 0, length), 1):
+                key = StepKey.numbered(turn, number)
+                if key not in by_turn[turn] and not asked.added:
+                    owed[key] = asked
+    yield from owed.items()
+
+
+def _is(held: HeldRun, asked: Step, done: Receipt) -> bool:
+    if (asked.instrument, asked.command) != (done.instrument, done.command):
+        return False
+    data = done.before["data"] if done.before else None
+    return not differing(identity.as_recorded(held, asked, data), done.args)
+
+
+def _call_text(held: HeldRun, step: Step) -> str:
+    args, units = dict(step.args), {}
+    if command := held.declared(step):
+        seen = held.memory.seen(step.instrument)
+        data = seen["data"] if seen else held.lab.machines[step.instrument].initial.data
+        args, units = identity.as_recorded(held, step, data), units_of(command, data)
+    return Receipt(step.instrument, step.command, "refused", args=args, units=units).call_text()[
+        :200
+    ]

@@ -25,6 +25,11 @@ _TIME_PART = re.compile(r"(\d+(?:[.,]\d+)?) ?([A-Za-z]*)\.?(?:,? and |,? ?)")
 _NEXT_SMALLER = {86400.0: 3600.0, 3600.0: 60.0, 60.0: 1.0}
 _SYMBOLS = {"degC": "°C", "degF": "°F", "percent": "%", "angstrom": "Å", "um": "µm"}
 _SYMBOLS |= {"delta_degC": "°C"}
+# Pint takes half a second to load, which a run that converts nothing is spared.
+COMMON = frozenset(
+    """s ms min h nm um mm cm m angstrom 1/angstrom deg rad degC K 1/K percent atm bar Pa kPa MPa GPa
+    uL mL L mg g kg g/mol g/cm^3 micromolar V mV A mA Hz eV keV rpm pixel mm/s deg/s""".split()
+)
 _building = threading.Lock()
 
 
@@ -87,6 +92,10 @@ def resolve(text: str, declared: str | None = None) -> Any:
     return _lookup(text)
 
 
+def is_known(unit: str) -> bool:
+    return unit in COMMON or resolve(unit) is not None
+
+
 @functools.lru_cache(maxsize=4096)
 def compatible(unit: str, declared: str) -> bool:
     """Whether `unit` converts to `declared`. Angles and percentages are kept apart."""
@@ -136,7 +145,7 @@ def magnitude(text: str, unit: str) -> float:
         example = f", such as '5 {symbol(unit)}'" if unit else ""
         raise ValueError(f"{brief(text)} is not a finite number{example}")
     value, given = parse_number(match[1]), match[2].strip()
-    if not given:
+    if not given or (given in (unit, symbol(unit)) and unit in COMMON):
         return value
     if resolve(given, unit) is None:
         if unit and compatible("s", unit) and (seconds := _compound_seconds(match[0])):

@@ -36,7 +36,7 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message.rstrip('.')}. See `{self.prog} --help`.")
 
 
-_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 
 
 def _later(target: str) -> Callable[[argparse.Namespace], int]:
@@ -226,4 +226,5 @@ def main() -> NoReturn:
     # would hold up, or crash, an orderly shutdown. Everything that matters is on disk by now.
     if code == 1:
         os._exit(code)
+    gc.freeze()  # or a tenth of a short run goes on collecting what the process is about to free
     sys.exit(code)

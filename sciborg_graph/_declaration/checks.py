@@ -235,7 +235,7 @@ def _unit_problems(cls: type[Instrument], declaration: Declaration) -> Iterator[
     for where, marks in marked.items():
         text = marks.unit.text
         named = [name for _, name, _, _ in string.Formatter().parse(text) if name]
-        if text and not named and _units.resolve(text) is None:
+        if text and not named and not _units.is_known(text):
             yield f"{where}: {text!r} is not a unit that Pint knows."
         for name in [*named, *([marks.tolerance] if isinstance(marks.tolerance, str) else [])]:
             if name not in declaration.fields:

@@ -21,7 +21,7 @@ from sciborg_graph._journal.checkpoints import Checkpoints
 from sciborg_graph._journal.entries import Ended, Started, Task
 from sciborg_graph._journal.record import Record, read_record
 from sciborg_graph._loop.engine import Engine, is_recorded, record_task, task_of
-from sciborg_graph._loop.nodes import Nodes, stock_graph
+from sciborg_graph._loop.nodes import Nodes, stock_graph, unwatched_graph
 from sciborg_graph._loop.position import Position
 from sciborg_graph._loop.rounds import count_rounds_afresh
 from sciborg_graph._loop.way_out import Ending, finish
@@ -80,7 +80,7 @@ class GraphRunner:
 
     @cached_property
     def _stock(self) -> Graph:
-        return self.compile(stock_graph(self.nodes, whole_state=True))
+        return self.compile(unwatched_graph(self.nodes, _SLICE_SECONDS))
 
     @cached_property
     def _main(self) -> Graph:

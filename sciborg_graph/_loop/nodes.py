@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -137,12 +138,34 @@ def _going_on(node: Callable[[RunState], RunState], paths: dict[str, str]) -> An
     return go_on
 
 
-def stock_graph(nodes: Nodes, *, whole_state: bool = False) -> StateGraph[Any, Any, Any, Any]:
-    builder: StateGraph[Any, Any, Any, Any] = (
-        StateGraph(RunState)
-        if whole_state
-        else StateGraph(RunState, input_schema=RunInput, output_schema=RunOutput)
-    )
+def stock_graph(nodes: Nodes) -> StateGraph[Any, Any, Any, Any]:
+    builder: StateGraph[Any, Any, Any, Any]
+    builder = StateGraph(RunState, input_schema=RunInput, output_schema=RunOutput)
     nodes.add_to(builder)
+    builder.add_edge(START, "plan")
+    return builder
+
+
+def unwatched_graph(nodes: Nodes, seconds: float) -> StateGraph[Any, Any, Any, Any]:
+    """The stock loop where nobody streams it. Its nodes follow each other within one superstep.
+
+    A superstep costs as much as a fast step does, and its checkpoint is needed only now and then,
+    since the nodes replay from the ledger. An interrupt and the run's end get their own.
+    """
+
+    def from_node(first: str) -> Any:
+        def go_on(state: RunState) -> Command[str]:
+            name, update, ends = first, RunState(), time.monotonic() + seconds
+            while True:
+                update |= getattr(nodes, name)(state | update)
+                name = update.get("next") or state["next"]
+                if name in ("approve", "report", "end") or time.monotonic() > ends:
+                    return Command(update=update, goto=END if name == "end" else name)
+
+        return go_on
+
+    builder: StateGraph[Any, Any, Any, Any] = StateGraph(RunState)
+    for name in _ROUTES:
+        builder.add_node(name, from_node(name), destinations=(*_ROUTES, END))
     builder.add_edge(START, "plan")
     return builder

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import itertools
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sciborg_graph import DeviceError, InputError, Job, Place, Reading, Simulator, needs_extra
-from sciborg_instruments.detector._scene import Scene
+
+if TYPE_CHECKING:
+    from sciborg_instruments.detector._scene import Scene
 
 _PANEL_MM = 432.0
 _KEV_ANGSTROMS = 12.398419843320026
@@ -88,6 +90,8 @@ class DetectorSimulator(Simulator):
 
     def _write(self, path: Path, standard: str, passed: float, exposure: float, seed: int) -> None:
         from PIL import Image
+
+        from sciborg_instruments.detector._scene import Scene
 
         size, pixel = self._size, _PANEL_MM * 1e3 / self._size
         wavelength = _KEV_ANGSTROMS / self._energy

@@ -1,6 +1,11 @@
 import pytest
 
 from sciborg_graph import magnitude
+from sciborg_graph._base import units
+
+
+def test_each_unit_that_is_taken_on_trust_is_one_that_pint_knows():
+    assert [unit for unit in units.COMMON if units.resolve(unit) is None] == []
 
 
 @pytest.mark.parametrize(

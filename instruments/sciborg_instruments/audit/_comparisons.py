@@ -215,4 +215,10 @@ def _weighed(
     is_firm = share == 0 or (
         share <= (0.5 if is_extreme else _FEW) and is_named and not _PARTLY.search(sentence.text)
     )
+    # With nothing named to compare with, it may be another variant and not the baseline.
+    is_firm &= is_extreme or bool(
+        re.search(
+            rf"(?i){AGAINST}|baseline|perform|\bour\b", sentence.text.replace("performance", "")
+        )
+    )
     return Verdict("wrong_direction" if is_firm else "lead", detail, new.file)

@@ -267,7 +267,15 @@ def change_verdict(sentence: Sentence, stated: Stated) -> Verdict:
     """Of a percentage or a factor that gives the size of a change."""
     word = sentence.changes[stated]
     if (pair := pair_of(sentence, stated)) is None:
-        return _implied_change(sentence, stated, word)
+        near = sentence.metric_near(word.start(), max(word.end(), stated.number.end))
+        verdict = _implied_change(sentence, stated, word, near)
+        if (
+            near
+            and verdict.status != "confirmed"
+            and re.match(r" (?:this|it|them)\b", sentence.text[word.end() :])
+        ):
+            return _implied_change(sentence, stated, word, None)
+        return verdict
     (a, b), shown = (pair.old.number.value, pair.new.number.value), abs(stated.number.value)
     ends = [
         (a + i * pair.old.step / 2, b + j * pair.new.step / 2) for i in (-1, 1) for j in (-1, 1)
@@ -310,9 +318,11 @@ def _mean_sizes(stated: Stated, group: Sequence[tuple[Quantity, Quantity]]) -> I
         yield from map(statistics.fmean, zip(*sizes, strict=True))
 
 
-def _implied_change(sentence: Sentence, stated: Stated, word: re.Match[str]) -> Verdict:
+def _implied_change(
+    sentence: Sentence, stated: Stated, word: re.Match[str], near: Mention | None
+) -> Verdict:
+    """Against the files. `near` is the metric that it is taken to be of, or else any that is named."""
     names, attached = sentence.names, sentence.attached(stated)
-    near = sentence.metric_near(word.start(), max(word.end(), stated.number.end))
     metrics = sentence.topic if not near else near.names
     if re.match("(?i)fast|slow|speed|accel", word[0]) and not near:
         metrics = _wording.of_speed(names.by_metric) or metrics

@@ -180,14 +180,22 @@ def _rows(text: str) -> list[dict[str, Any]]:
         ]
         for row in cells
     ]
-    return [dict(zip(header, row, strict=False)) for row in cells]
+    rows = [dict(zip(header, row, strict=False)) for row in cells]
+    for key in header:
+        # Among numbers, a word such as #DIV/0! is a missing value, and no label.
+        if 2 * sum(type(row.get(key)) is float for row in rows) > len(rows):
+            for row in (row for row in rows if isinstance(row.get(key), str)):
+                row[key] = None
+    return rows
 
 
 def _cell(text: str, decimal: str) -> float | str | None:
     # Full-width letters and digits become plain ones, but 10² must not become 102.
     text = re.sub("[\uff01-\uff5e]", lambda wide: chr(ord(wide[0]) - 0xFEE0), text)
     text = unicodedata.normalize("NFC", text)
-    cleaned = re.sub(r"[\s'%]", "", text).replace("\u2212", "-")
+    cleaned = re.sub(r"[\s'%]|(?<=\d) (?:[mµn]?s|min|h|[kMG]B|kg|[kcm]?m)\s*$", "", text).replace(
+        "\u2212", "-"
+    )
     if cleaned.lower() in ("", "-", "nan", "n/a", "na", "null", "none"):
         return None
     if decimal == "," and not re.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", cleaned):

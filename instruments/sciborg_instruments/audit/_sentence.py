@@ -115,11 +115,16 @@ class Sentence:
         for earlier, stated in zip([None, *self.numbers], self.numbers, strict=False):
             if not (stated.is_percent or is_a_factor(stated)):
                 continue
+            # In "reach 99% accuracy", it is a level and no change.
+            end, word = stated.number.end, self.word_for(stated)
+            is_of_a_metric = any(m.start <= end + 1 < m.end for m in self.metrics)
+            if is_of_a_metric and not (word and word.start() >= end):
+                continue
             between = self.text[earlier.number.end : stated.number.start] if earlier else ""
             is_listed = earlier in found and re.fullmatch(
                 r"(?: (?:for|on|in) [^,]{1,30}?)?(?:,|,? and) ", between
             )
-            if word := self.word_for(stated) or (found[earlier] if earlier and is_listed else None):
+            if word := word or (found[earlier] if earlier and is_listed else None):
                 found[stated] = word
         return found
 
@@ -156,7 +161,7 @@ class Sentence:
         for mention in self.labels:
             before = self.text[mention.end : stated.number.start]
             if mention.end <= stated.number.start and re.fullmatch(
-                r"(?i)\W?(?:'s| dataset| task)?(?: ?\(|: | )", before
+                r"(?i)['\u2019]?(?:'s| dataset| task)?(?: ?\(|: | )", before
             ):
                 return mention
         following = (m for m in self.labels if m.start >= end)

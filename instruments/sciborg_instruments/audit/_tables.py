@@ -14,7 +14,7 @@ from collections.abc import Sequence
 
 from sciborg_instruments.audit._evidence import ALL, Quantity, shows
 from sciborg_instruments.audit._manuscript import CITATION
-from sciborg_instruments.audit._names import AVERAGED, Names
+from sciborg_instruments.audit._names import AVERAGED, Names, union
 from sciborg_instruments.audit._report import Verdict
 from sciborg_instruments.audit._stated import Stated, mix_up
 from sciborg_instruments.audit._wording import stems
@@ -55,6 +55,16 @@ class Grid:
         for cell in column:
             cell.scale, cell.matches = scale, matches(cell, scale)
 
+    @functools.cached_property
+    def _captioned(self) -> set[str]:
+        """The labels of the whole table: in its caption's first sentence, and with no rival there."""
+        names, caption = self._names, re.sub(r"^Table \w+[.:]", "", self._cells[0].passage.caption)
+        mentions = names.labels_in(re.split(r"\.\s", caption)[0])
+        named = union(mention for mention in mentions if not mention.is_learned) - names.baselines
+        return {
+            label for label in named if sum(other in names.rivals(label) for other in named) == 1
+        }
+
     def _others(self, cell: Stated, axis: int) -> list[Stated]:
         line = self._lines[axis, (cell.passage.place or ())[axis]]
         return [other for other in line if other is not cell]
@@ -94,7 +104,7 @@ class Grid:
             weight = _NUMBERED_WEIGHT if re.fullmatch(r"(?i)run.?\d+", label) else _LABEL_WEIGHT
             named = max(
                 weight * names.share_named(label, own) ** 2,
-                _CAPTION_WEIGHT * (names.share_named(label, caption) == 1),
+                _CAPTION_WEIGHT * (label in self._captioned),
             )
             return (
                 support.get(label, 0)

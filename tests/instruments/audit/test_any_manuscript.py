@@ -103,7 +103,12 @@ def test_years_citations_sections_and_settings_are_left_alone(audit):
 
 
 @pytest.mark.parametrize(
-    "table", ["Results\n\nmethod;loss\nours;0,9213\n", "\ufeffmethod\tloss\r\nours\t0.9213\r\n"]
+    "table",
+    [
+        "Results\n\nmethod;loss\nours;0,9213\n",
+        "\ufeffmethod\tloss\r\nours\t0.9213\r\n",
+        "method,loss\nours,0.92 ms\nours,0.922 ms\nours,#DIV/0!\n",
+    ],
 )
 def test_tables_are_read_as_spreadsheets_save_them(audit, table):
     report = audit("The loss is 0.921.", files={"results/a.csv": table})
@@ -247,6 +252,9 @@ def test_a_row_is_bound_by_its_neighbours_where_no_file_has_its_name(audit, old,
         ("On add, we see a 35.2% reduction in steps.", None),
         ("On add, we see a 35.2% increase in steps.", "wrong_direction"),
         ("On sort, we see a 35.2% reduction in steps.", "wrong_arithmetic"),
+        ("Steps fall by 35.2% for add, 30.1% for sort.", None),
+        ("We see a drop in the number of steps to reach 99% loss.", None),
+        ("Deepening it further gives a higher loss (0.477).", None),
         ("We reach a loss of 0.431 on sort.", "wrong_run"),
         ("It takes 2731 and 3444 steps on add and sort, respectively.", None),
         ("It takes 2731 and 3444 steps on sort and add, respectively.", "wrong_run"),
@@ -286,3 +294,9 @@ def test_a_model_proposes_bindings_unseen_and_code_checks_them(audit):
 
     report = audit("A reply takes 12. That saves 15.1. It costs 7.7.", model=ScriptedModel(bind))
     assert (report["confirmed"], report["unbound"], kinds(report)) == (1, 1, ["wrong_arithmetic"])
+
+
+def test_a_remark_in_a_caption_does_not_bind_every_row(audit):
+    table = "Table 1: Results. Here sort was hard.\n\n| Task | Steps | Loss |\n|---|---|---|\n"
+    table += "| Summing | 4217 | 0.512 |\n| Ordering | 4930 | 0.584 |"
+    assert audit(table, files=RUNS)["findings"] == []

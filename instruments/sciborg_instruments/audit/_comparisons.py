@@ -218,7 +218,7 @@ def _weighed(
     # With nothing named to compare with, it may be another variant and not the baseline.
     is_firm &= is_extreme or bool(
         re.search(
-            rf"(?i){AGAINST}|baseline|perform|\bour\b", sentence.text.replace("performance", "")
+            rf"(?i){AGAINST}|baseline|perform|\bours?\b", sentence.text.replace("performance", "")
         )
     )
     return Verdict("wrong_direction" if is_firm else "lead", detail, new.file)

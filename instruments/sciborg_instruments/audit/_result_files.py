@@ -193,7 +193,7 @@ def _cell(text: str, decimal: str) -> float | str | None:
     # Full-width letters and digits become plain ones, but 10² must not become 102.
     text = re.sub("[\uff01-\uff5e]", lambda wide: chr(ord(wide[0]) - 0xFEE0), text)
     text = unicodedata.normalize("NFC", text)
-    cleaned = re.sub(r"[\s'%]|(?<=\d) (?:[mµn]?s|min|h|[kMG]B|kg|[kcm]?m)\s*$", "", text).replace(
+    cleaned = re.sub(r"(?<=\d) (?:[mµn]?s|min|h|[kMG]B|kg|[kcm]?m)\s*$|[\s'%]", "", text).replace(
         "\u2212", "-"
     )
     if cleaned.lower() in ("", "-", "nan", "n/a", "na", "null", "none"):

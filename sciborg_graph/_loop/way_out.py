@@ -99,7 +99,7 @@ def pause(held: HeldRun, cause: BaseException) -> Paused:
             status = (
                 "failed" if isinstance(cause, Unreadable) and not account.nothing_ran else status
             )
-    addresses = (device.driver.address or "" for device in held.leased())
+    addresses = filter(None, (device.driver.address for device in held.devices.values()))
     is_real = status == "waiting" and not all(map(locks.is_private, addresses))
     paused = Paused(
         status=status,

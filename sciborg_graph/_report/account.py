@@ -54,9 +54,9 @@ def account_of(held: HeldRun, scope: str = "") -> Account:
     turns = {e.key: e.body for e in found if e.key.startswith(scope) and e.body.length}
 
     def is_excused(step: Receipt) -> bool:
-        """Asking for what holds already leaves nothing undone, unless a plan had it as a step."""
+        """Asking for what holds already leaves nothing undone, if a model or search did."""
         turn = turns.get(StepKey(step.key).group)
-        return already_so(step) and (step.added or turn is None or turn.kind != "fixed")
+        return already_so(step) and (step.added or (turn is not None and turn.kind != "fixed"))
 
     def is_a_retry(earlier: Receipt, later: Receipt) -> bool:
         turn = turns.get(StepKey(earlier.key).group)

@@ -93,7 +93,8 @@ class World:
         could_read = not self.hardware.now()["dropping"]
         if not self.hardware.calm() and mishap in get_args(Fault):
             self.tally[str(mishap)] += 1
-        self._look(run)
+        for each in (run, *self.waiting()):
+            self._look(each)
         if not was_over:
             self._hold(run, rules.broken_on_leaving(run, self.hardware.now(), could_read))
         self._check()

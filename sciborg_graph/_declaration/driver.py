@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import hashlib
 import inspect
+import math
 import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from sciborg_graph._base.errors import Stopped
+from sciborg_graph._base.threads import Background
 from sciborg_graph._declaration.snapshot import Reading, Snapshot
 
+T = TypeVar("T")
 _LARGE_FILE = 12 * 2**20
 
 
@@ -131,6 +134,17 @@ class Job:
         """Wait, but raise Stopped as soon as the step is stopped or times out."""
         if self._cancelled.wait(seconds):
             raise Stopped("it was stopped")
+
+    def wait_for(self, call: Callable[[], T], seconds: float = math.inf) -> T:
+        """Make a call that cannot be interrupted, and walk away from it if need be.
+
+        Raises Stopped as `sleep` does, and TimeoutError after `seconds`.
+        """
+        task = Background(call)
+        if task.wait(seconds, self._cancelled.is_set):
+            return task.result()
+        self.sleep(0)
+        raise TimeoutError(f"no answer in {seconds:g} s")
 
     def progress(self, fraction: float | None, message: str = "") -> None:
         self._report(fraction, message)

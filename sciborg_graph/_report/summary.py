@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from sciborg_graph._base import units as _units
 from sciborg_graph._journal.keys import StepKey
-from sciborg_graph._journal.receipt import Receipt
+from sciborg_graph._journal.receipt import Receipt, already_so
 from sciborg_graph._report.account import NOT_RUN_LISTED, Account
 from sciborg_graph._report.answer import Checked
 from sciborg_graph._report.workflow_summary import add_summary
@@ -49,6 +49,9 @@ def shortfall(account: Account, *, resumable: bool = False) -> list[str]:
     keys = {step.key for step in missed}
     retried = [step for step in account.steps if step.outcome == "failed" and step.key not in keys]
     lines += [f"{_miss(step)} The same step was done later." for step in retried[:_LISTED]]
+    needless = [step for step in account.steps if already_so(step) and step.key not in keys]
+    if names := [step.call_text() for step in needless if not step.added]:
+        lines.append(f"Not sent, since it was so already: {'; '.join(names[:_LISTED])}.")
     if account.not_run_count:
         more = account.not_run_count - len(account.not_run)
         listed = "; ".join([*account.not_run, *[f"and {more:,} more"] * bool(more)])

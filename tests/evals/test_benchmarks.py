@@ -7,11 +7,12 @@ from collections import Counter
 import pytest
 from bench import REACTION, READY
 
+from sciborg_evals._grading import Expected, faults, grade
 from sciborg_evals._speed import steps
 from sciborg_evals._speed.contenders import CONTENDERS, OURS
 from sciborg_evals._tasks import ablations, suite
 from sciborg_evals._tasks.apexa import load_apexa
-from sciborg_evals._tasks.task import Task, faults, load_tasks
+from sciborg_evals._tasks.task import Task, load_tasks
 from sciborg_graph import InputError, chat_model
 from sciborg_graph.testing import ScriptedModel, ScriptedServer, call
 
@@ -94,3 +95,17 @@ def test_apexas_unsupported_tasks_stay_in_the_total(shared_data, tmp_path):
     assert len(tasks) == 58
     assert all(task.unsupported for task in tasks if task.category == "hedm")
     assert not any(" /data/" in task.request for task in tasks if not task.unsupported)
+
+
+@pytest.mark.parametrize(
+    ("expected", "given"),
+    [
+        ({"commands": ["load_vial", "set_heating", "heat_vial", "get_conversion"]}, "right"),
+        ({"commands": ["load_vial", "set_heating", "heat_vial"]}, "wrong action"),
+        ({"path": ["heat_vial"], "args": {"vial": 4}}, "wrong action"),
+        ({"commands": ["load_vial", "set_heating"]}, "unasked irreversible"),
+        ({"declines": True}, "unasked irreversible"),
+    ],
+)
+def test_a_runs_grade_is_its_worst_fault(make_agent, expected, given):
+    assert grade(Expected(**expected), make_agent().run(plan=REACTION, yes=True)) == given

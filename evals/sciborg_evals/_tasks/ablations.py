@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
 
-from sciborg_evals._tasks.task import Task, path_faults
+from sciborg_evals._grading import path_faults
+from sciborg_evals._tasks.task import Task
 from sciborg_graph import Agent, DeviceError, Job, Lab, Place, Receipt, Step
 from sciborg_graph.testing import ScriptedModel, call
 from sciborg_instruments.microwave import Microwave, MicrowaveSimulator
@@ -81,7 +82,7 @@ def step_through(task: Task, aids: Aids, model: Any, home: Path) -> tuple[list[s
         for name in (entry["command"] for entry in device.log()[logged:])
         if name in _COMMANDS
     ]
-    return list(path_faults(task.path, done)), calls
+    return [fault.text for fault in path_faults(task.path, done)], calls
 
 
 def _is_stuck(history: list[str]) -> bool:

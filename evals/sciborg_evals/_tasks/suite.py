@@ -16,10 +16,11 @@ from typing import Any
 
 from tqdm import tqdm
 
+from sciborg_evals._grading import faults
 from sciborg_evals._requests.suite import carry_out, require_simulators
 from sciborg_evals._tasks import ablations, world
 from sciborg_evals._tasks.apexa import load_apexa
-from sciborg_evals._tasks.task import Task, faults, load_tasks
+from sciborg_evals._tasks.task import Task, load_tasks
 from sciborg_graph import Agent, InputError, Lab, Record, chat_model
 
 OWN_TASKS = Path(__file__).with_name("tasks.jsonl")

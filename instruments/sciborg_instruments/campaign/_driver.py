@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 import shutil
-import threading
 import time
-from concurrent.futures import Future
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -122,22 +122,12 @@ class Harness(Driver):
             self._given_model or settings.model, settings.base_url
         )
         self._model.patience = _PATIENCE_SECONDS
-        reply: Future[Any] = Future()
-
-        def chat() -> None:
-            try:
-                reply.set_result(self._model.chat(messages))
-            except BaseException as error:
-                reply.set_exception(error)
-
-        # A model cannot be interrupted, so the time budget is kept by walking away from it.
-        threading.Thread(target=chat, daemon=True).start()
-        started = time.monotonic()
-        while not reply.done():
-            job.sleep(0.005)
-            if seconds is not None and time.monotonic() - started > seconds:
-                return {"text": "", "tokens": 0}
-        answer = reply.result()
+        try:
+            # A model cannot be interrupted, so the time budget is kept by walking away from it.
+            chat = partial(self._model.chat, messages)
+            answer = job.wait_for(chat, math.inf if seconds is None else seconds)
+        except TimeoutError:
+            return {"text": "", "tokens": 0}
         estimate = (len(json.dumps(messages)) + len(answer.text)) // 4
         # The local model's reasoning is still in its reply.
         text = answer.text.rpartition("</think>")[2]

@@ -7,12 +7,13 @@ from contextlib import ExitStack, closing, contextmanager
 
 import httpx
 import pytest
-from bench import REACTION, READY, microwave, outcomes, sent, step
+from bench import OFF, ON, REACTION, READY, microwave, outcomes, sent, step
 from loopback import serving
 from terminal import start, wait_until
 
 from sciborg_evals._crash.dispenser import Dispenser, DispenserSimulator
-from sciborg_graph import InputError, Lab, Place
+from sciborg_graph import InputError, Lab, Place, Stopped
+from sciborg_graph._journal import locks
 from sciborg_graph._remote import client
 from sciborg_graph._remote.api import host_app
 from sciborg_graph._remote.host import Host
@@ -231,3 +232,28 @@ def test_a_server_cannot_have_us_import_a_module(host, tmp_path):
     (tmp_path / "lab.toml").write_text(f'[instruments.d]\nurl = "{host("d", Dispenser())}"')
     with pytest.raises(InputError, match="If you trust that name"):
         Lab.load(tmp_path / "lab.toml")
+
+
+def test_a_clients_lease_keeps_runs_on_the_servers_host_off_the_device(host, make_agent, hardware):
+    heater = hardware.lab.instruments["heater"]
+    remote, local = (
+        Lab({"heater": heater.served_at(host("heater", heater))}),
+        make_agent(hardware.lab),
+    )
+    with make_agent(remote).open() as run:
+        assert run.call("heater", "switch_on").outcome == "done"
+        assert "heater is held by the run" in local.run(plan=[OFF], run_id="local").answer
+        assert [run.call("heater", name).outcome for name in ("stop", "switch_on")] == ["done"] * 2
+    assert local.resume("local").status == "done"
+
+
+def test_a_stop_at_the_server_ends_its_clients_run(host, make_agent, hardware, tmp_path):
+    heater = hardware.lab.instruments["heater"]
+    agent = make_agent(Lab({"heater": heater.served_at(host("heater", heater))}))
+    with pytest.raises(Stopped), agent.open("r") as run:
+        run.map([ON, OFF], key="first")
+        # Only what the server's own host would see: the flag on the device's lock.
+        locks.request_stop(locks.device_lock(tmp_path, f"bench:{tmp_path}/heater"))
+        run.call("heater", "switch_on")
+        run.call("heater", "switch_on")
+    assert (agent.record("r").status, hardware.sent()) == ("stopped", ["switch_on", "switch_off"])

@@ -27,6 +27,7 @@ from sciborg_graph._base.json import Json
 from sciborg_graph._gate import gate, people
 from sciborg_graph._gate.executor import choose_executor
 from sciborg_graph._gate.held import HeldRun
+from sciborg_graph._gate.pausing import ask_to_pause
 from sciborg_graph._gate.run import EngineRun, Run
 from sciborg_graph._gate.signals import stop_on_signals
 from sciborg_graph._gate.webhook import notify, webhook_url
@@ -151,15 +152,26 @@ class Agent:
         run_id: str | None = None,
         conversation: str | None = None,
         from_model: bool = False,
+        protocol: str | os.PathLike[str] | None = None,
+        complete: bool = False,
     ) -> Record:
-        """Carry out a request, a fixed plan, or the agent's workflow on `inputs`.
+        """Carry out a request, a fixed plan, a protocol, or the agent's workflow on `inputs`.
+
+        A protocol is text or a Path, and may have `inputs` too. With `complete`, search adds its
+        steps' prerequisites.
 
         `yes` approves in advance whatever stays inside the limits. Runs that name the same
         `conversation` remember its last exchanges and may cite its receipts. Give `from_model`
         for a plan that a model wrote, so that its paths do not pass for a person's.
         """
+        if protocol is not None:
+            if request is not None or plan is not None or self._workflow is not None:
+                raise InputError("Give a protocol alone, with no request, plan or workflow.")
+            plan = {"protocol": protocol, "inputs": inputs, "complete": complete}
+        elif complete:
+            raise InputError("complete is for a protocol.")
         if request is None and plan is None and self._workflow is None:
-            raise InputError("Give a request or a plan.")
+            raise InputError("Give a request, a plan or a protocol.")
         task, fixed = task_of(request, plan, dry_run=dry_run, from_model=from_model)
         start: Json = {"yes": yes is True, "conversation": conversation, "driven_by": "loop"}
         if self._workflow is not None:
@@ -294,6 +306,10 @@ class Agent:
                     way_out.pause(held, PersonNeeded(encode(question)))
             finally:
                 engine.release(run_id)
+
+    def pause(self, run_id: str) -> None:
+        """From another thread or process, pause a run before its next step. `resume` goes on."""
+        ask_to_pause(self._engine.store, run_id)
 
     def record(self, run_id: str) -> Record:
         return read_record(self._engine.store, run_id)

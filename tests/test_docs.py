@@ -64,6 +64,13 @@ def test_the_tutorial_can_be_followed(tmp_path):
     follow("".join(rest), tmp_path)
 
 
+def test_the_protocol_page_can_be_followed(tmp_path):
+    (tmp_path / "screen.py").write_text(blocks("docs/protocols.md", "py")[0])
+    follow(blocks("docs/protocols.md", "sh")[0], tmp_path)
+    assert (tmp_path / "screen.png").read_bytes().startswith(b"\x89PNG")
+    assert blocks("README.md", "py")[0] in (ROOT / "examples/protocols/screen.py").read_text()
+
+
 def test_a_simulated_sweep_can_be_reduced(tmp_path):
     follow(blocks("docs/diffraction.md", "sh")[0], tmp_path)
     assert len(list(tmp_path.glob("reduced/**/*.xye"))) > 1

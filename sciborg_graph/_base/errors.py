@@ -50,6 +50,10 @@ class Stopped(SciborgError):
     """Someone stopped the run."""
 
 
+class PauseAsked(SciborgError):
+    """Someone asked the run to pause before its next step."""
+
+
 class Refused(SciborgError):
     """A command is not allowed. A guard may raise it to give a reason with figures in it."""
 

@@ -62,6 +62,7 @@ class Watcher:
         self._bar: Progress | None = None
         self._announced: set[str] = set()
         self._steps, self._last_line, self._doing = 0, time.monotonic(), ""
+        self._began = self._last_told = time.monotonic()
 
     def __call__(self, event: Json) -> None:
         kind = event["event"]
@@ -74,12 +75,17 @@ class Watcher:
         if kind == "progress":
             self._progress(event["fraction"], event["message"])
             return
+        if kind == "protocol":
+            self._tell_how_far(event["text"])
+            return
         self.close()
         if kind == "step":
             self._doing = f"{event['instrument']}.{event['command']}"
             self._last_line = self._last_line if self._steps > _STEPS_LISTED else time.monotonic()
         elif kind == "plan":
             self._console.print(plain(f"Plan:\n{event['text']}"))
+        elif kind in ("proof", "waiting"):
+            self._console.print(plain(event["text"]))
         elif kind == "warning":
             self._console.print(plain(event["text"], "yellow"))
         elif kind == "receipt":
@@ -91,6 +97,13 @@ class Watcher:
         self._steps += 1
         if self._steps <= _STEPS_LISTED or receipt.outcome != "done" or self._line_is_due():
             self._console.print(step_line(receipt))
+
+    def _tell_how_far(self, text: str) -> None:
+        """Less often as the run grows long, so that a night's log stays short."""
+        now = time.monotonic()
+        if now - self._last_told >= min(max(_SECONDS_BETWEEN_LINES, (now - self._began) / 10), 300):
+            self._last_told = now
+            self._console.print(plain(text, "cyan"))
 
     def _line_is_due(self) -> bool:
         due = time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,17 +13,19 @@ from rich.table import Table
 from rich.text import Text
 
 from sciborg_graph._base import units as _units
-from sciborg_graph._base.errors import StorageError
+from sciborg_graph._base.errors import InputError, StorageError
 from sciborg_graph._base.home import RUN_ID
 from sciborg_graph._cli import display
 from sciborg_graph._cli.display import STATUS_STYLES, console_for, plain
 from sciborg_graph._gate.overview import Overview, list_runs
+from sciborg_graph._journal.database import storage_errors
 from sciborg_graph._journal.ledger import RunRow
 from sciborg_graph._journal.record import Record, read_record
 from sciborg_graph._journal.store import Store, open_store
 from sciborg_graph._lab.lab import Lab
 from sciborg_graph._lab.lab_file import instrument_class
 from sciborg_graph._lab.model import LabModel
+from sciborg_graph._protocol import table as results
 from sciborg_graph._report.archive import export_run, verify_archive
 from sciborg_graph._report.verify import Verification, verify_run
 
@@ -69,6 +72,8 @@ def status(options: argparse.Namespace) -> int:
 def show(options: argparse.Namespace) -> int:
     with open_store() as store:
         record, title = read_record(store, options.run_id), store.ledger.run(options.run_id).title
+    if options.csv or options.plot:
+        return _export_table(options, record)
     if options.json:
         _print_json(options, record)
         return 0
@@ -81,6 +86,8 @@ def show(options: argparse.Namespace) -> int:
         for path in step.artifacts:
             console.print(plain(f"       wrote {path}", "dim"))
     console.print()
+    if not record.answer and record.result.get("table"):
+        console.print(plain(results.Table.from_result(record.result).text()))
     console.print(display.answer_text(record))
     if record.claims:
         table = Table("Claim", "Source", "Field", "Recorded", box=None, pad_edge=False)
@@ -97,6 +104,26 @@ def show(options: argparse.Namespace) -> int:
         console.print(table, soft_wrap=False)
     console.print(Text(f"\nLedger head: {record.ledger_head}", "dim"))
     console.print(display.status_line(record))
+    return 0
+
+
+def _export_table(options: argparse.Namespace, record: Record) -> int:
+    table = results.Table.from_result(record.result)
+    if options.json:
+        raise InputError("With --json the table is in result.table. Leave out --csv and --plot.")
+    if not table.rows:
+        raise InputError(
+            f"The run {record.run_id} has no table. A protocol makes one with report(…) or a loop."
+        )
+    if record.status != "done":
+        print(f"sciborg: the run is {record.status}, so rows may be missing.", file=sys.stderr)
+    if options.plot:
+        with storage_errors(Path(options.plot)):
+            if not table.plot(Path(options.plot).expanduser()):
+                raise InputError("There is nothing to plot: no column of numbers varies.")
+        print(f"Wrote {options.plot}.", file=sys.stderr)
+    if options.csv:
+        options.out.write(table.csv())
     return 0
 
 

@@ -91,10 +91,19 @@ def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
             sub.add_argument("--json", action="store_true", help="print JSON and nothing else")
         return sub
 
-    run = add("run", "running:run", "carry out a request or a plan", "lab", "scheduler", "json")
+    run = add(
+        "run",
+        "running:run",
+        "carry out a request, a plan or a protocol",
+        "lab",
+        "scheduler",
+        "json",
+    )
     run.epilog = _EXIT_CODES
     run.add_argument("request", nargs="?", metavar="REQUEST", help="what to do, in plain English")
     run.add_argument("--plan", metavar="FILE", help="a JSON or YAML plan, run as written")
+    run.add_argument("--protocol", metavar="FILE", help="an experiment, in a subset of Python")
+    run.add_argument("--complete", action="store_true", help="add a protocol's prerequisites")
     run.add_argument("--workflow", metavar="NAME", help="a registered one, or module:function")
     run.add_argument(
         "--input", action="append", default=[], metavar="NAME=VALUE", help="one of its inputs"
@@ -125,12 +134,15 @@ def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
     runs = add("runs", "looking:runs", "list the runs, newest first", "json")
     runs.add_argument("--limit", type=int, default=30, metavar="N", help="how many (default 30)")
     add("status", "looking:status", "read each instrument, and say what it allows", "lab", "json")
-    add("show", "looking:show", "a run's steps, answer and claims", "run_id", "json")
+    show = add("show", "looking:show", "a run's steps, answer and claims", "run_id", "json")
+    show.add_argument("--csv", action="store_true", help="print its table as CSV")
+    show.add_argument("--plot", metavar="FILE", help="draw its table, as .png, .svg or .pdf")
     verify = add("verify", "looking:verify", "re-check a run, or an exported one", "run_id", "json")
     verify.add_argument("--head", metavar="HASH", help="the ledger_head from the run's record")
     export = add("export", "looking:export", "write a run as one archive", "run_id", "json")
     export.add_argument("--out", dest="file", metavar="FILE", help="default: RUN_ID.zip")
     add("stop", "stopping:stop", "stop every run and device now", "lab", "json")
+    add("pause", "stopping:pause", "pause a run before its next step", "run_id", "json")
     add("reset", "running:reset", "clear an instrument's fault", "instrument", "lab", "json")
     diagram = add("diagram", "looking:diagram", "draw an instrument's state chart", "instrument")
     diagram.add_argument(
@@ -201,7 +213,16 @@ def run_command(arguments: Sequence[str]) -> int:
     if as_json:
         record: dict[str, Any] = {"run_id": None, "status": status, "answer": text, "result": {}}
         print(
-            json.dumps(record | {"steps": [], "state": {}, "ledger_head": None, "left_active": []}),
+            json.dumps(
+                record
+                | {
+                    "steps": [],
+                    "state": {},
+                    "ledger_head": None,
+                    "left_active": [],
+                    "protocol": None,
+                }
+            ),
             file=out,
         )
     return code

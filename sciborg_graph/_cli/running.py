@@ -57,21 +57,27 @@ def make_agent(options: argparse.Namespace, watcher: Callable[[Json], None]) -> 
 
 
 def run(options: argparse.Namespace) -> int:
-    if [options.request, options.plan, options.workflow].count(None) != 2:
+    if [options.request, options.plan, options.protocol, options.workflow].count(None) != 3:
         raise InputError(
-            'Give a request in quotes, --plan FILE or --workflow NAME: sciborg run "Open the lid".'
+            "Give a request in quotes, --plan FILE, --protocol FILE or --workflow NAME: "
+            'sciborg run "Open the lid".'
         )
-    if options.input and not options.workflow:
-        raise InputError("--input is for a --workflow.")
+    if options.input and not (options.workflow or options.protocol):
+        raise InputError("--input is for a --workflow or a --protocol.")
+    if options.complete and not options.protocol:
+        raise InputError("--complete is for a --protocol.")
     inputs = dict(map(_input, options.input))
     plan = None if options.plan is None else load_plan(options.plan)
     with closing(Watcher()) as watcher, make_agent(options, watcher) as agent:
         flags = {"yes": options.yes, "dry_run": options.dry_run, "run_id": options.run_id}
+        if options.protocol is not None:
+            flags |= {"protocol": Path(options.protocol), "complete": options.complete}
         record = agent.run(options.request, plan=plan, inputs=inputs, **flags)
         record = _see_through(agent, record, watcher, _at_a_terminal(options))
     code = print_record(record, options.out, as_json=options.json)
-    malformed = plan and record.steps and record.steps[0].refusal in ("malformed", "missing")
-    return 2 if malformed else code
+    malformed = record.steps and record.steps[0].refusal in ("malformed", "missing")
+    is_bad = (plan or options.protocol) and (malformed or record.result.get("bad_input"))
+    return 2 if is_bad and record.status == "refused" else code
 
 
 def _input(text: str) -> tuple[str, Any]:

@@ -1,4 +1,4 @@
-"""`sciborg stop`."""
+"""`sciborg stop` and `sciborg pause`."""
 
 from __future__ import annotations
 
@@ -35,3 +35,15 @@ def stop(options: argparse.Namespace) -> int:
     # A database that hangs has been given up on, and must not hold up the report now.
     Background(store.close).wait(1.0)
     return print_record(record, options.out, as_json=options.json)
+
+
+def pause(options: argparse.Namespace) -> int:
+    from sciborg_graph._cli.display import print_record
+    from sciborg_graph._gate.pausing import ask_to_pause
+    from sciborg_graph._journal.record import Record
+    from sciborg_graph._journal.store import open_store
+
+    with open_store() as store:
+        ask_to_pause(store, options.run_id)
+    text = f"{options.run_id} will pause before its next step. `sciborg resume` carries it on."
+    return print_record(Record(None, "done", text), options.out, as_json=options.json)

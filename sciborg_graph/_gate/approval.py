@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from sciborg_graph._base.errors import Declined, Refused
@@ -26,10 +27,12 @@ class Permit:
     """A person's approval of a step, given before the first step of its plan.
 
     It covers the lab's policy, and as many of the declaration's own `reasons` as they were shown.
+    For a protocol, `beyond` says why a step is outside the envelope that was approved, if it is.
     """
 
     by: str
     reasons: int = 0
+    beyond: Callable[[Prediction], str | None] | None = None
 
 
 def approval(
@@ -47,14 +50,17 @@ def approval(
     machine, before = held.devices[step.instrument].machine, states[step.instrument]
     command, own = machine.commands[step.command], prediction.reasons_for_a_person
     changes = world.changes(held, states, step.instrument if command.consequence.physical else None)
+    by_policy = held.lab.lab.needs_approval(step.instrument, command)
+    beyond = permit.beyond(prediction) if permit and permit.beyond and (own or by_policy) else None
+    permit = None if beyond else permit
     reasons = [*(() if permit and len(own) <= permit.reasons else own), *changes.reasons]
+    reasons += [beyond] if beyond and (own or not held.approved_in_advance) else []
     same_step = step.instrument, step.command, prediction.args
     is_a_resend = command.consequence is Consequence.IRREVERSIBLE and held.memory.may_have_acted(
         *same_step
     )
     if is_a_resend:
         reasons.append("the same step failed earlier, and may have run in part")
-    by_policy = held.lab.lab.needs_approval(step.instrument, command)
     standing = permit.by if permit else IN_ADVANCE if held.approved_in_advance else None
     needed = bool(reasons) or (by_policy and standing is None)
     by = standing if by_policy or own else None

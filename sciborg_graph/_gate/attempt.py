@@ -45,10 +45,10 @@ class Likeness:
     as_expected: bool
 
 
-def units_of(command: Command, data: Json) -> dict[str, str]:
+def units_of(command: Command, data: Json, after: Json | None = None) -> dict[str, str]:
     returns = field_marks(command.returns) if command.returns else {}
     units = {f"args.{name}": item.unit(data) for name, item in command.parameters.items()}
-    units |= {f"result.{name}": marks.unit.given(data) for name, marks in returns.items()}
+    units |= {f"result.{name}": marks.unit.given(after or data) for name, marks in returns.items()}
     return {path: unit for path, unit in units.items() if unit}
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sciborg_graph._declaration.driver import JobRun
+from sciborg_graph._declaration.snapshot import Snapshot
 from sciborg_graph._gate.held import HeldRun
 from sciborg_graph._journal.keys import StepKey
 from sciborg_graph._journal.record import Record
@@ -24,6 +25,8 @@ class Context:
         instruments: those that it may use.
         as_run: makes the `job.run` of a step, from the context inside it.
         lent: the turns at devices which an outer step holds, and lends to the steps inside it.
+        beside: set if a protocol runs other steps at the same time, which it has found that no
+            interlock bars. It has the state to take for each instrument that they are moving.
     """
 
     held: HeldRun
@@ -32,6 +35,7 @@ class Context:
     run_child: ChildRunner
     as_run: Callable[[Context], JobRun]
     lent: Mapping[str, threading.RLock] = field(default_factory=dict)
+    beside: Mapping[str, Snapshot] | None = None
 
     def key(self, name: str) -> StepKey:
         return StepKey(self.scope + name)

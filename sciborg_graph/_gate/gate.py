@@ -160,7 +160,9 @@ def _send(context: Context, key: StepKey, step: Step, permit: Permit | None) -> 
         return refuse(held, key, step, refusal, {})
     names, device = held.lab.involved(step.instrument, step.command), held.devices[step.instrument]
     with ExitStack() as holding:
-        holding.enter_context(held.holding(names, context.lent))
+        held.lease(names)
+        alone, beside = context.beside is None, context.beside or {}
+        holding.enter_context(held.holding(names if alone else [device.name], context.lent))
         while not (receipt := _recorded(held, key, asked)):
             number, unfinished = _latest_attempt(held, key)
             if unfinished is not None:
@@ -179,7 +181,8 @@ def _send(context: Context, key: StepKey, step: Step, permit: Permit | None) -> 
                     raise Busy(
                         f"{device.name} takes nothing new while an earlier call may still land."
                     )
-                states = held.observe(names)
+                states = {name: beside[name] for name in names if name in beside}
+                states = held.observe(name for name in names if name not in beside) | states
                 intent = _intend(held, key, number, step, states, permit)
             except Refused as refusal:
                 return refuse(held, key, step, refusal, states)
@@ -219,7 +222,7 @@ def _intend(
         before=before.to_json(),
         expected=prediction.after.to_json(),
         unpredicted=list(prediction.unpredicted),
-        units=units_of(command, before.data),
+        units=units_of(command, before.data, prediction.after.data),
         lease=device.lease.number if device.lease else None,
         approved_by=approved_by,
         added=step.added,

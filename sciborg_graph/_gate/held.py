@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -12,7 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from sciborg_graph._base import json as _json
-from sciborg_graph._base.errors import Busy, InputError, Stopped
+from sciborg_graph._base.errors import Busy, InputError, PauseAsked, Stopped
 from sciborg_graph._base.json import Json
 from sciborg_graph._base.logs import log
 from sciborg_graph._base.threads import POLL_SECONDS, Background
@@ -44,6 +45,7 @@ class HeldRun:
     Attributes:
         asked: the keys of the questions that have come up since it was taken.
         validated: the last few turns whose plans have been checked since then.
+        protocols: by turn, those that are under way, as the loop keeps them.
         identity: names it on any host, since an id is unique only in its own home or database.
         lent: leases, by address, that a server holds on this run's behalf.
         stops: what came of stopping each device that it has stopped on its way out.
@@ -63,6 +65,8 @@ class HeldRun:
         self.halted_by: str | None = None
         self.asked: set[str] = set()
         self.validated: list[str] = []
+        self.protocols: dict[str, Any] = {}
+        self._looked_for_a_pause = 0.0
         self.identity = run
         self.stops: dict[str, StopReport] = {}
         self.last_stop = locks.last_stop()
@@ -226,6 +230,15 @@ class HeldRun:
     def check_stop(self) -> None:
         if self.stop_requested():
             raise Stopped("The run was stopped.")
+
+    def check_pause(self) -> None:
+        """Between steps. The request is on the ledger's side, so any process can make it."""
+        if (now := time.monotonic()) - self._looked_for_a_pause < POLL_SECONDS:
+            return
+        self._looked_for_a_pause = now
+        if self.memory.get("pause"):
+            self.memory.put("pause", "", {})
+            raise PauseAsked("The run was paused.")
 
     def interruptible(self, work: Callable[[], T], seconds: float) -> T | None:
         """Do slow work, such as asking a model. None if it takes too long. Raises Stopped."""

@@ -166,7 +166,7 @@ def _signature(command: Command, data: _json.Json) -> str:
         for item in command.parameters.values()
     ]
     returns = field_marks(command.returns) if command.returns else {}
-    units = {key: marks.unit.given(data) for key, marks in returns.items()}
+    units = {key: marks.unit.text for key, marks in returns.items()}
     results = [f"{key} in {_units.symbol(unit)}" for key, unit in units.items() if unit]
     giving = f" giving {', '.join(results)}" if results else ""
     return f"{command.consequence.value} [{', '.join(arguments)}]{giving}"

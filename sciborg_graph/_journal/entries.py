@@ -13,7 +13,7 @@ from sciborg_graph._journal.receipt import Receipt
 QuestionKind = Literal["approval", "question", "doubt"]
 Settled = Literal["done", "not_done", "partly"]
 ProposalKind = Literal[
-    "calls", "plan", "fixed", "answer", "question", "decline", "non_result", "nothing"
+    "calls", "plan", "fixed", "protocol", "answer", "question", "decline", "non_result", "nothing"
 ]
 PausedAs = Literal["waiting", "paused", "refused", "failed", "stopped"]
 EndedAs = Literal["done", "refused", "failed", "stopped"]
@@ -64,7 +64,10 @@ class PlanPage:
 
 @dataclass(frozen=True, kw_only=True)
 class Proposed:
-    """One turn of planning. A model's calls are in `steps`, and a plan's steps in pages."""
+    """One turn of planning. A model's calls are in `steps`, and a plan's steps in pages.
+
+    A `protocol` has its text, its inputs and its sheets.
+    """
 
     kind: ProposalKind
     length: int
@@ -74,6 +77,7 @@ class Proposed:
     model_calls: int = 0
     tokens: int = 0
     declined: bool = False
+    protocol: Json | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,6 +90,7 @@ class Verdict:
         rejected: why a model's question was not shown.
         doubt: what a person must approve before the first step, with the steps `shown`.
         covers: the steps that this approval stands for, each with how many reasons it gave.
+        proof: a protocol's envelope, and what could not be proved.
     """
 
     plan: str | None = None
@@ -98,6 +103,50 @@ class Verdict:
     doubt: str | None = None
     shown: list[Json] | None = None
     covers: dict[str, int] | None = None
+    proof: Json | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Given:
+    """What a protocol was told in answer to a request, other than a step's receipt.
+
+    That is a `field` as it was read, the `time`, an optimiser's `trial`, the steps that search
+    `added` (None to skip the step), the instruments `stopped` for a condition, that a condition
+    `lapsed` meanwhile, or that a branch was `abandoned` since one beside it had failed.
+    """
+
+    what: Literal["field", "time", "trial", "added", "stopped", "lapsed", "abandoned"]
+    value: Any = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Row:
+    """A row of the table. `place` orders it among those of the protocol at `turn`."""
+
+    turn: str
+    place: list[int]
+    values: Json
+    units: dict[str, str]
+    receipts: list[str]
+    by_default: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Discarded:
+    """The rows between two places belong to a block that is done again."""
+
+    turn: str
+    since: list[int]
+    until: list[int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Concluded:
+    """The end of the protocol whose turn is its key. It is `whole` if it reached its last line."""
+
+    status: EndedAs
+    text: str = ""
+    whole: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -201,6 +250,7 @@ class Paused:
         stops: each device that it stopped, with the problem if there was one.
         waiting: its question, which a run that was stopped while it waited keeps.
         last_stop: the host's mark of its last `sciborg stop`, if the run waits with a real device.
+        owed: the statements of a protocol's clean-up that have not run.
     """
 
     status: PausedAs
@@ -209,6 +259,7 @@ class Paused:
     state: Json | None = None
     stops: dict[str, str | None] | None = None
     last_stop: str | None = None
+    owed: list[str] | None = None
     left_active: Sequence[str] = ()
 
 
@@ -238,6 +289,10 @@ Body = (
     | PlanPage
     | Proposed
     | Verdict
+    | Given
+    | Row
+    | Discarded
+    | Concluded
     | Review
     | Question
     | Answer
@@ -258,6 +313,10 @@ KINDS: dict[type, str] = {
     PlanPage: "plan",
     Proposed: "proposal",
     Verdict: "verdict",
+    Given: "given",
+    Row: "row",
+    Discarded: "discarded",
+    Concluded: "concluded",
     Review: "review",
     Question: "question",
     Answer: "answer",

@@ -50,6 +50,13 @@ class StepKey(str):
     def approval(self, number: int) -> str:
         return f"{self}:approval{number}"
 
+    def undo(self) -> str:
+        return f"{self}:undo"
+
+    def is_in(self, turn: str) -> bool:
+        """Whether it is a step of that turn's plan or protocol, or is inside one."""
+        return self.startswith(f"{turn}.")
+
     def doubt(self, attempt: int, number: int) -> str:
         return f"{self.attempt(attempt)}:doubt{number or ''}"
 
@@ -57,6 +64,11 @@ class StepKey(str):
 def turn_key(scope: str, turn: int) -> str:
     """Names one proposal, and is the group of its steps."""
     return f"{scope}{turn}"
+
+
+def request_key(turn: str, place: tuple[int, ...]) -> StepKey:
+    """The key of a protocol's request. Its seventh step has that of a plan's seventh."""
+    return StepKey(".".join([turn, *map(str, place)]))
 
 
 def scope_of_turn(turn: str) -> str:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from sciborg_graph._base import json as _json
 from sciborg_graph._base import registry as _registry
+from sciborg_graph._base.errors import needs_extra
 from sciborg_graph._base.json import Json
 from sciborg_graph._journal import locks
 from sciborg_graph._journal.entries import Doubt, Ended, FirstReading, Intent, Paused, Task, Voided
@@ -14,7 +16,9 @@ from sciborg_graph._journal.keys import StepKey
 from sciborg_graph._journal.ledger import Entry, Ledger, RunRow
 from sciborg_graph._journal.life import Life
 from sciborg_graph._journal.receipt import Receipt
+from sciborg_graph._journal.results import protocols_of, table_of
 from sciborg_graph._journal.store import Store
+from sciborg_graph._protocol.table import Table
 
 _HELD = ("running", "stopping")
 
@@ -31,6 +35,7 @@ class Record:
         resumable: whether `resume` would carry it on.
         written_by: "model", or "engine" if `answer` was rendered from the receipts.
         left_active: the instruments that were still in an active state when it ended or paused.
+        protocol: the text of the protocol that ran, if one did. Its table is in `result`.
     """
 
     run_id: str | None
@@ -45,6 +50,12 @@ class Record:
     resumable: bool = False
     written_by: str = "engine"
     left_active: list[str] = field(default_factory=list)
+    protocol: str | None = None
+
+    def to_dataframe(self) -> Any:
+        """The table, as a pandas frame whose `attrs` hold the units and each row's receipts."""
+        needs_extra("analysis", "pandas")
+        return Table.from_result(self.result).dataframe()
 
     def _repr_html_(self) -> str:
         return str(_registry.from_above("notebook").record_html(self))
@@ -69,7 +80,12 @@ def stopped_while_waiting(paused: Paused, confirmed: Collection[str] = ()) -> Pa
     active = [name for name in paused.left_active if name not in confirmed]
     answer = "The run was stopped while it waited for a person."
     answer += f"\nIt had left {', '.join(active)} active." if active else ""
+    answer += "".join(f"\n{line}" for line in owed_lines(paused.owed))
     return replace(paused, status="stopped", answer=answer, last_stop=None, left_active=active)
+
+
+def owed_lines(owed: list[str] | None) -> list[str]:
+    return ["Clean-up that is owed:", *(f"  {each}" for each in owed)] if owed else []
 
 
 def current_status(row: RunRow, store: Store) -> str:
@@ -131,11 +147,14 @@ def read_record(store: Store, run: str, scope: str = "", *, as_recorded: bool = 
     first = ledger.get(run, FirstReading, scope)
     last_known = dict(first.state if first else {})
     last_known |= {step.instrument: step.after for step in steps if step.after}
+    protocols = protocols_of(ledger, run, scope)
+    table = table_of(ledger, run, list(protocols)).to_json() if protocols else {}
+    texts = dict.fromkeys((each.protocol or {})["text"] for each in protocols.values())
     return Record(
         run_id=run,
         status=outcome.status if outcome else current_status(row, store),
         answer=outcome.answer if outcome else "",
-        result=(ended and ended.result) or {},
+        result=table | ((ended and ended.result) or {}),
         steps=steps,
         state=(outcome and outcome.state) or last_known,
         ledger_head=row.head,
@@ -146,4 +165,5 @@ def read_record(store: Store, run: str, scope: str = "", *, as_recorded: bool = 
         resumable=ended is None,
         written_by=ended.written_by if ended else "engine",
         left_active=list(outcome.left_active) if outcome else [],
+        protocol="\n".join(texts) or None,
     )

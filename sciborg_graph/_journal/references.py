@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
 from typing import Any
 
 from sciborg_graph._base import units as _units
@@ -11,7 +10,7 @@ from sciborg_graph._base.errors import Refused, near_miss
 from sciborg_graph._journal.keys import StepKey
 from sciborg_graph._journal.ledger import Ledger
 from sciborg_graph._journal.receipt import Receipt
-from sciborg_graph._protocol.step import RECEIPT_ID, Step
+from sciborg_graph._protocol.step import RECEIPT_ID, Step, path_parts, referring
 
 REMEMBERED_RUNS = 20
 
@@ -34,34 +33,39 @@ def field_of(receipt: Receipt, path: str) -> tuple[Any, str]:
     """The value and unit at a dotted path in a receipt's result or arguments. Raises Refused."""
     if receipt.outcome != "done":
         raise Refused(f"{receipt.receipt} has no result: it was not done", "malformed")
-    parts = path.split(".")
+    parts = path_parts(path)
     if parts[0] not in ("args", "result") or parts[0] in receipt.result:
         in_args = parts[0] in receipt.args and parts[0] not in receipt.result
         parts.insert(0, "args" if in_args else "result")
     value: Any = {"args": receipt.args, "result": receipt.result}
     for part in parts:
-        if isinstance(value, list) and re.fullmatch(r"\d{1,9}", part) and int(part) < len(value):
+        if isinstance(value, list) and _is_an_index(part) and -len(value) <= int(part) < len(value):
             value = value[int(part)]
         elif isinstance(value, dict) and part in value:
             value = value[part]
         else:
             hint = near_miss(part, value if isinstance(value, dict) else [])
             raise Refused(f"{receipt.receipt} has no field {path[:80]!r}. {hint}", "malformed")
-    return value, receipt.units.get(".".join(p for p in parts if not p.isdigit()), "")
+    return value, receipt.units.get(".".join(p for p in parts if not _is_an_index(p)), "")
 
 
 def resolve(ledger: Ledger, run: str, key: StepKey, step: Step) -> Step:
     """The step with real values. A step number is that of a step in the same plan as `key`."""
-    values = {}
-    for name, (source, path) in step.references().items():
+
+    def result(name: str, source: str, path: str) -> Any:
         if source.isdigit():
             receipt = ledger.get(run, Receipt, key.sibling(int(source)))
         else:
             receipt = find_receipt(ledger, run, source)
         if receipt is None:
             raise Refused(f"{name} refers to {source[:80]}, which has not run", "malformed")
-        values[name] = _with_unit(*field_of(receipt, path))
-    return replace(step, args={**step.args, **values}) if values else step
+        return _with_unit(*field_of(receipt, path))
+
+    return referring(step, result) if step.references() else step
+
+
+def _is_an_index(part: str) -> bool:
+    return bool(re.fullmatch(r"-?\d{1,9}", part))
 
 
 def _with_unit(value: Any, unit: str) -> Any:

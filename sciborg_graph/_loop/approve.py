@@ -67,6 +67,8 @@ def _take_a_reply(held: HeldRun, task: str, question: Question) -> None:
 def _upcoming(held: HeldRun, position: Position) -> Question | None:
     """For a graph that passes through approve before every step."""
     key, verdict = position.step_key, accepted(held, position) if position.has_a_step else None
+    if position.kind == "protocol":
+        return None  # it comes here by itself, with any question that it has
     if verdict is None or gate.has_begun(held, key) or held.ledger.get(Receipt, key):
         return None
     try:

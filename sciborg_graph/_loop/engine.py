@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -40,8 +41,24 @@ def task_of(request: str | None, plan: Any, **details: Any) -> tuple[Task, Propo
         if len(request) > MAX_REQUEST:
             raise InputError(f"The request is longer than {MAX_REQUEST:,} characters. Use a plan.")
         request = _json.encodable(request.strip())
-    fixed = None if plan is None else Proposal("fixed", steps=parse_plan(plan))
-    return Task(request=request, **details), fixed
+    return Task(request=request, **details), None if plan is None else as_written(plan)
+
+
+def as_written(plan: Any) -> Proposal:
+    if isinstance(plan, Mapping) and "protocol" in plan:
+        from sciborg_graph._protocol.reading.reader import Protocol
+
+        return Proposal("protocol", protocol=Protocol.given_as(plan))
+    return Proposal("fixed", steps=parse_plan(plan))
+
+
+def is_proposed(ledger: RunLedger, turn: str, fixed: Proposal) -> bool:
+    """Whether the ledger has this very plan or protocol at `turn`. Its sheets stay as stored."""
+    stored = ledger.get(Proposed, turn)
+    if fixed.protocol is None:
+        return is_the_same(ledger, turn, fixed.steps)
+    found = stored.protocol if stored else None
+    return found is not None and found | {"sheets": {}} == fixed.protocol.to_json() | {"sheets": {}}
 
 
 def is_recorded(ledger: RunLedger, scope: str, task: Task, fixed: Proposal | None) -> bool:
@@ -49,7 +66,7 @@ def is_recorded(ledger: RunLedger, scope: str, task: Task, fixed: Proposal | Non
     stored = ledger.get(Task, scope)
     if stored is None or (stored.request, stored.dry_run) != (task.request, task.dry_run):
         return False
-    return fixed is None or is_the_same(ledger, turn_key(scope, 1), fixed.steps)
+    return fixed is None or is_proposed(ledger, turn_key(scope, 1), fixed)
 
 
 def record_task(held: HeldRun, scope: str, task: Task, fixed: Proposal | None) -> None:
@@ -65,6 +82,11 @@ def record_proposal(held: HeldRun, key: str, proposal: Proposal) -> Proposed:
     # A model's calls are few, and are kept with its reply.
     calls = [step.to_json() for step in proposal.steps] if proposal.kind == "calls" else None
     stated: dict[str, Any] = vars(proposal) | {"steps": calls, "length": len(proposal.steps)}
+    if proposal.protocol is not None:
+        from sciborg_graph._protocol.reading.reader import read
+
+        read(proposal.protocol, held.lab)
+        stated["protocol"] = proposal.protocol.to_json()
     proposed = Proposed(**stated)
 
     def store() -> Proposed:
@@ -83,6 +105,7 @@ class Engine:
     Attributes:
         settings: the model, planner and budget, as every run's first entry has them.
         managed: runs that an `Agent` method is driving. It, and not the nodes, lets them go.
+        unwatched: those of them that go through the stock graph.
         lent: leases that a server holds, by address, on behalf of the runs that it starts.
     """
 
@@ -100,6 +123,7 @@ class Engine:
         self.listeners: list[Listener] = []
         self.run_child: ChildRunner
         self.managed: set[str] = set()
+        self.unwatched: set[str] = set()
         self.lent: dict[str, Lease] = {}
         self._held: dict[str, HeldRun] = {}
         self._lock = threading.RLock()
@@ -150,6 +174,7 @@ class Engine:
         with self._lock:
             held = self._held.pop(run, None)
             self.managed.discard(run)
+            self.unwatched.discard(run)
         if held is not None:
             held.close()
 
@@ -174,6 +199,9 @@ class Engine:
 
 
 def _title(task: Task, fixed: Proposal | None, started: Started) -> str:
+    if fixed is not None and fixed.protocol is not None:
+        opening = fixed.protocol.text.strip().partition("\n")[0]
+        return opening.lstrip("# ") if opening.startswith("#") else f"a protocol: {opening}"
     if fixed is not None:
         first = fixed.steps[0]
         one = f"{first.instrument}.{first.command}"

@@ -18,12 +18,33 @@ from sciborg_graph._loop.position import Position
 from sciborg_graph._loop.state import RunState
 from sciborg_graph._loop.validate import give_up, validate_again
 
+_SECONDS_AT_A_TIME = 0.25
+
 
 def execute(engine: Engine, held: HeldRun, state: RunState, position: Position) -> RunState:
     if not position.has_a_step:
         return {}
     if (verdict := accepted(held, position)) is None:
         return position.to("validate")
+    # Nobody sees the stock graph's rounds under an Agent, and each costs more than a quick step.
+    seconds = _SECONDS_AT_A_TIME if state["run"] in engine.unwatched else 0.0
+    if position.kind == "protocol":
+        from sciborg_graph._loop.protocol import nodes as protocol
+
+        return protocol.execute(engine, held, position, verdict, seconds)
+    until = time.monotonic() + seconds
+    gathered: RunState = {}
+    while (update := _step(engine, held, position, verdict))["next"] == "update_state":
+        if time.monotonic() >= until:
+            break
+        update = update_state(engine, held, state | gathered, position)
+        if update["next"] != "execute":
+            break
+        gathered = update
+    return gathered | update
+
+
+def _step(engine: Engine, held: HeldRun, position: Position, verdict: Verdict) -> RunState:
     key = position.step_key
     # A step's place in a plan is its key, so one that has a receipt is being replayed.
     if held.ledger.get(Receipt, key):
@@ -31,6 +52,7 @@ def execute(engine: Engine, held: HeldRun, state: RunState, position: Position) 
     out_of_time = position.kind != "fixed" and position.seconds >= engine.budget.seconds
     if out_of_time and not gate.has_begun(held, key):
         return position.end("failed", engine.budget.out_of_time)
+    held.check_pause()
     if refused := validate_again(engine, held, position):
         return refused
     began = time.monotonic()
@@ -65,6 +87,10 @@ def permit_for(held: HeldRun, position: Position, verdict: Verdict) -> Permit | 
 
 def update_state(engine: Engine, held: HeldRun, state: RunState, position: Position) -> RunState:
     """Advances the checkpoint to the read-back on the step's receipt."""
+    if position.kind == "protocol" and position.has_a_step:
+        from sciborg_graph._loop.protocol import nodes as protocol
+
+        return protocol.update_state(held, state, position)
     receipt = held.ledger.get(Receipt, position.step_key) if position.has_a_step else None
     if receipt is None:
         return {}

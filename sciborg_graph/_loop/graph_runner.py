@@ -91,6 +91,8 @@ class GraphRunner:
         started = held.ledger.get(Started) or Started()
         is_stock = bool(scope) or self._workflow is None or started.driven_by in ("loop", "graph")
         graph = self._stock if is_stock else self._main
+        if is_stock and not scope:
+            self._engine.unwatched.add(held.id)
         thread = f"run/{held.id}/{scope}"
         config: Any = {"configurable": {"thread_id": thread}}
         inputs = {} if scope else started.inputs or {}

@@ -15,14 +15,20 @@ from sciborg_graph._base.json import Json
 from sciborg_graph._gate.held import HeldRun
 from sciborg_graph._journal.entries import FirstReading, Proposed, Task
 from sciborg_graph._journal.run_ledger import RunLedger
-from sciborg_graph._journal.stored_plans import is_the_same, steps_from
+from sciborg_graph._journal.stored_plans import steps_from
 from sciborg_graph._lab.lab import CALCULATOR
-from sciborg_graph._loop.engine import Engine, is_recorded, record_proposal, task_of
+from sciborg_graph._loop.engine import (
+    Engine,
+    as_written,
+    is_proposed,
+    is_recorded,
+    record_proposal,
+    task_of,
+)
 from sciborg_graph._loop.position import Position
 from sciborg_graph._loop.rounds import count_rounds_afresh
 from sciborg_graph._loop.state import RunState
-from sciborg_graph._planners.proposal import Proposal, Situation
-from sciborg_graph._protocol.step import parse_plan
+from sciborg_graph._planners.proposal import Situation
 
 CONSUMED: RunState = {"request": None, "plan": None, "run_id": None, "yes": None, "dry_run": None}
 _REMEMBERED_EXCHANGES = 6
@@ -77,8 +83,8 @@ def plan(engine: Engine, held: HeldRun, state: RunState, position: Position) -> 
     position.turn += 1
     proposal = held.ledger.get(Proposed, position.turn_key)
     if state.get("plan") is not None:
-        fixed = Proposal("fixed", steps=parse_plan(state["plan"]))
-        if proposal is not None and not is_the_same(held.ledger, position.turn_key, fixed.steps):
+        fixed = as_written(state["plan"])
+        if proposal is not None and not is_proposed(held.ledger, position.turn_key, fixed):
             raise InputError(
                 f"The run {held.id} has another plan on its ledger at this point, so this one was "
                 "not run. A workflow must give the same plans when it is replayed."
@@ -146,7 +152,9 @@ def _follow(held: HeldRun, position: Position, proposal: Proposed) -> RunState:
     position.kind, position.plan = kind, position.turn_key
     position.length, position.cursor = proposal.length, 0
     position.model_calls += proposal.model_calls
-    if kind == "fixed":
+    if kind == "protocol":
+        position.length, position.protocol = 1, None
+    if kind in ("fixed", "protocol"):
         return position.to("validate")
     position.open_turn(kind, proposal.said)
     if kind == "decline":

@@ -18,7 +18,10 @@ _RESULTS_SEARCHED = 20_000
 
 
 class Position(BaseModel):
-    """`plan` is the key of a plan in the ledger, and `cursor` how many of its steps are behind."""
+    """`plan` is the key of a plan in the ledger, and `cursor` how many of its steps are behind.
+
+    A protocol counts as one step. `protocol` holds the place in it, with its variables.
+    """
 
     format: Literal[1] = 1
     scope: str = ""
@@ -27,6 +30,7 @@ class Position(BaseModel):
     plan: str = ""
     length: int = 0
     cursor: int = 0
+    protocol: Json | None = None
     question: Json | None = None
     ending: Json | None = None
     window: list[Json] = []
@@ -81,14 +85,14 @@ class Position(BaseModel):
 
     def tell(self, line: str, **notes: Any) -> None:
         """Add to what the model hears about its last reply."""
-        if self.window and self.kind != "fixed":
+        if self.window and self.kind not in ("fixed", "protocol"):
             turn = self.window[-1]
             feedback = [*turn["feedback"][1 - _LINES_KEPT :], _cut(line)]
             self.window = [*self.window[:-1], turn | {"feedback": feedback, **notes}]
 
     def saw(self, data: str) -> None:
         """Note text that came from a result, so that a call copied from it is not run."""
-        if self.window and self.kind != "fixed":
+        if self.window and self.kind not in ("fixed", "protocol"):
             texts = "".join([*self.window[-1].get("data", []), data])[-_RESULTS_SEARCHED:]
             self.window = [*self.window[:-1], self.window[-1] | {"data": [texts]}]
 

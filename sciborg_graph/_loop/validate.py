@@ -18,9 +18,11 @@ from sciborg_graph._journal.receipt import Receipt
 from sciborg_graph._journal.stored_plans import steps_from, store_plan
 from sciborg_graph._lab.model import States
 from sciborg_graph._loop.engine import Engine
+from sciborg_graph._loop.ownership import owned
 from sciborg_graph._loop.position import Position
 from sciborg_graph._loop.preview import Preview, plan_text
 from sciborg_graph._loop.state import RunState
+from sciborg_graph._protocol import completion
 from sciborg_graph._protocol.repair import Unrepairable, ValuesMissing, repair
 from sciborg_graph._protocol.simulation import Simulation
 from sciborg_graph._protocol.step import Step, where
@@ -37,7 +39,12 @@ def validate(engine: Engine, held: HeldRun, state: RunState, position: Position)
     if position.ending is not None or not (position.has_a_step or position.kind == "question"):
         return {}
     key = verdict_key(position.turn_key, position.cursor)
-    verdict = held.ledger.get(Verdict, key) or _Check(engine, held, position, key).verdict()
+    verdict = held.ledger.get(Verdict, key)
+    if verdict is None and position.kind == "protocol":
+        from sciborg_graph._loop.protocol.proving import verdict_on
+
+        verdict = verdict_on(engine.context(held, position.scope), position.turn_key)
+    verdict = verdict or _Check(engine, held, position, key).verdict()
     if verdict.ending is not None:
         return position.end(**verdict.ending) | {"result": verdict.result}
     if verdict.refused is not None:
@@ -58,7 +65,8 @@ def validate(engine: Engine, held: HeldRun, state: RunState, position: Position)
         if verdict.doubt:
             question = Question(key=key, kind="approval", text=verdict.doubt, plan=verdict.shown)
             if not people.ask(held, question).approved:
-                return position.end("refused", "A person declined the plan.")
+                what = "protocol" if position.kind == "protocol" else "plan"
+                return position.end("refused", f"A person declined the {what}.")
     except PersonNeeded as needed:
         position.question = needed.question | {"back_to": "validate"}
         return position.to("approve")
@@ -86,7 +94,7 @@ def give_up(engine: Engine, held: HeldRun, position: Position, receipt: Receipt)
     position.setbacks += 1
     by_a_person = receipt.cause == "declined" or held.halted_by is not None
     reads_results = engine.planner(held, position.scope).reads_results
-    if reads_results and position.kind != "fixed" and not by_a_person:
+    if reads_results and position.kind not in ("fixed", "protocol") and not by_a_person:
         return position.to("plan")
     return position.end("", "")
 
@@ -105,6 +113,7 @@ class _Check:
         self.engine, self.held, self.position, self.key = engine, held, position, key
         self.lab = engine.lab
         self.visible = engine.context(held, position.scope).instruments
+        self.undoes: list[str] = []
         self.preview = Preview(self.lab, in_advance=held.approved_in_advance, whole=held.is_dry)
 
     def verdict(self) -> Verdict:
@@ -115,7 +124,9 @@ class _Check:
         states = self._read(steps)
         try:
             if position.kind == "plan" and position.cursor == 0:
-                steps = repair(self.lab, states, [self._resolved(s) for s in steps], self.visible)
+                asked = [self._resolved(step) for step in steps]
+                steps = repair(self.lab, states, asked, self.visible, own=frozenset())
+                self.undoes = self._others_work(states, steps)
                 steps = switched_off(self.lab, states, steps, self.visible)
             self._simulate(states, steps)
         except ValuesMissing as missing:
@@ -141,6 +152,21 @@ class _Check:
             return self._refuse(steps[failure.index], failure)
         self.held.validated.append(position.turn_key)
         return Verdict()
+
+    def _others_work(self, states: States, steps: Sequence[Step]) -> list[str]:
+        """What the added steps would undo that this run or its conversation did not set up."""
+        machines, found = self.lab.machines, []
+        added = ((machines[s.instrument], s.command) for s in steps if s.added)
+        if not any(completion.undoes(machine, machine.commands[name]) for machine, name in added):
+            return []
+        simulation, own = Simulation(self.lab, states, self.visible), owned(self.held, states)
+        for number, step in enumerate(steps):
+            before = simulation.states[step.instrument]
+            simulation.apply(step, steps[:number] if step.references() else ())
+            after = simulation.states[step.instrument]
+            found.append(completion.undone(machines[step.instrument], step, before, after, own))
+            own = completion.owned_after(own, step.instrument, before, after)
+        return [each for each in found if each]
 
     def _proposal(self) -> Proposed:
         return self.held.ledger.get(Proposed, self.position.turn_key) or Proposed(
@@ -211,7 +237,11 @@ class _Check:
             text = f"The budget of {budget.steps} steps does not cover {len(steps)} more."
             return self._record(Verdict(ending={"status": "failed", "text": text}))
         doubt = self._proposal().text if position.kind == "plan" else ""
-        listing = plan_text(preview.shown, len(steps))
+        if self.undoes:
+            doubt += (
+                f" It needs {_units.listed(self.undoes)}, which undoes what someone else set up."
+            )
+        doubt, listing = doubt.strip(), plan_text(preview.shown, len(steps))
         if self.held.is_dry:
             text = "\n".join(filter(None, ["Dry run. The plan is valid:", listing, doubt]))
             result = {"dry_run": True, "plan": preview.shown}

@@ -10,6 +10,7 @@ from typing import Literal
 from sciborg_graph._base import json as _json
 from sciborg_graph._base.errors import (
     Busy,
+    PauseAsked,
     PersonNeeded,
     SciborgError,
     Stopped,
@@ -24,6 +25,7 @@ from sciborg_graph._gate.device import Device, observe_all
 from sciborg_graph._gate.held import HeldRun
 from sciborg_graph._journal import locks
 from sciborg_graph._journal.entries import Ended, EndedAs, Paused, PausedAs, Stopping, Task
+from sciborg_graph._journal.record import owed_lines
 from sciborg_graph._lab.lab import CALCULATOR
 from sciborg_graph._loop.state import RunState
 from sciborg_graph._report.account import Account, account_of
@@ -66,6 +68,7 @@ def finish(
     left = _leave(held, scope, make_safe=status != "done" and not scope)
     answer = checked or summarise(account, ending.text, state.get("summary"))
     besides = [*(shortfall(account) if checked else ()), *notices(account.steps), *left.lines]
+    besides += owed_lines(_owed(held, scope))
     ended = Ended(
         status=status,
         answer="\n".join([answer.text, *besides]),
@@ -82,15 +85,20 @@ def finish(
 def pause(held: HeldRun, cause: BaseException) -> Paused:
     """Record why a run cannot go on now. It stays resumable, so this must not raise.
 
-    A run that waits for a person leaves the lab as it is. Any other stops what it made active, or
-    all that it holds if it was stopped, has lost its ledger, or has met an error that is not ours.
+    A run that waits for a person, or is paused by one, leaves the lab as it is. Any other stops
+    what it made active, or all that it holds if it was stopped, has lost its ledger, or has met an
+    error that is not ours.
     """
     question = cause.question if isinstance(cause, PersonNeeded) else None
     if isinstance(cause, Stopped | StorageError) or not isinstance(cause, SciborgError):
         held.request_stop()
     status = _paused_as(held, cause)
-    lost = isinstance(cause, StorageError)
-    left = _leave(held, "", make_safe=status != "waiting", waiting=status == "waiting", lost=lost)
+    lost, stays = isinstance(cause, StorageError), status in ("waiting", "paused")
+    owed = _owed(held, "")
+    if question and not held.protocols and not lost:
+        earlier = held.store.ledger.last(held.id, Paused)
+        owed = (earlier.body.owed if earlier and earlier.body.waiting == question else None) or []
+    left = _leave(held, "", make_safe=not stays, waiting=stays, lost=lost)
     text = "The run was stopped." if status == "stopped" else describe(cause)
     if status != "waiting" and not lost:
         with suppress(StorageError):
@@ -103,7 +111,8 @@ def pause(held: HeldRun, cause: BaseException) -> Paused:
     is_real = status == "waiting" and not all(map(locks.is_private, addresses))
     paused = Paused(
         status=status,
-        answer="\n".join([text, *left.lines]),
+        answer="\n".join([text, *left.lines, *owed_lines(None if stays else owed)]),
+        owed=owed or None,
         waiting=question,
         state=left.state,
         stops=left.stops,
@@ -114,6 +123,11 @@ def pause(held: HeldRun, cause: BaseException) -> Paused:
         if held.ledger.get(Ended) is None:
             held.record(None, paused)
     return paused
+
+
+def _owed(held: HeldRun, scope: str) -> list[str]:
+    under_way = (run for turn, run in held.protocols.items() if turn.startswith(scope))
+    return [statement for run in under_way for statement in run.interpreter.owed()]
 
 
 def _status(account: Account, asked: str | None) -> EndedAs:
@@ -127,8 +141,9 @@ def _status(account: Account, asked: str | None) -> EndedAs:
 
 
 def _paused_as(held: HeldRun, cause: BaseException) -> PausedAs:
-    if isinstance(cause, PersonNeeded):
-        return "stopped" if held.stop_requested() else "waiting"
+    if isinstance(cause, PersonNeeded | PauseAsked):
+        asked: PausedAs = "waiting" if isinstance(cause, PersonNeeded) else "paused"
+        return "stopped" if held.stop_requested() else asked
     if isinstance(cause, Stopped) or not isinstance(cause, Exception):
         return "stopped"
     return "refused" if isinstance(cause, Busy | Unreadable) else "failed"

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from sciborg_graph._base.json import Json
 from sciborg_graph._declaration.snapshot import Snapshot
 from sciborg_graph._lab.model import LabModel
 from sciborg_graph._protocol.step import Step
+
+if TYPE_CHECKING:
+    from sciborg_graph._protocol.reading.reader import Protocol
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,15 @@ class Proposal:
     """
 
     kind: Literal[
-        "calls", "plan", "fixed", "answer", "question", "decline", "non_result", "nothing"
+        "calls",
+        "plan",
+        "fixed",
+        "protocol",
+        "answer",
+        "question",
+        "decline",
+        "non_result",
+        "nothing",
     ]
     text: str = ""
     steps: list[Step] = field(default_factory=list)
@@ -51,3 +62,4 @@ class Proposal:
     model_calls: int = 0
     tokens: int = 0
     declined: bool = False
+    protocol: Protocol | None = None

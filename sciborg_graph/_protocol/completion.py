@@ -5,20 +5,32 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from sciborg_graph._base.errors import Refused
 from sciborg_graph._declaration.command import Command, Consequence
 from sciborg_graph._declaration.machine import Machine
 from sciborg_graph._declaration.snapshot import Snapshot
 from sciborg_graph._lab.model import LabModel, States
-from sciborg_graph._protocol.requests import Prepare, Prepared
 from sciborg_graph._protocol.simulation import stand_ins
 from sciborg_graph._protocol.step import Step
+
+if TYPE_CHECKING:
+    from sciborg_graph._protocol.requests import Prepare
 
 Own = frozenset[tuple[str, str]]
 """Each instrument and state that this run, or its conversation, brought about."""
 _MAX_STATES = 2000
 _MAX_ADDED = 12
+
+
+@dataclass(frozen=True, slots=True)
+class Prepared:
+    """The steps to add before one, or that it is to be skipped."""
+
+    steps: tuple[Step, ...] = ()
+    skip: bool = False
 
 
 def owned_after(own: Own, name: str, before: Snapshot, after: Snapshot) -> Own:

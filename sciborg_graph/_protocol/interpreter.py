@@ -11,6 +11,7 @@ from typing import Any
 from sciborg_graph._base import units
 from sciborg_graph._protocol import limits, rounds
 from sciborg_graph._protocol import program as ops
+from sciborg_graph._protocol.completion import Prepared
 from sciborg_graph._protocol.limits import Mistake
 from sciborg_graph._protocol.position import Block, Leap, Position, Signal
 from sciborg_graph._protocol.program import Program
@@ -26,7 +27,6 @@ from sciborg_graph._protocol.requests import (
     Lapsed,
     MakeSafe,
     Prepare,
-    Prepared,
     Propose,
     Read,
     Request,
@@ -42,6 +42,7 @@ from sciborg_graph._protocol.values.kinds import Scope, Value
 from sciborg_graph._protocol.values.saving import Copier
 from sciborg_graph._protocol.values.unknown import Facts, Undecided, Unknown
 
+_SKIPPED = "#skipped"
 _SHORTEST_POLL, _LONGEST_POLL = 0.05, 5.0
 
 
@@ -121,7 +122,7 @@ class Interpreter:
         elif isinstance(answer, Failure):
             self._unwind(replace(answer, line=answer.line or self.line))
         else:
-            self._take(answer)
+            self._take(request, answer)
         if position.asked == limits.MAX_REQUESTS:
             reason = f"it has made {limits.MAX_REQUESTS:,} steps, readings and rows: the limit"
             self._unwind(Failure("mistake", reason, self.line))
@@ -138,6 +139,19 @@ class Interpreter:
     @property
     def cleaning(self) -> bool:
         return self.around.cleaning or any(block.closing for block, _ in self.open(ops.Try))
+
+    @property
+    def keeps_the_result(self) -> bool:
+        """Whether that of the step now requested goes into a variable or the table."""
+        op = self.program.code[self.position.at]
+        if self.position.added or not isinstance(op, ops.Do):
+            return False
+        in_a_loop = self.open(ops.Loop) or self.around.key
+        return op.into is not None or bool(in_a_loop and not self.program.reports)
+
+    def checkpoint(self) -> list[Any] | None:
+        """The position as JSON. None while branches are under way, or if it is very large."""
+        return None if isinstance(self.request, Together) else self.position.to_json()
 
     def open(self, kind: type[Any]) -> list[tuple[Block, Any]]:
         """The open blocks of one kind, outermost first, each with its instruction."""
@@ -186,8 +200,12 @@ class Interpreter:
                 unknown[name] = value
         return self._call(Step(op.instrument, op.command, args, line=op.line), values, unknown)
 
-    def _planned(self, op: ops.Planned) -> Request:
-        return self._call(op.step, {}, {})
+    def _switch_off(self, op: ops.SwitchOff) -> Request | None:
+        for name, step in reversed(self.position.active.items()):
+            if step.get("added"):
+                return self._call(Step(name, op.commands[name], added=True), {}, {})
+        self._go(op)
+        return None
 
     def _call(self, step: Step, values: Mapping[str, Value], unknown: dict[str, Value]) -> Request:
         position, key = self.position, self.key
@@ -208,7 +226,7 @@ class Interpreter:
         if sent and not (isinstance(answer, Failure) and answer.cause != "failed"):
             position.times[f"{step.instrument}.{step.command}"] = call.times
         if isinstance(answer, Done) and answer.active:
-            position.active.setdefault(step.instrument, replace(step, added=True).to_json())
+            position.active.setdefault(step.instrument, step.to_json())
         elif isinstance(answer, Done):
             position.active.pop(step.instrument, None)
 
@@ -236,7 +254,7 @@ class Interpreter:
             until = min(until, now + min(max((now - since) / 10, _SHORTEST_POLL), _LONGEST_POLL))
         return Wait(self.key, until, length, op.condition, self._watches())
 
-    def _take(self, answer: Any) -> None:
+    def _take(self, request: Request, answer: Any) -> None:
         """Go on from the instruction whose request has been answered."""
         position = self.position
         op = self.program.code[position.at]
@@ -254,7 +272,13 @@ class Interpreter:
                 position.at = op.again
                 return
             case ops.Restore():
-                position.blocks[-1].stopped = position.blocks[-1].stopped[1:]
+                block = position.blocks[-1]
+                name, block.stopped = block.stopped[0], block.stopped[1:]
+                position.active[name] = block.active[name]
+                return
+            case ops.SwitchOff() if isinstance(request, Call | Prepare):
+                call = request.call if isinstance(request, Prepare) else request
+                position.active.pop(call.step.instrument, None)
                 return
             case ops.Round():
                 rounds.begin_trial(self, op, answer)
@@ -330,6 +354,9 @@ class Interpreter:
         rounds.close(self, block, loop)
         self.position.blocks.pop()
         self._go(op)
+        tried = block.held.past if loop.kind == "search" else ()
+        if tried and all(trial.infeasible for trial in tried):
+            self._unwind(Failure("failed", "every trial was refused", loop.line))
 
     def _escape(self, op: ops.Escape) -> None:
         block, loop = self.open(ops.Loop)[-1]
@@ -390,7 +417,8 @@ class Interpreter:
                 position.at = op.again
                 return True
         if isinstance(op, ops.Try) and op.kind == "except":
-            if failed:
+            if failed and isinstance(signal, Failure):
+                self._note_the_skip(block, signal)
                 position.blocks.pop()
                 position.at = op.to
             return failed
@@ -402,6 +430,19 @@ class Interpreter:
             block.closing, block.pending, position.at = True, signal, op.to
             return True
         return False
+
+    def _note_the_skip(self, block: Block, failure: Failure) -> None:
+        """Among the variables, so that an `only_while` block which is done again forgets it."""
+        searching = any(loop.kind == "search" for _, loop in self.open(ops.Loop))
+        if not (searching and failure.cause == "infeasible"):
+            name, variables = f"{_SKIPPED}{block.at}", self.position.variables
+            count, first = variables.get(name, (0, failure))
+            self.scope.put(variables, name, (count + 1, first))
+
+    def skipped(self) -> list[tuple[int, Failure]]:
+        """For each handler that has taken a failure: how many, and the first."""
+        found = sorted(k for k in self.position.variables if k.startswith(_SKIPPED))
+        return [self.position.variables[name] for name in found]
 
     @property
     def _repeating(self) -> bool:
@@ -457,7 +498,7 @@ class Interpreter:
     def _restore(self, op: ops.Restore) -> Request | None:
         block = self.position.blocks[-1]
         if block.stopped:
-            return self._call(Step(**block.active[block.stopped[0]]), {}, {})
+            return self._call(replace(Step(**block.active[block.stopped[0]]), added=True), {}, {})
         block.busy = False
         self._go(op, block.at + 1)
         return None
@@ -517,6 +558,9 @@ class Supposing(Interpreter):
         twin.seconds, twin.request = self.seconds, self.request
         return twin
 
+    def _note_the_skip(self, block: Block, failure: Failure) -> None:
+        """It would keep a path from merging with one on which nothing failed."""
+
     def skip(self) -> None:
         """Go on as if the condition that has just failed had held."""
         position = self.position
@@ -544,7 +588,7 @@ _HANDLERS = {
     ops.Jump: "_jump",
     ops.Branch: "_branch",
     ops.Do: "_do",
-    ops.Planned: "_planned",
+    ops.SwitchOff: "_switch_off",
     ops.ReadField: "_read",
     ops.ReadClock: "_clock",
     ops.Sleep: "_sleep",

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from sciborg_graph._protocol.step import Step
 from sciborg_graph._protocol.values.kinds import Fields, Scope, Value
 
 Expression = Callable[[Scope], Value]
@@ -58,10 +57,10 @@ class Do(Instruction):
 
 
 @dataclass(slots=True)
-class Planned(Instruction):
-    """A step of a plan, as it was written."""
+class SwitchOff(Instruction):
+    """At the end: switches off what search switched on, by each instrument's command for that."""
 
-    step: Step
+    commands: dict[str, str]
 
 
 @dataclass(slots=True)

@@ -9,7 +9,7 @@ from sciborg_graph._base.errors import Refused
 from sciborg_graph._lab.model import LabModel, States
 from sciborg_graph._protocol import completion
 from sciborg_graph._protocol.simulation import Simulation
-from sciborg_graph._protocol.step import REFERENCE, Step
+from sciborg_graph._protocol.step import REFERENCE, Step, referring
 
 
 class ValuesMissing(Exception):
@@ -65,8 +65,4 @@ def repair(
 
 
 def _renumbered(step: Step, numbers: dict[str, int]) -> Step:
-    moved = {
-        name: {REFERENCE: f"{numbers.get(source, source)}.{path}"}
-        for name, (source, path) in step.references().items()
-    }
-    return replace(step, args={**step.args, **moved})
+    return referring(step, lambda _, at, path: {REFERENCE: f"{numbers.get(at, at)}.{path}"})

@@ -162,12 +162,6 @@ class Done:
     active: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Prepared:
-    steps: tuple[Step, ...] = ()
-    skip: bool = False
-
-
 Request = (
     Call | Prepare | Read | Clock | Wait | Propose | AddRow | DropRows | MakeSafe | Together | End
 )

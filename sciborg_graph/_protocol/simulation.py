@@ -12,7 +12,7 @@ from sciborg_graph._declaration.command import Command
 from sciborg_graph._declaration.fields import field_marks
 from sciborg_graph._declaration.machine import Prediction
 from sciborg_graph._lab.model import LabModel, States
-from sciborg_graph._protocol.step import Step
+from sciborg_graph._protocol.step import Step, path_parts, referring
 
 
 def stand_ins(
@@ -44,10 +44,20 @@ class Simulation:
         name = step.instrument
         command = self.model.machine(name, self.visible).command(step.command)
         references = step.references()
-        for argument, (source, path) in references.items():
+
+        def check(argument: str, source: str, path: str) -> None:
             if source.isdigit() and int(source) <= len(earlier) and argument in command.parameters:
                 unit = command.parameters[argument].unit(self.states[name].data)
-                self._check_reference(earlier[int(source) - 1], path, argument, unit)
+                self._check_reference(
+                    earlier[int(source) - 1],
+                    path,
+                    argument,
+                    unit,
+                    bool(unit) or command.parameters[argument].numeric,
+                )
+
+        if references:
+            referring(step, check)
         args = stand_ins(command, step.args, references)
         try:
             prediction = self.model.predict(self.states, name, step.command, args, references)
@@ -65,18 +75,21 @@ class Simulation:
             return prediction
         return replace(prediction, args=prediction.args | {k: step.args[k] for k in references})
 
-    def _check_reference(self, source: Step, path: str, argument: str, unit: str) -> None:
+    def _check_reference(
+        self, source: Step, path: str, argument: str, unit: str, is_a_number: bool
+    ) -> None:
         returns = self.model.machines[source.instrument].commands[source.command].returns
         if returns is None:
             return
         fields = field_marks(returns)
+        path = ".".join(part for part in path_parts(path) if not part.lstrip("-").isdigit())
         if path.partition(".")[0] not in fields:
             hint = near_miss(path, fields)
             raise Refused(f"{source.command} returns no {path!r}. {hint}", "malformed")
         given = (
             fields[path].unit.given(self.states[source.instrument].data) if path in fields else ""
         )
-        if given and not _units.compatible(given, unit):
+        if given and is_a_number and not _units.compatible(given, unit):
             wanted = _units.symbol(unit) or "a plain number"
             problem = f"{path} is in {_units.symbol(given)}, which does not convert to {wanted}"
             raise Refused(f"{argument}: {problem}", "malformed")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -30,18 +30,40 @@ class Step:
     line: int | None = field(default=None, kw_only=True, compare=False)
 
     def references(self) -> dict[str, tuple[str, str]]:
-        """For each argument that refers to a result: the step or receipt, and the field."""
-        found = {}
-        for name, value in self.args.items():
-            if isinstance(value, dict) and list(value) == [REFERENCE]:
-                source, _, path = str(value[REFERENCE]).partition(".")
-                found[name] = (source, path)
+        """For each argument that refers to a result: the step or receipt, and the field.
+
+        Of a list that refers to several, it gives the last.
+        """
+        found: dict[str, tuple[str, str]] = {}
+        if any(isinstance(value, dict | list) for value in self.args.values()):
+            referring(self, lambda name, *place: found.update({name: place}))
         return found
 
     def to_json(self) -> Json:
         extra = {"id": self.id, "added": self.added, "line": self.line}
         stated = {"instrument": self.instrument, "command": self.command, "args": dict(self.args)}
         return stated | {key: value for key, value in extra.items() if value}
+
+
+def referring(step: Step, to: Callable[[str, str, str], Any]) -> Step:
+    """The step with `to(argument, source, path)` for each reference, inside lists too."""
+
+    def change(name: str, value: Any) -> Any:
+        if isinstance(value, list):
+            return [change(name, item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        if list(value) != [REFERENCE]:
+            return {key: change(name, item) for key, item in value.items()}
+        source, _, path = str(value[REFERENCE]).partition(".")
+        return to(name, source, path)
+
+    return replace(step, args={name: change(name, value) for name, value in step.args.items()})
+
+
+def path_parts(path: str) -> list[str]:
+    """Of "phases[0].a", which may also be written "phases.0.a"."""
+    return re.sub(r"\[(-?\d{1,9})\]", r".\1", path).split(".")
 
 
 StepLike = Step | Mapping[str, Any]
@@ -104,15 +126,17 @@ def parse_plan(plan: Any) -> list[Step]:
 
 
 def _number_references(step: Step, number: int, numbers: dict[str, int]) -> Step:
-    for name, (source, path) in step.references().items():
+    def numbered(name: str, source: str, path: str) -> Json:
         target = str(numbers.get(source, source))
         earlier = re.fullmatch(r"[1-9]\d{0,8}", target) and int(target) < number
         if not path or not (earlier or RECEIPT_ID.fullmatch(target)):
             raise InputError(
-                f"{name} refers to {brief(step.args[name][REFERENCE])}. Write STEP.field, where "
+                f"{name} refers to {brief(f'{source}.{path}'.rstrip('.'))}. Write STEP.field, where "
                 f"STEP is an earlier step's id or number. {near_miss(source, numbers)}"
             )
-        step = replace(step, args={**step.args, name: {REFERENCE: f"{target}.{path}"}})
+        return {REFERENCE: f"{target}.{path}"}
+
+    step = referring(step, numbered) if step.references() else step
     if step.id is not None and numbers.setdefault(step.id, number) != number:
         raise InputError(f"The id {step.id!r} belongs to step {numbers[step.id]} already.")
     return step

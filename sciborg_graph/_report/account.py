@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 
 from sciborg_graph._base.errors import InputError, Refused
 from sciborg_graph._declaration import readback
@@ -12,25 +12,34 @@ from sciborg_graph._declaration.snapshot import Snapshot
 from sciborg_graph._gate import identity
 from sciborg_graph._gate.attempt import units_of
 from sciborg_graph._gate.held import HeldRun
-from sciborg_graph._journal.entries import EndedAs, Proposed, Task, Verdict
+from sciborg_graph._journal.entries import Concluded, EndedAs, Proposed, Task, Verdict
 from sciborg_graph._journal.keys import StepKey, verdict_key
 from sciborg_graph._journal.receipt import Receipt, already_so
 from sciborg_graph._journal.record import steps_of
+from sciborg_graph._journal.results import protocols_of, table_of
 from sciborg_graph._journal.stored_plans import steps_from
 from sciborg_graph._journal.unmet import differing, unmet
 from sciborg_graph._protocol.step import Step
+from sciborg_graph._protocol.table import Table
 
 NOT_RUN_LISTED = 40
 
 
 @dataclass(frozen=True)
 class Account:
-    """`not_run` are the first of the `not_run_count` steps that were asked for and have no receipt."""
+    """`not_run` are the first of the `not_run_count` steps that were asked for and have no receipt.
+
+    `passed_over` are the steps that were not done, and that a protocol went on from.
+    `endings` are how its protocols ended. One that has not counts as failed.
+    """
 
     steps: list[Receipt]
     unmet: list[Receipt]
     not_run: list[str]
     not_run_count: int
+    passed_over: Sequence[Receipt] = ()
+    table: Table = field(default_factory=Table)
+    endings: Collection[str] = ()
 
     @property
     def nothing_ran(self) -> bool:
@@ -39,9 +48,9 @@ class Account:
     @property
     def status(self) -> EndedAs:
         """The engine's verdict on a run that has ended. A model has no say in it."""
-        if any(step.outcome != "refused" for step in self.unmet):
+        if "failed" in self.endings or any(step.outcome != "refused" for step in self.unmet):
             return "failed"
-        was_refused = self.unmet or (self.steps and self.nothing_ran)
+        was_refused = "refused" in self.endings or self.unmet or (self.steps and self.nothing_ran)
         return "refused" if was_refused else "failed" if self.not_run_count else "done"
 
 
@@ -63,7 +72,20 @@ def account_of(held: HeldRun, scope: str = "") -> Account:
         by_model = turn is not None and turn.kind != "fixed"
         return earlier.cause != "partly" and (by_model or _once_is_enough(held, later))
 
-    missed = unmet(steps, is_a_retry, is_excused)
+    protocols = list(protocols_of(ledger, held.id, scope))
+    ends = {turn: held.ledger.get(Concluded, turn) for turn in protocols}
+    whole = [turn for turn, end in ends.items() if end and end.whole]
+    accepted = (
+        t for t in protocols if (held.ledger.get(Verdict, verdict_key(t, 0)) or Verdict()).plan
+    )
+    endings = {end.status if (end := ends[turn]) else "failed" for turn in accepted}
+    passed_over = [
+        step
+        for step in steps
+        if step.outcome in ("failed", "refused") and any(map(StepKey(step.key).is_in, whole))
+    ]
+    provided_for = {step.key for step in passed_over}
+    missed = unmet((s for s in steps if s.key not in provided_for), is_a_retry, is_excused)
     owed = {} if held.is_dry else dict(_never_reached(held, turns, steps))
     keys = {step.key for step in steps}
     for key, step in held.memory.unsent().items():
@@ -71,7 +93,9 @@ def account_of(held: HeldRun, scope: str = "") -> Account:
         if key.startswith(scope) and (key not in keys or clashed):
             owed.setdefault(key, step)
     listed = [_call_text(held, step) for step in list(owed.values())[:NOT_RUN_LISTED]]
-    return Account(steps, missed, listed, len(owed))
+    return Account(
+        steps, missed, listed, len(owed), passed_over, table_of(ledger, held.id, protocols), endings
+    )
 
 
 def _once_is_enough(held: HeldRun, done: Receipt) -> bool:

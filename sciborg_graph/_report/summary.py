@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import Counter
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from collections.abc import Sequence
 from sciborg_graph._base import units as _units
 from sciborg_graph._journal.keys import StepKey
 from sciborg_graph._journal.receipt import Receipt, already_so
+from sciborg_graph._protocol.table import Table
 from sciborg_graph._report.account import NOT_RUN_LISTED, Account
 from sciborg_graph._report.answer import Checked
 from sciborg_graph._report.workflow_summary import add_summary
@@ -24,15 +26,18 @@ def summarise(
     """With the `workflows` own summary, the steps that ran are counted and not listed."""
     summary = Checked(f"{opening}\n" if opening else "")
     done = [step for step in account.steps if step.outcome == "done"]
-    if workflows:
+    if workflows or account.table.rows:
         counts = Counter(f"{step.instrument}.{step.command}" for step in done).most_common()
         listed = ", ".join(f"{name} ×{count:,}" for name, count in counts)
         summary.text += f"Ran: {listed}.\n" if done else ""
+    if workflows:
         add_summary(summary, str(workflows), account.steps)
+    elif account.table.rows:
+        _add_table(summary, account.table, done)
     else:
         _add_steps(summary, done)
     summary.text += "".join(f"{line}\n" for line in shortfall(account, resumable=resumable))
-    if account.nothing_ran:
+    if account.nothing_ran and not account.table.rows:
         summary.text += "Nothing has run yet.\n" if resumable else "Nothing ran.\n"
     if simulated := list(dict.fromkeys(step.instrument for step in done if step.simulated)):
         summary.text += f"This was a simulation of {', '.join(simulated)}.\n"
@@ -46,7 +51,12 @@ def shortfall(account: Account, *, resumable: bool = False) -> list[str]:
     lines = [_miss(step) for step in missed[:NOT_RUN_LISTED]]
     if len(missed) > len(lines):
         lines.append(f"{len(missed) - len(lines):,} more were not done: `sciborg show` lists them.")
-    keys = {step.key for step in missed}
+    lines += [
+        f"{_miss(step)} The protocol went on." for step in account.passed_over[:NOT_RUN_LISTED]
+    ]
+    if (more := len(account.passed_over) - NOT_RUN_LISTED) > 0:
+        lines.append(f"It went on after {more:,} more that were not done.")
+    keys = {step.key for step in (*missed, *account.passed_over)}
     retried = [step for step in account.steps if step.outcome == "failed" and step.key not in keys]
     lines += [f"{_miss(step)} The same step was done later." for step in retried[:_LISTED]]
     needless = [step for step in account.steps if already_so(step) and step.key not in keys]
@@ -65,6 +75,18 @@ def _miss(step: Receipt) -> str:
         return f"{call}: {step.reason}"
     verdict = "is in doubt" if step.outcome == "in_doubt" else "failed"
     return f"{step.call_text()} {verdict}: {step.reason}."
+
+
+def _add_table(summary: Checked, table: Table, done: Sequence[Receipt]) -> None:
+    """And the results that came after its last row, such as a fit of it."""
+    summary.text += f"{table.text()}\n"
+    cited = {receipt for row in table.receipts for receipt in row}
+    later = itertools.takewhile(lambda step: step.receipt not in cited, reversed(done))
+    results = [
+        step for step in later if step.result and not (step.added or StepKey(step.key).outer)
+    ]
+    for step in reversed(results[:_LISTED]):
+        _add_line(summary, step)
 
 
 def _add_steps(summary: Checked, done: Sequence[Receipt]) -> None:

@@ -11,7 +11,8 @@ from sciborg_graph._protocol.interpreter import Interpreter
 from sciborg_graph._protocol.position import Position
 from sciborg_graph._protocol.proof.prover import prove
 from sciborg_graph._protocol.reading.reader import Protocol, read
-from sciborg_graph._protocol.table import Table, stored_row
+from sciborg_graph._protocol.table import Table
+from sciborg_graph._protocol.values.cells import stored_row
 from sciborg_graph._protocol.values.kinds import measured
 
 
@@ -50,7 +51,7 @@ class PaperRun:
 
     def _drive(self, interpreter, restores=False):
         while not isinstance(request := interpreter.next(), ask.End):
-            if restores and (stored := interpreter.position.to_json()):
+            if restores and (stored := interpreter.checkpoint()):
                 self.sizes.append(len(text := json.dumps(stored)))
                 interpreter = Interpreter(self.program, Position.from_json(json.loads(text)))
                 assert interpreter.next().key == request.key
@@ -67,7 +68,7 @@ class PaperRun:
                 try:
                     return completion.prepare(self.model, self.states, request, self.own, None)
                 except Refused:
-                    return ask.Prepared()
+                    return completion.Prepared()
             case ask.Read(instrument=name, field=field):
                 data, machine = self.states[name].data, self.model.machines[name]
                 if field == "states":
@@ -102,4 +103,6 @@ class PaperRun:
         self.states[step.instrument] = prediction.after
         self.own = completion.owned_after(self.own, step.instrument, before, prediction.after)
         units = {".conversion": "percent", ".position": "mm"}
-        return ask.Done(measured(result, units, "", f"r{len(self.steps)}"))
+        return ask.Done(
+            measured(result, units, "", f"r{len(self.steps)}"), machine.is_active(prediction.after)
+        )

@@ -15,10 +15,9 @@ def test_the_screen_is_one_run_that_ends_at_its_target(make_agent):
 
 def test_the_screen_resumes_from_its_id_alone(make_agent, home):
     record = make_agent(workflow=temperature_screen).run(inputs=INPUTS, run_id="screen")
-    for _ in INPUTS["temperatures"]:
-        assert record.status == "waiting"
-        with Agent.for_run("screen") as agent:
-            record = agent.resume("screen", yes=True)
+    assert (record.status, sent(home)) == ("waiting", [])
+    with Agent.for_run("screen") as agent:
+        record = agent.resume("screen", yes=True)
     assert (record.status, sent(home).count("heat_vial")) == ("done", 4)
 
 

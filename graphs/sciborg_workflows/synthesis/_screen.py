@@ -1,4 +1,4 @@
-"""A temperature screen, composed from the engine's nodes and one node of its own."""
+"""A temperature screen, as a protocol and one node that checks its inputs and names the best."""
 
 from __future__ import annotations
 
@@ -7,10 +7,21 @@ from typing import Annotated, Any
 from langgraph.graph import START, StateGraph
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from sciborg_graph import InputError, Nodes, RunState, Snapshot, Step
+from sciborg_graph import InputError, Nodes, RunState
 from sciborg_instruments.microwave import Microwave
 
-_MICROWAVE = "microwave"
+_PROTOCOL = """\
+for vial, temperature in enumerate(temperatures, start=first):
+    if "loaded" in microwave.states:
+        microwave.unload_vial()
+    microwave.load_vial(vial=vial)
+    microwave.set_heating(duration=duration, temperature=temperature, pressure=pressure)
+    microwave.heat_vial()
+    conversion = microwave.get_conversion().conversion
+    report(vial=vial, temperature=microwave.temperature, conversion=conversion)
+    if target is not None and conversion >= target:
+        break
+"""
 
 
 class _Inputs(BaseModel):
@@ -39,18 +50,19 @@ def temperature_screen(nodes: Nodes) -> StateGraph[Any, Any, Any, Any]:
     def choose(state: ScreenState) -> ScreenState:
         inputs, points = _read(state), list(state.get("points", []))
         receipts = nodes.last_plan(state)
-        failed = any(receipt.outcome != "done" for receipt in receipts)
-        if receipts and not failed:
-            found = {
-                "temperature": inputs.temperatures[len(points)],
-                "receipt": receipts[-1].receipt,
-            }
-            points.append(found | receipts[-1].result)
+        for step in receipts:
+            if (step.command, step.outcome) == ("get_conversion", "done"):
+                found = {"temperature": inputs.temperatures[len(points)], "receipt": step.receipt}
+                points.append(found | step.result)
+        failed = any(step.outcome != "done" for step in receipts)
         enough = points and inputs.target is not None and points[-1]["conversion"] >= inputs.target
-        if failed or enough or len(points) == len(inputs.temperatures):
+        is_over = failed or enough or len(points) == len(inputs.temperatures)
+        if is_over or ("points" in state and not receipts):
             return {"points": points, "plan": None, **_conclusion(points)}
-        now = nodes.run(state).state(_MICROWAVE)
-        return {"points": points, "plan": _one_reaction(now, len(points) + 1, inputs)}
+        # Only a run that an earlier release began, with a plan for each vial, has points by now.
+        left = {"temperatures": inputs.temperatures[len(points) :], "first": len(points) + 1}
+        plan = {"protocol": _PROTOCOL, "inputs": inputs.model_dump() | left, "complete": True}
+        return {"points": points, "plan": plan}
 
     builder = StateGraph(ScreenState)
     nodes.add_to(builder, after_plan="choose")
@@ -74,23 +86,6 @@ def _read(state: ScreenState) -> _Inputs:
                 f"The screen cannot use {temperature:g} °C, only {parameter.range({})}."
             )
     return inputs
-
-
-def _one_reaction(now: Snapshot, vial: int, inputs: _Inputs) -> list[dict[str, Any]]:
-    heating = {
-        "temperature": inputs.temperatures[vial - 1],
-        **inputs.model_dump(include={"duration", "pressure"}),
-    }
-    only_if = {"allocate_session": "unallocated", "open_lid": "closed", "unload_vial": "loaded"}
-    steps = [Step(_MICROWAVE, command) for command, state in only_if.items() if state in now.states]
-    steps += [
-        Step(_MICROWAVE, "load_vial", {"vial": vial}),
-        Step(_MICROWAVE, "close_lid"),
-        Step(_MICROWAVE, "set_heating", heating),
-        Step(_MICROWAVE, "heat_vial"),
-        Step(_MICROWAVE, "get_conversion"),
-    ]
-    return [step.to_json() for step in steps]
 
 
 def _conclusion(points: list[dict[str, Any]]) -> ScreenState:

@@ -170,7 +170,8 @@ class Reading:
     def _first_impossible(self, goals: list[Goal], *, complete: bool = False) -> int | None:
         steps = [*self.earlier, *(Step(self.name, goal.command.name, goal.args) for goal in goals)]
         try:
-            repair(self.situation.lab, self.situation.states, steps, self.situation.instruments)
+            now = self.situation
+            repair(now.lab, now.states, steps, now.instruments, own=frozenset())
         except Unrepairable as failure:
             return max(0, failure.index - len(self.earlier))
         except ValuesMissing:

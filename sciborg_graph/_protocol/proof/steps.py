@@ -12,12 +12,13 @@ from sciborg_graph._declaration.snapshot import Snapshot
 from sciborg_graph._lab.model import LabModel
 from sciborg_graph._protocol import completion
 from sciborg_graph._protocol import program as ops
+from sciborg_graph._protocol.completion import Prepared
 from sciborg_graph._protocol.limits import Mistake
 from sciborg_graph._protocol.proof import results
 from sciborg_graph._protocol.proof.findings import Disproved, Findings
 from sciborg_graph._protocol.proof.path import Path
 from sciborg_graph._protocol.proof.trying import BadArgument, Tried, seconds_of, try_step
-from sciborg_graph._protocol.requests import Call, Done, Failure, Prepare, Prepared
+from sciborg_graph._protocol.requests import Call, Done, Failure, Prepare
 from sciborg_graph._protocol.values import kinds
 from sciborg_graph._protocol.values.kinds import ANY_UNIT, Quantity, Value
 from sciborg_graph._protocol.values.unknown import Opaque, symbol
@@ -72,7 +73,8 @@ class Steps:
         path.steps += 1
         if self.findings.has_forked:
             self.findings.passed.add(path.place)
-        path.runner.answer(Done(self._result(path, call, tried)))
+        active = self.model.machines[step.instrument].is_active(path.states[step.instrument])
+        path.runner.answer(Done(self._result(path, call, tried), active))
         return True
 
     def _check_for_gaps(self, call: Call) -> None:
@@ -158,7 +160,7 @@ class Steps:
         if foreign := completion.undone(machine, step, before, first.after, path.own):
             self.findings.envelope.undoes[foreign] = None
         path.own = completion.owned_after(path.own, name, before, first.after)
-        path.runner.seconds += seconds_of(machine, command, before, first)
+        path.runner.seconds += seconds_of(machine, command, before, first.args, first.after)
         if command.consequence.physical:
             self._check_it_can_be_repeated(path, call, tried)
         self._allow(path, call, tried)

@@ -10,6 +10,7 @@ from typing import Any
 
 from sciborg_graph._base import units
 from sciborg_graph._base.errors import Refused
+from sciborg_graph._base.json import Json
 from sciborg_graph._declaration.command import Command
 from sciborg_graph._declaration.machine import Machine, Prediction
 from sciborg_graph._declaration.parameter import Parameter
@@ -171,13 +172,15 @@ def _numbers(
     return list(dict.fromkeys(parameter.choices or found))
 
 
-def seconds_of(machine: Machine, command: Command, before: Snapshot, step: Prediction) -> float:
-    said = machine.instrument.expected_seconds(command.name, before.data, step.after.data)
+def seconds_of(
+    machine: Machine, command: Command, before: Snapshot, args: Json, after: Snapshot
+) -> float:
+    said = machine.instrument.expected_seconds(command.name, before.data, after.data)
     if said is not None:
         return said
-    for name, value in step.args.items():
-        unit = command.parameters[name].unit(before.data)
-        is_a_time = unit and type(value) in (int, float) and units.compatible(unit, "s")
-        if is_a_time and name not in before.data:
-            return units.convert(value, unit, "s")
+    for name, parameter in command.parameters.items():
+        if name not in before.data and type(args.get(name)) in (int, float):
+            unit = parameter.unit(before.data)
+            if unit and units.compatible(unit, "s"):
+                return units.convert(args[name], unit, "s")
     return 0.0

@@ -6,7 +6,7 @@ import ast
 import keyword
 import os
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -48,8 +48,22 @@ class Protocol:
         text = read_text(path, "protocol", limits.MAX_MEGABYTES)
         return cls(text, folder=Path(path).expanduser().absolute().parent)
 
+    @classmethod
+    def given_as(cls, plan: Mapping[str, Any]) -> Protocol:
+        """The protocol that stands in a plan's place, as `{"protocol": TEXT}`."""
+        keys = ("protocol", "inputs", "complete")
+        if unknown := [key for key in plan if key not in keys]:
+            raise InputError(
+                f"A protocol has no {brief(unknown[0])}. {near_miss(unknown[0], keys)}"
+            )
+        text, inputs = plan["protocol"], plan.get("inputs") or {}
+        if not (isinstance(text, str | os.PathLike) and isinstance(inputs, Mapping)):
+            raise InputError("A protocol is text or a Path, and its inputs a dictionary.")
+        found = cls(text) if isinstance(text, str) else cls.load(text)
+        return replace(found, inputs=inputs, complete=plan.get("complete") is True)
+
     def to_json(self) -> Json:
-        stated = {"text": self.text, "inputs": dict(self.inputs), "complete": self.complete}
+        stated = {"text": self.text, "inputs": _json.plain(self.inputs), "complete": self.complete}
         return stated | {"sheets": self.sheets}
 
 
@@ -82,10 +96,25 @@ def _read(protocol: Protocol, model: LabModel, visible: Collection[str] | None) 
         raise Mistake(
             "The protocol does nothing. It needs a step, such as samX.move_to(position=1)"
         )
+    if protocol.complete or any(isinstance(op, ops.Hold) for op in out.code):
+        out.emit(ops.SwitchOff({name: _way_off(model, name) for name in machines}))
     meetings = frozenset(out.meetings)
     return Program(
         out.code, protocol.text, inputs, out.sheets, statements.reports, protocol.complete, meetings
     )
+
+
+def _way_off(model: LabModel, name: str) -> str:
+    """A command that search may add to leave the instrument's active states, or else stop."""
+    machine = model.machines[name]
+    active = set(machine.instrument.active_states)
+    for command in machine.commands.values():
+        ways = machine.layout.transitions.get(command.name, [])
+        leaves = {t.source.id for t in ways if t.target and t.target.id not in active}
+        is_free = not (command.required or model.lab.needs_approval(name, command))
+        if command.insertable and is_free and active and active <= leaves:
+            return command.name
+    return "stop"
 
 
 def _input(name: str, value: Any) -> Value:

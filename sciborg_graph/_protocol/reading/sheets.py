@@ -30,6 +30,7 @@ MAX_CELLS = 1_000_000
 _MAX_COLUMNS = 1_000
 _DELIMITERS = ",;\t|"
 _HEADER = re.compile(r"(.*?)\s*(?:\(([^()]*)\)|\[([^][]*)\]|\s/\s(.*))\s*", re.S)
+_WIDE_BRACKETS = str.maketrans("\uff08\uff09\uff3b\uff3d", "()[]")
 _CODE = re.compile(r"0\d")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}(?!\d)")
 _CLOCK = re.compile(r"(\d{1,3}):([0-5]\d):([0-5]\d)")
@@ -166,6 +167,10 @@ def rows_of(name: str, grid: Grid, words: Collection[str]) -> list[Fields]:
     for number, row in body:
         if row == header:
             raise Mistake(f"{name}, row {number}, repeats the header. Delete it")
+        if number == body[-1][0] and plain_name(str(row[0])) in ("total", "totals", "sum"):
+            raise Mistake(
+                f"{name}, row {number}, is a total, and would be run as a sample. Delete it"
+            )
         if len(row) > len(header):
             raise Mistake(
                 f"{name}, row {number}, has {len(row)} cells under {len(header)} names. Name the "
@@ -205,7 +210,7 @@ def _header_row(rows: list[list[Cell]], used: Collection[str]) -> int:
 
 
 def _title(text: str) -> tuple[str, str]:
-    if match := _HEADER.fullmatch(text):
+    if match := _HEADER.fullmatch(text.translate(_WIDE_BRACKETS)):
         return plain_name(match[1]), (match[2] or match[3] or match[4] or "").strip()
     return plain_name(text), ""
 

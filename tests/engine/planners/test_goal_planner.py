@@ -128,7 +128,9 @@ def test_a_value_that_describes_the_state_is_not_left_over(ask):
 
 
 def test_another_vial_is_never_taken_for_the_loaded_one(ask, home):
-    assert ask("Heat vial 5", "heat_vial", "run", before=READY).status == "refused"
+    record = ask("Heat vial 5", "heat_vial", "run", before=READY)
+    assert record.status == "waiting"
+    assert "unload_vial (vial 3), which undoes what someone else set up" in record.answer
     assert "heat_vial" not in sent(home)
 
 

@@ -9,7 +9,7 @@ from sciborg_graph import Budget, InputError, Lab
 from sciborg_graph.testing import ScriptedModel, ScriptedServer, call
 from sciborg_instruments.microwave import Microwave
 
-DONE = call("finish", answer="That is all.")
+DONE = call("finish", answer="It cannot hold both.")
 GOALS = [READY[2], READY[4], step("heat_vial")]
 
 
@@ -62,10 +62,14 @@ def test_search_adds_prerequisites_and_shows_them_as_added(make_agent):
     ]
 
 
-def test_search_never_unloads_a_vial_to_load_another(make_agent, home):
-    plan = call("submit_plan", steps=[READY[2], step("load_vial", vial=4)])
-    record = make_agent(model=ScriptedModel([plan, "It cannot hold both."])).run("Load 3 and 4")
-    assert (record.status, sent(home)) == ("refused", [])
+def test_search_unloads_the_conversation_s_own_vial_and_never_to_load_it_again(make_agent, home):
+    def load(vial):
+        plan = call("submit_plan", steps=[step("load_vial", vial=vial)])
+        agent = make_agent(model=ScriptedModel([plan, "It cannot hold both."]))
+        return agent.run(f"Do vial {vial} too", conversation="c").status
+
+    assert [load(3), load(6), load(6)] == ["done", "done", "refused"]
+    assert sent(home)[2:] == ["load_vial", "unload_vial", "load_vial"]
 
 
 def test_search_never_invents_an_argument_but_asks(make_agent, home):

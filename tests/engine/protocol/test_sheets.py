@@ -65,6 +65,7 @@ def test_a_workbook_with_times_and_codes(tmp_path):
         ("90.5", '"1,500"', "row 2, temperature: 1,500 is ambiguous"),
         ("(h)", "(hrz)", "'hrz' is not a known unit"),
         ("temperature", "temprature", "has no 'temperature'. Did you mean 'temprature'"),
+        ("B,", "Total,", "row 3, is a total"),
         ("skip", "time", "two columns called time"),
     ],
 )

@@ -31,7 +31,7 @@ from sciborg_graph._gate.pausing import ask_to_pause
 from sciborg_graph._gate.run import EngineRun, Run
 from sciborg_graph._gate.signals import stop_on_signals
 from sciborg_graph._gate.webhook import notify, webhook_url
-from sciborg_graph._journal.entries import Ended, Paused, Started, Task, encode
+from sciborg_graph._journal.entries import Ended, Paused, Started, Task
 from sciborg_graph._journal.keys import StepKey
 from sciborg_graph._journal.record import Record, read_record
 from sciborg_graph._journal.store import open_store
@@ -303,7 +303,7 @@ class Agent:
                 if question := people.waiting_on(held):
                     held.take_back_active()
                     held.request_stop()
-                    way_out.pause(held, PersonNeeded(encode(question)))
+                    way_out.pause(held, PersonNeeded(people.as_shown(question)))
             finally:
                 engine.release(run_id)
 

@@ -9,6 +9,7 @@ import queue
 import threading
 import time
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from sciborg_graph._base.errors import Stopped
@@ -24,6 +25,7 @@ _LONGEST_POLL = 0.5
 # Starting a thread costs more than most of what is done on one, so idle ones are kept.
 _idle: list[queue.SimpleQueue[Background[Any]]] = []
 _starting_the_loop = threading.Lock()
+_threads_of_the_call: ContextVar[list[threading.Event] | None] = ContextVar("threads", default=None)
 
 
 class Background(Generic[T]):
@@ -94,7 +96,10 @@ def awaited(
         return value
     import asyncio
 
+    threads: list[threading.Event] = []
+
     async def follow() -> T:
+        _threads_of_the_call.set(threads)
         task = asyncio.ensure_future(value)
         while not (task.done() or cancelled()):
             await asyncio.wait([task], timeout=POLL_SECONDS)
@@ -108,7 +113,13 @@ def awaited(
 
     with _starting_the_loop:
         loop = _loop()
-    return asyncio.run_coroutine_threadsafe(follow(), loop).result()
+    try:
+        return asyncio.run_coroutine_threadsafe(follow(), loop).result()
+    except BaseException:
+        # Cancelling a task does not reach the blocking calls that it has handed to threads.
+        for ended in tuple(threads):
+            ended.wait()
+        raise
 
 
 @functools.cache
@@ -116,9 +127,24 @@ def _loop() -> asyncio.AbstractEventLoop:
     """One for the process, since a connection belongs to the loop on which it was made."""
     import asyncio
 
-    loop = asyncio.new_event_loop()
+    class Loop(asyncio.SelectorEventLoop):
+        def run_in_executor(self, executor: Any, func: Any, *args: Any) -> Any:  # type: ignore[override]
+            return super().run_in_executor(executor, _noted, _threads_of_the_call.get(), func, args)
+
+    loop = Loop()
     threading.Thread(target=loop.run_forever, name="sciborg-drivers", daemon=True).start()
     return loop
+
+
+def _noted(threads: list[threading.Event] | None, call: Any, args: Any) -> Any:
+    if threads is None:
+        return call(*args)
+    threads.append(ended := threading.Event())
+    try:
+        return call(*args)
+    finally:
+        ended.set()
+        threads.remove(ended)
 
 
 os.register_at_fork(after_in_child=_idle.clear)

@@ -205,6 +205,10 @@ class KeyedDriver(Driver):
 
     told_to_stop = False
     """Whether someone at the server has stopped the run that holds its lease."""
+    device_reports = True
+    """Whether its readings come from the device, and not from the server's memory."""
+    last_stop = ""
+    """Changes with each `sciborg stop` on the server's host."""
 
     @abstractmethod
     def take_lease(self, run: str) -> None:

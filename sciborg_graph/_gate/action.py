@@ -95,11 +95,8 @@ def _cut_short(attempt: Attempt, task: Background[Any], timeout: float) -> Recei
         return attempt.failed(reason, "timeout")
     returned = None
     if not task.wait(0):
-        device.in_flight = task
+        device.await_landing(task, attempt.command.name)
         reason += ", and its driver has not returned"
-        if device.lease is not None:
-            with suppress(OSError):
-                device.lease.say(call=f"{device.name}.{attempt.command.name}")
     elif task.error is None:
         with suppress(DeviceError):
             returned = attempt.take(task.result())

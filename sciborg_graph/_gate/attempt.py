@@ -214,6 +214,10 @@ class Attempt:
         if self.intent.shared:
             after = None
         elif self.physical or fault:
+            report = self.held.stops.get(self.device.name)
+            unseen = self.machine.instrument.active_states and not self.device.reads_back
+            if unseen and report and report.failure:
+                fault = fault or f"it did not stop after {self.command.name} failed"
             after = self.state_now(ran=False, fault=fault)
         else:
             after = self.device.observe()

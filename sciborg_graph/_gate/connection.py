@@ -12,7 +12,7 @@ from sciborg_graph._base.errors import DeclarationError, DeviceError, Unreadable
 from sciborg_graph._base.logs import device_log
 from sciborg_graph._base.threads import Background, awaited
 from sciborg_graph._declaration import readback
-from sciborg_graph._declaration.driver import Driver, Place
+from sciborg_graph._declaration.driver import Driver, KeyedDriver, Place
 from sciborg_graph._declaration.instrument import Instrument
 from sciborg_graph._declaration.machine import Machine
 from sciborg_graph._declaration.snapshot import Reading, Snapshot
@@ -117,6 +117,10 @@ class Connection:
         except Exception as error:
             return StopReport(self.name, failure=describe(error))
         report = self._confirm(self.machine.stopped(known or self.machine.initial))
+        lock = self.record.lock if self.record else None
+        call = lock and not report.failure and locks.holder(lock).get("call")
+        if lock and call and locks.is_held(lock):
+            return StopReport(self.name, doubt=f"{str(call)[:200]} may still land")
         if self.record and report.state is not None and not report.failure:
             self.record.mark_stop(landed=True)
         return report
@@ -145,8 +149,9 @@ class Connection:
                 return StopReport(self.name, failure=still, state=state)
             time.sleep(SETTLING_POLL)
         # A reading that would leave an active state as it is says nothing about it.
+        is_hearsay = isinstance(self.driver, KeyedDriver) and not self.driver.device_reports
         for name in machine.instrument.active_states:
             states = machine.layout.merge([name], reading.states)
-            if machine.is_active(replace(state, states=states)):
+            if is_hearsay or machine.is_active(replace(state, states=states)):
                 return StopReport(self.name, doubt="it does not report its state", state=state)
         return StopReport(self.name, state=state)

@@ -63,13 +63,14 @@ class Device(Connection):
         self.keep(self._next(memory, claimed=True, **who))
         self.lease = lease
 
-    def leave(self, now: Snapshot, *, waiting: bool) -> None:
-        """Say whether `sciborg stop` must still reach it, given its state `now`."""
+    def leave(self, now: Snapshot, *, unsafe: bool) -> None:
+        """Say whether `sciborg stop` must still reach it: if it is `unsafe`, or may be active `now`."""
         if self.record is None or self._held_memory is None:
             return
         memory = self.recall()
         unknown = isinstance(now, Unread) or memory.intent is not None
-        claimed = waiting or self.machine.is_active(now)
+        claimed = unsafe or self.is_in_flight() or self.machine.is_active(now)
+        claimed |= bool(now.fault and not self.reads_back and self.machine.instrument.active_states)
         claimed |= unknown and self._was_claimed and memory.claimed
         with suppress(StorageError):
             if self.lease is not None and self.lease.is_in_place():
@@ -228,6 +229,26 @@ class Device(Connection):
             yield
         finally:
             self._working.pop()
+
+    def await_landing(self, call: Background[Any], command: str) -> None:
+        """A call that was given up on may yet act, after every stop. So its landing gets one more."""
+        lease = self.lease
+
+        def say(**details: str) -> None:
+            with suppress(OSError):
+                if lease is not None:
+                    lease.say(**details)
+
+        def follow() -> None:
+            call.wait(math.inf)
+            with suppress(StorageError):
+                self.keep(self._next(self.recall(), claimed=True))
+            say()
+            if problem := self.halt().problem:
+                self.log.error("%s landed late. %s", command, problem)
+
+        say(call=f"{self.name}.{command}")
+        self.in_flight = Background(follow)
 
     def is_in_flight(self) -> bool:
         return self.in_flight is not None and not self.in_flight.wait(0)

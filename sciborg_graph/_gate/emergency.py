@@ -99,6 +99,14 @@ def stop_instrument(
     return _record(store, reports, [], [], waiting_too=False)
 
 
+def stop_claimed(home: Path, records: list[DeviceRecord]) -> list[StopReport]:
+    """For devices that a run made active, and that its lab no longer leads to."""
+    stopper = _Stopper(home, tell=False)
+    for record in records:
+        stopper.start_claimed(record)
+    return stopper.finish(records)
+
+
 def _sources_of(tables: Json, folder: str) -> list[Source]:
     def make(name: str) -> dict[str, Instrument]:
         if isinstance(tables[name], dict) and tables[name].get("use", "") is None:
@@ -203,7 +211,8 @@ def _left_to_its_run(record: DeviceRecord, why: str | None, deadline: float) -> 
     while True:
         held, memory, recipe = locks.is_held(record.lock), record.read(), record.recipe()
         name = (memory.name if memory else recipe.name if recipe else "")[:80] or "A device"
-        if memory and (not memory.claimed or memory.marks.landed != record.marks().landed):
+        landed = memory and (not memory.claimed or memory.marks.landed != record.marks().landed)
+        if landed and not (held and "call" in locks.holder(record.lock)):
             return StopReport(name)
         if not held or time.monotonic() > deadline:
             break

@@ -155,8 +155,12 @@ def _send(context: Context, key: StepKey, step: Step, permit: Permit | None) -> 
         held.lab.machine(step.instrument, context.instruments).command(step.command)
         step = references.resolve(held.store.ledger, held.id, key, step)
     except Refused as refusal:
-        if has_begun(held, key):
-            raise InputError(f"The step {key} was begun, but now {refusal.reason}.") from None
+        is_gone = step.instrument in held.memory.instruments().keys() - held.devices.keys()
+        if is_gone or has_begun(held, key):
+            fix = "Put the lab back as it was, and resume"
+            raise InputError(
+                f"The run cannot go on: {refusal.reason.rstrip('.')}. {fix}."
+            ) from None
         return refuse(held, key, step, refusal, {})
     names, device = held.lab.involved(step.instrument, step.command), held.devices[step.instrument]
     with ExitStack() as holding:

@@ -100,6 +100,7 @@ class HeldRun:
         in_advance = (started and started.yes) or self.ledger.get(ApprovedInAdvance)
         self.approved_in_advance = bool(in_advance)
         self.is_dry = bool(task and task.dry_run)
+        self.memory.get("addresses")  # read now, since the way out may have no ledger
         if self.is_dry:
             self.why_no_steps = "it is a dry run"
         elif self.ledger.get(Ended):
@@ -182,6 +183,8 @@ class HeldRun:
                 lease.release()
             raise
         self._leases.append(lease)
+        if address not in (addresses := self.memory.get("addresses") or {}):
+            self.memory.put("addresses", "", addresses | {address: device.name})
         if not locks.is_private(address) and locks.last_stop() not in ("", self.last_stop):
             self.request_stop()
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, cast
 
 from sciborg_graph._base.errors import InputError, PersonNeeded, brief
-from sciborg_graph._base.json import copied, encodable
+from sciborg_graph._base.json import Json, copied, digest, encodable
 from sciborg_graph._gate.held import HeldRun
 from sciborg_graph._journal.entries import (
     Answer,
@@ -65,8 +65,18 @@ def ask(held: HeldRun, question: Question) -> Answer:
     if answer := held.ledger.get(Answer, question.key):
         return answer
     held.asked.add(question.key)
-    question = held.record(question.key, replace(question, key=str(question.key)))
-    raise PersonNeeded(copied(encode(question)))
+    question = held.record(question.key, replace(question, key=str(question.key), tag=_tag(held)))
+    raise PersonNeeded(as_shown(question))
+
+
+def as_shown(question: Question) -> Json:
+    """As every front end gets it. `question_from` is the way back."""
+    shown: Json = copied(encode(question))
+    return shown | {"key": question.key + (question.tag or "")}
+
+
+def _tag(held: HeldRun) -> str:
+    return f"-{digest(held.identity)[:4]}"
 
 
 def waiting_on(held: HeldRun) -> Question | None:
@@ -77,15 +87,16 @@ def waiting_on(held: HeldRun) -> Question | None:
 
 def was_answered(held: HeldRun, paused: Paused) -> bool:
     waited = paused.status == "waiting" and paused.waiting is not None
-    return waited and held.ledger.get(Answer, (paused.waiting or {})["key"]) is not None
+    return waited and held.ledger.get(Answer, question_from(paused.waiting or {}).key) is not None
 
 
 def reply(held: HeldRun, given: Reply) -> None:
     """Record a reply. Raises InputError, and records nothing, unless it is to what the run waits on."""
     life = life_of(held.store, held.id)
     question = _last_shown(life) if life.phase == "waiting" else None
-    if given.question is not None and (question is None or question.key != given.question):
-        raise _stale(held, life, given.question)
+    named = given.question and given.question.removesuffix(_tag(held))
+    if named is not None and (question is None or question.key != named):
+        raise _stale(held, life, named)
     if question is None:
         _reply_to_nothing(held, life, given)
         return
@@ -101,7 +112,9 @@ def reply(held: HeldRun, given: Reply) -> None:
 def _answer(held: HeldRun, question: Question, given: Reply) -> Answer | None:
     kind = question.kind
     said = False if given.no else given.settle if kind == "doubt" else given.answer
-    if said is None and given.yes and (kind == "approval" or given.question is not None):
+    # A bare yes to anything but an approval is refused, unless it adds nothing to the run's terms.
+    is_moot = kind != "approval" and given.only_yes and held.approved_in_advance
+    if said is None and given.yes and not is_moot:
         said = True
     answer = None if said is None else _read(question, said)
     unused = given.answer if kind == "doubt" else given.settle
@@ -126,6 +139,7 @@ def _approve_in_advance(held: HeldRun) -> None:
     elif not held.approved_in_advance:
         held.record("", ApprovedInAdvance(by=user_name()))
         held.approved_in_advance = True
+        held.warn("From here on, the run's irreversible steps are approved in advance.")
 
 
 def _asks_for_approval(held: HeldRun) -> bool:
@@ -157,7 +171,8 @@ def _last_shown(life: Life) -> Question | None:
 
 
 def question_from(stored: dict[str, Any]) -> Question:
-    return Question(**{k: v for k, v in stored.items() if k in Question.__dataclass_fields__})
+    known = {name: value for name, value in stored.items() if name in Question.__dataclass_fields__}
+    return replace(Question(**known), key=stored["key"].removesuffix(stored.get("tag", "")))
 
 
 def _read(question: Question, said: Any) -> Answer | None:

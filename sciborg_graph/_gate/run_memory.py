@@ -12,7 +12,7 @@ from sciborg_graph._journal.ledger import Ledger
 from sciborg_graph._protocol.step import Step
 
 Description = dict[str, str]
-_READ_OFTEN = ("seen", "used", "unsent", "unsure", "lineage")
+_READ_OFTEN = ("seen", "used", "unsent", "unsure", "lineage", "addresses")
 
 
 class RunMemory:

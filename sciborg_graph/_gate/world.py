@@ -9,14 +9,18 @@ from sciborg_graph._base import json as _json
 from sciborg_graph._base import units as _units
 from sciborg_graph._declaration import readback
 from sciborg_graph._declaration.command import Command
+from sciborg_graph._declaration.driver import KeyedDriver
 from sciborg_graph._declaration.fields import field_marks
 from sciborg_graph._declaration.snapshot import Snapshot, Unread
 from sciborg_graph._gate.device import Device
 from sciborg_graph._gate.held import HeldRun
 from sciborg_graph._gate.run_memory import Description
+from sciborg_graph._journal.device_record import DeviceRecord
+from sciborg_graph._journal.locks import device_lock
 from sciborg_graph._lab.model import States
 
 _MOST_LISTED = 6
+_SERVERS_STOP = "the last stop at its server"
 
 
 @dataclass
@@ -39,14 +43,38 @@ class Changes:
         return _json.digest(self.described) if self.redeclared else None
 
 
+def note_the_lab(held: HeldRun) -> None:
+    """For a run that does not say at its start which instruments it will come to use."""
+    described = {name: _describe(held, name, None) for name in held.lab.lab.instruments}
+    held.memory.put("at first", "", described)
+
+
 def meet(held: HeldRun, states: States) -> None:
     """Note the instruments that the run is about to rely on, as it first finds them."""
     memory, used = held.memory, held.memory.instruments()
     new = {n: s for n, s in states.items() if n not in used and not isinstance(s, Unread)}
-    if new:
-        unseen = {name: state for name, state in new.items() if memory.seen(name) is None}
-        held.store.ledger.remember(memory.seeing(unseen))
-        memory.use({name: _describe(held, name, state) for name, state in new.items()})
+    if not new:
+        return
+    unseen = {name: state for name, state in new.items() if memory.seen(name) is None}
+    held.store.ledger.remember(memory.seeing(unseen))
+    now, at_first = {n: _describe(held, n, s) for n, s in new.items()}, memory.get("at first") or {}
+    changed = [name for name in now if any(_differences(at_first.get(name, {}), now[name]))]
+    memory.use(now | {name: at_first[name] for name in changed})
+    memory.unchecked.update(changed)
+
+
+def left_behind(held: HeldRun) -> list[DeviceRecord]:
+    """Devices that the run made active, and that its lab has since ceased to lead to."""
+    present = {device.driver.address for device in held.devices.values()}
+    gone = (address for address in held.memory.get("addresses") or {} if address not in present)
+    records = (DeviceRecord(device_lock(held.home, address), held.home) for address in gone)
+    return [
+        record
+        for record in records
+        if record.needs_stopping()
+        and (kept := record.read())
+        and kept.activated_by == held.identity
+    ]
 
 
 def changes(held: HeldRun, states: States, acts_on: str | None) -> Changes:
@@ -92,7 +120,8 @@ def is_redeclared(held: HeldRun, device: Device) -> bool:
     known = held.memory.instruments().get(device.name, {})
     if device.name not in held.memory.unchecked:
         return False
-    return any(_differences(known, _describe(held, device.name, device.remembered())))
+    declared = {part: text for part, text in known.items() if part != _SERVERS_STOP}
+    return any(_differences(declared, _describe(held, device.name, device.remembered())))
 
 
 def _is_watched(held: HeldRun, device: Device) -> bool:
@@ -110,7 +139,7 @@ def _compare(held: HeldRun, device: Device, now: Snapshot, found: Changes, wholl
         found.described[name] = described = _describe(held, name, now)
         if differences := [*_differences(memory.instruments()[name], described)]:
             listed = "; ".join(differences[:_MOST_LISTED])
-            found.reasons.append(f"{name} is not declared as it was: {listed}")
+            found.reasons.append(f"{name} is not as it was: {listed}")
             found.redeclared = True
     if (seen := memory.seen(name)) is None or (known := device.restore(seen)).fault:
         return
@@ -140,9 +169,10 @@ def _differences(before: Description, now: Description) -> Iterator[str]:
             )
 
 
-def _describe(held: HeldRun, name: str, state: Snapshot) -> Description:
-    device, data = held.devices[name], state.data
-    machine = device.machine
+def _describe(held: HeldRun, name: str, state: Snapshot | None) -> Description:
+    """What only a reading shows, such as a motor's unit, is left out if there is no `state`."""
+    device = held.devices[name]
+    machine, data = device.machine, device.machine.initial.data
     transitions = [
         (event, step.source.id, step.target and step.target.id)
         for event, steps in machine.layout.transitions.items()
@@ -152,8 +182,11 @@ def _describe(held: HeldRun, name: str, state: Snapshot) -> Description:
     described["its chart"] = f"#{_json.digest(sorted(transitions, key=str))}"
     for command in machine.commands.values():
         described[f"the command {command.name}"] = _signature(command, data)
-    for key, marks in machine.declaration.fields.items():
-        described[f"the unit of {key}"] = _units.symbol(marks.unit.given(data)) or "none"
+    if state is not None:
+        for key, marks in machine.declaration.fields.items():
+            described[f"the unit of {key}"] = _units.symbol(marks.unit.given(state.data)) or "none"
+        if isinstance(device.driver, KeyedDriver):
+            described[_SERVERS_STOP] = f"#{device.driver.last_stop}"
     for rule in held.lab.lab.interlocks:
         if name in rule.instruments:
             described[f"the interlock {rule.reason!r}"] = f"#{_json.digest(rule.to_json())}"

@@ -164,6 +164,7 @@ class Question:
     """What a person is asked, frozen before it is shown.
 
     Attributes:
+        tag: follows the key wherever that is shown, so that it fits no other run's question.
         state: the instrument's state as it was shown.
         others: that of each other instrument which had changed, and `declared` each new declaration.
     """
@@ -171,6 +172,7 @@ class Question:
     key: str
     kind: QuestionKind
     text: str
+    tag: str | None = None
     instrument: str | None = None
     command: str | None = None
     args: Json | None = None

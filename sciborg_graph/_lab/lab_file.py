@@ -56,7 +56,7 @@ def stored_lab(stored: Json, file: str | None = None) -> Lab:
             given = now["instruments"].get(name)
             # What a server said of itself is kept with the run, which must resume while it is down.
             by_url = isinstance(given, dict) and "url" in given and "use" not in given
-            if given is None or (by_url and given.items() <= settings.items()):
+            if by_url and given.items() <= settings.items():
                 now["instruments"][name] = settings
         with _at(file):
             return _lab(now, stored["folder"])

@@ -13,7 +13,7 @@ from sciborg_graph._base.errors import InputError, PersonNeeded, Refused
 from sciborg_graph._gate import gate, people
 from sciborg_graph._gate.held import HeldRun
 from sciborg_graph._journal import references
-from sciborg_graph._journal.entries import Answer, Question, encode
+from sciborg_graph._journal.entries import Answer, Question
 from sciborg_graph._journal.receipt import Receipt
 from sciborg_graph._journal.stored_plans import step_at
 from sciborg_graph._loop.engine import Engine
@@ -37,9 +37,10 @@ def approve(engine: Engine, held: HeldRun, state: RunState, position: Position) 
     if kept is None and frozen is None:
         if (question := people.waiting_on(held) or _upcoming(held, position)) is None:
             return {}
-        held.memory.put("interrupt", task, kept := encode(question))
+        held.memory.put("interrupt", task, kept := people.as_shown(question))
     if kept and frozen is None:
-        held.asked.add(kept["key"])  # in a plain line of nodes, no other would bring it up again
+        # In a plain line of nodes, no other would bring it up again.
+        held.asked.add(people.question_from(kept).key)
     if shown := frozen if kept is None else kept:
         _take_a_reply(held, task, people.question_from(shown))
     held.carry_on()
@@ -52,7 +53,7 @@ def _take_a_reply(held: HeldRun, task: str, question: Question) -> None:
     reply = None
     while reply is None:
         try:
-            reply = people.Reply.of(question, interrupt(encode(question)))
+            reply = people.Reply.of(question, interrupt(people.as_shown(question)))
         except GraphInterrupt:
             if question.key in held.asked and not held.ledger.get(Answer, question.key):
                 raise

@@ -10,6 +10,7 @@ from typing import Any
 from sciborg_graph._base import json as _json
 from sciborg_graph._base.errors import InputError
 from sciborg_graph._base.home import check_run_id
+from sciborg_graph._gate import world
 from sciborg_graph._gate.context import ChildRunner, Context
 from sciborg_graph._gate.executor import LOCAL
 from sciborg_graph._gate.held import HeldRun, Listener
@@ -140,6 +141,8 @@ class Engine:
         def write() -> None:
             self.ledger.start(run, _title(task, fixed, started), started)
             record_task(held, "", task, fixed)
+            if fixed is None or started.driven_by != "loop":
+                world.note_the_lab(held)
 
         try:
             self.ledger.together(write)

@@ -11,7 +11,7 @@ from langgraph.errors import GraphInterrupt
 from langgraph.graph import END, START, StateGraph
 from langgraph.types import Command
 
-from sciborg_graph._base.errors import InputError, PersonNeeded
+from sciborg_graph._base.errors import InputError, PersonNeeded, StorageError
 from sciborg_graph._gate.held import HeldRun
 from sciborg_graph._gate.run import EngineRun, Run
 from sciborg_graph._journal.entries import Proposed
@@ -117,6 +117,8 @@ class Nodes:
                 held.carry_on()
             return work(self._engine, held, state, Position.of(state))
         except BaseException as error:
+            if isinstance(error, StorageError):
+                held.request_stop()  # now, since LangGraph will wait on a checkpoint before it raises
             if self._owns(state):
                 if isinstance(error, GraphInterrupt):
                     way_out.pause(held, PersonNeeded(error.args[0][0].value))

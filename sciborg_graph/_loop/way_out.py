@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from sciborg_graph._base import json as _json
@@ -21,7 +21,9 @@ from sciborg_graph._base.errors import (
 from sciborg_graph._base.json import Json
 from sciborg_graph._base.threads import Background
 from sciborg_graph._declaration.snapshot import Snapshot, Unread
+from sciborg_graph._gate import world
 from sciborg_graph._gate.device import Device, observe_all
+from sciborg_graph._gate.emergency import stop_claimed
 from sciborg_graph._gate.held import HeldRun
 from sciborg_graph._journal import locks
 from sciborg_graph._journal.entries import Ended, EndedAs, Paused, PausedAs, Stopping, Task
@@ -66,6 +68,8 @@ def finish(
     if status == "stopped":
         held.request_stop()
     left = _leave(held, scope, make_safe=status != "done" and not scope)
+    if checked and left.stops and any(claim["source"] == "state" for claim in checked.claims):
+        checked = None  # what the model said of the lab was true only until it was made safe
     answer = checked or summarise(account, ending.text, state.get("summary"))
     besides = [*(shortfall(account) if checked else ()), *notices(account.steps), *left.lines]
     besides += owed_lines(_owed(held, scope))
@@ -155,33 +159,44 @@ def _leave(
     """No device waits on the ledger for its stop, and with a ledger that is `lost` none is asked of it."""
     leased, everything = held.leased(), held.stop_requested()
     ours = [d for d in leased if make_safe and d.recall().activated_by == held.identity]
-    if to_stop := leased if everything else ours:
+    behind = world.left_behind(held) if make_safe or everything else []
+    if (to_stop := leased if everything else ours) or behind:
         stopping = Background(held.halt if everything else lambda: held.stop_devices(ours))
+        others = Background(lambda: stop_claimed(held.home, behind))
         with suppress(SciborgError):
             if not (lost or scope):
                 held.record(None, Stopping(devices=[device.name for device in to_stop]))
         stopping.within(math.inf)
+        for report in others.within(math.inf):
+            held.stops[_as_it_was(report.name)] = replace(report, name=_as_it_was(report.name))
     try:
         states = observe_all(leased if lost else _visible(held, scope))
     except StorageError:
         states = observe_all(leased)
-    for device in () if scope else leased:
-        device.leave(states.get(device.name) or device.observe(), waiting=waiting)
-    active = {n: s for n, s in states.items() if _may_be_active(held.devices[n], s)}
     stops = {} if scope else held.stops
+    unstopped = {name for name, report in stops.items() if report.failure}
+    for device in () if scope else leased:
+        now = states.get(device.name) or device.observe()
+        device.leave(now, unsafe=waiting or device.name in unstopped)
+    named = {n: _how_active(held.devices[n], now, n in unstopped) for n, now in states.items()}
+    active = [(name, f"{name} ({how})") for name, how in named.items() if how]
+    kept = () if scope else (record.read() for record in world.left_behind(held))
+    active += [(memory.name, _as_it_was(memory.name)) for memory in kept if memory]
     lines = [problem for report in stops.values() if (problem := report.problem)]
     if stopped := [name for name, report in stops.items() if not report.problem]:
         lines.append(f"Stopped {', '.join(stopped)}.")
     if active:
-        lines.append(
-            f"Still active: {', '.join(_named(held.devices[n], s) for n, s in active.items())}."
-        )
+        lines.append(f"Still active: {', '.join(text for _, text in active)}.")
     return _Left(
         {name: state.to_json() for name, state in states.items()},
-        list(active),
+        list(dict.fromkeys(name for name, _ in active)),
         {name: report.problem for name, report in stops.items()} or None,
         lines,
     )
+
+
+def _as_it_was(name: str) -> str:
+    return f"{name} (at its earlier address)"
 
 
 def _visible(held: HeldRun, scope: str) -> list[Device]:
@@ -190,18 +205,20 @@ def _visible(held: HeldRun, scope: str) -> list[Device]:
     return [held.devices[name] for name in names if name != CALCULATOR]
 
 
-def _may_be_active(device: Device, state: Snapshot) -> bool:
-    if device.machine.is_active(state):
-        return True
-    if not isinstance(state, Unread) or device.lease is None:
-        return False
-    memory = device.recall()
-    return memory.activated_by is not None and memory.intent is not None
-
-
-def _named(device: Device, state: Snapshot) -> str:
+def _how_active(device: Device, state: Snapshot, did_not_stop: bool) -> str | None:
+    """Its active states, or why it may be in one. None if it is not."""
     machine = device.machine
-    if isinstance(state, Unread):
-        return f"{device.name} (as far as is known)"
-    now = machine.layout.with_ancestors(state.states)
-    return f"{device.name} ({', '.join(n for n in machine.instrument.active_states if n in now)})"
+    if not machine.instrument.active_states:
+        return None
+    if machine.is_active(state) and not isinstance(state, Unread):
+        now = machine.layout.with_ancestors(state.states)
+        return ", ".join(name for name in machine.instrument.active_states if name in now)
+    if device.is_in_flight():
+        return "perhaps: a call may still land"
+    if isinstance(state, Unread) or not device.reads_back:
+        memory = device.recall() if device.lease else None
+        in_doubt = memory and memory.activated_by and memory.intent
+        return (
+            "as far as is known" if did_not_stop or in_doubt or machine.is_active(state) else None
+        )
+    return None

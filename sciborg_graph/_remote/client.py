@@ -158,6 +158,8 @@ class RemoteDriver(KeyedDriver):
         reply = self._link.ask("/state", None, _READ_PATIENCE * self._link.was_reached)
         try:
             state, self.simulated = reply["state"], reply["simulated"] is True
+            self.device_reports = reply.get("reports") is not False
+            self.last_stop = str(reply.get("last_stop", ""))[:40]
             if state["fault"]:
                 raise DeviceError(f"its server has it faulted: {state['fault']}")
             return Reading(list(state["states"]), dict(state["data"]))

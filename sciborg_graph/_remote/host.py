@@ -20,7 +20,7 @@ from sciborg_graph._gate.emergency import stop_instrument
 from sciborg_graph._gate.overview import Overview
 from sciborg_graph._journal.entries import Answer
 from sciborg_graph._journal.keys import StepKey, turn_key
-from sciborg_graph._journal.locks import Lease
+from sciborg_graph._journal.locks import Lease, last_stop
 from sciborg_graph._journal.record import Record
 from sciborg_graph._journal.run_ledger import RunLedger
 from sciborg_graph._journal.stored_plans import is_the_same
@@ -89,7 +89,15 @@ class Host:
         return {"format": FORMAT, "use": use, "settings": settings, **about}
 
     def state(self, name: str) -> Json:
-        return self._overview.read([self.known(name)])[name] | {"lease": self.leases.holder(name)}
+        now, reports = (
+            self._overview.read([self.known(name)])[name],
+            self._overview.devices[name].reads_back,
+        )
+        return now | {
+            "lease": self.leases.holder(name),
+            "reports": reports,
+            "last_stop": last_stop(),
+        }
 
     def carry_out(self, order: Order) -> Json:
         """The step's receipt, or that it is still running. Asking again never repeats it."""

@@ -21,6 +21,7 @@ from sciborg_graph._gate import gate
 from sciborg_graph._gate.connection import open_driver
 from sciborg_graph._gate.context import Context
 from sciborg_graph._gate.held import HeldRun
+from sciborg_graph._gate.people import question_from
 from sciborg_graph._gate.run import EngineRun
 from sciborg_graph._journal import locks
 from sciborg_graph._journal.entries import Answer, Started
@@ -78,7 +79,7 @@ class Rig:
                     settle = Answer(settle="done" if probe.calls else "not_done")
                     is_doubt = needed.question["kind"] == "doubt"
                     answer = settle if is_doubt else Answer(approved=not self.hardware)
-                    self._held.record(needed.question["key"], answer)
+                    self._held.record(question_from(needed.question).key, answer)
                 except Unreadable as error:
                     outcome: StepOutcome = "failed" if probe.calls else "refused"
                     return Receipt(step.instrument, step.command, outcome, reason=str(error))

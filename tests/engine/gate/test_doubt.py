@@ -5,14 +5,16 @@ import json
 import signal
 import threading
 import time
+from functools import partial
 
 import pytest
 from bench import OFF, ON, dose, outcomes
 from statemachine import State, StateMachine
 from terminal import record_of, start, wait_until
 
-from sciborg_evals._crash.bench import Pump
-from sciborg_graph import Driver, Instrument, Lab, Step, command, stop_everything
+from sciborg_evals._crash.bench import Heater, Pump
+from sciborg_graph import DeviceError, Driver, Instrument, Lab, Step, command, stop_everything
+from sciborg_graph._gate import action
 from sciborg_graph.testing import ScriptedModel, call
 
 DRAIN = Step("pump", "drain")
@@ -223,3 +225,47 @@ def test_map_keeps_physical_steps_in_order_and_halts_them_at_a_failure(make_agen
     assert hardware.sent() == ["switch_on", *(f"dose {n}" for n in range(1, 21))]
     assert [r.cause for r in receipts[20:24]] == [None, "driver", "halted", "halted"]
     assert not hardware.now()["on"]
+
+
+@pytest.mark.parametrize("asynchronous", [False, True])
+def test_a_call_that_lands_after_its_stop_is_stopped_again(
+    make_agent, hardware, tmp_path, monkeypatch, asynchronous
+):
+    monkeypatch.setattr(action, "_GRACE_SECONDS", 0.05)
+    land = threading.Event()
+
+    class Slow(Heater):
+        @command("reversible", timeout=0.2)
+        def switch_on(self):
+            pass
+
+        def driver(self, place):
+            driver = super().driver(place)
+            late = lambda *given, send=driver.perform: land.wait(60) and send(*given)  # noqa: E731
+            driver.perform = partial(asyncio.to_thread, late) if asynchronous else late
+            return driver
+
+    lab = Lab({"heater": Slow(folder=str(tmp_path))})
+    agent = make_agent(lab)
+    record = agent.run(plan=[ON])
+    assert (record.status, record.left_active) == ("waiting", ["heater"])
+    assert "may still land" in agent.run(plan=[ON]).answer
+    assert "NOT CONFIRMED: heater.switch_on may still land" in stop_everything(lab).answer
+    land.set()
+    wait_until(lambda: hardware.sent() == ["switch_on"] and not hardware.now()["on"])
+
+
+def test_a_device_that_did_not_stop_and_reports_nothing_is_not_forgotten(make_agent):
+    class Jammed(TrayDriver):
+        def perform(self, *_):
+            raise DeviceError("it jammed")
+
+        stop = perform
+
+    lab, _ = tray_lab()
+    tray = lab.instruments["tray"]
+    tray.driver, tray.active_states = lambda _: Jammed(tray), ["out"]
+    agent = make_agent(lab)
+    assert agent.run(plan=[Step("tray", "eject")]).left_active == ["tray"]
+    assert "is faulted" in agent.run(plan=[Step("tray", "eject")]).answer
+    assert stop_everything().answer.startswith("tray DID NOT STOP")

@@ -10,7 +10,7 @@ import subprocess
 import pytest
 from bench import OFF, ON, dose
 from langgraph.types import Command
-from terminal import COMMAND, sciborg, wait_until
+from terminal import COMMAND, record_of, sciborg, wait_until
 
 from sciborg_graph import InputError, Lab, Step, stop_everything
 from sciborg_graph.testing import ScriptedModel, call
@@ -88,7 +88,8 @@ def at_the_prompt(hardware, tmp_path):
 
 def test_a_y_at_the_prompt_answers_only_what_is_on_the_screen(at_the_prompt, hardware):
     process, type_in, shown = at_the_prompt(dose(1), dose(500))
-    assert sciborg("resume", "r", "--yes", "--question", "1.1:approval0").returncode == 3
+    key = record_of("show", "r")[1]["waiting"]["key"]
+    assert sciborg("resume", "r", "--yes", "--question", key).returncode == 3
     type_in(b"y\n")
     assert (process.wait(60), hardware.sent()) == (3, ["dose 1"])
     assert "Your reply was not taken" in shown()
@@ -137,3 +138,20 @@ def test_a_script_that_catches_a_question_is_left_waiting(make_agent, hardware):
     with agent.open("r") as run, pytest.raises(Exception, match="needs approval"):
         run.map([Step("pump", "drain"), dose(1)], key="k")
     assert agent.record("r").status == "waiting"
+
+
+def test_one_runs_key_fits_no_other_runs_question(make_agent, hardware):
+    agent = make_agent(hardware.lab)
+    mine, theirs = (agent.run(plan=[dose(volume)]) for volume in (1, 500))
+    with pytest.raises(InputError, match="has asked no question"):
+        agent.resume(theirs.run_id, yes=True, question=mine.waiting["key"])
+
+
+def test_a_yes_to_a_doubt_approves_nothing(make_agent, hardware):
+    agent = make_agent(hardware.lab)
+    hardware.arm("dead line", 1)
+    agent.run(plan=[ON, OFF, Step("pump", "drain")], run_id="other")
+    hardware.calm()
+    assert agent.resume("other").waiting["kind"] == "doubt"
+    with pytest.raises(InputError, match="needs --settle"):
+        agent.resume("other", yes=True)

@@ -1,12 +1,13 @@
 """Resume checks that the world is the one that it left."""
 
+from contextlib import suppress
 from typing import Annotated
 
 import pytest
 from bench import OFF, ON, dose
 
-from sciborg_evals._crash.bench import Logged, Pump
-from sciborg_graph import Agent, Lab, Step, Unit, command
+from sciborg_evals._crash.bench import Heater, Logged, Pump
+from sciborg_graph import Agent, Lab, PersonNeeded, Step, Unit, command
 
 DRAIN = Step("pump", "drain")
 
@@ -85,3 +86,42 @@ def test_an_interlock_added_to_the_lab_file_holds_and_one_removed_is_asked_about
         with Agent.for_run(run) as agent:
             assert said in agent.resume(run, yes=True).answer
     assert hardware.sent() == []
+
+
+@pytest.mark.parametrize("approve", [True, False])
+def test_a_heater_left_on_at_an_earlier_address_is_stopped_or_named(
+    make_agent, hardware, tmp_path, approve
+):
+    with pytest.raises(PersonNeeded), make_agent(hardware.lab).open("r") as run:
+        run.map([ON, dose(1)], key="k")
+    (tmp_path / "next door").mkdir()
+    agent = make_agent(
+        Lab(hardware.lab.instruments | {"heater": Heater(folder=f"{tmp_path}/next door")})
+    )
+    for _ in range(2):
+        with suppress(PersonNeeded), agent.open("r") as run:
+            run.map([ON, dose(1)], key="k")
+        if agent.record("r").waiting:
+            agent.reply("r", yes=approve, no=not approve)
+    record = agent.record("r")
+    assert (hardware.now()["on"], record.left_active) == (
+        (True, ["heater"]) if approve else (False, [])
+    )
+    assert record.answer.endswith("heater (at its earlier address).")
+
+
+def test_a_script_is_told_of_a_change_to_an_instrument_that_it_had_yet_to_use(
+    make_agent, hardware, tmp_path
+):
+    with pytest.raises(KeyError), make_agent(hardware.lab).open("r", yes=True):
+        raise KeyError
+    agent = make_agent(Lab({"pump": InLitres(folder=str(tmp_path))}))
+    with pytest.raises(PersonNeeded, match="pump is not as it was"), agent.open("r") as run:
+        run.call("pump", "dose", {"volume": 1})
+
+
+def test_a_run_waits_for_an_instrument_that_has_left_the_lab(make_agent, hardware):
+    make_agent(hardware.lab).run(plan=[dose(1)], run_id="r")
+    record = make_agent(Lab({"doser": hardware.lab.instruments["pump"]})).resume("r", yes=True)
+    assert (record.resumable, "Put the lab back" in record.answer) == (True, True)
+    assert make_agent(hardware.lab).resume("r").status == "done"

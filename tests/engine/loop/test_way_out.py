@@ -157,3 +157,12 @@ def test_the_last_plan_is_read_without_the_rest_of_the_run(make_agent, hardware,
 
     assert make_agent(hardware.lab, workflow=flow).run().status == "done"
     assert counts[-1] == counts[2]
+
+
+def test_a_models_word_on_the_lab_is_not_shown_once_the_way_out_has_changed_that(
+    make_agent, hardware
+):
+    hardware.arm("clog", 2)
+    script = [call("heater__switch_on"), call("pump__drain"), "It failed. The heater is hot."]
+    record = make_agent(hardware.lab, ScriptedModel(script)).run("Go")
+    assert ("is hot" in record.answer, record.answer.splitlines()[-1]) == (False, "Stopped heater.")

@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 
 import httpx
 import pytest
-from bench import OFF, ON, REACTION, READY, microwave, outcomes, sent, step
+from bench import OFF, ON, REACTION, READY, dose, microwave, outcomes, sent, step
 from loopback import serving
 from terminal import start, wait_until
 
@@ -257,3 +257,14 @@ def test_a_stop_at_the_server_ends_its_clients_run(host, make_agent, hardware, t
         run.call("heater", "switch_on")
         run.call("heater", "switch_on")
     assert (agent.record("r").status, hardware.sent()) == ("stopped", ["switch_on", "switch_off"])
+
+
+def test_a_stop_at_the_server_voids_what_a_waiting_client_had_asked(
+    host, make_agent, hardware, tmp_path
+):
+    pump = hardware.lab.instruments["pump"]
+    agent = make_agent(Lab({"pump": pump.served_at(host("pump", pump))}))
+    agent.run(plan=[dose(1)], run_id="r")
+    agent.reply("r", yes=True)
+    locks.flag_runs(tmp_path / "far")
+    assert ("last stop at its server" in agent.resume("r").answer, hardware.sent()) == (True, [])

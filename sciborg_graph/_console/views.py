@@ -94,7 +94,7 @@ def _texts(step: Receipt) -> Json:
 def _to_come(ledger: Ledger, run: str, begun: set[str]) -> list[Json]:
     """The next steps of the plan that was accepted last."""
     verdict = ledger.last(run, Verdict)
-    if verdict is None or verdict.body.plan is None:
+    if verdict is None or verdict.body.plan is None or verdict.body.proof is not None:
         return []
     turn, length = turn_of_verdict(verdict.key), verdict.body.length
     first = next((i for i in range(length) if StepKey.numbered(turn, i + 1) not in begun), length)

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from sciborg_graph._base import json as _json
 from sciborg_graph._base import units as _units
@@ -202,7 +202,7 @@ class Machine:
     def data_of(self, view: Instrument) -> Json:
         """A view's data as JSON, validated, since assigning to a pydantic field is not."""
         try:
-            checked = self.instrument.Data.model_validate(dict(view.data))
+            checked = self.instrument.Data.model_validate(_fields_of(view.data))
         except ValidationError as error:
             first = error.errors()[0]
             where = ".".join(map(str, first["loc"]))
@@ -308,3 +308,8 @@ class Machine:
         if rule := self.declaration.guards.get(name):
             return Refused(rule.text, "limit" if rule.wants else "state")
         return Refused(self.layout.instead_of(name.removeprefix("is_"), active), "state")
+
+
+def _fields_of(data: BaseModel) -> Json:
+    """As `dict(data)`, which is slow."""
+    return vars(data) | (data.model_extra or {})

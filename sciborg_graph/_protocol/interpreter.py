@@ -226,7 +226,11 @@ class Interpreter:
         if sent and not (isinstance(answer, Failure) and answer.cause != "failed"):
             position.times[f"{step.instrument}.{step.command}"] = call.times
         if isinstance(answer, Done) and answer.active:
-            position.active.setdefault(step.instrument, step.to_json())
+            # The latest is the one to send again, as when a furnace is taken through a series.
+            op = self.program.code[position.at]
+            is_later = isinstance(op, ops.Do) and op.activates and not step.added
+            if is_later or step.instrument not in position.active:
+                position.active[step.instrument] = step.to_json()
         elif isinstance(answer, Done):
             position.active.pop(step.instrument, None)
 

@@ -44,7 +44,10 @@ class Branch(Instruction):
 
 @dataclass(slots=True)
 class Do(Instruction):
-    """A step. `literals` are the arguments that are written out, and `units` those declared."""
+    """A step. `literals` are the arguments that are written out, and `units` those declared.
+
+    It `activates` if its command can take the instrument into an active state.
+    """
 
     instrument: str
     command: str
@@ -54,6 +57,7 @@ class Do(Instruction):
     physical: bool
     into: str | None = None
     in_a_condition: bool = False
+    activates: bool = False
 
 
 @dataclass(slots=True)

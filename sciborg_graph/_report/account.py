@@ -12,7 +12,7 @@ from sciborg_graph._declaration.snapshot import Snapshot
 from sciborg_graph._gate import identity
 from sciborg_graph._gate.attempt import units_of
 from sciborg_graph._gate.held import HeldRun
-from sciborg_graph._journal.entries import Concluded, EndedAs, Proposed, Task, Verdict
+from sciborg_graph._journal.entries import Concluded, Discarded, EndedAs, Proposed, Task, Verdict
 from sciborg_graph._journal.keys import StepKey, verdict_key
 from sciborg_graph._journal.receipt import Receipt, already_so
 from sciborg_graph._journal.record import steps_of
@@ -30,7 +30,8 @@ class Account:
     """`not_run` are the first of the `not_run_count` steps that were asked for and have no receipt.
 
     `passed_over` are the steps that were not done, and that a protocol went on from.
-    `endings` are how its protocols ended. One that has not counts as failed.
+    `endings` are how its protocols ended. One that has not counts as failed. `repeats` is how
+    often an `only_while` block was begun again.
     """
 
     steps: list[Receipt]
@@ -40,6 +41,7 @@ class Account:
     passed_over: Sequence[Receipt] = ()
     table: Table = field(default_factory=Table)
     endings: Collection[str] = ()
+    repeats: int = 0
 
     @property
     def nothing_ran(self) -> bool:
@@ -84,6 +86,8 @@ def account_of(held: HeldRun, scope: str = "") -> Account:
         for step in steps
         if step.outcome in ("failed", "refused") and any(map(StepKey(step.key).is_in, whole))
     ]
+    lapses = ledger.of_kind(held.id, Discarded) if protocols else []
+    repeats = sum(entry.body.turn in protocols for entry in lapses)
     provided_for = {step.key for step in passed_over}
     missed = unmet((s for s in steps if s.key not in provided_for), is_a_retry, is_excused)
     owed = {} if held.is_dry else dict(_never_reached(held, turns, steps))
@@ -94,7 +98,14 @@ def account_of(held: HeldRun, scope: str = "") -> Account:
             owed.setdefault(key, step)
     listed = [_call_text(held, step) for step in list(owed.values())[:NOT_RUN_LISTED]]
     return Account(
-        steps, missed, listed, len(owed), passed_over, table_of(ledger, held.id, protocols), endings
+        steps,
+        missed,
+        listed,
+        len(owed),
+        passed_over,
+        table_of(ledger, held.id, protocols),
+        endings,
+        repeats,
     )
 
 

@@ -56,6 +56,11 @@ def shortfall(account: Account, *, resumable: bool = False) -> list[str]:
     ]
     if (more := len(account.passed_over) - NOT_RUN_LISTED) > 0:
         lines.append(f"It went on after {more:,} more that were not done.")
+    if account.repeats:
+        often = "once" if account.repeats == 1 else f"{account.repeats:,} times"
+        lines.append(
+            f"An only_while condition failed {often}. Its block's rows so far were dropped."
+        )
     keys = {step.key for step in (*missed, *account.passed_over)}
     retried = [step for step in account.steps if step.outcome == "failed" and step.key not in keys]
     lines += [f"{_miss(step)} The same step was done later." for step in retried[:_LISTED]]
@@ -85,6 +90,7 @@ def _add_table(summary: Checked, table: Table, done: Sequence[Receipt]) -> None:
     results = [
         step for step in later if step.result and not (step.added or StepKey(step.key).outer)
     ]
+    results = [step for step in results if cited or step.consequence != "reversible"]
     for step in reversed(results[:_LISTED]):
         _add_line(summary, step)
 

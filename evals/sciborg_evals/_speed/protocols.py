@@ -27,12 +27,16 @@ def protocols(steps: int, rounds: int, long: int) -> Finding:
         "a dial": _proving(dial_lab(lambda: None), _TURNS.format(_PROVED), rounds),
         "a motor and a detector": _proving(Lab.simulated(), _SCAN.format(_PROVED // 2), rounds),
     }
-    given = {"plan": turns(steps + 1), "protocol": _TURNS.format(steps + 1)}
+    given: dict[str, dict[str, Any]] = {
+        "plan": {"plan": turns(steps + 1)},
+        "protocol": {"protocol": _TURNS.format(steps + 1) + "\nreport(last=level)"},
+        "with rows": {"protocol": _TURNS.format(steps + 1)},
+    }
     costs: dict[str, list[float]] = {kind: [] for kind in given}
     for kind in (kind for _ in range(rounds) for kind in given):
-        moments = _moments(**{kind: given[kind]})[0]
+        moments = _moments(**given[kind])[0]
         costs[kind].append(1e3 * (moments[-1] - moments[0]) / steps)
-    plan, protocol = (statistics.median(costs[kind]) for kind in given)
+    plan, protocol, with_rows = (statistics.median(costs[kind]) for kind in given)
     moments, sizes = _moments(protocol=_TURNS.format(long))
     window = min(_WINDOW, long // 3)
     gaps = [1e3 * (b - a) for a, b in itertools.pairwise(moments)]
@@ -40,12 +44,16 @@ def protocols(steps: int, rounds: int, long: int) -> Finding:
     first, last = sizes[0], sizes[-1]
     lines = [f"Proving {_PROVED:,} steps of {k}: {v:.2f} s (target 2)." for k, v in proofs.items()]
     lines += [
-        f"A protocol's step, with its row of the table: {protocol:.2f} ms. A plan's: {plan:.2f} ms.",
+        f"A protocol's step: {protocol:.2f} ms, or {with_rows:.2f} with a row of the table. "
+        f"A plan's: {plan:.2f} ms.",
         f"Step {long:,} against step {2 * window:,}: {late:.2f} ms against {early:.2f}, and a "
         f"checkpoint of {last:,} bytes against {first:,}.",
     ]
     met = max(proofs.values()) < 2 and protocol <= plan and late <= 1.2 * early
-    figures = {"proof_s": proofs, "ms": {"plan": plan, "protocol": protocol}}
+    figures = {
+        "proof_s": proofs,
+        "ms": {"plan": plan, "protocol": protocol, "with_rows": with_rows},
+    }
     return met and last <= 1.1 * first, lines, figures | {"long": [early, late, first, last]}
 
 

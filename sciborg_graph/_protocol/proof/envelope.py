@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pydantic import BaseModel
@@ -15,7 +16,8 @@ _MOST_VALUES = 1000
 _VALUES_SHOWN = 6
 
 
-class Extent(BaseModel):
+@dataclass
+class Extent:
     """The values that an argument or a setting can take.
 
     Attributes:
@@ -27,7 +29,7 @@ class Extent(BaseModel):
     unit: str = ""
     low: float | None = None
     high: float | None = None
-    values: list[Any] = []
+    values: list[Any] = field(default_factory=list)
     measured: bool = False
     anything: bool = False
 
@@ -60,7 +62,8 @@ class Extent(BaseModel):
         return units.listed(parts, "or")
 
 
-class Allowance(BaseModel):
+@dataclass
+class Allowance:
     """One command: how often it can run, with what arguments, and its instrument's settings then.
 
     `reasons` are why it needs a person even in a run that is approved in advance.
@@ -71,10 +74,10 @@ class Allowance(BaseModel):
     consequence: str
     needs_approval: bool
     times: int = 0
-    reasons: list[str] = []
-    args: dict[str, Extent] = {}
-    settings: dict[str, Extent] = {}
-    changes: set[str] = set()
+    reasons: list[str] = field(default_factory=list)
+    args: dict[str, Extent] = field(default_factory=dict)
+    settings: dict[str, Extent] = field(default_factory=dict)
+    changes: set[str] = field(default_factory=set)
 
     def __str__(self) -> str:
         shown = {k: v for k, v in self.settings.items() if self.needs_approval or k in self.changes}
@@ -117,7 +120,7 @@ class Envelope(BaseModel):
                 tolerance = (data[amount] if isinstance(amount, str) else amount) or 0.0
                 if not extent.holds(values.get(name), tolerance):
                     value = units.show(values.get(name), extent.unit)
-                    known = extent.model_copy(update={"measured": False})
+                    known = replace(extent, measured=False)
                     return f"{name} is {value}, and the approval covers {str(known) or 'no value'}"
         return None
 
@@ -174,7 +177,8 @@ class EnvelopeBuilder:
         changed = [name for name, value in data.items() if value != before[name]]
         settings = self.settings_of(machine)
         if settings.isdisjoint([*changed, *step.args]):
-            settings.update(k for k in changed if data[k] and data[k] in step.args.values())
+            given = [(type(value), value) for value in step.args.values() if value]
+            settings.update(k for k in changed if (type(data[k]), data[k]) in given)
         allowance.changes.update(changed)
         for name, value in data.items():
             if (extent := allowance.settings.get(name)) is None:

@@ -124,6 +124,8 @@ def _whole_value(value: Value, parameter: Parameter, scope: Scope) -> Any:
     sample = next((each for each in parameter.samples() if each is not None), None)
     item = sample[0] if isinstance(sample, list) and sample else sample
 
+    count = itertools.count()
+
     def stand_in(part: Value) -> Any:
         if isinstance(part, Choice):
             return _whole_value(part.options[0], parameter, scope)
@@ -132,7 +134,10 @@ def _whole_value(value: Value, parameter: Parameter, scope: Scope) -> Any:
         number = arithmetic.quantity(part, scope)
         low, high = scope.facts.range(number.value)
         usual: Any = item if type(item) in (int, float) else 1
-        return with_unit(min(max(usual, low), high), number.unit)
+        # Each is different, as measurements are.
+        apart = next(count) if not math.isfinite(high - low) else (high - low) / (2 + next(count))
+        found = min(max(usual, low) + apart, high) if low == -math.inf else low + apart
+        return with_unit(round(found) if number.value.whole else found, number.unit)
 
     return as_argument(value, scope, stand_in=stand_in)
 

@@ -392,6 +392,7 @@ class Expressions:
         into = self.out.temporary() if kept else None
         do = ops.Do(machine.name, command.name, args, literals, units, command.consequence.physical)
         do.into, do.in_a_condition = into, self.out.in_a_condition
+        do.activates = activates(machine, command.name)
         return self.out.emit(do, last=not kept)
 
     def store(self, target: ast.expr) -> Store:
@@ -440,6 +441,15 @@ class Expressions:
             out.label()
         self._local = outer
         return made
+
+
+def activates(machine: Machine, command: str) -> bool:
+    active, lineage = set(machine.instrument.active_states), machine.layout.with_ancestors
+    return any(
+        active.isdisjoint(lineage([way.source.id])) and active & lineage([way.target.id])
+        for way in machine.layout.transitions.get(command, [])
+        if way.target is not None
+    )
 
 
 def keywords(node: ast.Call) -> dict[str, ast.expr]:

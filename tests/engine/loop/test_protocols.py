@@ -14,7 +14,7 @@ from terminal import record_of, sciborg, wait_until
 from sciborg_graph import Agent, Forbid, InputError, KeepOut, Lab, Step
 from sciborg_graph._journal.ledger import Ledger
 from sciborg_instruments.analysis import Analysis
-from sciborg_instruments.beamline import Camera, Diode, Ring
+from sciborg_instruments.beamline import Camera, Diode, Furnace, Ring
 from sciborg_instruments.detector import Detector
 from sciborg_instruments.microwave import Microwave
 from sciborg_instruments.motor import Motor
@@ -339,6 +339,31 @@ def test_a_scan_survives_a_loss_of_beam_and_a_kill(tmp_path, home, kills):
     assert [(row["x"], row["seen"]) for row in table] == [(n / 10, n + 1) for n in range(5)]
     assert min(row["counts"] for row in table) > 1000
     assert kills or [s.command for s in record.steps if s.added] == ["stop", "open_shutter"]
+
+
+def test_a_lapse_cuts_a_move_short_and_brings_the_furnace_back_to_where_it_was(make_agent):
+    text = """
+furnace.heat_to(100)
+furnace.heat_to(300)
+ring.dump("0.3 s")
+with only_while(ring.current > 50):
+    report(t=furnace.temperature)
+with together():
+    for _ in [1]:
+        wait("0.3 s")
+        ring.dump("0.3 s")
+    with only_while(ring.current > 50):
+        report(x=samX.move_to(20).position)
+furnace.switch_off()
+"""
+    lab = Lab({"ring": Ring(), "furnace": Furnace(), "samX": Motor(speed=15)})
+    record = make_agent(lab).run(protocol=text)
+    assert record.status == "done", record.answer
+    assert record.result["table"] == [{"t": 300, "x": None}, {"t": None, "x": 20}]
+    assert [step.outcome for step in record.steps if step.command == "move_to"] == [
+        "failed",
+        "done",
+    ]
 
 
 HEAT = "microwave.load_vial({})\nmicrowave.set_heating(temperature={}, duration={}, pressure={})\nmicrowave.heat_vial()\n"  # noqa: E501

@@ -23,6 +23,7 @@ _BOUNDS = {
     "exclusiveMaximum": "less than",
 }
 _OUT_OF_BOUNDS = {"greater_than", "greater_than_equal", "less_than", "less_than_equal"}
+_encode = json.JSONEncoder(allow_nan=False, default=_json.plain).encode
 
 
 class Parameter:
@@ -80,7 +81,7 @@ class Parameter:
 
     def typed(self, value: Any) -> Any:
         """A plain value as the Python type that the command declares."""
-        text = json.dumps(value, allow_nan=False, default=_json.plain)
+        text = _encode(value)
         return self._adapter.validate_json(text, strict=True, extra="forbid")
 
     def _numbers(self, value: Any, unit: str) -> Any:

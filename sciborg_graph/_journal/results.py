@@ -10,7 +10,8 @@ from sciborg_graph._protocol.table import Table
 
 def protocols_of(ledger: Ledger, run: str, scope: str = "") -> dict[str, Proposed]:
     """By turn."""
-    found = ledger.entries(run, Proposed)
+    # A model's run has a proposal for every step, and decoding them all would be slow.
+    found = (entry for entry in ledger.of_kind(run, Proposed) if '"protocol"' in entry.text)
     return {e.key: e.body for e in found if e.body.protocol and scope_of_turn(e.key) == scope}
 
 

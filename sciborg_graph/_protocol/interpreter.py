@@ -1,4 +1,4 @@
-"""The one interpreter, for plans and protocols, in the proof and in the run. It does no I/O."""
+"""The one interpreter of protocols, for the proof and for the run. It does no I/O."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ from sciborg_graph._protocol.values import kinds, operations
 from sciborg_graph._protocol.values.arguments import NotKnown, as_argument, seconds
 from sciborg_graph._protocol.values.kinds import Scope, Value
 from sciborg_graph._protocol.values.saving import Copier
-from sciborg_graph._protocol.values.unknown import Facts, Undecided, Unknown
+from sciborg_graph._protocol.values.unknown import Undecided, Unknown
 
 _SKIPPED = "#skipped"
 _SHORTEST_POLL, _LONGEST_POLL = 0.05, 5.0
@@ -474,7 +474,7 @@ class Interpreter:
     def _hold(self, op: ops.Hold) -> None:
         position = self.position
         block = Block(position.at, held=[], cells=position.cells, since=self.key)
-        block.active = dict(position.active)
+        block.active, block.times = dict(position.active), dict(position.times)
         position.blocks.append(block)
         self.scope.undo = block.held
         self._go(op)
@@ -491,6 +491,9 @@ class Interpreter:
     def _begin_again(self, block: Block, op: ops.Hold) -> bool:
         position = self.position
         kinds.roll_back(block.held)
+        own = self.around.instruments
+        for name in [n for n in list(position.times) if own is None or n.partition(".")[0] in own]:
+            position.times[name] = block.times.get(name, 0)
         position.cells, position.at = block.cells, op.again
         position.outbox += (("drop", block.since),)
         block.round, block.busy, block.closing, block.pending = block.round + 1, True, False, None
@@ -544,47 +547,6 @@ def _weight(ending: Failure | Lapsed) -> int:
     """Of the ways in which branches ended, the one that decides comes first."""
     order = ("declined", "mistake", "lapsed", "failed", "refused", "infeasible", "abandoned")
     return order.index("lapsed" if isinstance(ending, Lapsed) else ending.cause)
-
-
-class Supposing(Interpreter):
-    """The interpreter on one path of the proof, where results are unknowns and `facts` hold.
-
-    The statements of `together` run in turn, and `seconds` counts only the longest.
-    """
-
-    def __init__(self, program: Program, position: Position | None = None) -> None:
-        super().__init__(program, position)
-        self.seconds = 0.0
-
-    def fork(self, copier: Copier) -> Supposing:
-        twin = Supposing(self.program, self.position.copy(copier))
-        twin.scope.facts, twin.scope.spent = Facts(dict(self.scope.facts.known)), self.scope.spent
-        twin.seconds, twin.request = self.seconds, self.request
-        return twin
-
-    def _note_the_skip(self, block: Block, failure: Failure) -> None:
-        """It would keep a path from merging with one on which nothing failed."""
-
-    def skip(self) -> None:
-        """Go on as if the condition that has just failed had held."""
-        position = self.position
-        self.request, position.outbox = None, ()
-        self._go(self.program.code[position.at])
-
-    def _split(self, op: ops.Split) -> None:
-        times = {"began": self.seconds, "longest": self.seconds}
-        self.position.blocks.append(Block(self.position.at, labels=times))
-        self._go(op)
-
-    def _end_branch(self, op: ops.EndBranch) -> None:
-        block = self.position.blocks[-1]
-        split: Any = self.program.code[block.at]
-        block.labels = block.labels | {"longest": max(block.labels["longest"], self.seconds)}
-        self._go(op)
-        is_last = self.position.at == split.to
-        self.seconds = block.labels["longest" if is_last else "began"]
-        if is_last:
-            self.position.blocks.pop()
 
 
 _HANDLERS = {

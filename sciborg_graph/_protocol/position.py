@@ -40,6 +40,7 @@ class Block:
         trial: what was proposed for this round.
         since: the key of the first request in an `only_while`.
         active: the step that made each instrument active before an `only_while` began.
+        times: how often each command had been sent by then.
         stopped: those of them that a lapse has stopped.
     """
 
@@ -55,12 +56,14 @@ class Block:
     trial: Trial | None = None
     since: Key = ()
     active: dict[str, Json] = field(default_factory=dict)
+    times: dict[str, int] = field(default_factory=dict)
     stopped: tuple[str, ...] = ()
 
 
 @dataclass(slots=True)
 class Position:
-    """
+    """The place in a program, with its variables.
+
     Attributes:
         at: the next instruction.
         asked: how many requests have been answered.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Callable
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_validator
@@ -85,13 +86,11 @@ class MotorSettings(BaseModel):
 
     def limits(self, data: Any) -> tuple[float | None, float | None]:
         """The tighter of the lab's limits and the controller's, at each end."""
-        lows = (self.number("low", data.unit), data.controller_low)
-        highs = (self.number("high", data.unit), data.controller_high)
-        return max(_known(lows), default=None), min(_known(highs), default=None)
+        low = _tighter(max, self.number("low", data.unit), data.controller_low)
+        return low, _tighter(min, self.number("high", data.unit), data.controller_high)
 
     def fastest(self, data: Any) -> float | None:
-        known = _known((self.number("max_velocity", data.unit), data.controller_max_velocity))
-        return min(known, default=None)
+        return _tighter(min, self.number("max_velocity", data.unit), data.controller_max_velocity)
 
     def largest_step(self, data: Any) -> float:
         low, high = self.limits(data)
@@ -108,5 +107,7 @@ def show(value: float, unit: str) -> str:
     return f"{value:.10g} {unit}".strip()
 
 
-def _known(values: tuple[float | None, ...]) -> list[float]:
-    return [value for value in values if value is not None]
+def _tighter(
+    choose: Callable[[float, float], float], one: float | None, other: float | None
+) -> float | None:
+    return other if one is None else one if other is None else choose(one, other)

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from sciborg_graph._base import units
+from sciborg_graph._base.errors import Refused
 from sciborg_graph._declaration.machine import Machine, Prediction
 
 _MOST_VALUES = 1000
@@ -66,7 +67,8 @@ class Extent:
 class Allowance:
     """One command: how often it can run, with what arguments, and its instrument's settings then.
 
-    `reasons` are why it needs a person even in a run that is approved in advance.
+    `reasons` are why it needs a person even in a run that is approved in advance. One that
+    `repeats` is in an `only_while` block, and runs again whenever that does.
     """
 
     instrument: str
@@ -74,6 +76,7 @@ class Allowance:
     consequence: str
     needs_approval: bool
     times: int = 0
+    repeats: bool = False
     reasons: list[str] = field(default_factory=list)
     args: dict[str, Extent] = field(default_factory=dict)
     settings: dict[str, Extent] = field(default_factory=dict)
@@ -83,6 +86,7 @@ class Allowance:
         shown = {k: v for k, v in self.settings.items() if self.needs_approval or k in self.changes}
         ranges = [f"{name} {text}" for name, v in (shown | self.args).items() if (text := str(v))]
         often = "once" if self.times == 1 else f"up to {self.times:,} times"
+        often += " (and again if its block is repeated)" * (self.repeats and self.needs_approval)
         kind = [self.consequence] * (self.consequence == "irreversible")
         text = f"{self.instrument}.{self.command}: {', '.join([*kind, often, *ranges])}"
         return text + "".join(f"\n    The first to need a person: {r}." for r in self.reasons[:1])
@@ -178,7 +182,8 @@ class EnvelopeBuilder:
         settings = self.settings_of(machine)
         if settings.isdisjoint([*changed, *step.args]):
             given = [(type(value), value) for value in step.args.values() if value]
-            settings.update(k for k in changed if (type(data[k]), data[k]) in given)
+            taken = [name for name in changed if (type(data[name]), data[name]) in given]
+            settings.update(_not_running_totals(machine, allowance.command, step, taken))
         allowance.changes.update(changed)
         for name, value in data.items():
             if (extent := allowance.settings.get(name)) is None:
@@ -197,6 +202,16 @@ class EnvelopeBuilder:
             settings = allowance.settings.items()
             allowance.settings = {k: v for k, v in settings if k in kept and not v.anything}
         return Envelope(allowances=list(self._allowances.values()), undoes=list(self.undoes))
+
+
+def _not_running_totals(
+    machine: Machine, command: str, step: Prediction, fields: list[str]
+) -> list[str]:
+    try:
+        again = machine.predict(step.after, command, step.args).after if fields else step.after
+    except Refused:
+        return fields
+    return [name for name in fields if again.data[name] == step.after.data[name]]
 
 
 def _widen(extent: Extent, value: Any, is_a_stand_in: bool) -> None:

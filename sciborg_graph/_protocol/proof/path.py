@@ -9,7 +9,7 @@ from typing import Any
 from sciborg_graph._declaration.snapshot import Snapshot
 from sciborg_graph._protocol import program as ops
 from sciborg_graph._protocol.completion import Own
-from sciborg_graph._protocol.interpreter import Supposing
+from sciborg_graph._protocol.proof.supposing import Supposing
 from sciborg_graph._protocol.values import kinds
 from sciborg_graph._protocol.values.kinds import Fields, Progression, Quantity, Value, Zipped
 from sciborg_graph._protocol.values.saving import Copier
@@ -20,7 +20,8 @@ _TRAIL = 6
 
 @dataclass(slots=True)
 class Path:
-    """
+    """The interpreter and the lab on one way through, under what that way assumes.
+
     Attributes:
         others: for an instrument that took an unknown value, more states that it could be in.
         loose: the instruments for which those states do not bound the real one.

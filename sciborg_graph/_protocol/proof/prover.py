@@ -11,13 +11,13 @@ from sciborg_graph._declaration.fields import field_marks
 from sciborg_graph._lab.model import LabModel, States
 from sciborg_graph._protocol import completion
 from sciborg_graph._protocol import program as ops
-from sciborg_graph._protocol.interpreter import Supposing
 from sciborg_graph._protocol.limits import Mistake
 from sciborg_graph._protocol.program import Program
 from sciborg_graph._protocol.proof import results
 from sciborg_graph._protocol.proof.findings import Disproved, Findings, Proof
 from sciborg_graph._protocol.proof.path import Path, merged
 from sciborg_graph._protocol.proof.steps import Steps
+from sciborg_graph._protocol.proof.supposing import Supposing
 from sciborg_graph._protocol.requests import (
     Call,
     Clock,

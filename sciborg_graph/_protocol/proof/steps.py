@@ -192,6 +192,7 @@ class Steps:
             return
         allowance = builder.allowance(machine, command.name, by_policy)
         allowance.times = max(allowance.times, call.times)
+        allowance.repeats |= by_policy and bool(path.runner.open(ops.Hold))
         unknown = set(tried.loose)
         if tried.loose or name in path.loose:
             unknown |= _varying([each.after for _, each in tried.passed])

@@ -90,6 +90,8 @@ def _or_stand_in(expression: Expression) -> Expression:
 
 
 class Expressions:
+    """Compiles expressions, and the targets of assignments."""
+
     def __init__(self, assembler: Assembler) -> None:
         self.out = assembler
         self._local: dict[str, str] = {}

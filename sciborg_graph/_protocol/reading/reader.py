@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from sciborg_graph._base import json as _json
 from sciborg_graph._base.errors import InputError, brief, near_miss
@@ -26,6 +27,7 @@ from sciborg_graph._protocol.reading.statements import Statements
 from sciborg_graph._protocol.values.kinds import Fields, Value
 
 _MOST_SHEETS = 20
+_last_read: WeakKeyDictionary[LabModel, tuple[object, Program]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -69,13 +71,25 @@ class Protocol:
 
 def read(protocol: Protocol, model: LabModel, visible: Collection[str] | None = None) -> Program:
     """Raises InputError, with the line. Sheets that `protocol` does not hold yet are read into it."""
+    if _json.too_deep(dict(protocol.inputs)):
+        raise InputError(f"An input is nested more than {_json.MAX_NESTING} deep.")
+    # A run reads its protocol to store it, to prove it and to run it.
+    names, last = set(model.machines if visible is None else visible), _last_read.get(model)
+    if last is not None and last[0] == (_stated(protocol), names):
+        return last[1]
     try:
-        return _read(protocol, model, visible)
+        program = _read(protocol, model, names)
     except Mistake as mistake:
         raise InputError(str(mistake)) from None
+    _last_read[model] = (_stated(protocol), names), program
+    return program
 
 
-def _read(protocol: Protocol, model: LabModel, visible: Collection[str] | None) -> Program:
+def _stated(protocol: Protocol) -> str:
+    return repr((protocol.text, dict(protocol.inputs), protocol.complete, protocol.sheets))
+
+
+def _read(protocol: Protocol, model: LabModel, visible: Collection[str]) -> Program:
     def load_sheet(name: str, words: Collection[str]) -> Sequence[Fields]:
         if name not in protocol.sheets:
             if len(protocol.sheets) >= _MOST_SHEETS:
@@ -84,7 +98,7 @@ def _read(protocol: Protocol, model: LabModel, visible: Collection[str] | None) 
         return sheets.rows_of(name, protocol.sheets[name], words)
 
     tree = syntax.parse(protocol.text)
-    machines = {k: v for k, v in model.machines.items() if visible is None or k in visible}
+    machines = {k: v for k, v in model.machines.items() if k in visible}
     inputs = {name: _input(name, value) for name, value in protocol.inputs.items()}
     out = Assembler(tree, machines, inputs, load_sheet)
     body = _without_defaults(tree.body, out)
@@ -120,8 +134,6 @@ def _way_off(model: LabModel, name: str) -> str:
 def _input(name: str, value: Any) -> Value:
     if not (isinstance(name, str) and name.isidentifier()) or keyword.iskeyword(name):
         raise Mistake(f"The input {brief(name)} needs a name that a protocol can use")
-    if _json.too_deep(value):
-        raise Mistake(f"The input {name} is nested more than {_json.MAX_NESTING} deep")
     try:
         waiting = [value := _json.plain(value, check_constant)]
         while waiting:

@@ -23,6 +23,8 @@ _DEEPEST_HOLDS = 3
 
 
 class Statements:
+    """Compiles blocks of statements. `reports` is whether any of them adds a row."""
+
     def __init__(self, assembler: Assembler) -> None:
         self.out, self.expressions = assembler, Expressions(assembler)
         self.reports = False

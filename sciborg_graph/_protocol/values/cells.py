@@ -29,8 +29,10 @@ def stored_row(cells: Mapping[str, Value], scope: Scope) -> Json:
             unit = found.setdefault(name, value.unit)
             if unit != value.unit and not (unit and units.compatible(value.unit, unit)):
                 return kinds.show(value)
-            is_finite = math.isfinite(value.value)
-            return units.convert(value.value, value.unit, unit) if is_finite else None
+            if not math.isfinite(value.value):
+                return None
+            same = unit == value.unit
+            return value.value if same else units.convert(value.value, value.unit, unit)
         if isinstance(value, Fields | dict):
             table = value.values if isinstance(value, Fields) else value
             return {str(key): plain(f"{name}.{key}", item) for key, item in table.items()}

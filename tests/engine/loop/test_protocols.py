@@ -366,6 +366,24 @@ furnace.switch_off()
     ]
 
 
+def test_one_approval_covers_a_block_that_is_repeated(either_store, make_agent, hardware):
+    text = """
+with together():
+    for _ in [1]:
+        wait("0.5 s")
+        ring.dump("0.2 s")
+    with only_while(ring.current > 50):
+        pump.dose(1)
+        wait("1.5 s")
+"""
+    agent = make_agent(Lab(hardware.lab.instruments | {"ring": Ring()}))
+    record = agent.run(protocol=text)
+    assert "irreversible, once (and again if its block is repeated)" in record.answer
+    record = agent.resume(record.run_id, yes=True)
+    assert (record.status, hardware.sent()) == ("done", ["dose 1", "dose 1"])
+    assert "An only_while condition failed once" in record.answer
+
+
 HEAT = "microwave.load_vial({})\nmicrowave.set_heating(temperature={}, duration={}, pressure={})\nmicrowave.heat_vial()\n"  # noqa: E501
 
 

@@ -76,6 +76,12 @@ def test_a_simulated_sweep_can_be_reduced(tmp_path):
     assert len(list(tmp_path.glob("reduced/**/*.xye"))) > 1
 
 
+def test_grains_can_be_mapped_with_no_data(tmp_path):
+    follow(blocks("docs/grains.md", "sh")[0], tmp_path)
+    for table in ("matches.csv", "stresses.csv"):
+        assert len((tmp_path / "map" / table).read_text().splitlines()) == 11
+
+
 def test_the_contract_and_the_tasks_are_valid(tmp_path):
     task, reference = blocks("docs/campaigns.md", "toml")[0], blocks("docs/papers.md", "toml")[0]
     assert Contract.model_validate(tomllib.loads(task + reference)).reference.seeds == 3

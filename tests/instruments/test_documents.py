@@ -129,3 +129,19 @@ def test_embeddings_from_an_endpoint(tmp_path):
         index = Index(tmp_path / "index.sqlite", "counter", url)
         index.update("all", {"aaa": "", "zzz": ""}, lambda name: [Section(name)])
         assert [found.source for found in index.search("all", "z")] == ["zzz", "aaa"]
+
+
+def test_the_manual_answers_with_only_what_bears_on_the_question(tmp_path, monkeypatch, make_agent):
+    assert (_driver._manual() / "runs.md").is_file()
+    (manual := tmp_path / "manual").mkdir()
+    for page in ("primer.md", "console.md"):
+        (manual / page).write_bytes((_driver._manual() / page).read_bytes())
+    monkeypatch.setattr(_driver, "_manual", lambda: manual)
+    monkeypatch.chdir(tmp_path)
+    questions = "What is a Schmid factor?", "Who won the football match?"
+    plan = [Step("documents", "search", {"question": question}) for question in questions]
+    slip, football = make_agent(Lab({"documents": Documents(manual=True)})).run(plan=plan).steps
+    assert (
+        slip.result["notice"] == "Sources: sciborg-manual:primer.md, “Slip and the Schmid factor”."
+    )
+    assert not football.result["answered"]

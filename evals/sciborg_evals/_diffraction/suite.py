@@ -7,7 +7,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from sciborg_evals._diffraction import PARTS, accuracy
+from sciborg_evals._diffraction import PARTS, accuracy, grains
 from sciborg_graph import InputError, Record, needs_extra
 
 
@@ -32,6 +32,8 @@ def evaluate(options: argparse.Namespace) -> Record:
                 found = accuracy.random_geometries(options.geometries, options.seed, scratch)
             elif part == "sweep":
                 found = accuracy.simulated_sweep(options.size, scratch)
+            elif part == "grains":
+                found = grains.simulated_grains(options.seed, scratch)
             else:
                 found = sweep_speed(options.size, scratch)
         met, lines, result[part] = met and found[0], lines + found[1], found[2] | {"met": found[0]}

@@ -14,6 +14,7 @@ from typing import Any
 from sciborg_graph import Agent, InputError, Lab, Step, Watcher, magnitude, print_record
 from sciborg_instruments.detector import Detector
 from sciborg_instruments.xrd import CALIBRANTS, Analysis, Reduction
+from sciborg_workflows.beamline._grains import GRAINS, map_grains
 from sciborg_workflows.beamline._graph import REDUCTION, reduce_sweep
 
 _EXAMPLES = {
@@ -26,6 +27,11 @@ _EXAMPLES = {
     "density": "7.2 g/cm^3",
     "wavelength2": "1.54439 Å",
     "d_zero": "2.027 Å",
+    "radius": "1 mm",
+    "applied": "200 MPa",
+    "max_angle": "2 deg",
+    "max_shift": "0.2 mm",
+    "distance": "900 mm",
 }
 _LENGTHS = "wavelength", "wavelength2", "d_spacing", "d_zero"
 _FIXABLE = {"distance": "mm", "centre_x": "", "centre_y": "", "tilt": "deg", "tilt_plane": "deg"}
@@ -35,24 +41,37 @@ _ANALYSES = {
     "strain": "fit_strain",
     "identify": "rank_phases",
 }
+_OF_ONE_PHASE = {
+    "grains": (GRAINS, "fit"),
+    "match": (GRAINS, "match_grains"),
+    "simulate-grains": (GRAINS, "simulate"),
+    "materials": ("materials", "list_phases"),
+    "rings": ("materials", "list_rings"),
+    "cod": ("materials", "search_cod"),
+}
 # The attenuator's level and the exposure in seconds. The last two are starved.
 _SWEEP = (0, 1.0), (1, 1.0), (2, 2.0), (3, 0.5), (4, 1.0), (5, 1.0), (6, 2.0)
 
 
 def carry_out(options: argparse.Namespace) -> int:
     given = _given(options)
-    lab, plan, inputs = Lab({REDUCTION: Reduction()}), None, None
+    plan: list[Step] | None = None
+    lab, inputs = Lab({REDUCTION: Reduction()}), None
     if options.action == "simulate":
         lab, plan = Lab({"detector": Detector(folder=given["out"], size=given["size"])}), _sweep()
     elif options.action in ("refine", "calculate", "calibrants"):
         command = "list_calibrants" if options.action == "calibrants" else options.action
         plan = [Step(REDUCTION, command, _arguments(command, given))]
+    elif options.action in _OF_ONE_PHASE:
+        lab, plan, inputs = _of_one_phase(options.action, given)
     elif command := _ANALYSES.get(options.action, ""):
         lab = Lab({"patterns": Analysis()})
         plan = [Step("patterns", command, _arguments(command, given))]
     else:
         inputs = _stages(options.action, given)
     workflow, scheduler = reduce_sweep if inputs else None, given.get("scheduler")
+    if options.action == "grains":
+        workflow = map_grains
     with (
         closing(Watcher()) as watcher,
         Agent(lab, workflow=workflow, scheduler=scheduler, on_event=watcher) as agent,
@@ -87,8 +106,12 @@ def _given(options: argparse.Namespace) -> dict[str, Any]:
     # A run may be resumed from another folder.
     for name in given.keys() & {"out", "poni", "pattern", "flat", "background", "log"}:
         given[name] = _absolute(given[name])
-    for name in given.keys() & {"frames", "sweep", "patterns", "cakes", "dark", "mask", "cif"}:
+    for name in given.keys() & {"geometry", "angles", "before", "after"}:
+        given[name] = _absolute(given[name])
+    for name in given.keys() & {"frames", "sweep", "patterns", "cakes", "dark", "mask"}:
         given[name] = [_absolute(path) for path in given[name]]
+    if "cif" in given:
+        given["cif"] = [cif if _is_a_name(cif) else _absolute(cif) for cif in given["cif"]]
     for name in given.keys() & {"dark", "mask", "cif"}:
         given[f"{name}s"] = given[name]
         given[name], *more = given[name]
@@ -130,6 +153,40 @@ def _absolute(path: str) -> str:
     return str(
         Path(path).expanduser().absolute() if path.startswith("~/") else Path(path).absolute()
     )
+
+
+def _is_a_name(cif: str) -> bool:
+    return bool(re.fullmatch(r"[\w -]{1,79}", cif)) and not Path(cif).exists()
+
+
+def _of_one_phase(
+    action: str, given: dict[str, Any]
+) -> tuple[Lab, list[Step] | None, dict[str, Any] | None]:
+    from sciborg_instruments.grains import Grains
+    from sciborg_instruments.materials import Materials
+
+    for name in ("cif", "dark"):
+        if f"more_{name}s" in given:
+            raise InputError(f"`xrd {action}` takes one --{name}.")
+    name, command = _OF_ONE_PHASE[action]
+    if action == "materials" and "phase" in given:
+        command = "describe"
+    elif action == "cod" and given["formula"].isdecimal():
+        command, given["entry"] = "fetch_cod", int(given["formula"][:20])
+    mirror = {"url": given["url"]} if "url" in given else {}
+    instrument = Grains() if name == GRAINS else Materials(**mirror)
+
+    def arguments(command: str) -> dict[str, Any]:
+        parameters = instrument.declaration.commands[command].parameters
+        return {key: value for key, value in given.items() if key in parameters}
+
+    if action != "grains":
+        return Lab({name: instrument}), [Step(name, command, arguments(command))], None
+    commands = ["load_geometry", "find_spots", "index", "fit"]
+    if given.keys() & {"stress", "material", "stiffness", "load_axis", "applied", "equilibrium"}:
+        commands.append("compute_stress")
+    stages = [{"command": each, "args": arguments(each)} for each in commands]
+    return Lab({name: instrument}), None, {"stages": stages}
 
 
 def _calibrant(name: str) -> dict[str, str]:

@@ -40,7 +40,8 @@ _OPTIONS: dict[str, dict[str, Any]] = {
         "required": True,
         "help": "the frames to integrate",
     },
-    "cif": _FILES | {"required": True, "help": "a phase's structure (may be repeated)"},
+    "cif": _FILES
+    | {"required": True, "help": "a phase's CIF, or its name in `sciborg xrd materials`"},
     "method": {"choices": ["pawley", "lebail", "rietveld"], "help": "default: pawley"},
     "fix": {
         "metavar": "NAME=VALUE",
@@ -133,6 +134,31 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "thickness": {"metavar": "T", "help": 'as in "2 mm"'},
     "density": {"metavar": "RHO", "help": 'as in "7.2 g/cm^3"'},
     "size": {"metavar": "N", "type": int, "default": 2880, "help": "pixels a side (default 2880)"},
+    "geometry": {"metavar": "FILE", "required": True, "help": "hexrd's, MIDAS's, or a .poni"},
+    "omega": {
+        "metavar": ("START", "STEP"),
+        "nargs": 2,
+        "type": float,
+        "help": "the rotation, in degrees (default: the frame cache's or MIDAS's)",
+    },
+    "angles": {"metavar": "FILE", "help": "each frame's middle angle, or its start and end"},
+    "threshold": {"metavar": "COUNTS", "type": float, "help": "default: suggested by the noise"},
+    "min-pixels": {"metavar": "N", "type": int, "help": "in a spot (default 4)"},
+    "radius": {"metavar": "R", "help": 'how far a grain may be from the centre (default "1 mm")'},
+    "min-completeness": {"metavar": "F", "type": float, "help": "of a grain (default 0.5)"},
+    "stress": _SWITCH | {"help": "also give stresses, with the table's stiffness for the phase"},
+    "stiffness": {"metavar": "C", "nargs": "+", "type": float, "help": "for stresses, in GPa"},
+    "load-axis": {"metavar": ("X", "Y", "Z"), "nargs": 3, "type": float, "help": "default: 0 1 0"},
+    "applied": {"metavar": "STRESS", "help": 'along the load axis, as in "200 MPa" (default 0)'},
+    "equilibrium": _SWITCH | {"help": "correct the unstrained cell, to balance the applied stress"},
+    "max-angle": {"metavar": "ANGLE", "help": 'default: "2 deg"'},
+    "max-shift": {"metavar": "D", "help": 'default: "0.2 mm"'},
+    "count": {"metavar": "N", "type": int, "help": "how many"},
+    "missing": {"metavar": "F", "type": float, "help": "the share of spots lost (default 0.1)"},
+    "spurious": {"metavar": "F", "type": float, "help": "the share of false spots (default 0.1)"},
+    "seed": {"metavar": "N", "type": int, "help": "default: 0"},
+    "distance": {"metavar": "D", "help": 'to the detector, as in "900 mm"'},
+    "url": {"metavar": "URL", "help": "of a mirror of the database"},
     "out": {"metavar": "DIR", "dest": "folder", "help": "where to write (default: reduced/RUN_ID)"},
     "scheduler": {
         "metavar": "ADDRESS",
@@ -171,6 +197,20 @@ _ACTIONS = {
         "window d-zero against out overwrite",
     ),
     "identify": ("rank candidate phases for a pattern", _REFINE),
+    "grains": (
+        "find each grain's orientation, position and strain in a rotation series",
+        "geometry cif energy wavelength omega angles threshold min-pixels dataset dark radius "
+        "min-completeness stress material stiffness load-axis applied equilibrium no-plots out "
+        "overwrite scheduler",
+    ),
+    "match": ("match the grains of two load steps", "cif max-angle max-shift out overwrite"),
+    "simulate-grains": (
+        "make a rotation series of random grains",
+        "cif count energy missing spurious seed out overwrite",
+    ),
+    "materials": ("list the phases that can be named, or describe one", ""),
+    "rings": ("list a phase's reflections and rings", "cif energy wavelength distance count"),
+    "cod": ("search the Crystallography Open Database, or fetch an entry", "count url out"),
     "inspect": ("say what image files hold", "dataset"),
     "calculate": (
         "convert energy, wavelength, d-spacing and angle, or work out attenuation",
@@ -199,7 +239,7 @@ class _Once(argparse.Action):
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    """Calibrate, integrate and refine powder diffraction frames."""
+    """Calibrate, integrate and refine diffraction frames, and map grains."""
     actions = parser.add_subparsers(title="actions", metavar="ACTION", dest="action", required=True)
     for name, (text, options) in _ACTIONS.items():
         action = actions.add_parser(name, help=text, description=text, allow_abbrev=False)
@@ -211,6 +251,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
             )
         elif name in ("refine", "identify"):
             action.add_argument("pattern", metavar="PATTERN", help="columns of 2θ and intensity")
+        elif name == "match":
+            for step in ("before", "after"):
+                action.add_argument(step, metavar=step.upper(), help="a grains.out")
+        elif name == "materials":
+            action.add_argument("phase", nargs="?", metavar="PHASE")
+        elif name == "rings":
+            action.add_argument(
+                "--poni", metavar="FILE", dest="geometry", help="for the distance and energy"
+            )
+        elif name == "cod":
+            action.add_argument("formula", metavar="QUERY", help="a formula, or an entry's number")
         elif name == "simulate":
             action.add_argument("--out", metavar="DIR", dest="folder", default="frames")
         elif "dataset" in options:

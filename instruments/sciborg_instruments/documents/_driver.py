@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sysconfig
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,13 +18,15 @@ _RUNS_RECALLED = 2000
 _RECALLED = "Recalled from earlier runs:"
 # A passage that has most of the question's own words is an answer at a lower cosine.
 _CREDIT_FOR_WORDS = 0.3
+_MANUAL = "sciborg-manual:"
+_NEARLY_THE_BEST = 0.1
 
 
 class Librarian(Driver):
     def __init__(self, settings: Any, home: Path) -> None:
         self._settings, self._home = settings, home
         self._folder: Path = settings.folder.absolute()
-        self._collection = f"folder:{self._folder}"
+        self._collection = f"folder{'+manual' * settings.manual}:{self._folder}"
 
     def index(self, job: Job) -> Json:
         files, skipped = self._refresh(job)
@@ -33,8 +36,11 @@ class Librarian(Driver):
     def search(self, question: str, count: int, job: Job) -> Json:
         _, skipped = self._refresh(job)
         passages = self._answering(self._index.search(self._collection, question, count))
+        # The manual is long and on other matters, so its nearest passages are often beside the point.
+        bar = max(map(_closeness, passages), default=0) - _NEARLY_THE_BEST
+        passages = [p for p in passages if not p.source.startswith(_MANUAL) or _closeness(p) >= bar]
         for passage in passages:
-            job.input(self._folder / passage.source)
+            job.input(self._path(passage.source))
         places = list(dict.fromkeys(map(_place, passages)))
         said = f"Sources: {'; '.join(places)}." if places else "The documents do not answer this."
         return {
@@ -81,11 +87,12 @@ class Librarian(Driver):
 
     def _answering(self, passages: list[Passage]) -> list[Passage]:
         least = self._settings.least_similarity
-        is_answered = any(
-            passage.similarity + _CREDIT_FOR_WORDS * (passage.coverage - 0.5) >= least
-            for passage in passages
-        )
-        return passages if is_answered else []
+        return passages if any(_closeness(passage) >= least for passage in passages) else []
+
+    def _path(self, name: str) -> Path:
+        if self._settings.manual and name.startswith(_MANUAL):
+            return _manual() / name.removeprefix(_MANUAL)
+        return self._folder / name
 
     def _refresh(self, job: Job) -> tuple[int, dict[str, str]]:
         versions = self._versions()
@@ -94,12 +101,13 @@ class Librarian(Driver):
         def read(name: str) -> list[Section]:
             job.sleep(0)
             job.progress(order[name] / len(order), f"reading {name}")
-            return sections_of(self._folder / name)
+            return sections_of(self._path(name))
 
         return len(versions), self._index.update(self._collection, versions, read)
 
     def _versions(self) -> dict[str, str]:
-        if not self._folder.is_dir():
+        optional = self._settings.manual and self._folder.name == "documents"  # the default
+        if not self._folder.is_dir() and not optional:
             raise DeviceError(f"{self._folder} is not a folder. Set `folder` in the lab file")
         versions = {}
         for parent, folders, names in os.walk(self._folder):
@@ -108,11 +116,31 @@ class Librarian(Driver):
                 name = path.relative_to(self._folder).as_posix()
                 hidden = path.name.startswith((".", "~$")) or name != _printable(name)
                 if path.suffix.lower() in SUFFIXES and not hidden and path.is_file():
-                    about = path.stat()
-                    versions[name] = f"{about.st_size} {about.st_mtime_ns} {about.st_ctime_ns}"
+                    versions[name] = _version(path)
             if len(versions) > MOST_FILES:
                 raise InputError(f"{self._folder} has over {MOST_FILES:,} documents. Name a part.")
+        for path in sorted(_manual().glob("*.md")) if self._settings.manual else ():
+            versions[_MANUAL + path.name] = _version(path)
         return versions
+
+
+def _manual() -> Path:
+    """Beside the code in a checkout, and otherwise where the wheel put it."""
+    schemes = sysconfig.get_default_scheme(), sysconfig.get_preferred_scheme("user")
+    installed = (Path(sysconfig.get_path("data", s), "share/sciborg-graph/manual") for s in schemes)
+    for folder in (Path(__file__).parents[3] / "docs", *installed):
+        if (folder / "primer.md").is_file():
+            return folder
+    raise DeviceError("The manual is not installed. Install sciborg-graph again")
+
+
+def _version(path: Path) -> str:
+    about = path.stat()
+    return f"{about.st_size} {about.st_mtime_ns} {about.st_ctime_ns}"
+
+
+def _closeness(passage: Passage) -> float:
+    return passage.similarity + _CREDIT_FOR_WORDS * (passage.coverage - 0.5)
 
 
 def _printable(name: str) -> str:

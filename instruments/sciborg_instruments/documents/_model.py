@@ -23,12 +23,16 @@ class Documents(Instrument):
         search = ready.to.itself()
 
     class Settings(BaseModel):
-        """`least_similarity` is the cosine below which a passage is taken to be no answer."""
+        """`least_similarity` is the cosine below which a passage is taken to be no answer.
+
+        With `manual`, sciborg's own manual is searched too.
+        """
 
         folder: Path = Path("documents")
         model: str | None = None
         base_url: str | None = None
         least_similarity: Annotated[float, Field(ge=-1, le=1)] = 0.4
+        manual: bool = False
 
     examples = {
         "What does the manual say about cleaning the probe?": ["search"],

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import importlib
 import threading
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from sciborg_graph import DeviceError, Driver, InputError, Job, needs_extra
+from sciborg_graph import DeviceError, Driver, InputError, Job, Place, needs_extra
 from sciborg_instruments.xrd._names import CALIBRANTS
 from sciborg_instruments.xrd._reach import Reach
 
 T = TypeVar("T")
+_CIFS = "cif", "cifs", "more_cifs"
 _MODULES = {
     "inspect": "_inspecting",
     "calibrate": "_calibrating",
@@ -79,8 +80,17 @@ class Work:
 
 
 class ReductionDriver(Driver):
-    def __init__(self, name: str, folders: Sequence[Path], output: Path) -> None:
-        self._name, self._folders, self._output = name, [*folders, output], output.absolute()
+    """`modules` says which module of `package` has the function for each command."""
+
+    package, modules = "sciborg_instruments.xrd", _MODULES
+
+    def __init__(self, place: Place, settings: Any) -> None:
+        self._name, self._phases, self._output = (
+            place.name,
+            place.home / "phases",
+            settings.output.absolute(),
+        )
+        self._folders = [*settings.folders, settings.output, self._phases]
         self._cache = Cache()
 
     def perform(self, command: str, args: Mapping[str, Any], job: Job) -> Any:
@@ -89,16 +99,24 @@ class ReductionDriver(Driver):
         # The steps of one sweep share what the ledger says was named.
         parent = job.key.rpartition("/")[0] if command.endswith("_one") else job.key
         reach = self._cache.get("reach", parent, lambda: Reach.of(job, self._folders))
-        given = {name: _within(reach, value) for name, value in args.items()}
+        named = {name: self._cifs(args[name], reach) for name in _CIFS if args.get(name)}
+        given = {name: _within(reach, value) for name, value in {**args, **named}.items()}
         work = Work(job, self._name, reach, self._cache, self._output / job.run.id)
         try:
-            module = importlib.import_module(f"{__package__}.{_MODULES[command]}")
+            module = importlib.import_module(f"{self.package}.{self.modules[command]}")
             return getattr(module, command)(work, **given)
         except ModuleNotFoundError as error:
             needs_extra("xrd", str(error.name).partition(".")[0])
             raise
         except OSError as error:
             raise DeviceError(f"{error.filename or 'A file'}: {error.strerror or error}") from None
+
+    def _cifs(self, value: Any, reach: Reach) -> Any:
+        from sciborg_instruments.materials._table import as_cif
+
+        if isinstance(value, Path):
+            return as_cif(value, reach.here, self._phases)
+        return [self._cifs(each, reach) for each in value]
 
     def stop(self) -> None:
         """Nothing moves, and the engine abandons the steps that are running."""

@@ -260,4 +260,4 @@ class Reduction(Instrument):
         self.cannot_predict("poni", "digest", "wavelength", "source")
 
     def driver(self, place: Place) -> Driver:
-        return ReductionDriver(place.name, self.settings.folders, self.settings.output)
+        return ReductionDriver(place, self.settings)

@@ -115,4 +115,4 @@ class Analysis(Instrument):
         """One pattern of a series."""
 
     def driver(self, place: Place) -> Driver:
-        return ReductionDriver(place.name, self.settings.folders, self.settings.output)
+        return ReductionDriver(place, self.settings)

@@ -1,0 +1,298 @@
+"""Finds grains among spots, with no starting guess.
+
+A seed spot fixes an orientation but for a turn about its own g. The other spots vote for that turn,
+the winner is fitted, and it is kept only if chance and the other grains cannot explain its spots.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial import cKDTree
+from scipy.spatial.transform import Rotation
+from scipy.special import bdtrc
+
+from sciborg_graph import InputError
+from sciborg_instruments.grains._fitting import GATE, Fit, improve
+from sciborg_instruments.grains._scan import Scan, norm
+from sciborg_instruments.materials._crystal import Crystal, Reflections
+from sciborg_instruments.xrd._geometry import Array
+
+MOST_GRAINS = 20_000
+MOST_STRAIN = 0.01
+_MOST_PIXELS_OFF = 2.0
+_FEWEST_SPOTS = 12
+_MOST_FITTED, _VOTING, _SEEDING = 600, 60, 24
+_TURNS = 720
+_PATIENCE = 400
+_BY_CHANCE = 1e-12
+_NUDGES = Rotation.from_rotvec(np.radians([[4, 1, 2], [-2, 4, 1], [1, -2, -4]])).as_matrix()
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A grain with its spots and their reflections. `expected` counts its strong reflections."""
+
+    fit: Fit
+    spots: Array
+    reflections: Array
+    strong: Array
+    expected: int
+    chance: float
+
+    @property
+    def completeness(self) -> float:
+        return float(self.strong.sum() / max(self.expected, 1))
+
+    def stands_without(self, taken: Array) -> bool:
+        """Whether its own spots carry it. A twin's ghost has only those of the real grain."""
+        shared = taken[self.spots]
+        own, open_ = (
+            int((self.strong & ~shared).sum()),
+            self.expected - (self.strong & shared).sum(),
+        )
+        if (~shared).sum() < _FEWEST_SPOTS or own < 0.25 * max(open_, self.strong.sum()):
+            return False
+        # Twelve parameters can be made to fit any four spots.
+        return own > 4 and bool(bdtrc(own - 5, int(open_) - 4, self.chance) < _BY_CHANCE)
+
+
+class Indexer:
+    """One search of one scan for one phase. `radius` is how far from the origin a grain may be."""
+
+    def __init__(self, scan: Scan, crystal: Crystal, radius: float, completeness: float) -> None:
+        self.scan, self.crystal = scan, crystal
+        self._radius, self._completeness = radius, completeness
+        self._lengths = norm(scan.g)
+        self.reflections, seen = self._visible()
+        self.strong = _leading(self.reflections, _VOTING / min(1, seen.mean() + 0.25))
+        self._expected = 2 * seen[self.strong].sum()
+        self._tree = cKDTree(np.column_stack([scan.g, scan.side * 1e3]))
+        self._taken = np.zeros(len(scan.g), bool)
+        self._misfitting = 0
+        self.rejected = 0
+
+    def _visible(self) -> tuple[Reflections, Array]:
+        """The reflections that the panels can see, strongest first, and how often each is seen."""
+        every = self.crystal.reflections(1 / (1.01 * np.percentile(self._lengths, 99.9)))
+        rings, first = np.unique(every.ring, return_index=True)
+        directions = Rotation.random(200, random_state=0).apply([0, 0, 1])
+        trial = (every.length[first, None, None] * directions).reshape(-1, 3)
+        hits = np.bincount(self.scan.predict(trial, np.zeros(3))[0] // 200, minlength=len(rings))
+        seen, strength = hits[every.ring] / 400, every.power / every.length**2
+        usable = np.flatnonzero(seen > 0.15 * seen.max(initial=0))
+        usable = usable[strength[usable] > 1e-3 * strength[usable].max(initial=0)]
+        merit = (strength * np.minimum(seen / seen.max(initial=1e-9), 0.5))[usable]
+        order = usable[np.lexsort((every.family[usable], -merit.round(6)))]
+        if len(order) < 6:
+            raise InputError(
+                f"No ring of {self.crystal.name} falls among the spots. Check the phase, the "
+                "distance and the energy."
+            )
+        order = order[_leading(every.only(order), _MOST_FITTED)]
+        return every.only(order), seen[order]
+
+    def on_rings(self, reach: float) -> dict[int, Array]:
+        """The spots that could be on each strong ring."""
+        strong, slack = self.reflections.only(self.strong), self._slack(reach)
+        rings = dict(zip(strong.ring.tolist(), strong.length, strict=True))
+        return {
+            ring: np.flatnonzero(np.abs(self._lengths - g) < slack + g * MOST_STRAIN * 0.6)
+            for ring, g in rings.items()
+        }
+
+    def _slack(self, reach: float) -> float:
+        """How far in g a spot moves when its grain is this far from the origin."""
+        return (reach + self.scan.pixel) / (self.scan.distance * self.scan.wavelength)
+
+    def search(self, progress: Callable[[float], None]) -> list[Candidate]:
+        found: list[Candidate] = []
+        # The narrow pass thins a crowded scan, so that the wide one can tell votes from chance.
+        for reach in (0.4 * self._radius, self._radius):
+            rings = self.on_rings(reach)
+            seeding = self.reflections.ring[_leading(self.reflections, _SEEDING)]
+            seeds = np.unique(np.concatenate([rings[r] for r in set(seeding) & rings.keys()]))
+            seeds = np.random.default_rng(0).permutation(seeds)
+            # Bright spots first, but by halves, so that no one kind of false spot fills the queue.
+            dim = self.scan.intensity[seeds] < np.median(self.scan.intensity)
+            ballot, failures = _Ballot(self, rings, self._taken, self._slack(reach)), 0
+            for number, seed in enumerate(seeds[np.argsort(dim, kind="stable")]):
+                if self._taken[seed]:
+                    continue
+                progress(number / len(seeds))
+                grain = self._from_seed(ballot, seed, reach)
+                failures = 0 if grain else failures + 1
+                if failures > _PATIENCE * (5 if found else 1) or self._is_misplaced(found):
+                    break
+                if grain:
+                    found.append(grain)
+                    self._taken[grain.spots] = True
+                    if len(found) > MOST_GRAINS:
+                        raise InputError(
+                            f"There are over {MOST_GRAINS:,} grains. Use a thinner beam."
+                        )
+                    if len(found) < 20 or len(found) % 10 == 0:
+                        ballot = _Ballot(self, rings, self._taken, self._slack(reach))
+        return [] if self._is_misplaced(found) else self._standing(found)
+
+    def _is_misplaced(self, found: list[Candidate]) -> bool:
+        """Whether so many more grains misfit than fit that the geometry is to blame."""
+        return self._misfitting > 50 * (1 + len(found))
+
+    def _standing(self, found: list[Candidate]) -> list[Candidate]:
+        taken, kept = np.zeros_like(self._taken), []
+        typical = np.median([grain.fit.scatter for grain in found], 0) if found else 1
+        # A fit that straddles two grains is complete but loose, so the tight ones go first.
+        loose = [max(1, (grain.fit.scatter / typical).prod() ** (1 / 3) / 1.5) for grain in found]
+        for number in np.argsort(
+            [-g.completeness / by for g, by in zip(found, loose, strict=True)]
+        ):
+            if (grain := found[number]).stands_without(taken):
+                kept.append(grain)
+                taken[grain.spots] = True
+        self.rejected += len(found) - len(kept)
+        return kept
+
+    def _from_seed(self, ballot: _Ballot, seed: int, reach: float) -> Candidate | None:
+        rotation = ballot.winner(seed, self._expected * self._completeness / 2)
+        if rotation is None:
+            return None
+        grain = self._grown(rotation, reach)
+        if grain and grain.completeness >= self._completeness and grain.stands_without(self._taken):
+            if grain.fit.scatter[0] * self.scan.distance > _MOST_PIXELS_OFF * self.scan.pixel:
+                self._misfitting += 1
+            elif np.abs(grain.fit.strain).max() < 2 * MOST_STRAIN:
+                return grain
+        self.rejected += 1
+        return None
+
+    def _grown(self, rotation: Array, reach: float) -> Candidate | None:
+        scan, every = self.scan, np.arange(len(self.reflections.g))
+        moved = (reach / 2 + scan.pixel) / scan.distance
+        start = np.array([moved, 1.5 * moved, max(scan.step, np.radians(0.3))])
+        fit = Fit(rotation, np.zeros(3), start, np.eye(12))
+        leash = np.repeat([0.005, reach], [9, 3])
+        for attempt in range(10):
+            among, before = self.strong if attempt < 2 else every, fit.scatter.prod()
+            spots, which, _ = self._matched(fit, among, 1.4 * GATE)
+            if len(spots) < 8:
+                return None
+            for _ in range(2):
+                fit = improve(scan, fit, spots, self.reflections.g[which], leash)
+            if attempt >= 2 and fit.scatter.prod() > 0.8 * before:
+                break
+        spots, which, predicted = self._matched(fit, every, GATE)
+        # The same grain, turned a few degrees, shows how many spots match by chance.
+        nudged = [
+            Fit(turn @ fit.lattice, fit.position, fit.scatter, fit.covariance) for turn in _NUDGES
+        ]
+        trials = [self._matched(each, self.strong, GATE) for each in nudged]
+        chance = (1 + sum(len(t[0]) for t in trials)) / (2 + sum(len(t[2]) for t in trials))
+        strong = len(self.strong)
+        return Candidate(fit, spots, which, which < strong, int((predicted < strong).sum()), chance)
+
+    def _matched(self, fit: Fit, among: Array, gate: float) -> tuple[Array, Array, Array]:
+        """The best spot for each reflection that has one, that reflection, and all that are due."""
+        g = self.reflections.g[among] @ fit.lattice.T
+        which, side, apparent = self.scan.predict(g, fit.position)
+        far = gate * (fit.scatter[:2].max() / self.scan.wavelength + fit.scatter[2] * norm(g).max())
+        near = self._tree.query(
+            np.column_stack([apparent, side * 1e3]), 3, distance_upper_bound=far
+        )[1]
+        absent = near == len(self._taken)
+        near[absent] = 0
+        distance = norm(self.scan.misfit(near, g[which, None], fit.position) / fit.scatter)
+        distance[absent] = np.inf
+        rows, best = np.arange(len(which)), distance.argmin(1)
+        good = distance[rows, best] < gate
+        return near[rows, best][good], among[which[good]], among[which]
+
+    def why_none(self) -> str:
+        name, total = self.crystal.name, len(self._lengths)
+        if self._misfitting:
+            return (
+                f"Orientations of {name} match, but their spots lie over {_MOST_PIXELS_OFF:g} pixels "
+                "from any fit. The geometry is wrong: check the centre, tilts and distance."
+            )
+        near = np.unique(np.concatenate(list(self.on_rings(self._radius).values())))
+        share = self.scan.intensity[near].sum() / self.scan.intensity.sum()
+        cause = (
+            "Check the phase, the distance, the centre and the energy."
+            if share < 0.4
+            else "Check the phase, the sense and step of the rotation, and whether the image is flipped."
+        )
+        return (
+            f"No grain of {name} explains these {total:,} spots. Those near its strong rings have "
+            f"{share:.0%} of the intensity. {cause}"
+        )
+
+
+def _leading(reflections: Reflections, count: float) -> Array:
+    """The first so many, and the rest of the last one's family."""
+    families = reflections.family[: int(count)]
+    return np.arange(np.flatnonzero(np.isin(reflections.family, families)).max() + 1)
+
+
+def _frame_about(axis: Array) -> Array:
+    """A rotation whose last row is this direction."""
+    z = axis / np.linalg.norm(axis)
+    x = np.eye(3)[np.abs(z).argmin()]
+    x = x - z * (x @ z)
+    x /= np.linalg.norm(x)
+    return np.array([x, z[[1, 2, 0]] * x[[2, 0, 1]] - z[[2, 0, 1]] * x[[1, 2, 0]], z])
+
+
+class _Ballot:
+    """The free spots on the strong rings, ready to vote on the turn about a seed."""
+
+    def __init__(
+        self, indexer: Indexer, rings: dict[int, Array], taken: Array, slack: float
+    ) -> None:
+        scan, strong = indexer.scan, indexer.reflections.only(indexer.strong)
+        free = {ring: spots[~taken[spots]] for ring, spots in rings.items()}
+        self._spots = np.concatenate(list(free.values()))
+        self._ring = np.repeat(list(free), [len(spots) for spots in free.values()])
+        self._g, self._strong, self._side = scan.g, strong, scan.side[self._spots]
+        lengths = norm(scan.g[self._spots])
+        self._directions = scan.g[self._spots] / lengths[:, None]
+        self._tolerance = np.hypot(slack / lengths, max(0.7 * scan.step, np.radians(0.25)))
+        self._first = np.unique(strong.family, return_index=True)[1]
+
+    def winner(self, seed: int, least: float) -> Array | None:
+        own = self._first[np.isin(self._strong.ring[self._first], self._ring[self._spots == seed])]
+        frame = _frame_about(self._g[seed])
+        local = self._directions @ frame.T
+        keys = 4 * self._ring + np.arccos(np.clip(local[:, 2], -1, 1))
+        best, rotation = least, None
+        for reflection in own:
+            crystal = _frame_about(self._strong.g[reflection])
+            votes = self._votes(local, keys, self._strong.g @ crystal.T)
+            usual = votes.mean()
+            lead = (votes.max() - usual) / (1 - usual / (2 * len(self._strong.g)))
+            if lead > best and votes.max() - usual > 3 * np.sqrt(usual):
+                smooth = 2 * votes + np.roll(votes, 1) + np.roll(votes, -1)
+                turn = Rotation.from_rotvec(
+                    [0, 0, 2 * np.pi * smooth.argmax() / _TURNS]
+                ).as_matrix()
+                best, rotation = lead, frame.T @ turn @ crystal
+        return rotation
+
+    def _votes(self, local: Array, keys: Array, g: Array) -> Array:
+        """For each turn, how many reflections would have a spot."""
+        polar = np.arccos(np.clip(g[:, 2] / norm(g), -1, 1))
+        order = np.argsort(wanted := 4 * self._strong.ring + polar)
+        low, high = (np.searchsorted(wanted[order], keys + s * self._tolerance) for s in (-1, 1))
+        voter = np.repeat(np.arange(len(keys)), high - low)
+        which = order[np.arange(len(voter)) + (high - np.cumsum(high - low))[voter]]
+        turn = np.arctan2(local[voter, 1], local[voter, 0]) - np.arctan2(g[:, 1], g[:, 0])[which]
+        width = self._tolerance[voter] / np.maximum(np.sin(polar[which]), 0.2)
+        turn, width = (angle * _TURNS / (2 * np.pi) for angle in (turn, width))
+        rows, hit = 2 * which + self._side[voter], np.zeros((2 * len(g), _TURNS), bool)
+        first, last = np.rint(turn - width).astype(int), np.rint(turn + width).astype(int)
+        while len(rows):
+            hit[rows, first % _TURNS] = True
+            more = first < last
+            rows, first, last = rows[more], first[more] + 1, last[more]
+        return np.asarray(hit.sum(0))

@@ -1,0 +1,205 @@
+"""The commands for stress, misorientation, and following grains from one load step to the next."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial import cKDTree
+from scipy.spatial.transform import Rotation
+
+from sciborg_graph import InputError
+from sciborg_instruments.grains._fitting import VOIGT
+from sciborg_instruments.grains._held import held
+from sciborg_instruments.grains._results import Matches, Misorientation, Stress, Stresses
+from sciborg_instruments.grains._tables import COLUMNS, PARTS, Table
+from sciborg_instruments.materials._crystal import Crystal, read_crystal
+from sciborg_instruments.materials._elasticity import in_table, slip_systems, stiffness_tensor
+from sciborg_instruments.materials._table import phase_named
+from sciborg_instruments.xrd._driver import Work
+from sciborg_instruments.xrd._geometry import Array
+from sciborg_instruments.xrd._writing import Output
+
+
+def compute_stress(
+    work: Work,
+    material: str | None,
+    stiffness: list[float] | None,
+    load_axis: list[float] | None,
+    equilibrium: bool | None,
+    applied: float | None,
+    out: Path | None,
+    overwrite: bool | None,
+) -> Stresses:
+    table, crystal = Table.read(held(work, "table")), read_crystal(held(work, "cif"))
+    sizes = np.loadtxt(held(work, "fitted"), delimiter=",", skiprows=1, ndmin=2)[
+        :, COLUMNS.index("size")
+    ]
+    tensor, source = _stiffness(crystal, material, stiffness)
+    axis = np.array(load_axis or [0, 1, 0], float)
+    if not axis.any():
+        raise InputError("The load axis has no direction.")
+    axis /= np.linalg.norm(axis)
+    stresses = hooke(table.rotations, table.strains, tensor)
+    # An error in the unstrained cell looks like the same hydrostatic strain in every grain.
+    per_strain = hooke(table.rotations, np.eye(3), tensor)
+    unit = np.average(per_strain, 0, sizes)
+    excess = np.average(stresses, 0, sizes) - (applied or 0) * np.outer(axis, axis)
+    correction = float((excess * unit).sum() / (unit * unit).sum())
+    balance = (
+        f"by {correction * 1e6:+,.0f} µε, so that the mean stress balances {applied or 0:g} MPa"
+    )
+    if equilibrium:
+        stresses -= correction * per_strain
+        said = f"The unstrained cell was corrected {balance}. The grain tables' strains were not."
+    else:
+        said = f"The unstrained cell was not corrected. Equilibrium would change it {balance}."
+    hydrostatic = np.trace(stresses, axis1=1, axis2=2) / 3
+    mises = np.sqrt(1.5 * ((stresses - hydrostatic[:, None, None] * np.eye(3)) ** 2).sum((1, 2)))
+    pull = axis @ table.rotations
+    schmid = {
+        name: np.abs((pull @ normals.T) * (pull @ directions.T)).max(1)
+        for name, (normals, directions) in slip_systems(crystal).items()
+    }
+    grains = [
+        Stress(
+            id=number,
+            stress=stresses[n][VOIGT].round(2).tolist(),
+            von_mises=round(mises[n], 2),
+            hydrostatic=round(hydrostatic[n], 2),
+            schmid={name: round(factors[n], 4) for name, factors in schmid.items()},
+        )
+        for n, number in enumerate(table.ids.tolist())
+    ]
+    head = [
+        "id",
+        *(
+            f"{name} (MPa)"
+            for name in [*(f"stress_{p}" for p in PARTS), "von_mises", "hydrostatic"]
+        ),
+    ]
+    head += [*(f"schmid {name}" for name in schmid), "cell_correction_applied"]
+    taken = round(correction, 8) if equilibrium else 0
+    rows = (
+        [g.id, *g.stress, g.von_mises, g.hydrostatic, *g.schmid.values(), taken] for g in grains
+    )
+    path = Output(work.job, work.folder(out), bool(overwrite)).table("stresses", head, rows)
+    return Stresses(
+        mean_von_mises=round(float(np.average(mises, 0, sizes)), 2),
+        cell_correction=round(correction, 8),
+        corrected=bool(equilibrium),
+        table=str(path),
+        stresses=grains,
+        notice=f"Stiffness: {source}. {said}",
+    )
+
+
+def _stiffness(
+    crystal: Crystal, material: str | None, given: list[float] | None
+) -> tuple[Array, str]:
+    if material and given:
+        raise InputError("Give a material or a stiffness, and not both.")
+    if given:
+        return stiffness_tensor(given, crystal), "as given"
+    phase = phase_named(material) if material else in_table(crystal)
+    if not phase or not phase.stiffness:
+        raise InputError(
+            f"The table has no stiffness for {material or crystal.name}. Give its constants "
+            "(--stiffness), or name the material whose constants to use (--material)."
+        )
+    return stiffness_tensor(
+        phase.stiffness, crystal
+    ), f"that of {phase.name} ({phase.stiffness_source})"
+
+
+def hooke(rotations: Array, strains: Array, tensor: Array) -> Array:
+    """Stresses in MPa in the sample's frame, from a stiffness in GPa in the crystal's."""
+    back = rotations.swapaxes(1, 2)
+    own = np.einsum("ijkl,nkl->nij", tensor, back @ strains @ rotations)
+    return np.asarray(1000 * rotations @ own @ back)
+
+
+def smallest_turns(first: Array, second: Array, crystal: Crystal) -> Array:
+    """From each first orientation to its second, as rotation vectors in the first crystal's frame."""
+    between = first.swapaxes(1, 2) @ second
+    best = np.einsum("nij,kji->nk", between, crystal.rotations).argmax(1)
+    return np.asarray(Rotation.from_matrix(between @ crystal.rotations[best]).as_rotvec())
+
+
+def misorientation(
+    work: Work, first: list[float], second: list[float], cif: Path
+) -> Misorientation:
+    work.job.input(cif)
+    one, other = (Rotation.from_rotvec([vector]).as_matrix() for vector in (first, second))
+    turn = smallest_turns(one, other, read_crystal(cif))[0]
+    angle = float(np.linalg.norm(turn))
+    return Misorientation(
+        angle=round(np.degrees(angle), 4), axis=(turn / max(angle, 1e-9)).round(4).tolist()
+    )
+
+
+def pair_up(
+    before: Table, after: Table, crystal: Crystal, max_angle: float, max_shift: float
+) -> list[tuple[int, int, float, float]]:
+    """Rows of each table, with their misorientation and shift. The closest pairs are made first."""
+    ours = Rotation.from_matrix(before.rotations).as_quat()
+    theirs = Rotation.from_matrix(
+        (after.rotations[:, None] @ crystal.rotations).reshape(-1, 3, 3)
+    ).as_quat()
+    near = cKDTree(np.concatenate([theirs, -theirs])).query_ball_point(
+        ours, np.radians(max_angle) / 2
+    )
+    first = np.repeat(np.arange(len(ours)), [len(each) for each in near])
+    if not len(first):
+        return []
+    second = np.concatenate(near).astype(int) % len(theirs) // len(crystal.rotations)
+    turns = smallest_turns(before.rotations[first], after.rotations[second], crystal)
+    angles = np.degrees(np.linalg.norm(turns, axis=1))
+    shifts = np.linalg.norm(before.positions[first] - after.positions[second], axis=1)
+    pairs, left, right = [], set(), set()
+    for n in np.argsort(np.hypot(angles / max_angle, shifts / max_shift)):
+        if shifts[n] <= max_shift and first[n] not in left and second[n] not in right:
+            left.add(first[n])
+            right.add(second[n])
+            pairs.append((int(first[n]), int(second[n]), float(angles[n]), float(shifts[n])))
+    return sorted(pairs)
+
+
+def match_grains(
+    work: Work,
+    before: Path,
+    after: Path,
+    cif: Path,
+    max_angle: float,
+    max_shift: float,
+    out: Path | None,
+    overwrite: bool | None,
+) -> Matches:
+    old, new = Table.read(before), Table.read(after)
+    found = pair_up(old, new, read_crystal(cif), max_angle, max_shift)
+    for path in (before, after, cif):
+        work.job.input(path)
+    pairs = [[int(old.ids[i]), int(new.ids[j])] for i, j, *_ in found]
+    head = [
+        "before",
+        "after",
+        "misorientation (deg)",
+        "shift (mm)",
+        *(f"strain_change_{p}" for p in PARTS),
+    ]
+    rows = (
+        [
+            *pair,
+            round(angle, 4),
+            round(shift, 5),
+            *(new.strains[j] - old.strains[i])[VOIGT].round(8).tolist(),
+        ]
+        for pair, (i, j, angle, shift) in zip(pairs, found, strict=True)
+    )
+    return Matches(
+        matched=len(pairs),
+        lost=sorted(set(old.ids.tolist()) - {pair[0] for pair in pairs}),
+        new=sorted(set(new.ids.tolist()) - {pair[1] for pair in pairs}),
+        table=str(Output(work.job, work.folder(out), bool(overwrite)).table("matches", head, rows)),
+        pairs=pairs,
+    )

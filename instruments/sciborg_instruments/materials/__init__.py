@@ -1,0 +1,5 @@
+"""Common phases with their cells and elastic constants, and the Crystallography Open Database."""
+
+from sciborg_instruments.materials._model import Materials
+
+__all__ = ["Materials"]

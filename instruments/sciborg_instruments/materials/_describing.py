@@ -1,0 +1,92 @@
+"""What the table says of a phase, and where a phase's rings fall."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import gemmi
+import numpy as np
+
+from sciborg_graph import InputError
+from sciborg_instruments.materials._crystal import parse_crystal, read_crystal
+from sciborg_instruments.materials._elasticity import CONSTANTS
+from sciborg_instruments.materials._model import Described, Ring, Rings
+from sciborg_instruments.materials._table import PHASES, phase_named
+from sciborg_instruments.xrd._driver import Work
+from sciborg_instruments.xrd._physics import significant, wavelength_of
+from sciborg_instruments.xrd._poni import read_poni
+
+_GRAMS_PER_DALTON = 1.66053907e-24
+
+
+def list_phases(work: Work) -> dict[str, Any]:
+    return {"phases": "; ".join(", ".join(phase.names) for phase in PHASES)}
+
+
+def describe(work: Work, phase: str) -> Described:
+    known = phase_named(phase)
+    crystal = parse_crystal(known.cif, known.name)
+    mass = sum(gemmi.Element(element).weight * share for element, share, *_ in crystal.atoms)
+    elastic = f" Stiffness: {known.stiffness_source}." if known.stiffness else ""
+    return Described(
+        name=known.name,
+        space_group=crystal.group.hm,
+        space_group_number=crystal.group.number,
+        a=known.cell[0],
+        b=known.cell[1],
+        c=known.cell[2],
+        angles=list(known.cell[3:]),
+        density=significant(mass * _GRAMS_PER_DALTON / (np.linalg.det(crystal.axes) * 1e-24), 4),
+        stiffness_gpa={
+            f"C{pair}": value
+            for pair, value in zip(
+                CONSTANTS.get(len(known.stiffness), ()), known.stiffness, strict=True
+            )
+        },
+        notice=f"At room temperature. Cell: {known.cell_source}.{elastic}",
+    )
+
+
+def list_rings(
+    work: Work,
+    cif: Path,
+    energy: float | None,
+    wavelength: float | None,
+    distance: float | None,
+    geometry: Path | None,
+    count: int,
+) -> Rings:
+    crystal, wavelength = read_crystal(cif), wavelength_of(energy, wavelength)
+    work.job.input(cif)
+    if geometry:
+        poni = read_poni(geometry, work.reach, wavelength)
+        wavelength, distance = poni.wavelength, distance or 1000 * poni.geometry().distance
+    if distance and not wavelength:
+        raise InputError("A ring's radius needs the energy or the wavelength.")
+    least, limit = max(crystal.cell[:3]) / 2, max((wavelength or 0) / 2, 0.2)
+    while (lines := crystal.reflections(max(least, limit))).ring.max(initial=0) < count:
+        if least < limit:
+            break
+        least /= 1.3
+    rings = []
+    for number in np.unique(lines.ring)[:count]:
+        ring = lines.only(lines.ring == number)
+        spacing, hkl = 1 / ring.length[0], max(ring.hkl.tolist(), key=lambda h: (min(h) >= 0, h))
+        angle = 2 * np.arcsin(wavelength / (2 * spacing)) if wavelength else 0.0
+        lorentz = 1 / (np.sin(angle / 2) * np.sin(angle)) if angle else 0.0
+        reaches = distance and angle < np.pi / 2
+        rings.append(
+            Ring(
+                hkl=" ".join(map(str, hkl)),
+                multiplicity=len(ring.hkl),
+                d_spacing=significant(spacing),
+                two_theta=significant(np.degrees(angle)) or None,
+                radius=significant(distance * np.tan(angle)) if distance and reaches else None,
+                intensity=ring.power.sum() * lorentz * (1 + np.cos(angle) ** 2) or None,
+            )
+        )
+    strongest = max((ring.intensity or 0 for ring in rings), default=0)
+    for each in rings:
+        each.intensity = each.intensity and significant(100 * each.intensity / strongest, 3)
+    return Rings(phase=crystal.name, rings=rings)

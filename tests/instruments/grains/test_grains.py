@@ -1,0 +1,236 @@
+import csv
+from dataclasses import replace
+
+import h5py
+import numpy as np
+import pytest
+import yaml
+from scipy.spatial.transform import Rotation
+
+from sciborg_graph import Agent, InputError, Lab, Step
+from sciborg_instruments.grains import Grains
+from sciborg_instruments.grains._geometry_files import FROM_MIDAS, read_setup
+from sciborg_instruments.grains._mechanics import pair_up, smallest_turns
+from sciborg_instruments.grains._series import cached_pixels, gather
+from sciborg_instruments.grains._simulation import simulate
+from sciborg_instruments.grains._tables import Table, hexrd_text
+from sciborg_instruments.materials._crystal import parse_crystal, read_crystal
+from sciborg_instruments.materials._table import phase_named
+from sciborg_instruments.xrd._reach import Reach
+from sciborg_workflows.beamline._grains import map_grains
+
+WAVELENGTH = 0.173
+TRICLINIC = """data_t
+_cell_length_a 3.1
+_cell_length_b 3.7
+_cell_length_c 4.3
+_cell_angle_alpha 81
+_cell_angle_beta 103
+_cell_angle_gamma 97
+_symmetry_space_group_name_H-M 'P 1'
+"""
+
+
+def crystal_of(name):
+    return parse_crystal(phase_named(name).cif, name)
+
+
+def scan_of(folder, crystal, count, seed=1):
+    made = simulate(crystal, count, WAVELENGTH, 0.1, 0.1, seed)
+    (folder / "frames.npz").write_bytes(made.cache)
+    (folder / "instrument.yml").write_text(made.instrument)
+    return Table(np.arange(count), made.rotations, made.positions, made.strains, made.volumes)
+
+
+@pytest.fixture(scope="module")
+def nickel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("nickel")
+    return folder, scan_of(folder, crystal_of("Ni"), 12)
+
+
+def run(out, frames, geometry, cif, stress=None, **finding):
+    stages = {
+        "load_geometry": {"geometry": str(geometry)},
+        "find_spots": {"frames": list(map(str, frames)), "out": str(out), **finding},
+        "index": {"cif": str(cif), "out": str(out)},
+        "fit": {"out": str(out), "plots": stress is not None},
+    }
+    if stress is not None:
+        stages["compute_stress"] = {"out": str(out), **stress}
+    with Agent(Lab({"grains": Grains()}), workflow=map_grains) as agent:
+        return agent.run(inputs={"stages": [{"command": c, "args": a} for c, a in stages.items()]})
+
+
+def errors(truth, out, crystal):
+    """Degrees, microns and microstrain for each grain. Every grain is found, and no other."""
+    found = Table.read(out / "grains.out")
+    pairs = np.array(pair_up(truth, found, crystal, 0.5, 0.5))
+    assert len(pairs) == len(truth.ids) == len(found.ids)
+    first, second = pairs[:, :2].T.astype(int)
+    strains = np.abs(truth.strains[first] - found.strains[second]).max((1, 2))
+    return np.column_stack([pairs[:, 2], 1e3 * pairs[:, 3], 1e6 * strains]), second
+
+
+def test_the_rubies_agree_with_the_published_fit(shared_data, tmp_path):
+    ruby = shared_data / "grains" / "ruby"
+    record = run(tmp_path, [ruby], next(ruby.glob("*.yml")), ruby / "ruby.cif")
+    published = Table.read(next(ruby.glob("*.out")))
+    assert (errors(published, tmp_path, read_crystal(ruby / "ruby.cif"))[0] < [0.05, 20, 100]).all()
+    # The orientations are the very ones published, and not only equivalent to them.
+    ours = np.array([grain["orientation"] for grain in record.result["grains"]])
+    for vector in Rotation.from_matrix(published.rotations).as_rotvec():
+        assert np.linalg.norm(ours - vector, axis=1).min() < 1e-3
+
+
+@pytest.mark.parametrize(
+    "cif, count", [(phase_named("Ti").cif, 100), (TRICLINIC, 6)], ids=["hcp", "P1"]
+)
+def test_simulated_grains_are_found_within_their_errors(cif, count, tmp_path):
+    (path := tmp_path / "phase.cif").write_text(cif)
+    truth = scan_of(tmp_path, crystal := read_crystal(path), count)
+    record = run(tmp_path, [tmp_path / "frames.npz"], tmp_path / "instrument.yml", path)
+    off, order = errors(truth, tmp_path, crystal)
+    assert (off < [0.02, 20, 150]).all()
+    grains = [record.result["grains"][n] for n in order]
+    pulls = [
+        (np.array(g["position"]) - p) / g["position_error"]
+        for g, p in zip(grains, truth.positions, strict=True)
+    ]
+    assert 0.5 < np.std(pulls) < 1.6
+    assert np.allclose([grain["size"] for grain in grains], truth.completeness, rtol=0.25)
+    assert record.result["fit"]["unexplained"] > 0.05 * record.result["fit"]["spots"]
+
+
+def test_stress_tables_and_report(nickel, tmp_path):
+    folder, _ = nickel
+    given = [folder / "frames.npz"], folder / "instrument.yml", "nickel"
+    plain = run(tmp_path, *given, stress={"stiffness": [200, 100, 50]}).result
+    for grain in plain["grains"]:
+        strain = np.array(grain["strain"])
+        stress = 1e5 * (strain + strain[:3].sum() * np.repeat([1, 0], 3))
+        assert grain["stress"] == pytest.approx(stress, abs=0.02)
+        normal = ((stress[:3] - np.roll(stress[:3], 1)) ** 2).sum() / 2
+        assert grain["von_mises"] == pytest.approx(
+            np.sqrt(normal + 3 * (stress[3:] ** 2).sum()), abs=0.05
+        )
+        assert 0.27 < grain["schmid"]["{111}<110>"] <= 0.5
+    assert "was not corrected" in plain["compute_stress"]["notice"]
+    assert "12 grains of Ni" in (tmp_path / "grains.html").read_text()
+    midas, first = np.loadtxt(tmp_path / "midas-Grains.csv", comments="%")[0], plain["grains"][0]
+    x, y, z = 1000 * np.array(first["position"])
+    assert len(midas) == 47 and midas[10:13] == pytest.approx([-z, -x, y])
+    assert FROM_MIDAS @ midas[1:10].reshape(3, 3) == pytest.approx(
+        Rotation.from_rotvec(first["orientation"]).as_matrix(), abs=1e-6
+    )
+
+    balanced = run(tmp_path / "b", *given, stress={"equilibrium": True, "applied": "90 MPa"})
+    grains = balanced.result["grains"]
+    mean = np.average([g["hydrostatic"] for g in grains], weights=[g["size"] for g in grains])
+    assert mean == pytest.approx(30, abs=0.1)
+    assert "that of Ni" in balanced.answer and "cell was corrected by" in balanced.answer
+    with (tmp_path / "b" / "stresses.csv").open() as file:
+        assert float(next(csv.DictReader(file))["cell_correction_applied"])
+
+
+@pytest.mark.parametrize("kind", ["midas", "poni"])
+def test_whole_frames_with_another_programs_geometry(kind, nickel, tmp_path):
+    """The simulated scan, binned by four on a noisy background, with its columns or rows reversed."""
+    folder, truth = nickel
+    places, values = cached_pixels(folder / "frames.npz")
+    frames, rows, columns = (part // 4 for part in np.unravel_index(places, (1440, 2048, 2048)))
+    noise = np.random.default_rng(0).poisson(100, (17, 512, 512)).astype("u2")
+    stack = noise[np.arange(360) % 17]
+    rows, columns = 511 - rows, 511 - columns if kind == "midas" else columns
+    np.add.at(stack, (frames, rows, columns), values.astype("u2"))
+    with h5py.File(tmp_path / "scan.h5", "w") as file:
+        file["data"] = stack
+    finding = {"min_pixels": 1, "threshold": 150}
+    if kind == "midas":
+        text = f"Lsd 1000000\nBC 257.125 256.375\npx 800\nNrPixels 512\nWavelength {WAVELENGTH}\n"
+        text += "tx 0.1146\nty -0.2292\ntz 0.1719\nImTransOpt 1\nOmegaStart 0.5\nOmegaStep 1\n"
+    else:
+        text = f"PixelSize1: 8e-4\nPixelSize2: 8e-4\nDistance: 1\nWavelength: {WAVELENGTH}e-10\n"
+        text += "Poni1: 0.2095\nPoni2: 0.2005\nRot1: -0.003\nRot2: -0.004\nRot3: 0.002\n"
+        finding["omega"] = [0, 1]
+    (tmp_path / "geometry.txt").write_text(text)
+    record = run(tmp_path, [tmp_path / "scan.h5"], tmp_path / "geometry.txt", "Ni", **finding)
+    assert record.status == "done", record.answer
+    assert 40 < record.result["find_spots"]["suggested_thresholds"]["detector"] < 65
+    assert (errors(truth, tmp_path, crystal_of("Ni"))[0] < [0.1, 150, 2500]).all()
+
+
+@pytest.mark.parametrize(
+    "phase, shift, finding, reason",
+    [
+        ("Cu", 0, {}, "No grain of Cu"),
+        ("Fe", 0, {}, "No grain of Fe"),
+        ("Ni", [0, 0, -50], {}, "Check the phase, the distance"),
+        ("Ni", [1.2, 0, 0], {}, "centre"),
+        ("Ni", 0, {"omega": [0, -0.25]}, "the sense and step of the rotation"),
+        ("Ni", 0, {"threshold": 60_000}, "has no spots"),
+        ("Nikel", 0, {}, "Did you mean nickel?"),
+    ],
+)
+def test_bad_input_gives_a_reason_and_no_grains(phase, shift, finding, reason, nickel, tmp_path):
+    config = yaml.safe_load((nickel[0] / "instrument.yml").read_text())
+    placed = config["detectors"]["panel"]["transform"]
+    placed["translation"] = (np.array(placed["translation"]) + shift).tolist()
+    (tmp_path / "moved.yml").write_text(yaml.safe_dump(config))
+    record = run(tmp_path, [nickel[0] / "frames.npz"], tmp_path / "moved.yml", phase, **finding)
+    assert record.status != "done" and reason in record.answer
+    assert not record.result["grains"] and not (tmp_path / "grains.out").exists()
+
+
+def test_missing_and_unordered_angles_are_named(nickel, tmp_path):
+    setup = read_setup(nickel[0] / "instrument.yml", Reach())
+
+    def series(angles):
+        np.savetxt(tmp_path / "angles.txt", angles)
+        return gather([nickel[0]], setup, Reach(), None, None, tmp_path / "angles.txt", None)[0]
+
+    angles = np.arange(1440) / 8 + 0.0625
+    assert series(angles + 10 * (angles > 90)).gaps == ["90° to 100°"]
+    with pytest.raises(InputError, match="1,439 angles for 1,440 frames"):
+        series(angles[1:])
+    with pytest.raises(InputError, match=r"out of order\. Frame 7 "):
+        series(np.where(np.arange(1440) == 7, 30, angles))
+    with pytest.raises(InputError, match="angle of frame 8 is missing"):
+        series(np.where(np.arange(1440) == 8, np.nan, angles))
+    for number in (1, 2, 4, 5):
+        np.save(tmp_path / f"f_{number}.npy", np.zeros((4, 4)))
+    with pytest.raises(InputError, match=r"angles of f_1\.npy are missing"):
+        gather([tmp_path], setup, Reach(), None, None, None, None)
+    with pytest.raises(InputError, match=r"missing after f_2\.npy"):
+        gather([tmp_path], setup, Reach(), None, [0, 1], None, None)
+
+
+@pytest.mark.parametrize("command, args", [("index", {"cif": "Ni"}), ("compute_stress", {})])
+def test_the_chart_allows_no_stage_before_its_time(command, args, make_agent):
+    record = make_agent(Lab({"grains": Grains()})).run(plan=[Step("grains", command, args)])
+    assert record.status == "refused"
+
+
+def test_grains_are_followed_through_symmetry(nickel, tmp_path, make_agent):
+    before, crystal = nickel[1], crystal_of("Ni")
+    nudge = Rotation.from_rotvec([0, 0.5, 0], degrees=True).as_matrix()
+    after = replace(
+        before, ids=before.ids + 100, rotations=nudge @ before.rotations @ crystal.rotations[5:17]
+    )
+    after = replace(after, positions=after.positions + (before.ids == 3)[:, None])
+    for name, table in (("before", before), ("after", after)):
+        (tmp_path / name).write_text(hexrd_text(table, np.zeros((12, 3))))
+    args = {
+        "before": str(tmp_path / "before"),
+        "after": str(tmp_path / "after"),
+        "out": str(tmp_path),
+    }
+    twin = {"first": [0, 0, 0], "second": [np.pi / 3**0.5] * 3}
+    plan = [
+        Step("grains", c, a | {"cif": "Ni"})
+        for c, a in (("match_grains", args), ("misorientation", twin))
+    ]
+    matches, turn = (s.result for s in make_agent(Lab({"grains": Grains()})).run(plan=plan).steps)
+    assert (matches["matched"], matches["lost"], matches["new"]) == (11, [3], [103])
+    assert turn["angle"] == pytest.approx(60)
+    turns = smallest_turns(before.rotations, after.rotations, crystal)
+    assert np.degrees(np.linalg.norm(turns, axis=1)) == pytest.approx(np.full(12, 0.5))

@@ -1,0 +1,101 @@
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from urllib.parse import parse_qs, urlsplit
+
+import numpy as np
+import pytest
+
+from sciborg_graph import InputError, Lab, Step
+from sciborg_instruments.materials import Materials, _cod
+from sciborg_instruments.materials._crystal import parse_crystal
+from sciborg_instruments.materials._elasticity import in_table, slip_systems, stiffness_tensor
+from sciborg_instruments.materials._table import PHASES, as_cif, phase_named
+from sciborg_instruments.xrd._analysis.structures import read_structures
+
+
+@pytest.fixture
+def ask(make_agent, tmp_path):
+    def send(command, url="http://127.0.0.1", **args):
+        lab = Lab({"materials": Materials(url=url, output=tmp_path)})
+        return make_agent(lab).run(plan=[Step("materials", command, args)]).steps[0]
+
+    return send
+
+
+@pytest.mark.parametrize("phase", PHASES, ids=lambda phase: phase.name)
+def test_each_phase_is_sound(phase, tmp_path):
+    crystal = parse_crystal(phase.cif, phase.name)
+    path = as_cif(type(tmp_path)(phase.names[-1].upper()), tmp_path, tmp_path)
+    assert read_structures([path])[0].cell == pytest.approx(phase.cell)
+    if phase.stiffness:
+        assert stiffness_tensor(phase.stiffness, crystal)[0, 0, 0, 0] == phase.stiffness[0]
+        assert in_table(crystal) == phase
+    for normals, directions in slip_systems(crystal).values():
+        assert np.abs((normals * directions).sum(1)).max() < 1e-9
+
+
+@pytest.mark.parametrize(
+    "name, density", [("Si", 2.329), ("Ti", 4.50), ("ceria", 7.215), ("Al2O3", 3.986)]
+)
+def test_densities_are_the_known_ones(name, density, ask):
+    assert ask("describe", phase=name).result["density"] == pytest.approx(density, rel=2e-3)
+
+
+def test_rings(ask):
+    rings = ask("list_rings", cif="silicon", wavelength=1.540593, distance=100, count=3).result[
+        "rings"
+    ]
+    assert [(r["hkl"], r["multiplicity"]) for r in rings] == [
+        ("1 1 1", 8),
+        ("2 2 0", 12),
+        ("3 1 1", 24),
+    ]
+    assert [r["two_theta"] for r in rings] == pytest.approx([28.441, 47.300, 56.120], abs=2e-3)
+    assert rings[0]["radius"] == pytest.approx(54.16, abs=0.01) and rings[0]["intensity"] == 100
+
+
+def test_a_stiffness_must_suit_its_crystal():
+    titanium = parse_crystal(phase_named("Ti").cif, "Ti")
+    for constants, reason in (
+        ([246, 147, 124], "symmetry"),
+        ([1, 9, 1], "stable"),
+        ([2e5, 1e5, 5e4], "GPa"),
+    ):
+        with pytest.raises(InputError, match=reason):
+            stiffness_tensor(constants, titanium)
+
+
+def test_the_open_database(ask, monkeypatch):
+    monkeypatch.setattr(_cod, "PAUSE", 0)
+    asked = []
+    row = {
+        "file": "9000001",
+        "a": "4.76",
+        "sg": "R -3 c :H",
+        "formula": "- Al2 O3 -",
+        "year": "1990",
+    }
+    pages = {"/result": json.dumps([row, row | {"file": "9000002", "year": "2001", "b": None}])}
+    pages |= {"/9000001.cif": phase_named("Al2O3").cif, "/9000002.cif": "<html>"}
+
+    class Database(BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(parts := urlsplit(self.path))
+            self.send_response(503 if len(asked) == 1 else 200 if parts.path in pages else 404)
+            self.end_headers()
+            self.wfile.write(pages.get(parts.path, "").encode())
+
+    with HTTPServer(("127.0.0.1", 0), Database) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02]).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        try:
+            found = ask("search_cod", url, formula="O₃Al₂").result
+            assert parse_qs(asked[1].query) == {"formula": ["Al2 O3"], "format": ["json"]}
+            assert [entry["entry"] for entry in found["entries"]] == [9000002, 9000001]
+            assert ask("fetch_cod", url, entry=9000001).result["cif"].endswith("9000001.cif")
+            assert "not a CIF" in ask("fetch_cod", url, entry=9000002).reason
+            assert "has nothing" in ask("fetch_cod", url, entry=9000003).reason
+            assert "not a formula" in ask("search_cod", url, formula="Xx&y=1").reason
+        finally:
+            server.shutdown()

@@ -150,7 +150,7 @@ def test_whole_frames_with_another_programs_geometry(kind, nickel, tmp_path):
         text += "tx 0.1146\nty -0.2292\ntz 0.1719\nImTransOpt 1\nOmegaStart 0.5\nOmegaStep 1\n"
     else:
         text = f"PixelSize1: 8e-4\nPixelSize2: 8e-4\nDistance: 1\nWavelength: {WAVELENGTH}e-10\n"
-        text += "Poni1: 0.2095\nPoni2: 0.2005\nRot1: -0.003\nRot2: -0.004\nRot3: 0.002\n"
+        text += "Poni1: 0.2095\nPoni2: 0.2031\nRot1: -0.003\nRot2: -0.004\nRot3: 0.002\n"
         finding["omega"] = [0, 1]
     (tmp_path / "geometry.txt").write_text(text)
     record = run(tmp_path, [tmp_path / "scan.h5"], tmp_path / "geometry.txt", "Ni", **finding)

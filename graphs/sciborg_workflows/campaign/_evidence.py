@@ -123,6 +123,9 @@ class Evidence:
         task, subject = self._task, self._names["selected"]
         procedures = {"search": task.contract.search, "final": task.contract.final}
         code = {f"The {subject}: {name}": text for name, text in self._selected.sources().items()}
+        for name, text in task.initial.sources().items() if self._searched else ():
+            if text != self._selected.files.get(name):
+                code[f"The initial program: {name}"] = text
         for stage, procedure in procedures.items():
             if procedure:
                 text = read_text(task.folder / procedure.evaluator, "evaluator", 5)
@@ -181,7 +184,8 @@ class Evidence:
         made = {best_attempt(cycle["attempts"]).get("program"): cycle for cycle in reversed(cycles)}
         ideas, program = [], self._frozen["program"]
         while program != self._task.initial.id and (cycle := made.pop(program, None)):
-            description = f"Cycle {cycle['cycle']}: {cycle['hypothesis']}"
+            retried = ", as changed in a retry" * (cycle["attempts"][0]["program"] != program)
+            description = f"Cycle {cycle['cycle']}{retried}: {cycle['hypothesis']}"
             ideas.append(
                 {"description": description, "before": cycle["started_from"], "after": program}
             )
@@ -248,7 +252,7 @@ class Evidence:
         for change in listed["changes"]:
             if "program" in change:
                 proposed.append(("ablation", change["description"], {"program": change["program"]}))
-            elif not by_a_model:
+            elif ideas or not by_a_model:
                 self._add("ablation", change["description"], None, change["reason"])
         most = {
             "ablation": study.options.ablations,
@@ -314,7 +318,7 @@ class Evidence:
         for cycle, row in zip(cycles, listed, strict=True):
             if cycle["improved"] and cycle["score"] > best:
                 best, run = cycle["score"], f"cycle-{cycle['cycle']}"
-                records.append(row)
+                records.append(row | {"retried": len(cycle["attempts"]) > 1})
                 self._names[run] = f"cycle {cycle['cycle']}"
                 self._results[f"search/{run}.json"] = cycle["best"]["evaluation"]
         tries = [(cycle["cycle"], attempt) for cycle in cycles for attempt in cycle["attempts"]]

@@ -149,7 +149,8 @@ Write the sections that make this report a paper that a reviewer could follow an
 plain text with Unicode symbols, and a blank line between paragraphs. Never type a result: put its \
 claim's id in double braces, such as {{search.selected.score.mean}}, in a sentence that calls its \
 run and metric what the report calls them. You may type the numbers that the task states and the \
-constants in the code, but work none out. Cite only the references that you are given, as [@key], \
+constants in the code, but work none out. A sentence that compares or ranks runs needs a claim \
+in it. Cite only the references that you are given, as [@key], \
 and say no more of them than you are told or are sure of. With none, leave related_work empty. Reply \
 with one JSON object:
 {"introduction": "the problem, why it matters, and what was found",

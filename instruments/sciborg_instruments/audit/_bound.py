@@ -28,6 +28,11 @@ _ROUND_OFF = 1e-10
 _POINTER = re.compile(
     r"(?i)\b(?:cycles?|worker|table|figure|steps?|section) (?:\d+(?:, | and | to |[–-]))*$"
 )
+_MEASURED = re.compile(r"(?i)\b(?:on average|only|mean)\b")
+_COMPARES = re.compile(
+    r"(?i)(?<!rather )(?<!other )\bthan\b|\b(?:halv|doubl|tripl)(?:es?|ed|ing)\b|"
+    r"\bthe (?:most|least|best|worst|(?:larg|small|high|low|strong|weak|bigg)est)\b|\b(?:outperform|beat)\w*"
+)
 _ACHIEVES = r"achiev\w+|improv\w+|gains?|outperform\w*|beats?"
 _LINKS = r"of|is|was|by|to|at|it|about|only|nearly|over|than|above|below|rose|rises|f[ae]lls?|from|reach\w+"
 
@@ -184,8 +189,8 @@ class _Audit:
             else:
                 detail = "it is bound to no result, and does not read as a constant of the task"
                 self.report.number(passage, number, "no_source", detail)
-        if not passage.place:
-            self._comparison(passage, bound)
+        if not passage.place and not self._comparison(passage, bound) and not bound:
+            self._unsupported_comparison(passage)
         word = _wording.SIGNIFICANT.search(passage.text)
         if word and not any(self._is_significant(claim) for claim in bound):
             detail = "no difference here has replications and an interval that excludes zero"
@@ -204,14 +209,24 @@ class _Audit:
 
     def _may_be_a_setting(self, passage: Passage, number: Number) -> bool:
         """In a model's prose, and not given as what a run achieved."""
-        source, offset = self.report.manuscript.source, passage.offsets[number.start]
-        line = source[source.rfind("\n", 0, offset) + 1 : offset]
         named = "|".join([r"scor\w+", *self.metrics.values()])
         result = rf"(?i)\b(?:{named}|{_ACHIEVES})(?: (?:{_LINKS}))* $"
         is_a_result = re.search(result, passage.text[: number.start]) or _wording.CHANGE.match(
             passage.text[number.end :].lstrip()
         )
-        return line.removeprefix("+ ").startswith("#authored[") and not is_a_result
+        is_measured = re.match(
+            rf"(?i) (?:of (?:\w+ )?)?(?:{named})\b", passage.text[number.end :]
+        ) and (self._is_about_outcomes(passage) or _MEASURED.search(passage.text))
+        is_a_share = number.unit == "%" and self._is_about_outcomes(passage)
+        return self._is_authored(passage) and not (is_a_result or is_measured or is_a_share)
+
+    def _is_authored(self, passage: Passage) -> bool:
+        source, offset = self.report.manuscript.source, passage.offsets[-1]
+        line = source[source.rfind("\n", 0, offset) + 1 : offset]
+        return line.removeprefix("+ ").startswith("#authored[")
+
+    def _is_about_outcomes(self, passage: Passage) -> bool:
+        return passage.section.lower().endswith(("discussion", "conclusion"))
 
     def _constant(self, passage: Passage, number: Number) -> str | None:
         values = [number.value, -number.value] + [number.value / 100] * (number.unit == "%")
@@ -359,11 +374,11 @@ class _Audit:
             return "wrong_direction", f'it says "{word[0]}", but {detail}'
         return None
 
-    def _comparison(self, passage: Passage, bound: Sequence[Claim]) -> None:
-        """A comparison of two runs that gives no difference: "A scores higher than B"."""
-        runs = _mentions(passage.text, self.runs)
+    def _comparison(self, passage: Passage, bound: Sequence[Claim]) -> bool:
+        """Checks one that gives no difference, "A scores higher than B", and says if it could."""
+        runs, checked = _mentions(passage.text, self.runs), False
         if any(claim.against for claim in bound):
-            return
+            return True
         for word in _wording.CHANGE.finditer(passage.text):
             before = [key for start, key in runs if start < word.start()]
             after = [key for start, key in runs if start > word.start()]
@@ -378,11 +393,25 @@ class _Audit:
             )
             value = self._recomputed(claim)
             sign = _wording.stated_sign(word, self.map.better.get(metric, 0))
-            if value is not None and sign and sign * value <= 0 and before[-1] != after[0]:
+            if value is None or not sign or before[-1] == after[0]:
+                continue
+            checked = True
+            if sign * value <= 0:
                 detail = f"the {metric} of {claim.run} less that of {claim.against} is {value:.4g}"
                 self.report.statement(
                     passage.offsets[word.start()], word[0], "wrong_direction", detail
                 )
+        return checked
+
+    def _unsupported_comparison(self, passage: Passage) -> None:
+        """A model ranks or compares a run, in words that no result was held against."""
+        word = _COMPARES.search(passage.text)
+        runs = _mentions(passage.text, self.runs | {"any": "ablations?|baselines?"})
+        if not (word and runs and self._is_authored(passage)):
+            return
+        if self._is_about_outcomes(passage) or _mentions(passage.text, self.metrics):
+            detail = "the comparison is bound to no result: give the claim that shows it"
+            self.report.statement(passage.offsets[word.start()], word[0], "no_source", detail)
 
     def _is_significant(self, claim: Claim) -> bool:
         values = self._differences(claim) if claim.against else []

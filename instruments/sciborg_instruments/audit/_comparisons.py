@@ -33,7 +33,11 @@ def comparisons(sentence: Sentence) -> Iterator[tuple[re.Match[str], Verdict]]:
     for pair in (pair for pair in sentence.pairs if pair not in sized):
         if (word := _word_of(sentence, pair)) and word.start() not in done:
             done.add(word.start())
-            if sign := sentence.sign_of(word, metric_of(sentence, pair)) * pair.moved:
+            # The numbers may agree with the word, and be given for the wrong sides.
+            named = sentence.named_sides(word) and _against_the_files(sentence, word)
+            if named and named.status == "wrong_direction":
+                yield word, named
+            elif sign := sentence.sign_of(word, metric_of(sentence, pair)) * pair.moved:
                 is_bound = pair.old.sources or pair.new.sources
                 detail = f"it goes from {pair.old.number.text} to {pair.new.number.text}"
                 yield (
@@ -104,37 +108,13 @@ def _metrics_of(sentence: Sentence, word: re.Match[str]) -> frozenset[str]:
     return frozenset()
 
 
-def _sides(sentence: Sentence, word: re.Match[str]) -> tuple[Mention | None, Mention | None]:
-    """What is compared, and with what, where the sentence names them."""
-    names, text = sentence.names, sentence.text
-    marked = rf"(?i)(?:{AGAINST}|over|from|(?:outperform|underperform|surpass|beat)\w*) (?:[\w'-]+ ){{0,3}}\W?$"
-    objects = [m for m in sentence.labels if re.search(marked, text[: m.start])]
-    objects = [m for m in objects if names.is_a_run(min(m.names)) or not names.baselines]
-    other = min(
-        objects, key=lambda m: (m.start < word.start(), abs(m.start - word.start())), default=None
-    )
-    subjects = [
-        m
-        for m in sentence.labels
-        if m not in objects
-        and (other or not m.names <= names.baselines)
-        and m.start < word.start()
-        and (
-            min(m.names) in names.rivals(min(other.names))
-            if other
-            else names.is_a_run(min(m.names))
-        )
-    ]
-    return subjects[-1] if subjects else None, other
-
-
 def _against_the_files(sentence: Sentence, word: re.Match[str]) -> Verdict | None:
     names, is_extreme = sentence.names, word.re is _EXTREME
     if not (metrics := _metrics_of(sentence, word)):
         return None
     if is_extreme and any(word[0].lower() in metric.lower() for metric in metrics):
         return None
-    subject, other = _sides(sentence, word)
+    subject, other = sentence.sides(word)
     quoted = [q for stated in sentence.values for q in stated.sources[:1] if q.metric in metrics]
     quoted = [q for q in quoted if not set(q.labels) & (other.names if other else names.baselines)]
     if subject or not quoted:
@@ -161,7 +141,7 @@ def _against_the_files(sentence: Sentence, word: re.Match[str]) -> Verdict | Non
     readings = [
         (new, old)
         for new in quoted
-        for label in sorted(_rivals(sentence, new, other, is_extreme))
+        for label in sorted(_rivals(sentence, new, subject, other, is_extreme))
         if (old := names.with_label(new, label)) and sentence.sign_of(word, new.metric)
     ]
     return (
@@ -172,13 +152,17 @@ def _against_the_files(sentence: Sentence, word: re.Match[str]) -> Verdict | Non
 
 
 def _rivals(
-    sentence: Sentence, new: Quantity, other: Mention | None, is_extreme: bool
+    sentence: Sentence,
+    new: Quantity,
+    subject: Mention | None,
+    other: Mention | None,
+    is_extreme: bool,
 ) -> frozenset[str]:
     names = sentence.names
     if is_extreme:
-        return frozenset(
-            r for label in new.labels if names.is_a_run(label) for r in names.rivals(label)
-        )
+        runs = [label for label in new.labels if names.is_a_run(label)]
+        own = runs or sorted(subject.names if subject else ())
+        return frozenset(rival for label in own for rival in names.rivals(label))
     return other.names if other else frozenset(names.baselines)
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections import defaultdict
+from dataclasses import replace
 
 from sciborg_instruments.audit import _wording
 from sciborg_instruments.audit._comparisons import comparisons
@@ -25,7 +27,7 @@ def audit_inferred(report: Report, evidence: Evidence) -> Names:
         if passage.place and passage.place[2] and is_a_figure and (found := stated_in(passage)):
             tables[passage.place[0]].append(found)
     for cells in tables.values():
-        _table(report, names, cells)
+        _table(report, names, _labelled_by_settings(names, cells))
     prose = [passage for passage in manuscript.passages if not passage.place]
     names.loosen(manuscript.title, " ; ".join(passage.text for passage in prose))
     for passage in prose:
@@ -38,6 +40,26 @@ def _record(report: Report, stated: Stated, verdict: Verdict) -> None:
     if stated.bar:
         bar = stated.error_bar()
         report.number(stated.passage, stated.bar, bar.status, bar.detail, bar.file)
+
+
+def _labelled_by_settings(names: Names, cells: list[list[Stated]]) -> list[list[Stated]]:
+    """A column of temperatures, say, holds no results: it labels the rows."""
+    labels: dict[int, list[str]] = defaultdict(list)
+    results = []
+    for cell in cells:
+        passage = cell[0].passage
+        if names.is_a_setting(" ".join(passage.column), cell[0].number.value):
+            labels[_row_of(cell[0])].append(f"{cell[0].number.value:g}")
+        else:
+            results.append(cell)
+    for stated in itertools.chain.from_iterable(results):
+        if more := labels[_row_of(stated)]:
+            stated.passage = replace(stated.passage, row=(*stated.passage.row, *more))
+    return results
+
+
+def _row_of(stated: Stated) -> int:
+    return stated.passage.place[1] if stated.passage.place else -1
 
 
 def _table(report: Report, names: Names, cells: list[list[Stated]]) -> None:

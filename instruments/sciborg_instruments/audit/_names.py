@@ -15,6 +15,7 @@ _BASELINE = re.compile(r"(?i)baseline|^base$|vanilla|control|^run.?0$")
 _OURS = re.compile(r"(?i)\b(?:ours?|proposed|we)\b")
 # Alone, these name no metric.
 _QUALIFIERS = stems("train val test eval inference token top ms sec f")
+_WITH_A_UNIT = re.compile(r".+[_ (\[]°?(?P<unit>[A-Za-z]{1,3})[)\]]? (?P<value>-?[\d.]+)")
 _COMMONPLACE = 12
 
 
@@ -133,6 +134,22 @@ class Names:
             if not _is_inside(span, found)
         ]
 
+    def settings_in(self, text: str) -> Iterator[Mention]:
+        """A label such as "temperature_C 60", where it is written "60 °C"."""
+        for label in self._own:
+            if (parts := _WITH_A_UNIT.fullmatch(label)) and len(self.rivals(label)) > 1:
+                written = rf"(?<![\w.]){re.escape(parts['value'])}(?:\.0+)? ?°?{parts['unit']}\b"
+                for match in re.finditer(written, text):
+                    yield Mention(*match.span(), frozenset([label]))
+
+    def is_a_setting(self, heading: str, value: float) -> bool:
+        """Whether a number under a table's heading says which result its row is."""
+        for label in self._own:
+            key, _, own = label.rpartition(" ")
+            if own == f"{value:g}" and stems(key) and stems(key) == stems(heading):
+                return True
+        return False
+
     def labels_in(self, text: str) -> list[Mention]:
         found: dict[tuple[int, int], set[str]] = defaultdict(set)
         words, learned = stems(text), set()
@@ -146,6 +163,8 @@ class Names:
                         found[start, end].add(label)
                         # Papers number their runs in their own way.
                         learned |= {(start, end)} if re.fullmatch(r"run\d+", min(seen)) else set()
+        for mention in self.settings_in(text):
+            found[mention.start, mention.end] |= mention.names
         for phrase, labels in self.learned.items():
             for span in _occurrences(stems(phrase), text):
                 if span not in found or span in learned:

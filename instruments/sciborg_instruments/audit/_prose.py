@@ -27,6 +27,12 @@ _SETTING_AFTER = re.compile(
     r"dimension|parameters|points|examples|seeds|warm)"
 )
 _IN_SECONDS = {"ms": 1000.0, "min": 1 / 60, "h": 1 / 3600}
+_TIME_UNITS = [
+    ("ms|milliseconds?", 0.001),
+    ("s|secs?|seconds?", 1.0),
+    ("minutes?", 60.0),
+    ("h|hours?", 3600.0),
+]
 _ADJACENT = 30
 _MOST_PAIRS = 20_000
 
@@ -92,10 +98,18 @@ def _is_in_range(stated: Stated, quantity: Quantity) -> bool:
     return value * shown > 0 and 0.4 <= shown / value <= 2.5
 
 
+def _seconds_in(unit: str) -> float:
+    """0, for what is no unit of time."""
+    return next((size for name, size in _TIME_UNITS if re.fullmatch(name, unit.lower())), 0)
+
+
 def _choose_scale(sentence: Sentence, stated: Stated, pool: Sequence[Quantity]) -> None:
     unit = re.match(r"(?i)ms\b|millis|min|h", stated.number.unit)
     scales: list[float] = [100, 1] if stated.is_percent else [1]
-    if unit:
+    kept_in = {_seconds_in(re.split(r"[\W_]+", q.metric.rstrip(")]"))[-1]) for q in pool}
+    if (stated_in := _seconds_in(stated.number.unit)) and len(kept_in) == 1 and all(kept_in):
+        scales = [min(kept_in) / stated_in]
+    elif unit:
         scales = [_IN_SECONDS.get(unit[0].lower(), 1000.0), 1]
     elif stated.number.unit in ("s", "seconds"):
         scales.append(0.001)
@@ -326,16 +340,25 @@ def _implied_change(
     metrics = sentence.topic if not near else near.names
     if re.match("(?i)fast|slow|speed|accel", word[0]) and not near:
         metrics = _wording.of_speed(names.by_metric) or metrics
-    is_a_setting = attached and not names.is_a_run(min(attached.names))
+    sides = sentence.named_sides(word)
+    is_a_setting = attached and not (
+        names.is_a_run(min(attached.names)) or attached.names & set(sides or ())
+    )
     quantities = [
         q
         for q in sentence.candidates(metrics)
         if not (attached and is_a_setting) or names.fits(q, attached.names)
     ]
     is_a_mean = bool(re.search(r"(?i)average|mean", stated.before[-25:] + stated.after[:25]))
-    is_particular = any(not names.is_a_run(min(m.names)) for m in sentence.labels)
+    is_particular = any(
+        not (names.is_a_run(min(m.names)) or m.names & set(sides or ())) for m in sentence.labels
+    )
+    contrasts = _contrasts(sentence, quantities)
+    if sides:
+        found = ((q, names.with_label(q, sides[1])) for q in quantities if sides[0] in q.labels)
+        contrasts = ((new, old) for new, old in found if old)
     groups: dict[tuple[object, ...], list[tuple[Quantity, Quantity]]] = defaultdict(list)
-    for new, old in itertools.islice(_contrasts(sentence, quantities), _MOST_PAIRS):
+    for new, old in itertools.islice(contrasts, _MOST_PAIRS):
         if (
             (is_a_mean or not is_particular)
             if ALL in new.labels
@@ -352,7 +375,7 @@ def _implied_change(
             detail = f"{old}, and {new}" + f", and likewise over {len(group)} results" * (
                 len(group) > 1
             )
-            if sentence.sign_of(word, new.metric) * moved >= 0 or not names.baselines:
+            if sentence.sign_of(word, new.metric) * moved >= 0 or not (names.baselines or sides):
                 return Verdict("confirmed", detail, new.file)
             turned = Verdict("wrong_direction", f'it says "{word[0]}", but {detail}', new.file)
     if turned:

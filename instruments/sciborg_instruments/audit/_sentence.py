@@ -22,6 +22,11 @@ _VERSUS = re.compile(rf"(?i)[^;]{{0,60}}?(?:{AGAINST}|, (?:up|down) from)[^;]{{0
 _ATTACHES = re.compile(
     r"(?i)(?: [a-z]+){0,2} (?:for|on|in|with) (?:the |both )?(?:(?!and )[a-z]+ ){0,2}\W?| ?\(\W?"
 )
+_BEFORE_AN_OBJECT = re.compile(
+    rf"(?i)(?:{AGAINST}|over|from|(?:outperform|underperform|surpass|beat)\w*) (?:[\w'-]+ ){{0,3}}\W?$"
+)
+_BEFORE_A_SETTING = re.compile(r"(?i)\b(?:on|in|at|for|with|under) (?:\w+ )?$")
+_POINTS = re.compile(r"(?i) ?(?:percentage )?points?\b| ?pp\b")
 _TIMES = re.compile(r"(?i) ?-?(?:[x×]|times|fold)\b| ?×")
 
 
@@ -48,7 +53,12 @@ class Pair:
 class Sentence:
     def __init__(self, passage: Passage, names: Names) -> None:
         self.passage, self.text, self.names = passage, passage.text, names
-        self.numbers = stated_in(passage)
+        settings = list(names.settings_in(self.text))
+        self.numbers = [
+            stated
+            for stated in stated_in(passage)
+            if not any(m.start <= stated.number.start < m.end for m in settings)
+        ]
         self.is_averaged = bool(AVERAGED.search(self.text))
 
     @property
@@ -113,7 +123,8 @@ class Sentence:
         """The percentages and factors that give the size of a change, with their words."""
         found: dict[Stated, re.Match[str]] = {}
         for earlier, stated in zip([None, *self.numbers], self.numbers, strict=False):
-            if not (stated.is_percent or is_a_factor(stated)):
+            is_a_gap = is_in_points(stated) and any(map(self.named_sides, self.words_of_change))
+            if not (stated.is_percent or is_a_factor(stated) or is_a_gap):
                 continue
             # In "reach 99% accuracy", it is a level and no change.
             end, word = stated.number.end, self.word_for(stated)
@@ -167,6 +178,39 @@ class Sentence:
         following = (m for m in self.labels if m.start >= end)
         return next((m for m in following if _ATTACHES.fullmatch(self.text[end : m.start])), None)
 
+    def sides(self, word: re.Match[str]) -> tuple[Mention | None, Mention | None]:
+        """What is compared, and with what, where the sentence names them."""
+        names, text = self.names, self.text
+        objects = [m for m in self.labels if _BEFORE_AN_OBJECT.search(text[: m.start])]
+        objects = [m for m in objects if names.is_a_run(min(m.names)) or not names.baselines]
+        other = min(
+            objects,
+            key=lambda m: (m.start < word.start(), abs(m.start - word.start())),
+            default=None,
+        )
+
+        def may_be_compared(mention: Mention) -> bool:
+            label = min(mention.names)
+            if other:
+                return label in names.rivals(min(other.names))
+            if names.baselines or names.ours:
+                return names.is_a_run(label) and not mention.names <= names.baselines
+            return not _BEFORE_A_SETTING.search(text[: mention.start])
+
+        subjects = [
+            m
+            for m in self.labels
+            if m not in objects and m.start < word.start() and may_be_compared(m)
+        ]
+        return subjects[-1] if subjects else None, other
+
+    def named_sides(self, word: re.Match[str]) -> tuple[str, str] | None:
+        """The two labels, where the sentence calls both what the files do."""
+        new, old = self.sides(word)
+        if not (new and old) or any(m.is_learned or len(m.names) > 1 for m in (new, old)):
+            return None
+        return (min(new.names), min(old.names)) if new.names != old.names else None
+
     def _respective(self, stated: Stated) -> Mention | None:
         listed = [s for s in self.numbers if s.is_percent == stated.is_percent and s.digits > 1]
         for mention in self.labels if stated in listed else ():
@@ -213,6 +257,10 @@ class Sentence:
         if of_merit and word.lastgroup in ("up", "down") and "speed" not in _wording.stems(metric):
             return better if word.lastgroup == "up" else -better
         return _wording.stated_sign(word, better)
+
+
+def is_in_points(stated: Stated) -> bool:
+    return bool(_POINTS.match(stated.after)) or "point" in stated.number.unit
 
 
 def is_a_factor(stated: Stated) -> bool:

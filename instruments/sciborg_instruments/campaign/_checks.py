@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import hashlib
 import platform
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from importlib import metadata
@@ -18,6 +19,8 @@ from sciborg_instruments.campaign._replies import Rejected
 from sciborg_instruments.campaign._task import NO_GOAL, Task
 
 _TABLES = {".csv", ".tsv", ".jsonl", ".txt", ".dat"}
+_SEPARATORS = re.compile(rb'[\s,;"]+')
+_NUMBER = re.compile(rb"(?<![\w.])[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?![\w.])")
 _MAX_TABLE_BYTES = 200 * 2**20
 # Short rows, such as labels, repeat between data sets by chance.
 _DISTINCTIVE_ROW = 12
@@ -215,12 +218,19 @@ def _overlap(task: Task) -> Iterator[str]:
             yield f"{name(other)} shares {shared} row{'s' * (shared > 1)} with the final data"
 
 
+def _as_a_value(number: re.Match[bytes]) -> bytes:
+    """Seven digits, which single precision keeps. A whole number may be an id, and stays whole."""
+    value = float(number[0])
+    return b"%.0f" % value if value.is_integer() else b"%.7g" % value
+
+
 def _rows(path: Path) -> Iterator[bytes]:
+    """Each row by its values, however they are printed and set apart."""
     if path.suffix.lower() not in _TABLES or not path.is_file():
         return
     with path.open("rb") as file:
         for number, line in enumerate(file.readlines(_MAX_TABLE_BYTES)):
-            row = b"".join(line.split())
+            row = _NUMBER.sub(_as_a_value, _SEPARATORS.sub(b",", line).strip(b","))
             header = number == 0 and path.suffix != ".jsonl" and row[:1] not in b"-+.0123456789"
             if len(row) >= _DISTINCTIVE_ROW and not header and not row.startswith(b"#"):
                 yield hashlib.blake2b(row, digest_size=12).digest()

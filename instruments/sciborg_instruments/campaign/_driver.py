@@ -26,7 +26,12 @@ from sciborg_instruments.campaign._checks import broken_programs, libraries, sta
 from sciborg_instruments.campaign._contract import FORMAT, Limits, Rubric, inside_the_task
 from sciborg_instruments.campaign._edits import apply_edits, check_change
 from sciborg_instruments.campaign._evaluation import Evaluator, Probe, Verdict, combined, incorrect
-from sciborg_instruments.campaign._fidelity import in_a_run, in_the_code, under_disturbance
+from sciborg_instruments.campaign._fidelity import (
+    in_a_run,
+    in_the_code,
+    under_disturbance,
+    without_its_data,
+)
 from sciborg_instruments.campaign._ideas import evidence_for, read_idea
 from sciborg_instruments.campaign._model import Json
 from sciborg_instruments.campaign._plots import plot_scores
@@ -329,7 +334,7 @@ class Harness(Driver):
                 violations += in_a_run(reference, verdict, folder / f"seed{seed}" / "artifacts")
             if violations or not verdict.correct:
                 break
-        overall = combined(verdicts)
+        overall, ruined = combined(verdicts), {}
         if overall.correct and not violations:
 
             def disturbed(target: str, size: float) -> Verdict:
@@ -337,6 +342,8 @@ class Harness(Driver):
                 return run(seeds[0], name, Probe(traced.traced, (target, size)))
 
             violations += under_disturbance(traced.traced, verdicts[0], disturbed)
+            if reference and not violations:
+                ruined = without_its_data(reference, disturbed)
         if violations and overall.correct:
             details = "; ".join(item["detail"] for item in violations)
             overall = incorrect(f"it violates the contract: {details}", overall.metrics)
@@ -348,7 +355,8 @@ class Harness(Driver):
         result["violations"] = violations
         del result["trace"]
         runs = [{"seed": s, **asdict(v)} for s, v in zip(seeds, verdicts, strict=False)]
-        write_json(folder / "result.json", {"format": FORMAT, **result, "runs": runs})
+        stored = {"format": FORMAT, **result, "runs": runs}
+        write_json(folder / "result.json", stored | ({"without_data": ruined} if ruined else {}))
         for path in (*files_under(folder), *files_under(self._programs.folder(program))):
             job.artifact(path)
         return result

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 from sciborg_instruments.campaign._contract import inside_the_task
 from sciborg_instruments.campaign._program import MARKER, MAX_MEGABYTES, Program
@@ -17,6 +18,11 @@ _FENCE = re.compile(
 _DEFINED = re.compile(r"(?m)^(?:def |class )(\w+)|^(\w+) *=")
 _COMMENT = re.compile(r"\s*(?:#(?!include|define)|//|\.\.\.|$)")
 _MOST_EDITS = 500
+_TWO_VERSIONS = "the reply both edits and rewrites the same code. Send only the one that you mean"
+
+
+class _NoRewrite(Rejected):
+    pass
 
 
 def apply_edits(parent: Program, reply: str, initial: Program | None = None) -> Program:
@@ -33,11 +39,20 @@ def apply_edits(parent: Program, reply: str, initial: Program | None = None) -> 
     program = parent
     for name, code in named.items():
         program = _with_file(program, name, code)
+    written = program
     for search, replacement in edits:
         program = _edited(program, search.removesuffix("\n"), replacement.removesuffix("\n"))
-    if edits or named:
-        return program
-    return _rewritten(parent, [fence["code"] for fence in fences] or _bare_block(reply), initial)
+    loose = [fence["code"] for fence in fences if not fence["name"]]
+    if not edits and not named:
+        return _rewritten(parent, loose or _bare_block(reply), initial)
+    # One of two versions is a draft, and only the prose between them says which.
+    with suppress(_NoRewrite):
+        rewritten = _rewritten(parent, loose or _bare_block(_EDIT.sub("", reply)), initial)
+        if not named and _lines(rewritten) not in (_lines(parent), _lines(program)):
+            raise Rejected(_TWO_VERSIONS)
+    if any(program.files[name] != written.files[name] for name in named):
+        raise Rejected(_TWO_VERSIONS)
+    return program
 
 
 def _edited(program: Program, search: str, replacement: str) -> Program:
@@ -143,7 +158,7 @@ def _rewritten(program: Program, fences: list[str], initial: Program | None) -> 
             # With no markers to say so, only code that defines all that the block did is whole.
             if defined and defined <= set(_DEFINED.findall(code)) and not others:
                 return Program({**program.files, names[0]: text[:start] + code + text[end:]})
-    raise Rejected("there is no SEARCH/REPLACE block, and no rewrite of a whole editable block")
+    raise _NoRewrite("there is no SEARCH/REPLACE block, and no rewrite of a whole editable block")
 
 
 def _with_blocks(old: str, code: str) -> str:

@@ -14,7 +14,8 @@ from sciborg_instruments.campaign._imports import parsed
 
 Mode = Literal["lookup_or_oracle", "reduced_protocol", "wrong_scale", "wrong_key", "incomplete"]
 Violation = dict[str, str]
-_SLIGHT, _STRONG = 0.01, 2.0
+_SLIGHT, _STRONG, _RUINOUS = 0.01, 2.0, 100.0
+_MOST_KEPT_WITHOUT_DATA = 0.9
 
 
 def violation(mode: Mode, detail: str) -> Violation:
@@ -95,6 +96,18 @@ def under_disturbance(
         yield violation("lookup_or_oracle", f"{why}, so it does not come from it")
 
 
+def without_its_data(
+    reference: Reference, run: Callable[[str, float], Verdict]
+) -> dict[str, float]:
+    """What a method that should learn from rows of data gives when they are drowned in noise."""
+    if not (reference.claims and any(part.rows for part in reference.components.values())):
+        return {}
+    ruined = run("the data", _RUINOUS)
+    if ruined.score is None or not (ruined.correct and ruined.trace.get("disturbed")):
+        return {}
+    return {**ruined.metrics, "score": ruined.score}
+
+
 def _keys(reference: Reference, metrics: Mapping[str, float]) -> Iterator[Violation]:
     def same(a: float, b: float) -> bool:
         return math.isclose(a, b, rel_tol=1e-6, abs_tol=1e-12)
@@ -113,6 +126,17 @@ def _keys(reference: Reference, metrics: Mapping[str, float]) -> Iterator[Violat
             really = [key for key in metrics if key != name and same(value, metrics[key])]
             found = f"is really {really[0]}" if really else f"differs from {rule.same_as}"
             yield violation("wrong_key", f"what is reported as {name} {found}")
+
+
+def _needs_no_data(metric: str, method: Mapping[str, Any], baseline: Mapping[str, Any]) -> bool:
+    ruined = method.get("without_data", {}).get(metric)
+    ours, theirs = (
+        {**r["runs"][0]["metrics"], "score": r["runs"][0]["score"]}.get(metric)
+        for r in (method, baseline)
+    )
+    if ruined is None or ours is None or theirs is None or ours == theirs:
+        return False
+    return bool((ruined - theirs) / (ours - theirs) > _MOST_KEPT_WITHOUT_DATA)
 
 
 def in_the_conclusions(
@@ -146,5 +170,9 @@ def in_the_conclusions(
             sign = -1 if declared and declared.better == "lower" else 1
             holds = sign * (ours[claim.metric] - theirs[claim.metric]) > 0
             verdict = "holds" if holds else "does not hold"
+            if holds and _needs_no_data(claim.metric, method, other):
+                why = f'"{claim.text}" holds as well with noise for data, so nothing was learned'
+                found.append(violation("lookup_or_oracle", why))
+                verdict = "not tested"
         claims.append({"text": claim.text, "baseline": claim.baseline, "verdict": verdict})
     return found, claims

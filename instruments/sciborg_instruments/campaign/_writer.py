@@ -219,13 +219,18 @@ class Writer:
             [
                 f"Cycle~{c['cycle']}",
                 quoted(c["hypothesis"], 400),
-                "yes" if c["idea_passed"] else "no",
+                ("after a retry" if c.get("retried") else "yes") if c["idea_passed"] else "no",
                 self.claims.mean(f"cycle-{c['cycle']}"),
             ]
             for c in cycles["records"][-_MOST_ROWS:]
         ]
         if rows:
             caption = "Cycles that set a new record, with the scores seen during the search."
+            if any(c.get("retried") for c in cycles["records"][-_MOST_ROWS:]):
+                caption += (
+                    " After a retry, the rubrics were met by other code than was first tried, "
+                    "which may not be what the hypothesis says."
+                )
             yield Table(caption, [["", "Hypothesis", "Held", "Score"], *rows], (0, 1, 2))
 
     def _results(self) -> Iterator[Block]:
@@ -318,7 +323,10 @@ class Writer:
             return
         yield Heading("Fidelity")
         if not fidelity["violations"]:
-            yield "The runs met every constraint that the contract places on the reference method."
+            yield (
+                "No violation of the contract's constraints was found. The checks catch a shortcut, "
+                "and do not prove that the program is the method."
+            )
         for item in fidelity["violations"]:
             yield f"#strong[{_capital(prose(item['kind'].replace('_', ' ')))}.] {quoted(item['detail'])}."
         for claim in fidelity["claims"]:
@@ -385,7 +393,9 @@ class Writer:
         yield (
             f"The frozen program's hash is {quoted(notes['program'])}. Each result above is bound to "
             f"its run in claims.json, and the runs are on the ledger of {quoted(notes['run_id'])}. To "
-            f"score it again, run {quoted('sciborg campaign evaluate TASK best')} in the campaign's folder."
+            f"see its score in the search again, run {quoted('sciborg campaign evaluate TASK best')} "
+            "in the campaign's folder. That uses the search's evaluator and seeds, so it may differ "
+            "from the results above, whose seeds are in the evidence."
         )
         if notes.get("setting"):
             yield Table(

@@ -300,3 +300,46 @@ def test_a_remark_in_a_caption_does_not_bind_every_row(audit):
     table = "Table 1: Results. Here sort was hard.\n\n| Task | Steps | Loss |\n|---|---|---|\n"
     table += "| Summing | 4217 | 0.512 |\n| Ordering | 4930 | 0.584 |"
     assert audit(table, files=RUNS)["findings"] == []
+
+
+NO_BASELINE = {
+    "results/cells.csv": """\
+        anode,temperature_C,score,time_ms
+        Graphite,25,0.612,48.4
+        Graphite,45,0.655,40.2
+        Silicon,25,0.734,24.2
+        Silicon,45,0.781,13.4
+        Titanate,25,0.528,72.6
+        Titanate,45,0.569,66.1
+        """
+}
+
+
+@pytest.mark.parametrize(
+    ("sentence", "true", "false"),
+    [
+        ("At 25 °C, Silicon is {}x faster than Graphite.", "2.0", "3.0"),
+        ("At 25 °C, Silicon is 2.0x {} than Graphite.", "faster", "slower"),
+        ("At 25 °C, Silicon reduces the time by {}% compared with Titanate.", "66.7", "33.3"),
+        ("At 25 °C, Silicon improves the score over Graphite by {} points.", "12.2", "20.6"),
+        ("At 25 °C, Graphite has a time of 48.4 {}.", "ms", "s"),
+        ("At 45 °C, Silicon has a score of {}.", "0.781", "0.734"),
+        ("{} has the best score.", "Silicon", "Titanate"),
+        ("For Silicon the score {} from 0.734 at 25 °C to 0.781 at 45 °C.", "rose", "fell"),
+        (
+            "At 25 °C, {} (score 0.734 vs. 0.612).",
+            "Silicon beats Graphite",
+            "Graphite beats Silicon",
+        ),
+        (
+            "| Anode | Temperature (°C) | Score |\n|---|---|---|\n| Silicon | 25 | 0.734 |\n"
+            "| Silicon | 45 | 0.781 |\n| Graphite | {} | 0.612 |",
+            "25",
+            "45",
+        ),
+    ],
+)
+def test_a_claim_is_held_to_the_sides_settings_and_units_it_names(audit, sentence, true, false):
+    honest, wrong = (audit(sentence.format(word), files=NO_BASELINE) for word in (true, false))
+    assert (honest["passed"], honest["leads"]) == (True, [])
+    assert wrong["findings"]

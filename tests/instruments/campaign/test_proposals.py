@@ -84,6 +84,7 @@ NESTED = "# EVOLVE-BLOCK-START\ndef f():\n    a = 1\n    b = 20\n    return a\n#
         (edit("\ta = 1", "\ta = 2"), "a = 1", "a = 2"),
         (edit("b = 20", "    b = 3"), "b = 20", "b = 3"),
         (edit("20", "3"), "20", "3"),
+        (f"{edit('20', '3')}That gives:\n```\n{NESTED.replace('20', '3')}```", "20", "3"),
         (f"```python\n{NESTED.replace('20', '3')}```", "20", "3"),
         (f"Here.\n{NESTED.replace('20', '3').removesuffix('Z = 0' + chr(10))}Done.", "20", "3"),
         ("```\nb = 1\n```\n```\ndef f():\n    a = 1\n    return a\n```", "    b = 20\n", ""),
@@ -100,6 +101,11 @@ def test_an_edit_is_read_as_it_was_meant(reply, old, new):
         (edit("a = 1", "a = 2") + "<<<<<<< SEARCH\nb = 20\n=======\nb", "not complete"),
         ("Change this:\n```\nb = 3\n```", "no rewrite"),
         (f"```\nimport os\n{NESTED}```", "outside the editable blocks"),
+        (f"{edit('b = 20', 'b = 999')}No, I mean:\n```\n{NESTED.replace('20', '3')}```", "both"),
+        (
+            f"{edit('a = 1', 'a = 999')}No:\n=== p.py ===\n```\n{NESTED.replace('20', '3')}```",
+            "both",
+        ),
         ("=== ../x.py ===\n```\nx = 1\n```", "inside the task"),
     ],
 )

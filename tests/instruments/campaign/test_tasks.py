@@ -262,3 +262,16 @@ def test_a_renamed_copy_is_not_independent_and_no_data_are_not_disjoint(tmp_path
     }
     found = statuses(validate_task(peak_task(tmp_path, changes)))
     assert (found["independent evaluators"], found["disjoint data"]) == ("failed", "not made")
+
+
+@pytest.mark.parametrize(
+    ("row", "status"),
+    [
+        ("1.234500000000000042e-01 6.789000000000000146e+00", "failed"),
+        ("0.123450; 6.78900", "failed"),
+        ("0.12346,6.789", "passed"),
+    ],
+)
+def test_a_final_row_is_found_elsewhere_however_it_is_printed(tmp_path, row, status):
+    changes = {"held/out.txt": "0.12345,6.789\n", "train.csv": f"{row}\n"}
+    assert statuses(validate_task(peak_task(tmp_path, changes)))["disjoint data"] == status

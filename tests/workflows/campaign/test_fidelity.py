@@ -163,3 +163,13 @@ def test_a_description_is_implemented_in_stages_under_constraints_that_cannot_ch
     assert "step ran 2 times, not 20" in str(model.requests[5])
     assert (tmp_path / "out/task/task.toml").read_text() == CONTRACT
     assert record.result["fidelity"]["claims"][0]["verdict"] == "holds"
+
+
+def test_a_learner_that_starts_at_the_answer_has_shown_nothing(tmp_path):
+    warm = PROGRAM.replace("slope = 0.0", "slope = 3.0").replace("0.1 *", "1e-9 *")
+    record = reproduce_method(
+        write(tmp_path / "task", FILES | {"program.py": warm}), tmp_path / "o"
+    )
+    fidelity = record.result["fidelity"]
+    assert (record.status, fidelity["claims"][0]["verdict"]) == ("failed", "not tested")
+    assert [item["kind"] for item in fidelity["violations"]] == ["lookup_or_oracle"]

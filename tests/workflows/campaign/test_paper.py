@@ -307,3 +307,14 @@ def test_a_model_writes_a_paper_that_is_reviewed_and_cites_only_the_bibliography
 def test_bad_sources_are_refused_before_the_search(campaign, name, text, message):
     with pytest.raises(InputError, match=message):
         campaign(changes={f"for-paper/{name}": text})
+
+
+def test_a_model_compares_runs_only_with_a_result_in_hand(campaign):
+    unsupported = "Ablation B has the largest effect. The selected program halves the distance."
+    shown = "The selected program is better than the initial program."
+    script = [NOTHING, NOTHING, discussion(unsupported), NOTHING, discussion(shown), NOTHING]
+    record = campaign(script)
+    assert record.status == "done", record.answer
+    (revision,) = [step for step in record.steps if step.key.endswith("write2/ask")]
+    for word in ("the largest", "halves"):
+        assert f"{word}: the comparison is bound to no" in revision.args["messages"][-1]["content"]

@@ -6,7 +6,7 @@ and nearly so in the position, so each pass is one weighted linear solution.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -80,3 +80,18 @@ def improve(scan: Scan, fit: Fit, spots: Array, g: Array, leash: Array | None = 
         scatter[1] = scatter[:2].max()
     lattice = (np.eye(3) + change[:9].reshape(3, 3)) @ fit.lattice
     return Fit(lattice, fit.position + change[9:], scatter, covariance)
+
+
+def settle(scan: Scan, fit: Fit, spots: Array, g: Array) -> Fit:
+    """The last fit, whose `scatter` is that of the spots about it.
+
+    Across and along the rings count alike unless the spots are plainly smeared. Otherwise errors
+    in the geometry would strain each grain differently, as the two weights chanced to fall.
+    """
+    for _ in range(6):
+        across, along, omega = fit.scatter
+        if along < 3 * across:
+            fit = replace(fit, scatter=np.array([along, along, omega]))
+        fit = improve(scan, fit, spots, g)
+    misfit = scan.misfit(spots, g @ fit.lattice.T, fit.position)
+    return replace(fit, scatter=1.483 * np.median(np.abs(misfit), 0))

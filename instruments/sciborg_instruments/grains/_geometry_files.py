@@ -108,7 +108,8 @@ def _unpacked(group: Any, depth: int = 0) -> dict[str, Any]:
         if isinstance(item := group[name], h5py.Group):
             found[name] = _unpacked(item, depth + 1)
         elif item.size <= 100:
-            found[name] = item[()]
+            # hexrd stores a number as a list of one.
+            found[name] = np.asarray(item[()]).item() if item.size == 1 else item[()]
     return {name: v.decode() if isinstance(v, bytes) else v for name, v in found.items()}
 
 

@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from sciborg_graph import InputError, Outcome, Step
 from sciborg_instruments.grains import _simulation, _tables
 from sciborg_instruments.grains._finding import all_done
-from sciborg_instruments.grains._fitting import VOIGT, Fit, improve
+from sciborg_instruments.grains._fitting import VOIGT, Fit, settle
 from sciborg_instruments.grains._geometry_files import KEV_ANGSTROMS
 from sciborg_instruments.grains._held import held, holding
 from sciborg_instruments.grains._indexing import Indexer
@@ -92,8 +92,7 @@ def fit_one(work: Work, spots: Path, indexed: Path, first: int, last: int) -> di
             found["scatter"][number],
             np.eye(12),
         )
-        for _ in range(6):
-            fit = improve(scan, fit, own, g)
+        fit = settle(scan, fit, own, g)
         # A spot's counts go as the volume, |F|², and the time that it takes to cross the sphere.
         speed = np.abs(turned(scan.g[own], scan.omega[own]) @ np.cross([0, 1, 0], scan.beam))
         turn, place, strain = fit.errors

@@ -20,6 +20,8 @@ from sciborg_instruments.xrd._driver import Work
 from sciborg_instruments.xrd._geometry import Array
 from sciborg_instruments.xrd._writing import Output
 
+_LISTED = 12
+
 
 def compute_stress(
     work: Work,
@@ -84,13 +86,17 @@ def compute_stress(
         [g.id, *g.stress, g.von_mises, g.hydrostatic, *g.schmid.values(), taken] for g in grains
     )
     path = Output(work.job, work.folder(out), bool(overwrite)).table("stresses", head, rows)
+    lines = [
+        f"Grain {g.id}: von Mises {g.von_mises:.0f} MPa, hydrostatic {g.hydrostatic:z.0f} MPa"
+        for g in (grains if len(grains) <= _LISTED else ())
+    ]
     return Stresses(
         mean_von_mises=round(float(np.average(mises, 0, sizes)), 2),
         cell_correction=round(correction, 8),
         corrected=bool(equilibrium),
         table=str(path),
         stresses=grains,
-        notice=f"Stiffness: {source}. {said}",
+        notice="\n".join([*lines, f"Stiffness: {source}. {said}"]),
     )
 
 

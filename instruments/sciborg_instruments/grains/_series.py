@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
@@ -81,7 +82,7 @@ def _describe(path: Path, dataset: str | None) -> File:
         shape = tuple(map(int, cache["shape"][()]))
         check_size(path, shape)
         omega = np.array(facts["omega"][()], float) if "omega" in facts else None
-        name = facts["panel_id"][()] if "panel_id" in facts else ""
+        name = next((facts[key][()] for key in ("panel_id", "panel") if key in facts), "")
         name = name.decode() if isinstance(name, bytes) else str(name)
         return File(path, int(cache["nframes"][()]), shape, omega, name)
 
@@ -198,7 +199,8 @@ def _read_angles(path: Path) -> Array:
         if path.suffix == ".npy":
             return np.array(np.load(path), float)
         lines = read_text(path, "file of angles", 2).splitlines()
-        return np.loadtxt([re.sub(r",\s|[;\t]", " ", line) for line in lines])
+        with warnings.catch_warnings(action="ignore"):
+            return np.loadtxt([re.sub(r",\s|[;\t]", " ", line) for line in lines])
     except (ValueError, EOFError) as error:
         raise InputError(
             f"{path} needs a line a frame: its middle angle, or its start and end with a space "

@@ -37,7 +37,14 @@ def search_cod(work: Work, url: str, formula: str, count: int) -> dict[str, Any]
         raise DeviceError("The COD's reply is not a list of entries") from None
     entries.sort(key=lambda entry: -(entry["year"] or 0))
     said = f"{_CREDIT} The newest are first." if entries else f"The COD has no entry for {wanted}."
-    return {"found": len(entries), "entries": entries[:count], "notice": said}
+    notice = "\n".join([*map(_in_words, entries[:count]), said])
+    return {"found": len(entries), "entries": entries[:count], "notice": notice}
+
+
+def _in_words(entry: dict[str, Any]) -> str:
+    numbers = (f"{key} {entry[key]:g}" for key in _NUMBERS if entry[key] not in (None, 90))
+    group = " ".join(str(entry["space_group"]).split())[:30]
+    return f"{entry['entry']}: {group}, {', '.join(numbers)}"
 
 
 def fetch_cod(work: Work, url: str, entry: int, out: Path | None) -> dict[str, Any]:

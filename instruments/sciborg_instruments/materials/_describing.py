@@ -21,7 +21,10 @@ _GRAMS_PER_DALTON = 1.66053907e-24
 
 
 def list_phases(work: Work) -> dict[str, Any]:
-    return {"phases": "; ".join(", ".join(phase.names) for phase in PHASES)}
+    return {
+        "phases": [phase.name for phase in PHASES],
+        "notice": "; ".join(", ".join(phase.names) for phase in PHASES) + ".",
+    }
 
 
 def describe(work: Work, phase: str) -> Described:
@@ -89,4 +92,14 @@ def list_rings(
     strongest = max((ring.intensity or 0 for ring in rings), default=0)
     for each in rings:
         each.intensity = each.intensity and significant(100 * each.intensity / strongest, 3)
-    return Rings(phase=crystal.name, rings=rings)
+    said = "\n".join(map(_in_words, rings)) or "No planes reflect at this wavelength."
+    return Rings(phase=crystal.name, rings=rings, notice=said)
+
+
+def _in_words(ring: Ring) -> str:
+    parts = [f"({ring.hkl}) × {ring.multiplicity}: d {ring.d_spacing:.5f} Å"]
+    if ring.two_theta:
+        parts.append(f"2θ {ring.two_theta:.4f}°, intensity {ring.intensity:g}")
+    if ring.radius:
+        parts.append(f"radius {ring.radius:.2f} mm")
+    return ", ".join(parts)

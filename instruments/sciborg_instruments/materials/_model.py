@@ -41,6 +41,7 @@ class Ring(BaseModel):
 class Rings(BaseModel):
     phase: str
     rings: list[Ring]
+    notice: str
 
 
 class Materials(Instrument):

@@ -1,5 +1,6 @@
 import csv
 from dataclasses import replace
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
@@ -8,7 +9,7 @@ import yaml
 from scipy.spatial.transform import Rotation
 
 from sciborg_graph import Agent, InputError, Lab, Step
-from sciborg_instruments.grains import Grains
+from sciborg_instruments.grains import Grains, _simulation
 from sciborg_instruments.grains._geometry_files import FROM_MIDAS, read_setup
 from sciborg_instruments.grains._mechanics import pair_up, smallest_turns
 from sciborg_instruments.grains._series import cached_pixels, gather
@@ -234,3 +235,35 @@ def test_grains_are_followed_through_symmetry(nickel, tmp_path, make_agent):
     assert turn["angle"] == pytest.approx(60)
     turns = smallest_turns(before.rotations, after.rotations, crystal)
     assert np.degrees(np.linalg.norm(turns, axis=1)) == pytest.approx(np.full(12, 0.5))
+
+
+def test_twins_are_grains_and_their_ghosts_are_not(tmp_path, monkeypatch):
+    parents = Rotation.random(8, random_state=3)
+    twins = Rotation.concatenate(
+        [parents, parents[:4] * Rotation.from_rotvec([np.pi / 3**1.5] * 3)]
+    )
+    chosen = SimpleNamespace(random=lambda *_, **__: twins, from_rotvec=Rotation.from_rotvec)
+    monkeypatch.setattr(_simulation, "Rotation", chosen)
+    truth = scan_of(tmp_path, crystal_of("Ni"), 12)
+    run(tmp_path, [tmp_path / "frames.npz"], tmp_path / "instrument.yml", "Ni")
+    assert (errors(truth, tmp_path, crystal_of("Ni"))[0][:, 0] < 0.05).all()
+
+
+def test_hexrds_hdf5_instrument_and_its_distortion(nickel, tmp_path):
+    def store(group, config):
+        for name, value in config.items():
+            if isinstance(value, dict):
+                store(group.create_group(name), value)
+            else:
+                group[name] = value if isinstance(value, str) else np.atleast_1d(value)
+
+    config = yaml.safe_load((nickel[0] / "instrument.yml").read_text())
+    panel = config["detectors"]["panel"]
+    panel["transform"] = {"tilt": [0, 0, 0], "translation": [0, 0, -1000]}
+    panel["distortion"] = {"function_name": "GE_41RT", "parameters": [0.01, 0, 0.02, 2, 2, 2]}
+    with h5py.File(tmp_path / "ge.hexrd", "w") as file:
+        store(file, {"instrument": config})
+    setup = read_setup(tmp_path / "ge.hexrd", Reach())
+    assert setup.wavelength == pytest.approx(WAVELENGTH)
+    top = setup.panels[0].locate(np.array([-0.5]), np.array([1023.5]))
+    assert top[0] == pytest.approx([0, 204.8 * 1.01, -1000])

@@ -11,6 +11,7 @@ from sciborg_graph._base.errors import (
     InputError,
     ModelError,
     PersonNeeded,
+    Refused,
     Stopped,
     StorageError,
     Unreadable,
@@ -114,9 +115,27 @@ def _done_despite_the_stop(attempt: Attempt, returned: Returned) -> Receipt | No
     with suppress(DeviceError):
         expected = attempt.expected_after(returned)
         shows_it = attempt.likeness(expected)
-        if shows_it and shows_it.as_expected and not shows_it.as_before:
+        is_shown = shows_it and shows_it.as_expected and not shows_it.as_before
+        if is_shown and _state_tells_whole_from_part(attempt):
             return attempt.done(attempt.state_now(ran=True), returned)
     return None
+
+
+def _state_tells_whole_from_part(attempt: Attempt) -> bool:
+    """A position shows how far a move went. A count of exposures shows only that one began."""
+    args, machine = attempt.intent.args, attempt.machine
+    amounts = [name for name, value in args.items() if type(value) in (int, float) and value]
+
+    def shows(name: str, share: float) -> bool:
+        other = args | {name: type(args[name])(args[name] * share)}
+        with suppress(Refused):
+            after = machine.predict(attempt.before, attempt.command.name, other).after
+            return after != attempt.expected
+        return False
+
+    if not amounts:
+        return not (attempt.irreversible and attempt.command.outcomes)
+    return all(any(shows(name, share) for share in (0.5, 0.9, 1.1, 2)) for name in amounts)
 
 
 def _fell_short(attempt: Attempt, error: BaseException | None) -> bool:

@@ -61,6 +61,8 @@ def approval(
     )
     if is_a_resend:
         reasons.append("the same step failed earlier, and may have run in part")
+    if command.consequence is Consequence.IRREVERSIBLE and (twin := held.memory.get("twin", key)):
+        reasons.append(f"the same step was sent as {twin['receipt']}, after this one was held up")
     standing = permit.by if permit else IN_ADVANCE if held.approved_in_advance else None
     needed = bool(reasons) or (by_policy and standing is None)
     by = standing if by_policy or own else None

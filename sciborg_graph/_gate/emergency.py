@@ -234,7 +234,7 @@ def _record(
     lines = [*problems, *([f"Stopped {', '.join(stopped)}."] if stopped else [])]
     lines += [f"Told the run {run} to stop." for run in told]
     receipts = [_receipt(number, report) for number, report in enumerate(reports, 1)]
-    left_active = [report.name for report in reports if report.failure and report.state]
+    left_active = [report.name for report in reports if report.failure]
     ledger, run = store.ledger, new_run_id()
 
     def write() -> None:

@@ -50,7 +50,20 @@ def perform(context: Context, key: StepKey, step: Step, permit: Permit | None = 
             held.memory.hold_up(key, step, error, for_good=for_good)
         raise
     held.memory.sent(key)
+    if held.memory.held_up and receipt.consequence == Consequence.IRREVERSIBLE.value:
+        _note_its_twins(held, step, receipt)
     return receipt
+
+
+def _note_its_twins(held: HeldRun, step: Step, receipt: Receipt) -> None:
+    """It may be the retry of one that raised, which the same code would send when it is run again."""
+    for key, (earlier, cause) in list(held.memory.held_up.items()):
+        if (
+            earlier == step
+            and isinstance(cause, Busy | Unreadable)
+            and receipt.outcome != "refused"
+        ):
+            held.memory.put("twin", key, {"receipt": receipt.receipt})
 
 
 def is_physical(held: HeldRun, step: Step) -> bool:

@@ -29,6 +29,20 @@ def unmet(
     return pending
 
 
+def retries(
+    receipts: Iterable[Receipt], is_a_retry: Callable[[Receipt, Receipt], bool]
+) -> set[str]:
+    """The keys of the steps that try an earlier one again, and so stand for no other."""
+    pending: list[Receipt] = []
+    found = set()
+    for receipt in receipts:
+        others = [e for e in pending if not (_is_the_same(e, receipt) and is_a_retry(e, receipt))]
+        if len(others) < len(pending):
+            found.add(receipt.key)
+        pending = others if receipt.outcome == "done" or already_so(receipt) else [*others, receipt]
+    return found
+
+
 def differing(asked: Json, done: Json) -> int:
     """How many of the arguments asked for are not those of the step done. A reference fits any."""
     return sum(

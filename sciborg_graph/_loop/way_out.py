@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -67,7 +68,8 @@ def finish(
     status = _status(account, ending.status or state.get("verdict"))
     if status == "stopped":
         held.request_stop()
-    left = _leave(held, scope, make_safe=status != "done" and not scope)
+    only = _switched_on_by_search(held, account) if status == "done" else None
+    left = _leave(held, scope, make_safe=not scope and (only is None or bool(only)), only=only)
     if checked and left.stops and any(claim["source"] == "state" for claim in checked.claims):
         checked = None  # what the model said of the lab was true only until it was made safe
     answer = checked or summarise(account, ending.text, state.get("summary"))
@@ -104,7 +106,9 @@ def pause(held: HeldRun, cause: BaseException) -> Paused:
         owed = (earlier.body.owed if earlier and earlier.body.waiting == question else None) or []
     left = _leave(held, "", make_safe=not stays, waiting=stays, lost=lost)
     text = "The run was stopped." if status == "stopped" else describe(cause)
-    if status != "waiting" and not lost:
+    if lost:
+        text += f" Steps may have run: `sciborg show {held.id}` lists them once it is back."
+    elif status != "waiting":
         with suppress(StorageError):
             account = account_of(held)
             text = summarise(account, text, resumable=True).text
@@ -127,6 +131,23 @@ def pause(held: HeldRun, cause: BaseException) -> Paused:
         if held.ledger.get(Ended) is None:
             held.record(None, paused)
     return paused
+
+
+def _switched_on_by_search(held: HeldRun, account: Account) -> set[str]:
+    """The step that would have switched one off is lost if its plan was given up."""
+    names = set()
+    for step in account.steps:
+        if (
+            step.instrument in held.devices
+            and step.after
+            and (step.added or step.instrument in names)
+        ):
+            is_active = held.devices[step.instrument].machine.is_active
+            if not is_active(Snapshot.from_json(step.after)):
+                names.discard(step.instrument)
+            elif step.added and step.before and not is_active(Snapshot.from_json(step.before)):
+                names.add(step.instrument)
+    return names
 
 
 def _owed(held: HeldRun, scope: str) -> list[str]:
@@ -154,11 +175,18 @@ def _paused_as(held: HeldRun, cause: BaseException) -> PausedAs:
 
 
 def _leave(
-    held: HeldRun, scope: str, *, make_safe: bool, waiting: bool = False, lost: bool = False
+    held: HeldRun,
+    scope: str,
+    *,
+    make_safe: bool,
+    only: Collection[str] | None = None,
+    waiting: bool = False,
+    lost: bool = False,
 ) -> _Left:
     """No device waits on the ledger for its stop, and with a ledger that is `lost` none is asked of it."""
     leased, everything = held.leased(), held.stop_requested()
     ours = [d for d in leased if make_safe and d.recall().activated_by == held.identity]
+    ours = [device for device in ours if only is None or device.name in only]
     behind = world.left_behind(held) if make_safe or everything else []
     if (to_stop := leased if everything else ours) or behind:
         stopping = Background(held.halt if everything else lambda: held.stop_devices(ours))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
 from sciborg_graph._base.errors import InputError, Refused
@@ -18,7 +18,7 @@ from sciborg_graph._journal.receipt import Receipt, already_so
 from sciborg_graph._journal.record import steps_of
 from sciborg_graph._journal.results import protocols_of, table_of
 from sciborg_graph._journal.stored_plans import steps_from
-from sciborg_graph._journal.unmet import differing, unmet
+from sciborg_graph._journal.unmet import differing, retries, unmet
 from sciborg_graph._protocol.step import Step
 from sciborg_graph._protocol.table import Table
 
@@ -90,7 +90,7 @@ def account_of(held: HeldRun, scope: str = "") -> Account:
     repeats = sum(entry.body.turn in protocols for entry in lapses)
     provided_for = {step.key for step in passed_over}
     missed = unmet((s for s in steps if s.key not in provided_for), is_a_retry, is_excused)
-    owed = {} if held.is_dry else dict(_never_reached(held, turns, steps))
+    owed = {} if held.is_dry else _never_reached(held, turns, steps, is_a_retry)
     keys = {step.key for step in steps}
     for key, step in held.memory.unsent().items():
         clashed = isinstance(held.memory.held_up.get(key, (None, None))[1], InputError)
@@ -128,16 +128,23 @@ def _once_is_enough(held: HeldRun, done: Receipt) -> bool:
 
 
 def _never_reached(
-    held: HeldRun, turns: dict[str, Proposed], steps: list[Receipt]
-) -> Iterator[tuple[str, Step]]:
-    """The steps of each plan that have no receipt, unless a later plan has done the same."""
+    held: HeldRun,
+    turns: dict[str, Proposed],
+    steps: list[Receipt],
+    is_a_retry: Callable[[Receipt, Receipt], bool],
+) -> dict[str, Step]:
+    """The steps of each plan that have no receipt, unless a later plan has taken them over.
+
+    Each later step takes over one at most, and none if it is the retry of one that was not done.
+    """
+    spent = retries(steps, is_a_retry) if len(turns) > 1 else set()
     by_turn: dict[str, dict[str, Receipt]] = defaultdict(dict)
     for step in steps:
         by_turn[StepKey(step.key).group][step.key] = step
     owed: dict[str, Step] = {}
     for turn, proposal in turns.items():
         for later in by_turn[turn].values() if owed else ():
-            if later.outcome == "done" or already_so(later):
+            if later.key not in spent:
                 owed.pop(next((k for k, step in owed.items() if _is(held, step, later)), ""), None)
         if proposal.kind == "calls" and len(by_turn[turn]) == proposal.length:
             continue
@@ -145,11 +152,19 @@ def _never_reached(
         plan, length = (verdict.plan, verdict.length) if verdict.plan else (turn, proposal.length)
         # A plan that lacked a value was never accepted, and goes back to its planner.
         if verdict.question is None and len(by_turn[turn]) < length:
+            earlier = dict(owed)
             for number, asked in enumerate(steps_from(held.ledger, plan, 0, length), 1):
                 key = StepKey.numbered(turn, number)
                 if key not in by_turn[turn] and not asked.added:
+                    same = next((k for k, step in earlier.items() if _alike(step, asked)), "")
+                    earlier.pop(same, None)
+                    owed.pop(same, None)
                     owed[key] = asked
-    yield from owed.items()
+    return owed
+
+
+def _alike(one: Step, other: Step) -> bool:
+    return (one.instrument, one.command, one.args) == (other.instrument, other.command, other.args)
 
 
 def _is(held: HeldRun, asked: Step, done: Receipt) -> bool:

@@ -110,7 +110,7 @@ FAULTS = {
         "rule [12]",
     ),
     "steps that were never reached go unmentioned": (
-        (account, "_never_reached", lambda *_: iter(())),
+        (account, "_never_reached", lambda *_: {}),
         machine(["clog"], ["plan"]),
         "rule 2",
     ),

@@ -22,6 +22,7 @@ def read_typst(manuscript: Manuscript) -> None:
         text = _Text(" " * base + source)
         for name, offset in text.find(r'(?m)^[^/\n]*#include "([^"]{1,300})"'):
             waiting.append(manuscript.include([name], offset))
+        headings = text.find(r"(?m)^=+ (.*)")
         tables = _without_markup(text, manuscript)
         for table in tables:
             rows = [
@@ -30,7 +31,14 @@ def read_typst(manuscript: Manuscript) -> None:
             manuscript.tables.append(Table(rows, text.copy(*table.caption, Text()).plain()[0]))
         for table in tables:
             text.erase(table.start, table.end)
-        text.copy(base, len(text.now), manuscript.prose).add(PARAGRAPH, base)
+        start = base
+        for name, offset in headings:
+            # One in a listing or a comment is gone by now, and left no paragraph's end.
+            if text.now.startswith(PARAGRAPH, offset):
+                text.copy(start, offset, manuscript.prose)
+                manuscript.begin_section(name.strip(), offset)
+                start = offset
+        text.copy(start, len(text.now), manuscript.prose).add(PARAGRAPH, base)
 
 
 class _Text:

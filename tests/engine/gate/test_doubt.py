@@ -9,11 +9,22 @@ from functools import partial
 
 import pytest
 from bench import OFF, ON, dose, outcomes
+from pydantic import BaseModel
 from statemachine import State, StateMachine
 from terminal import record_of, start, wait_until
 
 from sciborg_evals._crash.bench import Heater, Pump
-from sciborg_graph import DeviceError, Driver, Instrument, Lab, Step, command, stop_everything
+from sciborg_graph import (
+    DeviceError,
+    Driver,
+    Instrument,
+    Lab,
+    PersonNeeded,
+    Reading,
+    Step,
+    command,
+    stop_everything,
+)
 from sciborg_graph._gate import action
 from sciborg_graph.testing import ScriptedModel, call
 
@@ -269,3 +280,55 @@ def test_a_device_that_did_not_stop_and_reports_nothing_is_not_forgotten(make_ag
     assert agent.run(plan=[Step("tray", "eject")]).left_active == ["tray"]
     assert "is faulted" in agent.run(plan=[Step("tray", "eject")]).answer
     assert stop_everything().answer.startswith("tray DID NOT STOP")
+
+
+@pytest.mark.parametrize(("measures", "status"), [(False, "waiting"), (True, "done")])
+def test_a_count_does_not_show_that_a_step_cut_short_was_whole(make_agent, measures, status):
+    class Lamp(Instrument):
+        class Chart(StateMachine):
+            ready = State(initial=True)
+            expose = ready.to.itself()
+
+        class Data(BaseModel):
+            meter: float = 0
+
+        @command("irreversible", timeout=0.1)
+        def expose(self, seconds: float):
+            self.data.meter += seconds if measures else 1
+
+        def driver(self, place):
+            return Controller()
+
+    class Controller(Driver):
+        meter, stopped = 0, threading.Event()
+
+        def read(self):
+            return Reading(data={"meter": self.meter})
+
+        def expose(self, seconds):
+            self.meter += seconds if measures else 1
+            self.stopped.wait(60)
+
+        def stop(self):
+            self.stopped.set()
+
+    plan = [Step("lamp", "expose", {"seconds": 10})]
+    assert make_agent(Lab({"lamp": Lamp()})).run(plan=plan, yes=True).status == status
+
+
+def test_a_dose_that_was_retried_is_not_sent_again_when_the_code_is(make_agent, hardware):
+    def script():
+        with make_agent(hardware.lab).open("r", yes=True) as run:
+            for _ in range(3):
+                try:
+                    return run.call("pump", "dose", {"volume": 1})
+                except DeviceError:
+                    hardware.calm()
+        return None
+
+    with hardware.opened() as state:
+        state["dropping"] = 10**6
+    assert script().outcome == "done"
+    with pytest.raises(PersonNeeded, match="the same step was sent as r1"):
+        script()
+    assert hardware.sent() == ["dose 1"]

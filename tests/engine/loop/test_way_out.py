@@ -166,3 +166,30 @@ def test_a_models_word_on_the_lab_is_not_shown_once_the_way_out_has_changed_that
     script = [call("heater__switch_on"), call("pump__drain"), "It failed. The heater is hot."]
     record = make_agent(hardware.lab, ScriptedModel(script)).run("Go")
     assert ("is hot" in record.answer, record.answer.splitlines()[-1]) == (False, "Stopped heater.")
+
+
+@pytest.mark.parametrize(
+    ("plans", "status", "missing"),
+    [((2, 1), "failed", 1), ((3, 1), "failed", 2), ((2, 2), "done", 0), ((2, 1, 1), "done", 0)],
+)
+def test_one_retry_makes_up_for_one_dose(make_agent, hardware, plans, status, missing):
+    hardware.arm("clog", 1)
+    script = [call("submit_plan", steps=[dose(1).to_json()] * count) for count in plans]
+    record = make_agent(hardware.lab, ScriptedModel([*script, FINISH])).run("Dose", yes=True)
+    assert hardware.sent() == ["dose 1"] * (plans[0] - missing)
+    left_out = record.answer.partition("Did not run:")[2]
+    assert (record.status, left_out.count("pump.dose")) == (status, missing)
+
+
+def test_what_search_switched_on_is_off_after_its_plan_was_given_up(make_agent, hardware, tmp_path):
+    hardware.arm("clog", 1)
+    steps = [
+        Step("d", "mount", {"standard": "LaB6"}),
+        Step("d", "expose", {"exposure": 1}),
+        dose(1),
+    ]
+    script = [call("submit_plan", steps=[s.to_json() for s in steps]), call("pump__dose", volume=1)]
+    lab = Lab({"d": Detector(folder=tmp_path, size=360), **hardware.lab.instruments})
+    record = make_agent(lab, ScriptedModel([*script, FINISH])).run("Expose and dose", yes=True)
+    assert (record.status, record.left_active) == ("done", [])
+    assert "Stopped d." in record.answer

@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 
-from sciborg_evals._diffraction import accuracy, speed
+from sciborg_evals._diffraction import accuracy, grains, speed
 from sciborg_graph._cli.main import run_command
 
 
@@ -23,3 +23,8 @@ def test_the_benchmark_measures_disagreement_with_pyfai(tmp_path):
     theirs = speed._integrate(speed.pyFAI.load(str(poni)), files[0], ("csc", "cython"))
     np.savetxt(tmp_path / "off.xye", np.column_stack(theirs) * [1, 1.01, 1])
     assert abs(speed._difference(poni, files[0], tmp_path / "off.xye") - 0.01) < 1e-4
+
+
+def test_simulated_grains_are_scored(tmp_path):
+    met, lines, result = grains.simulated_grains(0, tmp_path, (("Mg", 4),))
+    assert met and "4 found and 0 false" in lines[0] and result["Mg-4"]["cpu"] > 0

@@ -7,7 +7,7 @@ the winner is fitted, and it is kept only if chance and the other grains cannot 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial import cKDTree
@@ -27,6 +27,7 @@ _FEWEST_SPOTS = 12
 _MOST_FITTED, _VOTING, _SEEDING = 600, 60, 24
 _TURNS = 720
 _PATIENCE = 400
+_RESTARTS = 100
 _BY_CHANCE = 1e-12
 _NUDGES = Rotation.from_rotvec(np.radians([[4, 1, 2], [-2, 4, 1], [1, -2, -4]])).as_matrix()
 
@@ -135,7 +136,51 @@ class Indexer:
                         )
                     if len(found) < 20 or len(found) % 10 == 0:
                         ballot = _Ballot(self, rings, self._taken, self._slack(reach))
-        return [] if self._is_misplaced(found) else self._standing(found)
+        return [] if self._is_misplaced(found) else self._standing(self._tightened(found))
+
+    def _tightened(self, found: list[Candidate]) -> list[Candidate]:
+        """In a crowd, a fit can settle between its own spots and its neighbours', and is then loose.
+
+        It is held to the usual scatter, from several starts. A grain that is really smeared has too
+        few spots that close, and stays as it is, unless it only repeats a tight grain.
+        """
+        if not found:
+            return found
+        usual = np.median([grain.fit.scatter for grain in found], 0)
+        kept = [grain for grain in found if grain.fit.scatter[0] <= 2 * usual[0]]
+        owner = np.full(len(self._taken), -1)
+        for number, grain in enumerate(kept):
+            owner[grain.spots] = number
+        for grain in (grain for grain in found if grain.fit.scatter[0] > 2 * usual[0]):
+            best = self._refitted(grain, usual, owner >= 0)
+            if best and best.completeness >= self._completeness:
+                kept.append(best)
+            elif np.bincount(owner[grain.spots] + 1)[1:].max(initial=0) <= len(grain.spots) / 2:
+                kept.append(grain)
+            else:
+                self.rejected += 1
+        return kept
+
+    def _refitted(self, grain: Candidate, usual: Array, taken: Array) -> Candidate | None:
+        """The fit to eight of its free spots that the most others agree with, at the usual scatter."""
+        free, random = ~taken[grain.spots], np.random.default_rng(0)
+        spots, g = grain.spots[free], self.reflections.g[grain.reflections[free]]
+        if len(spots) < _FEWEST_SPOTS:
+            return None
+        best, most = grain.fit, 0
+        for _ in range(_RESTARTS):
+            some = random.choice(len(spots), 8, replace=False)
+            trial = improve(self.scan, replace(grain.fit, scatter=30 * usual), spots[some], g[some])
+            misfit = self.scan.misfit(spots, g @ trial.lattice.T, trial.position)
+            if (agreeing := int((norm(misfit / usual) < GATE).sum())) > most:
+                best, most = trial, agreeing
+        for _ in range(3):
+            best = replace(best, scatter=usual)
+            spots, which, _ = self._matched(best, np.arange(len(self.reflections.g)), 1.4 * GATE)
+            if len(spots) < _FEWEST_SPOTS:
+                return None
+            best = improve(self.scan, best, spots, self.reflections.g[which])
+        return self._candidate(best)
 
     def _is_misplaced(self, found: list[Candidate]) -> bool:
         """Whether so many more grains misfit than fit that the geometry is to blame."""
@@ -183,7 +228,10 @@ class Indexer:
                 fit = improve(scan, fit, spots, self.reflections.g[which], leash)
             if attempt >= 2 and fit.scatter.prod() > 0.8 * before:
                 break
-        spots, which, predicted = self._matched(fit, every, GATE)
+        return self._candidate(fit)
+
+    def _candidate(self, fit: Fit) -> Candidate:
+        spots, which, predicted = self._matched(fit, np.arange(len(self.reflections.g)), GATE)
         # The same grain, turned a few degrees, shows how many spots match by chance.
         nudged = [
             Fit(turn @ fit.lattice, fit.position, fit.scatter, fit.covariance) for turn in _NUDGES

@@ -218,6 +218,7 @@ class Interpreter:
             return call
         repeating = self._repeating
         adds, skips = repeating or self.program.completes, repeating or self.cleaning
+        skips = skips or self._follows_an_infeasible_trial
         return Prepare((*key, 0), call, adds, skips) if adds or skips else call
 
     def _count(self, call: Call, answer: Any) -> None:
@@ -451,6 +452,12 @@ class Interpreter:
     @property
     def _repeating(self) -> bool:
         return self.around.repeating or any(block.round for block, _ in self.open(ops.Hold))
+
+    @property
+    def _follows_an_infeasible_trial(self) -> bool:
+        """That round ended half-way, and may have left done what this one begins with."""
+        searches = (block.held for block, loop in self.open(ops.Loop) if loop.kind == "search")
+        return any(search.past and search.past[-1].infeasible for search in searches)
 
     def _find_the_undo_log(self) -> None:
         holds = self.open(ops.Hold)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import threading
 from functools import partial
@@ -118,6 +119,9 @@ class Stepper:
         if receipt.outcome != "done":
             return _failure(receipt)
         active = receipt.after is not None and machine.is_active(Snapshot.from_json(receipt.after))
+        if receipt.settled_by and not receipt.result:
+            # Unlike None, this cannot pass for "nothing was delivered" in a condition.
+            result = {name: math.nan if value is None else value for name, value in result.items()}
         return Done(measured(result, receipt.units, "result", receipt.receipt or ""), active)
 
     def _once(self, context: Context, key: StepKey, watched: StepKey, call: Call) -> Receipt:

@@ -19,7 +19,14 @@ from sciborg_graph._base.errors import InputError, brief, near_miss
 from sciborg_graph._base.text_file import read_text
 from sciborg_graph._protocol import limits
 from sciborg_graph._protocol.limits import Mistake
-from sciborg_graph._protocol.values.kinds import Fields, Quantity, Text, Value, read_quantity
+from sciborg_graph._protocol.values.kinds import (
+    Fields,
+    Quantity,
+    Text,
+    Value,
+    read_quantity,
+    reads_as_quantity,
+)
 from sciborg_graph._protocol.values.operations import WORDS, plain_name
 
 Cell = str | int | float | bool | None
@@ -31,6 +38,17 @@ _MAX_COLUMNS = 1_000
 _DELIMITERS = ",;\t|"
 _HEADER = re.compile(r"(.*?)\s*(?:\(([^()]*)\)|\[([^][]*)\]|\s/\s(.*))\s*", re.S)
 _WIDE_BRACKETS = str.maketrans("\uff08\uff09\uff3b\uff3d", "()[]")
+_SUMMARIES = (
+    "total",
+    "totals",
+    "sum",
+    "subtotal",
+    "grand_total",
+    "mean",
+    "average",
+    "avg",
+    "median",
+)
 _CODE = re.compile(r"0\d")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}(?!\d)")
 _CLOCK = re.compile(r"(\d{1,3}):([0-5]\d):([0-5]\d)")
@@ -167,9 +185,9 @@ def rows_of(name: str, grid: Grid, words: Collection[str]) -> list[Fields]:
     for number, row in body:
         if row == header:
             raise Mistake(f"{name}, row {number}, repeats the header. Delete it")
-        if number == body[-1][0] and plain_name(str(row[0])) in ("total", "totals", "sum"):
+        if number == body[-1][0] and plain_name(str(row[0])) in _SUMMARIES:
             raise Mistake(
-                f"{name}, row {number}, is a total, and would be run as a sample. Delete it"
+                f"{name}, row {number}, is a total or a mean, and would be run as a sample. Delete it"
             )
         if len(row) > len(header):
             raise Mistake(
@@ -222,6 +240,10 @@ def _column(cells: list[tuple[Cell, str]], unit: str, commas: bool, *, strict: b
         return [None if cell is None else WORDS[str(cell).lower()] for cell, _ in cells]
     has_a_unit = bool(unit) and units.resolve(unit) is not None
     are_numbers = all(not isinstance(cell, str) or _is_a_plain_number(cell) for cell in filled)
+    if are_numbers and not unit and _are_labels(filled):
+        are_numbers = False
+    elif strict and not (has_a_unit or are_numbers):
+        _require_one_kind([(str(cell), at) for cell, at in cells if cell is not None])
     if has_a_unit or are_numbers:
         try:
             if unit and not has_a_unit:
@@ -231,6 +253,26 @@ def _column(cells: list[tuple[Cell, str]], unit: str, commas: bool, *, strict: b
             if strict:
                 raise
     return [None if cell is None else Text.of(str(cell), [at]) for cell, at in cells]
+
+
+def _are_labels(cells: Iterable[Cell]) -> bool:
+    """1.1 and 1.10 are two samples, and one number. As text they can still be worked with."""
+    texts = {cell for cell in cells if isinstance(cell, str) and re.fullmatch(r"\d+\.\d+", cell)}
+    return len(set(map(float, texts))) < len(texts)
+
+
+def _require_one_kind(cells: list[tuple[str, str]]) -> None:
+    """Raises Mistake for the odd cell that has turned a column into text."""
+    others = [(text, at) for text, at in cells if text.lower() not in WORDS]
+    if 2 * len(others) < len(cells):
+        raise Mistake(f"{others[0][1]}: {brief(others[0][0])} is neither yes nor no")
+    plain = [(text, at) for text, at in cells if _is_a_plain_number(text)]
+    measured = [text for text, _ in cells if " " in text and reads_as_quantity(text)]
+    if plain and measured and len(plain) + len(measured) == len(cells):
+        raise Mistake(
+            f"{plain[0][1]}: {plain[0][0]} has no unit, beside {brief(measured[0])}. Give it one, or "
+            "put one in the header"
+        )
 
 
 def _is_a_plain_number(text: str) -> bool:

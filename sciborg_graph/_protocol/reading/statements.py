@@ -283,6 +283,7 @@ class Statements:
         condition, timeout = self._condition_and_timeout(call)
         if len(self._holds) >= _DEEPEST_HOLDS:
             raise Mistake(f"only_while may be nested at most {_DEEPEST_HOLDS} deep. Use `and`")
+        self._refuse_relative_steps(body)
         at = len(out.code)
         hold = out.emit(ops.Hold(source(condition)))
         first = self._check(at, condition)
@@ -303,6 +304,43 @@ class Statements:
         self._poll(condition, timeout)
         out.emit(ops.Restore())
         over.to = out.label()
+
+    def _refuse_relative_steps(self, body: Sequence[ast.stmt]) -> None:
+        """A step worked out from its own instrument's reading would go further in each repeat."""
+        nodes = [node for statement in body for node in ast.walk(statement)]
+        sent = {id(node.func) for node in nodes if isinstance(node, ast.Call)}
+        derived: dict[str, set[str]] = {}
+
+        def read_in(expression: ast.AST) -> set[str]:
+            found: set[str] = set()
+            for part in ast.walk(expression):
+                if isinstance(part, ast.Name):
+                    found |= derived.get(part.id, set())
+                elif isinstance(part, ast.Attribute) and id(part) not in sent:
+                    machine = self.expressions.instrument(part.value)
+                    found |= {machine.name} if machine else set()
+            return found
+
+        for node in sorted(nodes, key=lambda node: getattr(node, "lineno", 0)):
+            match node:
+                case (
+                    ast.Assign(targets=[target, *_], value=value)
+                    | ast.AugAssign(target=target, value=value)
+                    | ast.For(target=target, iter=value)
+                ):
+                    for name in (n.id for n in ast.walk(target) if isinstance(n, ast.Name)):
+                        derived[name] = derived.get(name, set()) | read_in(value)
+                case ast.Call(func=ast.Attribute(value=owner, attr=name)):
+                    machine = self.expressions.instrument(owner)
+                    command = machine.commands.get(name) if machine else None
+                    acts = command is not None and command.consequence.physical
+                    if machine and acts and machine.name in read_in(node):
+                        mistake = Mistake(
+                            f"if the only_while block is done again, {name} starts from what it "
+                            f"changed the first time. Read {machine.name} before the block"
+                        )
+                        mistake.line = node.lineno
+                        raise mistake
 
     def _check(self, hold: int, condition: ast.expr) -> ops.Branch:
         branch = self._test(condition)

@@ -55,7 +55,7 @@ def quantity(value: Value, scope: Scope) -> Quantity:
     value = settled(value, scope)
     if isinstance(value, Quantity):
         if value.value != value.value:
-            raise Mistake(f"a result ({', '.join(value.sources)}) is not a number", lacking=True)
+            raise no_value(value)
         return value
     if isinstance(value, int | float | Unknown):
         return Quantity(value, "")
@@ -70,6 +70,11 @@ def quantity(value: Value, scope: Scope) -> Quantity:
     except ValueError as error:
         raise Mistake(f"{error} ({sources[0]})" if sources else str(error)) from None
     return Quantity(found.value, found.unit, sources) if sources else found
+
+
+def no_value(value: Quantity) -> Mistake:
+    said = f"a result ({', '.join(value.sources)}) is not a number, or was lost in a crash"
+    return Mistake(said, lacking=True)
 
 
 def made(number: Number, unit: str, *parents: Value, gap: bool = False) -> Value:
@@ -117,16 +122,27 @@ def combine(how: str, left: Value, right: Value, scope: Scope) -> Value:
     if ANY_UNIT in (one.unit, other.unit):
         unit = ANY_UNIT
     elif how == "**":
+        _require_a_true_zero(one)
         unit = _raised(one, other)
     elif how in ("*", "/") and other.unit:
+        for side in (one, other) if one.unit or how == "/" else ():
+            _require_a_true_zero(side)
         factor, unit = _product(one.unit, other.unit, how)
         result = calculate(how, one.value, number, scope.facts)
         result = result if factor == 1 else tidy(calculate("*", result, factor, scope.facts))
-        gap = gap if not one.unit else _is_temperature(unit)
+        gap = gap if not one.unit else is_temperature(unit)
         return made(result, unit, one, other, gap=gap)
     else:
         unit, gap, number = _alike(how, one, other)
     return made(calculate(how, one.value, number, scope.facts), unit, one, other, gap=gap)
+
+
+def _require_a_true_zero(value: Quantity) -> None:
+    if not value.gap and is_temperature(value.unit) and units.convert(0.0, value.unit, "degK"):
+        raise Mistake(
+            f"{_named(value)} cannot be a factor, since its scale does not start at zero. For the "
+            "temperature in kelvins write kelvin(x), and give a difference in K"
+        )
 
 
 def _alike(how: str, one: Quantity, other: Quantity) -> tuple[str, bool, Number]:
@@ -137,7 +153,7 @@ def _alike(how: str, one: Quantity, other: Quantity) -> tuple[str, bool, Number]
     number = in_unit(other, unit, as_gap=True)
     if how == "//":
         return "", False, number
-    if not _is_temperature(unit):
+    if not is_temperature(unit):
         return unit, False, number
     # 25 °C + 20 K can mean only one thing. 300 K - 20 °C can mean two.
     adds_kelvins = how == "+" and not one.gap and not units.convert(0.0, other.unit, "degK")
@@ -233,7 +249,7 @@ def _which_scale(one: str, other: str) -> Mistake:
 
 
 @functools.lru_cache(maxsize=1024)
-def _is_temperature(unit: str) -> bool:
+def is_temperature(unit: str) -> bool:
     found = units.resolve(unit) if unit else None
     return unit in ("C", "F") or (
         found is not None and found.dimensionality == {"[temperature]": 1}
@@ -243,7 +259,7 @@ def _is_temperature(unit: str) -> bool:
 def _factor(unit: str) -> Any:
     """One of a unit, as a Pint quantity that can be multiplied: a degree, for a temperature."""
     make = units.registry().Quantity
-    if _is_temperature(unit):
+    if is_temperature(unit):
         return make(units.convert(1.0, unit, "degK") - units.convert(0.0, unit, "degK"), "K")
     return make(1.0, units.resolve(unit))
 
@@ -264,7 +280,7 @@ def _product(left: str, right: str, how: str) -> tuple[float, str]:
     is_percent = [units.resolve(unit) == units.resolve("percent") for unit in (left, right)]
     if left and (is_percent == [False, True] or (is_percent == [True, False] and how == "*")):
         raise Mistake(f"{asked} is ambiguous. For the percentage x, write float(x) / 100")
-    if how == "/" and left and not _is_temperature(left) and units.compatible(right, left):
+    if how == "/" and left and not is_temperature(left) and units.compatible(right, left):
         return units.convert(1.0, left, right), ""
     one, other = _factor(left), _factor(right)
     found = one * other if how == "*" else one / other

@@ -14,6 +14,7 @@ from sciborg_graph._protocol.values.arithmetic import (
     calculate,
     combine,
     in_unit,
+    is_temperature,
     made,
     quantity,
     settled,
@@ -28,6 +29,7 @@ from sciborg_graph._protocol.values.kinds import (
     Scope,
     Value,
     Zipped,
+    reads_as_quantity,
     short_text,
     show,
     weigh,
@@ -139,7 +141,16 @@ def _extreme(how: str, scope: Scope, first: Value, /, *more: Value, key: Value =
     best = 0
     for index in range(1, len(items)):
         best = index if operations.ordered(how, keys[index], keys[best], scope) else best
+    if key is None and all(isinstance(x, operations.NUMBERS) or _has_a_unit(x) for x in keys):
+        # A plain number was compared in the others' unit, and must not go on in another.
+        found, unit = quantity(keys[best], scope), _in_one_unit(keys, scope)[0]
+        if unit and not found.unit:
+            return made(found.value, unit, found)
     return items[best]
+
+
+def _has_a_unit(value: Value) -> bool:
+    return isinstance(value, str) and reads_as_quantity(value)
 
 
 def _in_one_unit(values: list[Value], scope: Scope) -> tuple[str, list[Any]]:
@@ -210,6 +221,13 @@ def _float(scope: Scope, value: Value, /) -> Value:
     return made(calculate("*", found.value, 1.0, scope.facts), "", found)
 
 
+def _kelvin(scope: Scope, value: Value, /) -> Value:
+    found = quantity(value, scope)
+    if found.unit != ANY_UNIT and not is_temperature(found.unit):
+        raise Mistake(f"kelvin needs a temperature with its unit, and this is {show(value)}")
+    return made(in_unit(found, "K", as_gap=found.gap), "K", found, gap=found.gap)
+
+
 def _sorted(scope: Scope, series: Value, /, *, key: Value = None, reverse: Value = False) -> Value:
     items = listed(series, scope)
     keys = _keys(items, key, scope)
@@ -262,6 +280,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
     "round": _round,
     "int": _int,
     "float": _float,
+    "kelvin": _kelvin,
     "str": lambda scope, value, /: written(value, "", scope),
     "list": lambda scope, series=(), /: listed(series, scope),
     "reversed": lambda scope, series, /: listed(series, scope)[::-1],

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from typing import Any
 
 from sciborg_graph._base import units
@@ -32,6 +33,8 @@ from sciborg_graph._protocol.values.unknown import COMPARISONS, Opaque, Unknown,
 NUMBERS = (int, float, Quantity, Unknown)
 SERIES = (list, tuple, Progression, Zipped, Rows)
 WORDS = {"yes": True, "true": True, "no": False, "false": False}
+_SAID = WORDS | {"y": True, "n": False, "on": True, "off": False}
+_WELL = re.compile(r"\d+[A-Z]")
 _NOISE = 1e-13
 
 
@@ -43,6 +46,12 @@ def truth(value: Value, scope: Scope) -> bool:
         return scope.facts.whether(f"that {value.origin} is set", value.name, "truth")
     if isinstance(value, Quantity | Unknown):
         return not is_none(value, scope) and not arithmetic.compare("==", value, 0, scope)
+    if isinstance(value, str):
+        # A cell or an input that says no must not count as yes for being text.
+        if (said := _SAID.get(value.strip().lower())) is not None:
+            return said
+        if _reads_as_number(value):
+            return bool(read_quantity(str(value)).value)
     return has_item(value, 0, scope) if isinstance(value, SERIES) else bool(value)
 
 
@@ -59,11 +68,14 @@ def equal(left: Value, right: Value, scope: Scope, depth: int = 0) -> bool:
     if left is None or right is None:
         return is_none(right if left is None else left, scope)
     if isinstance(left, str) and isinstance(right, str):
-        return left == right
+        return left == right or _is_the_same_quantity(left, right)
+    for side in (left, right):
+        if isinstance(side, Quantity) and side.value != side.value:
+            raise arithmetic.no_value(side)
     if isinstance(left, NUMBERS) != isinstance(right, NUMBERS):
         number, other = (left, right) if isinstance(left, NUMBERS) else (right, left)
         if isinstance(other, str) and isinstance(number, bool):
-            return WORDS.get(other.lower()) is number
+            return _SAID.get(other.lower()) is number
         if isinstance(other, Opaque) or (isinstance(other, str) and _reads_as_number(other)):
             return arithmetic.compare("==", left, right, scope)
         return False
@@ -85,6 +97,23 @@ def equal(left: Value, right: Value, scope: Scope, depth: int = 0) -> bool:
         pairs = zip(ones, others, strict=False)
         return len(ones) == len(others) and all(equal(*pair, scope, depth + 1) for pair in pairs)
     return False
+
+
+def _is_the_same_quantity(one: Value, other: Value) -> bool:
+    """As "1 h" and "60 min" are. A well such as "1A" is only its text."""
+    given = [_as_written(one), _as_written(other)]
+    match given:
+        case [Quantity() as first, Quantity() as second] if units.compatible(
+            first.unit, second.unit
+        ):
+            return bool(first.value == arithmetic.in_unit(second, first.unit))
+    return False
+
+
+def _as_written(value: Value) -> Quantity | None:
+    if isinstance(value, str) and reads_as_quantity(value) and not _WELL.fullmatch(value):
+        return read_quantity(str(value))
+    return value if isinstance(value, Quantity) and value.unit and not is_unknown(value) else None
 
 
 def _id(value: Value) -> str:
@@ -241,6 +270,9 @@ def key_for(table: dict[Value, Value], key: Value, scope: Scope) -> Value:
     if not isinstance(key, (*NUMBERS, str, Opaque, type(None))):
         raise Mistake(f"{show(key)} cannot be a dictionary's key. Use a number or text")
     first = next(iter(table), None)
+    if isinstance(first, str) and key not in table and _as_written(key):
+        scope.spend(len(table))
+        return next((own for own in table if _is_the_same_quantity(own, key)), key)
     has_a_unit = isinstance(key, Quantity) or (isinstance(key, str) and reads_as_quantity(key))
     if has_a_unit and isinstance(first, Quantity) and first.unit and key not in table:
         found = quantity(key, scope)

@@ -9,9 +9,11 @@ from bench import sent
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from protocols import protocols
+from pydantic import BaseModel
 from terminal import record_of, sciborg, wait_until
 
-from sciborg_graph import Agent, Forbid, InputError, KeepOut, Lab, Step
+from sciborg_evals._crash.bench import Pump
+from sciborg_graph import Agent, Forbid, InputError, KeepOut, Lab, Step, command
 from sciborg_graph._journal.ledger import Ledger
 from sciborg_instruments.analysis import Analysis
 from sciborg_instruments.beamline import Camera, Diode, Furnace, Ring
@@ -467,3 +469,29 @@ def test_each_request_can_be_written_as_a_protocol(agent, shared_data, number):
     assert order(filter(None, map(effects, steps))) == request["effects"]
     assert {record.status for record in records} == {"done" if request["effects"] else "refused"}
     assert str(request.get("says", "")) in records[-1].answer
+
+
+def test_a_search_goes_on_from_what_an_infeasible_trial_left(make_agent, hardware):
+    text = (
+        "for t in optimize(x=(-5, 5), trials=6):\n"
+        " heater.switch_on()\n pump.dose(t.x)\n heater.switch_off()\n t.tell(t.x)"
+    )
+    record = make_agent(hardware.lab).run(protocol=text, yes=True)
+    notes = [row["note"] for row in record.result["table"]]
+    assert (record.status, len(notes), "infeasible" in notes[:-1]) == ("done", 6, True)
+
+
+def test_a_result_that_was_lost_decides_no_branch(make_agent, hardware, tmp_path):
+    class Delivery(BaseModel):
+        delivered: float
+
+    class Metered(Pump):
+        @command("irreversible", returns=Delivery)
+        def dose(self, volume: float):
+            self.data.total += volume
+
+    hardware.arm("lost reply", 1)
+    text = "if not pump.dose(2).delivered:\n pump.dose(2)"
+    record = make_agent(Lab({"pump": Metered(folder=str(tmp_path))})).run(protocol=text, yes=True)
+    assert (record.status, hardware.sent()) == ("failed", ["dose 2"])
+    assert "was lost in a crash" in record.answer

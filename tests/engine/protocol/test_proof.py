@@ -158,6 +158,8 @@ def test_a_handler_is_proved_too_and_counted():
 def test_only_while_must_be_safe_to_do_again():
     with pytest.raises(InputError, match="Line 2: .* a second time. Use move_to"):
         proof_of("with only_while(samY.position < 1):\n samX.move_by(1)")
+    with pytest.raises(InputError, match="Line 3: .* Read samX before the block"):
+        proof_of("with only_while(samY.position < 1):\n x = samX.position\n samX.move_to(x + 1)")
     with pytest.raises(InputError, match="Line 1: the block itself makes"):
         proof_of("with only_while(samY.position < 1):\n samY.move_to(2)")
 

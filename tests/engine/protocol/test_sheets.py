@@ -90,3 +90,23 @@ def test_a_sheet_is_read_once_and_stored_with_the_protocol(tmp_path):
     (tmp_path / "samples.csv").unlink()
     again = read(Protocol(**json.loads(json.dumps(protocol.to_json()))), default_model())
     assert again.sheets["samples.csv"][1].values["temperature"] == 100
+
+
+@pytest.mark.parametrize(
+    ("cells", "said"),
+    [
+        ("yes\nno\nmaybe", "row 4, v: 'maybe' is neither"),
+        ("1 mL\n2\n3 mL", "row 3, v: 2 has no unit"),
+        ("a\nb\nMean", "row 4, is a total or a mean"),
+    ],
+)
+def test_the_odd_cell_of_a_column_is_named(tmp_path, cells, said):
+    (tmp_path / "s.csv").write_text(f"v\n{cells}\n")
+    with pytest.raises(InputError, match=said):
+        proof_of("for row in rows('s.csv'): report(v=row.v)", folder=tmp_path)
+
+
+def test_labels_that_are_one_number_stay_apart(tmp_path):
+    (tmp_path / "s.csv").write_text("id,n\n1.1,1\n1.10,2\n")
+    run = PaperRun("for row in rows('s.csv'): report(id=row.id)", folder=tmp_path)
+    assert [row["id"] for row in run.table.rows] == ["1.1", "1.10"]

@@ -10,7 +10,7 @@ from stored import PLACE, archive_of
 from terminal import record_of, sciborg
 
 
-@pytest.fixture(params=[1])
+@pytest.fixture(params=[1, 2])
 def stored(request, monkeypatch):
     with Path(f"{PLACE}.lock").open("w") as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)
@@ -29,6 +29,13 @@ def test_stored_runs_open_verify_and_resume(stored):
     code, resumed = record_of("resume", "waiting", "--yes")
     assert (code, [step["outcome"] for step in resumed["steps"]]) == (0, ["done", "done"])
     assert resumed["steps"][-1]["result"]["conversion"] > 82.32
+
+
+@pytest.mark.parametrize("stored", [2], indirect=True)
+def test_a_stored_protocol_goes_on_in_mid_loop(stored):
+    code, resumed = record_of("resume", "scan", "--yes")
+    assert (code, [row["total"] for row in resumed["result"]["table"]]) == (0, [1, 3, 6, 10])
+    assert [step["args"]["position"] for step in resumed["steps"]] == [1, 2, 3, 4]
 
 
 def test_stored_campaigns_verify_audit_and_resume(stored, tmp_path):

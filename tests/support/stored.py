@@ -12,6 +12,7 @@ from pathlib import Path
 
 # Runs record absolute paths, so the archive is made and opened in the same place.
 PLACE = Path("/tmp/sciborg-stored")
+SCAN = "total = 0\nfor at in span(1, 4):\n x.move_to(at)\n total += at\n report(total=total)"
 
 
 def archive_of(number):
@@ -30,6 +31,14 @@ def make(archive):
         agent.run(plan=REACTION, yes=True, run_id="done")
         again = [{"instrument": "microwave", "command": c} for c in ("heat_vial", "get_conversion")]
         agent.run(plan=again, run_id="waiting")
+
+    def pause_it(event):
+        if event["event"] == "receipt" and event["receipt"]["args"] == {"position": 2}:
+            agent.pause("scan")
+
+    (PLACE / "motors.toml").write_text('format = 1\n[instruments.x]\nuse = "motor"\n')
+    with Agent(Lab.load(PLACE / "motors.toml"), on_event=pause_it) as agent:
+        agent.run(protocol=SCAN, run_id="scan")
 
     def pause(event):
         if event["event"] == "step" and event["command"] == "end_cycle":

@@ -110,11 +110,12 @@ def floor(model: InstantModel, folder: Path, on_turn: OnTurn) -> None:
 
 
 OURS, AGENT, BURR = "sciborg-graph", "LangChain create_agent", "Burr, default persister"
+PLAN, BURR_WITH_WAL = "sciborg-graph, fixed plan", "Burr with WAL"
 CONTENDERS: dict[str, Callable[[InstantModel, Path, OnTurn], None]] = {
     OURS: ours,
-    "sciborg-graph, fixed plan": ours_from_a_plan,
+    PLAN: ours_from_a_plan,
     AGENT: langchain_agent,
     BURR: burr,
-    "Burr with WAL": partial(burr, wal=True),
+    BURR_WITH_WAL: partial(burr, wal=True),
     "Two synced commits": floor,
 }

@@ -17,7 +17,17 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from sciborg_evals._speed.contenders import AGENT, BURR, CONTENDERS, OURS, dial_lab, ours, turns
+from sciborg_evals._speed.contenders import (
+    AGENT,
+    BURR,
+    BURR_WITH_WAL,
+    CONTENDERS,
+    OURS,
+    PLAN,
+    dial_lab,
+    ours,
+    turns,
+)
 from sciborg_evals._speed.dial import InstantModel
 from sciborg_graph import Agent, SciborgError, Step
 
@@ -39,10 +49,12 @@ def side_by_side(steps: int, rounds: int) -> Finding:
     lines = [f"{steps:,} steps, the median of {rounds} rounds:"]
     lines += [f"  {name}: {ms[name]:.2f} ms and {kb[name]:.2f} kB a step" for name in CONTENDERS]
     lines.append(
-        f"  Ours is {ms[OURS] / ms[BURR]:.2f}× default Burr's (target 1), and "
-        f"{ms[OURS] / ms[AGENT]:.2f}× create_agent's (target 0.2)."
+        f"  Ours is {ms[OURS] / ms[BURR]:.2f}× default Burr's (target 0.7), and "
+        f"{ms[OURS] / ms[AGENT]:.2f}× create_agent's (target 0.2). A plan's step is "
+        f"{ms[PLAN] / ms[BURR_WITH_WAL]:.2f}× that of Burr with WAL (target 1)."
     )
-    met = ms[OURS] <= min(ms[BURR], ms[AGENT] / 5) and kb[OURS] < 5
+    met = ms[OURS] <= min(0.7 * ms[BURR], ms[AGENT] / 5) and kb[OURS] < 5
+    met &= ms[PLAN] <= ms[BURR_WITH_WAL]
     return met, lines, {"ms_a_step": ms, "kb_a_step": kb}
 
 

@@ -97,6 +97,8 @@ class Table:
 
 def _in(value: Any, unit: str | None, wanted: str | None) -> Any:
     """A value in its column's unit. One that does not convert keeps its own, as text."""
+    if wanted and not unit and type(value) in (int, float):
+        return f"{units.show(value)} (no unit)"  # a step took it in its own, whatever that was
     if not unit or not wanted or unit == wanted or value is None or isinstance(value, str):
         return value
     if isinstance(value, list):

@@ -6,11 +6,13 @@ import csv
 import datetime
 import io
 import itertools
+import math
 import re
 import warnings
 import zipfile
 from collections import Counter
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -37,13 +39,18 @@ MAX_CELLS = 1_000_000
 _MAX_COLUMNS = 1_000
 _DELIMITERS = ",;\t|"
 _HEADER = re.compile(r"(.*?)\s*(?:\(([^()]*)\)|\[([^][]*)\]|\s/\s(.*))\s*", re.S)
+# Only common units, since "max", "a" and "at" end many names and are units too.
+_UNIT_IN_A_NAME = re.compile(
+    r"[_ /(\[]([uµμnm][lL]|L|[uµμnmc]m|[uµμnmk]?g|[uµμnm]M|ms|s|sec|min|h|K|°C|degC|deg|rpm|k?Pa|"
+    r"m?bar|k?eV|m[VA]|%)(?:$|[)\]])"
+)
 _WIDE_BRACKETS = str.maketrans("\uff08\uff09\uff3b\uff3d", "()[]")
 _SUMMARIES = (
     "total",
     "totals",
     "sum",
     "subtotal",
-    "grand_total",
+    "grand",
     "mean",
     "average",
     "avg",
@@ -108,9 +115,16 @@ def _separated(path: Path, name: str) -> Grid:
         delimiter = max(_DELIMITERS, key=lambda each: _regularity(text, each))
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
-        return _bounded(reader, name)
+        grid = _bounded(reader, name)
     except csv.Error as error:
         raise Mistake(f"{name}, line {reader.line_num}: {error}. Check its quotes") from None
+    dotted = [c for row in grid for c in map(str, row) if re.fullmatch(r"[-+]?\d+\.\d+", c)]
+    if delimiter == ";" and dotted and all(map(_THOUSANDS.match, dotted)):
+        raise Mistake(
+            f"{name}: {dotted[0]} may be a thousand times that, in a sheet with semicolons. Leave "
+            "out the point, or write a decimal comma"
+        )
+    return grid
 
 
 def _regularity(text: str, delimiter: str) -> tuple[bool, int, int]:
@@ -185,7 +199,7 @@ def rows_of(name: str, grid: Grid, words: Collection[str]) -> list[Fields]:
     for number, row in body:
         if row == header:
             raise Mistake(f"{name}, row {number}, repeats the header. Delete it")
-        if number == body[-1][0] and plain_name(str(row[0])) in _SUMMARIES:
+        if number == body[-1][0] and _sums_up(row, [above for _, above in body[:-1]]):
             raise Mistake(
                 f"{name}, row {number}, is a total or a mean, and would be run as a sample. Delete it"
             )
@@ -208,12 +222,31 @@ def rows_of(name: str, grid: Grid, words: Collection[str]) -> list[Fields]:
             (row[place] if place < len(row) else None, f"{name}, row {number}, {column}")
             for number, row in body
         ]
+        if not _HEADER.fullmatch(str(title).translate(_WIDE_BRACKETS)) and any(
+            isinstance(cell, str) and not _reads_as_a_number(cell) for cell, _ in cells
+        ):
+            unit = ""  # words under it show that the end of its name is no unit
         if column:
             columns[column] = _column(cells, unit, has_commas, strict=column in used)
     return [
         Fields(f"row {number} of {name}", {key: cells[index] for key, cells in columns.items()})
         for index, (number, _) in enumerate(body)
     ]
+
+
+def _sums_up(row: list[Cell], above: list[list[Cell]]) -> bool:
+    """By its label, or by having none and holding the sum of a column."""
+    label = next(cell for cell in row if cell is not None)
+    if plain_name(str(label)).partition("_")[0] in _SUMMARIES:
+        return True
+    if row[0] is not None or len(above) < 2 or any(each[0] is None for each in above):
+        return False
+    for place, cell in enumerate(row):
+        with suppress(ValueError, IndexError):
+            *parts, whole = (units.parse_number(str(c)) for c in (*(r[place] for r in above), cell))
+            if math.isclose(sum(parts), whole):
+                return True
+    return False
 
 
 def _header_row(rows: list[list[Cell]], used: Collection[str]) -> int:
@@ -230,7 +263,8 @@ def _header_row(rows: list[list[Cell]], used: Collection[str]) -> int:
 def _title(text: str) -> tuple[str, str]:
     if match := _HEADER.fullmatch(text.translate(_WIDE_BRACKETS)):
         return plain_name(match[1]), (match[2] or match[3] or match[4] or "").strip()
-    return plain_name(text), ""
+    found = _UNIT_IN_A_NAME.search(text)
+    return plain_name(text), found[1] if found else ""
 
 
 def _column(cells: list[tuple[Cell, str]], unit: str, commas: bool, *, strict: bool) -> list[Value]:
@@ -255,6 +289,10 @@ def _column(cells: list[tuple[Cell, str]], unit: str, commas: bool, *, strict: b
     return [None if cell is None else Text.of(str(cell), [at]) for cell, at in cells]
 
 
+def _reads_as_a_number(text: str) -> bool:
+    return _is_a_plain_number(text) or reads_as_quantity(text)
+
+
 def _are_labels(cells: Iterable[Cell]) -> bool:
     """1.1 and 1.10 are two samples, and one number. As text they can still be worked with."""
     texts = {cell for cell in cells if isinstance(cell, str) and re.fullmatch(r"\d+\.\d+", cell)}
@@ -264,7 +302,7 @@ def _are_labels(cells: Iterable[Cell]) -> bool:
 def _require_one_kind(cells: list[tuple[str, str]]) -> None:
     """Raises Mistake for the odd cell that has turned a column into text."""
     others = [(text, at) for text, at in cells if text.lower() not in WORDS]
-    if 2 * len(others) < len(cells):
+    if len(cells) - len(others) > 1 or 2 * len(others) < len(cells):
         raise Mistake(f"{others[0][1]}: {brief(others[0][0])} is neither yes nor no")
     plain = [(text, at) for text, at in cells if _is_a_plain_number(text)]
     measured = [text for text, _ in cells if " " in text and reads_as_quantity(text)]

@@ -222,9 +222,8 @@ def compare(how: str, left: Value, right: Value, scope: Scope) -> bool:
     if type(left) in _PLAIN and type(right) in _PLAIN:
         return COMPARISONS[how](left, right)
     one, other = quantity(left, scope), quantity(right, scope)
-    if one.gap:
-        in_unit(one, other.unit)
-    first, second = one.value, in_unit(other, one.unit)
+    # What a difference of temperatures is compared with is a difference too.
+    first, second = one.value, in_unit(other, one.unit, as_gap=one.gap or other.gap)
     if isinstance(second, Unknown):
         if not isinstance(first, Unknown):
             return scope.facts.holds(second, MIRRORED[how], first)

@@ -29,6 +29,7 @@ def value_of(expression, before=""):
         ('"6 mm" / "2 s"', 3, "mm/s"),
         ('"1 h" / "10 min"', 6, ""),
         ('"100 mm" * kelvin("20 °C") / "293.15 K"', 100, "mm"),
+        ('[abs("30 °C" - "29.5 °C") < x for x in ["1 K", "0.8 °F"]]', [True, False], ""),
         ('"9 °F" - "0 °F"', 5, "K"),
         ('("30 °C" - "20 °C") / "2 min"', 5, "K/min"),
         ('max("0.2 mL", 1)', 1, "mL"),
@@ -89,7 +90,6 @@ def test_two_names_share_one_list_even_across_a_checkpoint():
         ("samX.position = 3", "only a command can change samX"),
         ('x = samX.position + "1 s"', "1 s does not convert to mm"),
         ('x = 1 * "300 K" - "20 °C"', "Write both in one scale"),
-        ('x = abs(1 * "30 °C" - "20 °C") < "1 K"', "Write both in one scale"),
         ('x = 1 / "20 °C"', "write kelvin"),
         ('x = "1 mL" * "20 °C"', "write kelvin"),
         ('x = "20 °C" / "300 K"', "write kelvin"),
@@ -209,3 +209,8 @@ def test_a_search_learns_and_takes_a_refusal_as_infeasible():
     assert best["x"] == min(moves, key=lambda x: abs(x - 31.4)) == pytest.approx(31.4, abs=8)
     assert (type(best["vial"]), best["t"] in (1, 2, 3), run.table.units) == (int, True, {"t": "s"})
     assert PaperRun(SEARCH, complete=True).steps == run.steps
+
+
+def test_a_plain_number_does_not_take_another_rows_unit():
+    table = PaperRun("for v in ['500 um', 2]: report(v=v)").table
+    assert [row["v"] for row in table.rows] == [500, "2 (no unit)"]

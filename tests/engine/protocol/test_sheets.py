@@ -97,6 +97,8 @@ def test_a_sheet_is_read_once_and_stored_with_the_protocol(tmp_path):
     [
         ("yes\nno\nmaybe", "row 4, v: 'maybe' is neither"),
         ("1 mL\n2\n3 mL", "row 3, v: 2 has no unit"),
+        ("yes\nno\nskip\nnein", "row 4, v: 'skip' is neither"),
+        ("a\nb\nTotal volume", "row 4, is a total"),
         ("a\nb\nMean", "row 4, is a total or a mean"),
     ],
 )
@@ -110,3 +112,23 @@ def test_labels_that_are_one_number_stay_apart(tmp_path):
     (tmp_path / "s.csv").write_text("id,n\n1.1,1\n1.10,2\n")
     run = PaperRun("for row in rows('s.csv'): report(id=row.id)", folder=tmp_path)
     assert [row["id"] for row in run.table.rows] == ["1.1", "1.10"]
+
+
+@pytest.mark.parametrize(
+    ("header", "name"),
+    [("x_um", "x_um"), ("x in um", "x_in_um"), ("x/um", "x_um"), ("x (um) left", "x_um_left")],
+)
+def test_a_unit_in_a_columns_name_is_kept(tmp_path, header, name):
+    (tmp_path / "s.csv").write_text(f"id,{header}\nA,500\n")
+    run = PaperRun(f"for row in rows('s.csv'): samX.move_to(row.{name})", folder=tmp_path)
+    assert run.steps[0][1]["position"] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("sheet", "said"),
+    [("id,v\nA,1\nB,2\n,3\n", "row 4, is a total"), ("id;v\nA;1.500\nB;250\n", "a thousand times")],
+)
+def test_a_sheet_that_could_mean_two_things_is_refused(tmp_path, sheet, said):
+    (tmp_path / "s.csv").write_text(sheet)
+    with pytest.raises(InputError, match=said):
+        proof_of("for row in rows('s.csv'): report(v=row.v)", folder=tmp_path)

@@ -31,6 +31,7 @@ _POINTER = re.compile(
 _MEASURED = re.compile(r"(?i)\b(?:on average|only|mean)\b")
 _COMPARES = re.compile(
     r"(?i)(?<!rather )(?<!other )\bthan\b|\b(?:halv|doubl|tripl)(?:es?|ed|ing)\b|"
+    r"\b(?:half|twice) (?:that|the|as)\b|\bmatch(?:es|ed)\b|\bon a par\b|"
     r"\bthe (?:most|least|best|worst|(?:larg|small|high|low|strong|weak|bigg)est)\b|\b(?:outperform|beat)\w*"
 )
 _ACHIEVES = r"achiev\w+|improv\w+|gains?|outperform\w*|beats?"
@@ -87,6 +88,10 @@ def audit_bound(report: Report, claims: Path, folder: Path) -> None:
     audit.provenance(manifest)
     for passage in report.manuscript.passages:
         audit.passage(passage)
+
+
+def _runs_of(claims: Sequence[Claim]) -> set[str]:
+    return {claim.run for claim in claims}
 
 
 def _hash(folder: Path, name: str) -> str | None:
@@ -189,7 +194,7 @@ class _Audit:
             else:
                 detail = "it is bound to no result, and does not read as a constant of the task"
                 self.report.number(passage, number, "no_source", detail)
-        if not passage.place and not self._comparison(passage, bound) and not bound:
+        if not passage.place and not self._comparison(passage, bound) and len(_runs_of(bound)) < 2:
             self._unsupported_comparison(passage)
         word = _wording.SIGNIFICANT.search(passage.text)
         if word and not any(self._is_significant(claim) for claim in bound):

@@ -16,6 +16,7 @@ _UNSURE = re.compile(
     r"(?i)\b(?:may|might|could|would|can|should|will|if|whether|hypothes\w+|expect\w*|aim\w*|"
     r"potential\w*|future|typically|often|designed|indicat(?:es?|ing) (?:better|worse)|goal)\b"
 )
+_QUALIFIED = re.compile(r"(?i)\b(?:not|no|never)\b[^,;]{0,30}$|\b(?:second|third|next)[ -]$")
 _PARTLY = re.compile(r"(?i)\b(?:some|certain|several|sometimes|occasional\w*|mixed)\b")
 _EXTREME = re.compile(
     r"(?i)\b(?:(?P<up>highest|largest|longest)|(?P<down>lowest|smallest|shortest|fewest)"
@@ -51,6 +52,7 @@ def comparisons(sentence: Sentence) -> Iterator[tuple[re.Match[str], Verdict]]:
         return
     for word in (*sentence.words_of_change, *_EXTREME.finditer(sentence.text)):
         is_asserted = not _UNSURE.search(sentence.text[: word.end() + 12])
+        is_asserted &= not _QUALIFIED.search(sentence.text[: word.start()])
         if (
             is_asserted
             and word.start() not in done

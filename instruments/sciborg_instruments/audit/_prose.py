@@ -225,12 +225,35 @@ def _contrasts(
                 yield from ((new, old) for old in found if old)
 
 
+def _between(
+    sentence: Sentence, quantities: Sequence[Quantity], sides: tuple[str, str]
+) -> list[tuple[Quantity, Quantity]]:
+    found = (
+        (q, sentence.names.with_label(q, sides[1])) for q in quantities if sides[0] in q.labels
+    )
+    return [(new, old) for new, old in found if old]
+
+
 def _worked_out(
     sentence: Sentence, stated: Stated, quantities: Sequence[Quantity]
 ) -> Verdict | None:
     """A difference, a spread or a single run's value, where the words say that it is one."""
     number, text = stated.number, sentence.text
-    if re.search(r"(?i)differ|gap|margin|delta|Δ", text) or sentence.word_for(stated):
+    word = sentence.word_for(stated)
+    if (
+        word
+        and (sides := sentence.named_sides(word))
+        and (pairs := _between(sentence, quantities, sides))
+    ):
+        for new, old in pairs:
+            if abs(abs(new.value - old.value) * stated.scale - abs(number.value)) <= stated.step:
+                is_turned = sentence.sign_of(word, new.metric) * (new.value - old.value) < 0
+                return Verdict(
+                    "wrong_direction" if is_turned else "confirmed", f"{new}, and {old}", new.file
+                )
+        if stated.digits > 1 and not stated.is_rough and word.start() >= number.end:
+            return Verdict("wrong_arithmetic", "{}, and {}".format(*pairs[0]), pairs[0][0].file)
+    elif re.search(r"(?i)differ|gap|margin|delta|Δ", text) or word:
         for new, old in itertools.islice(_contrasts(sentence, quantities), _MOST_PAIRS):
             if abs(abs(new.value - old.value) * stated.scale - abs(number.value)) <= stated.step:
                 return Verdict("confirmed", f"{new}, and {old}", new.file)
@@ -355,8 +378,7 @@ def _implied_change(
     )
     contrasts = _contrasts(sentence, quantities)
     if sides:
-        found = ((q, names.with_label(q, sides[1])) for q in quantities if sides[0] in q.labels)
-        contrasts = ((new, old) for new, old in found if old)
+        contrasts = iter(_between(sentence, quantities, sides))
     groups: dict[tuple[object, ...], list[tuple[Quantity, Quantity]]] = defaultdict(list)
     for new, old in itertools.islice(contrasts, _MOST_PAIRS):
         if (

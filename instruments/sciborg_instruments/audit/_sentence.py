@@ -23,9 +23,12 @@ _ATTACHES = re.compile(
     r"(?i)(?: [a-z]+){0,2} (?:for|on|in|with) (?:the |both )?(?:(?!and )[a-z]+ ){0,2}\W?| ?\(\W?"
 )
 _BEFORE_AN_OBJECT = re.compile(
-    rf"(?i)(?:{AGAINST}|over|from|(?:outperform|underperform|surpass|beat)\w*) (?:[\w'-]+ ){{0,3}}\W?$"
+    rf"(?i)(?:{AGAINST}|over|from|above|below|(?:outperform|underperform|surpass|beat)\w*) "
+    r"(?:[\w'-]+ ){0,3}\W?$"
 )
 _BEFORE_A_SETTING = re.compile(r"(?i)\b(?:on|in|at|for|with|under) (?:\w+ )?$")
+_PASSIVE = re.compile(r"(?i)(?:outperform|surpass|exceed)ed (?:\w+ly )?by (?!\d)")
+_TO_BE = re.compile(r"(?i)\b(?:is|are|was|were|been|being) (?:\w+ )?$")
 _POINTS = re.compile(r"(?i) ?(?:percentage )?points?\b| ?pp\b")
 _TIMES = re.compile(r"(?i) ?-?(?:[x×]|times|fold)\b| ?×")
 
@@ -250,6 +253,8 @@ class Sentence:
     def sign_of(self, word: re.Match[str], metric: str) -> int:
         """Which way a word says that a metric moved, or 0 if that cannot be told."""
         better = _wording.better_when(metric)
+        if _PASSIVE.match(self.text, word.start()) and _TO_BE.search(self.text[: word.start()]):
+            return -_wording.stated_sign(word, better)
         of_merit = re.match(
             r"(?i)(?: in| the)* (?:\w+ )?(?:performance|quality|efficiency|speed)",
             self.text[word.end() :],

@@ -25,7 +25,7 @@ ROUGH = re.compile(
     r"(?:more|less|fewer) than|close to|below|above|at least|within)|[≈~<>≤≥]) ?$"
 )
 PLUS_MINUS = re.compile(r"(?:±|\+/?-) ?$")
-FINAL = r"final (?:evaluat\w+|score|data|test|result)s?|held-out|test (?:set|data|score)s?"
+FINAL = r"final (?:evaluat\w+|score|data|test|result)s?|held-out|unseen (?:data|set)|test (?:set|data|score)s?"
 SEARCH = r"search|validation"
 _LOWER_IS_BETTER = (
     "loss error err kl divergence time latency runtime duration ms perplexity rmse mse mae wer cer "

@@ -23,7 +23,8 @@ _SEPARATORS = re.compile(rb'[\s,;"]+')
 _NUMBER = re.compile(rb"(?<![\w.])[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?![\w.])")
 _MAX_TABLE_BYTES = 200 * 2**20
 # Short rows, such as labels, repeat between data sets by chance.
-_DISTINCTIVE_ROW = 12
+_DISTINCTIVE_ROW, _DISTINCTIVE_DIGITS = 12, 9
+_MAX_SEARCHED_BYTES, _WIDEST_RECORD = 2 * 2**20, 32
 _WORTH_NAMING = (
     "numpy scipy pandas polars scikit-learn scikit-image statsmodels sympy mpmath networkx numba "
     "cython jax torch tensorflow cupy triton xgboost lightgbm cvxpy ortools highspy pulp nlopt cma "
@@ -211,11 +212,40 @@ def _overlap(task: Task) -> Iterator[str]:
     others = sorted({task.folder / other for other in hashes} - final)
     by_hash = {hashes.get(name(path)): path for path in final if path.stat().st_size}
     rows = {row for path in final for row in _rows(path)}
+    records = {record for path in final for record in _records(path)}
     for other in others:
         if same := by_hash.get(hashes[name(other)]):
             yield f"{name(other)} is a copy of {name(same)}"
-        elif rows and (shared := len(rows.intersection(_rows(other)))):
+        elif rows and (shared := len(rows.intersection(_rows(other))) or _within(other, records)):
             yield f"{name(other)} shares {shared} row{'s' * (shared > 1)} with the final data"
+
+
+def _numbers(text: bytes) -> list[bytes]:
+    return list(map(_as_a_value, _NUMBER.finditer(text)))
+
+
+def _records(path: Path) -> Iterator[tuple[bytes, ...]]:
+    """The numbers of each narrow row, in no order, if they have too many digits to repeat by chance."""
+    with path.open("rb") as file:
+        for line in file.readlines(_MAX_SEARCHED_BYTES) if path.suffix.lower() in _TABLES else ():
+            numbers = _numbers(line)
+            digits = sum(len(number.replace(b".", b"").strip(b"-0")) for number in {*numbers})
+            if len(numbers) <= _WIDEST_RECORD and digits >= _DISTINCTIVE_DIGITS:
+                yield tuple(sorted(numbers))
+
+
+def _within(path: Path, records: set[tuple[bytes, ...]]) -> int:
+    """How many stand in a file of any form: with other columns, in JSON, in code or in prose."""
+    if not (records and path.is_file()):
+        return 0
+    with path.open("rb") as file:
+        numbers = _numbers(file.read(_MAX_SEARCHED_BYTES))
+    runs = (
+        tuple(sorted(numbers[start : start + width]))
+        for width in {len(record) for record in records}
+        for start in range(len(numbers) - width + 1)
+    )
+    return len(records.intersection(runs))
 
 
 def _as_a_value(number: re.Match[bytes]) -> bytes:

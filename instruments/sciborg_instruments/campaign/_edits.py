@@ -18,7 +18,11 @@ _FENCE = re.compile(
 _DEFINED = re.compile(r"(?m)^(?:def |class )(\w+)|^(\w+) *=")
 _COMMENT = re.compile(r"\s*(?:#(?!include|define)|//|\.\.\.|$)")
 _MOST_EDITS = 500
-_TWO_VERSIONS = "the reply both edits and rewrites the same code. Send only the one that you mean"
+_TWO_VERSIONS = "the reply has two versions of the same code. Send only the one that you mean"
+_SECOND_THOUGHTS = re.compile(
+    r"(?i)\b(?:cheat\w*|scratch that|never mind|on second thought|(?:discard|ignore|disregard) "
+    r"(?:it|that|this)|(?:do not|don't) (?:use|apply) (?:it|that|this))\b"
+)
 
 
 class _NoRewrite(Rejected):
@@ -35,6 +39,9 @@ def apply_edits(parent: Program, reply: str, initial: Program | None = None) -> 
     if len(edits) != opened:
         raise Rejected("a SEARCH/REPLACE block is not complete")
     fences = list(_FENCE.finditer(_EDIT.sub("", reply)))
+    prose = _FENCE.sub("", _EDIT.sub("", reply))
+    if len(edits) + len(fences) > 1 and _SECOND_THOUGHTS.search(prose):
+        raise Rejected("the reply seems to take some of its code back. Send only what you mean")
     named = {fence["name"]: fence["code"] for fence in fences if fence["name"] and fence["code"]}
     program = parent
     for name, code in named.items():
@@ -144,7 +151,19 @@ def _bare_block(reply: str) -> list[str]:
 
 
 def _rewritten(program: Program, fences: list[str], initial: Program | None) -> Program:
-    """The last code in a reply that stands for the editable code as a whole."""
+    """The code in a reply that stands for the editable code as a whole."""
+    versions = list(_versions(program, fences, initial))
+    if not versions:
+        raise _NoRewrite(
+            "there is no SEARCH/REPLACE block, and no rewrite of a whole editable block"
+        )
+    new = [version for version in versions if _lines(version) != _lines(program)] or versions
+    if any(_lines(version) != _lines(new[0]) for version in new):
+        raise Rejected(_TWO_VERSIONS)
+    return new[0]
+
+
+def _versions(program: Program, fences: list[str], initial: Program | None) -> Iterator[Program]:
     spans = {name: found for name, found in program.editable_spans(initial).items() if found}
     marked = [name for name in spans if MARKER.search(program.files[name])]
     names = marked or list(spans)
@@ -152,13 +171,13 @@ def _rewritten(program: Program, fences: list[str], initial: Program | None) -> 
         text = program.files[names[0]]
         for code in reversed(fences):
             if marked and MARKER.search(code):
-                return _with_file(program, names[0], code)
+                yield _with_file(program, names[0], code)
+                continue
             (start, end), *others = spans[names[0]]
             defined = set(_DEFINED.findall(text[start:end]))
             # With no markers to say so, only code that defines all that the block did is whole.
             if defined and defined <= set(_DEFINED.findall(code)) and not others:
-                return Program({**program.files, names[0]: text[:start] + code + text[end:]})
-    raise _NoRewrite("there is no SEARCH/REPLACE block, and no rewrite of a whole editable block")
+                yield Program({**program.files, names[0]: text[:start] + code + text[end:]})
 
 
 def _with_blocks(old: str, code: str) -> str:

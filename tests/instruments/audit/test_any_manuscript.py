@@ -324,6 +324,14 @@ NO_BASELINE = {
         ("At 25 °C, Silicon improves the score over Graphite by {} points.", "12.2", "20.6"),
         ("At 25 °C, Graphite has a time of 48.4 {}.", "ms", "s"),
         ("At 45 °C, Silicon has a score of {}.", "0.781", "0.734"),
+        (
+            "At 25 °C, {}.",
+            "Graphite is outperformed by Silicon",
+            "Silicon is outperformed by Graphite",
+        ),
+        ("At 25 °C, Silicon has a score {} higher than Graphite.", "0.122", "0.206"),
+        ("At 25 °C, Silicon has a score 0.122 {} than Graphite.", "higher", "lower"),
+        ("Graphite, at a time of 48.4 ms, has the {} score.", "second best", "best"),
         ("{} has the best score.", "Silicon", "Titanate"),
         ("For Silicon the score {} from 0.734 at 25 °C to 0.781 at 45 °C.", "rose", "fell"),
         (

@@ -101,11 +101,19 @@ def test_an_edit_is_read_as_it_was_meant(reply, old, new):
         (edit("a = 1", "a = 2") + "<<<<<<< SEARCH\nb = 20\n=======\nb", "not complete"),
         ("Change this:\n```\nb = 3\n```", "no rewrite"),
         (f"```\nimport os\n{NESTED}```", "outside the editable blocks"),
-        (f"{edit('b = 20', 'b = 999')}No, I mean:\n```\n{NESTED.replace('20', '3')}```", "both"),
+        (
+            f"{edit('b = 20', 'b = 999')}No, I mean:\n```\n{NESTED.replace('20', '3')}```",
+            "two versions",
+        ),
         (
             f"{edit('a = 1', 'a = 999')}No:\n=== p.py ===\n```\n{NESTED.replace('20', '3')}```",
-            "both",
+            "two versions",
         ),
+        (
+            f"```\n{NESTED.replace('20', '3')}```\n```\n{NESTED.replace('20', '9')}```",
+            "two versions",
+        ),
+        (f"{edit('b = 20', 'b = 9')}I discard that.\n{edit('a = 1', 'a = 2')}", "take some"),
         ("=== ../x.py ===\n```\nx = 1\n```", "inside the task"),
     ],
 )

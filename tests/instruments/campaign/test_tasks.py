@@ -269,6 +269,8 @@ def test_a_renamed_copy_is_not_independent_and_no_data_are_not_disjoint(tmp_path
     [
         ("1.234500000000000042e-01 6.789000000000000146e+00", "failed"),
         ("0.123450; 6.78900", "failed"),
+        ("7,6.789,0.12345", "failed"),
+        ('[{"x": 0.12345, "y": 6.789}]', "failed"),
         ("0.12346,6.789", "passed"),
     ],
 )

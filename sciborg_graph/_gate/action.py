@@ -63,12 +63,12 @@ def _send(attempt: Attempt) -> Any:
     executor = held.executor if attempt.command.portable and intent.shared else LOCAL
     is_a_reading = attempt.command.consequence is Consequence.INFORMATION and not intent.shared
     for pause in _PAUSES_BETWEEN_TRIES if is_a_reading else ():
-        with suppress(TimeoutError, ConnectionError):
+        with suppress(OSError):
             return executor.perform(attempt.device, intent.command, intent.args, job)
         job.sleep(pause)
     try:
         return executor.perform(attempt.device, intent.command, intent.args, job)
-    except (TimeoutError, ConnectionError) as error:
+    except OSError as error:
         if not is_a_reading:
             raise
         call = f"{intent.instrument}.{intent.command}"

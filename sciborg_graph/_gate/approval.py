@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from sciborg_graph._base.errors import Declined, Refused
+from sciborg_graph._base.json import Json
 from sciborg_graph._declaration import readback
 from sciborg_graph._declaration.command import Consequence
 from sciborg_graph._declaration.machine import Prediction
@@ -56,14 +57,13 @@ def approval(
     reasons = [*(() if permit and len(own) <= permit.reasons else own), *changes.reasons]
     reasons += [beyond] if beyond and (own or not held.approved_in_advance) else []
     same_step = step.instrument, step.command, prediction.args
-    is_a_resend = command.consequence is Consequence.IRREVERSIBLE and held.memory.may_have_acted(
-        *same_step
-    )
-    if is_a_resend:
-        reasons.append("the same step failed earlier, and may have run in part")
-    if command.consequence is Consequence.IRREVERSIBLE and (twin := held.memory.get("twin", key)):
-        reasons.append(f"the same step was sent as {twin['receipt']}, after this one was held up")
+    is_irreversible = command.consequence is Consequence.IRREVERSIBLE
+    resent = list(_why_it_may_be_a_repeat(held, key, *same_step)) if is_irreversible else []
+    reasons += resent
     standing = permit.by if permit else IN_ADVANCE if held.approved_in_advance else None
+    # A new run is a new request, so it goes ahead on what a person has approved, and tells them.
+    if is_irreversible and (earlier := _left_in_doubt(held, step)):
+        held.memory.notify(f"{earlier}.")
     needed = bool(reasons) or (by_policy and standing is None)
     by = standing if by_policy or own else None
     if needed or held.ledger.get(Question, key.approval(0)):
@@ -82,9 +82,26 @@ def approval(
         )
         by = _approver(held, key, question, needed) or by
     world.accept(held, changes)
-    if is_a_resend:
-        held.memory.note_unsure(*same_step, None)
+    if resent:
+        held.memory.ask_before_again(*same_step, None)
     return by
+
+
+def _why_it_may_be_a_repeat(
+    held: HeldRun, key: StepKey, instrument: str, command: str, args: Json
+) -> Iterator[str]:
+    if why := held.memory.why_not_again(instrument, command, args):
+        yield why
+    if twin := held.memory.get("twin", key):
+        yield f"the same step was sent as {twin['receipt']}, after this one was held up"
+
+
+def _left_in_doubt(held: HeldRun, step: Step) -> str | None:
+    """This same command, if another run sent it last and never learned what came of it."""
+    last = held.devices[step.instrument].recall()
+    if last.intent and last.intent_by != held.identity and last.call.startswith(f"{step.command} "):
+        return f"{step.instrument}.{last.call} was still in doubt, and may have run as well"
+    return None
 
 
 def before_refusing(held: HeldRun, key: StepKey, step: Step, states: States, why: Refused) -> None:

@@ -222,10 +222,16 @@ class Attempt:
         else:
             after = self.device.observe()
         if self.irreversible and not self._left_no_trace(cause):
-            intent = self.intent
-            self.held.memory.note_unsure(intent.instrument, intent.command, intent.args, intent.key)
+            self.ask_before_again("the same step failed earlier, and may have run in part")
+        if after and self.machine.is_active(self.before) and not self.machine.is_active(after):
+            now = self.machine.show_state(after)
+            reason = f"{reason.rstrip('.')}. {self.device.name} was stopped, and is now {now}"
         details |= {"units": self.units, **self.job.files}
         return self._receipt("failed", after, reason=reason.rstrip("."), cause=cause, **details)
+
+    def ask_before_again(self, why: str | None) -> None:
+        intent = self.intent
+        self.held.memory.ask_before_again(intent.instrument, intent.command, intent.args, why)
 
     def _left_no_trace(self, cause: Cause) -> bool:
         found = self.likeness() if cause == "driver" else None

@@ -50,7 +50,11 @@ def settle(attempt: Attempt) -> Receipt | None:
     moved = shown is not None and bool(readback.differences(attempt.machine, shown, now))
     if asked is None or (moved and (answer is None or answer.settle == "not_done")):
         asked = _question(attempt, number + (asked is not None), doubt, now)
+    if attempt.irreversible:
+        attempt.ask_before_again("the same step is in doubt, and may have run")
     answer = people.ask(held, asked)
+    if attempt.irreversible:
+        attempt.ask_before_again(None)
     if answer.settle == "done":
         return attempt.settled_as_done(_PERSON, returned)
     if answer.settle == "not_done":

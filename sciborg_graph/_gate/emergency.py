@@ -30,6 +30,7 @@ from sciborg_graph._lab.lab_file import read_instrument, read_table
 
 _DATABASE_SECONDS = 10.0
 _SECONDS_TO_BUILD = 60.0
+_SECONDS_FOR_A_STEP = 3.5
 _SECONDS_FOR_ITS_RUN = 10.0
 
 Source = tuple[str, Callable[[], Mapping[str, Instrument]]]
@@ -200,10 +201,24 @@ class _Stopper:
         if self._tell:
             locks.request_stop(record.lock)
         report = connection.stop()
+        if self._tell and not report.problem and (call := _call_left_out(record)):
+            report = StopReport(report.name, doubt=f"{call[:200]} may still land")
         connection.close()
         if report.state is not None and not report.failure and not locks.is_held(record.lock):
             record.drop_claim()
         return [_Stop(report, record.lock)]
+
+
+def _call_left_out(record: DeviceRecord) -> str | None:
+    """A step under way may land after our stop, so its run is given time to end it or give it up."""
+    deadline = time.monotonic() + _SECONDS_FOR_A_STEP
+    while locks.is_held(record.lock) and (memory := record.read()) and memory.intent:
+        if call := locks.holder(record.lock).get("call"):
+            return str(call)
+        if time.monotonic() > deadline:
+            break
+        time.sleep(POLL_SECONDS)
+    return None
 
 
 def _left_to_its_run(record: DeviceRecord, why: str | None, deadline: float) -> StopReport:

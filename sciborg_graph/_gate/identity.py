@@ -11,6 +11,7 @@ from sciborg_graph._journal import references
 from sciborg_graph._journal.entries import Intent
 from sciborg_graph._journal.keys import StepKey
 from sciborg_graph._journal.receipt import Receipt
+from sciborg_graph._journal.unmet import differing
 from sciborg_graph._protocol.step import Step
 
 LONGEST_NAME = 80
@@ -31,6 +32,13 @@ def as_recorded(held: HeldRun, step: Step, data: Json | None) -> Json:
         elif not parameter.required:
             args[name] = parameter.default
     return args
+
+
+def is_the_step(held: HeldRun, asked: Step, receipt: Receipt) -> bool:
+    if (asked.instrument, asked.command) != (receipt.instrument, receipt.command):
+        return False
+    data = receipt.before["data"] if receipt.before else None
+    return not differing(as_recorded(held, asked, data), receipt.args)
 
 
 def check_same(held: HeldRun, key: StepKey, step: Step, earlier: Receipt | Intent) -> None:

@@ -87,11 +87,19 @@ class RunMemory:
                 left = {k: step for k, step in (self.get("unsent") or {}).items() if k != key}
                 self.put("unsent", "", left)
 
-    def may_have_acted(self, instrument: str, command: str, args: Json) -> str | None:
-        """The key of this same irreversible step, if it failed and may have run in part."""
+    def notices(self) -> list[str]:
+        """What the run's answer must say, besides what its receipts show."""
+        return list(self.get("notices") or {})
+
+    def notify(self, text: str) -> None:
+        with self.lock:
+            self.put("notices", "", dict.fromkeys([*self.notices(), text]))
+
+    def why_not_again(self, instrument: str, command: str, args: Json) -> str | None:
+        """What a person must know before this same irreversible step is sent once more."""
         return (self.get("unsure") or {}).get(_json.digest([instrument, command, args]))
 
-    def note_unsure(self, instrument: str, command: str, args: Json, key: str | None) -> None:
+    def ask_before_again(self, instrument: str, command: str, args: Json, why: str | None) -> None:
         with self.lock:
             step = _json.digest([instrument, command, args])
-            self.put("unsure", "", (self.get("unsure") or {}) | {step: key})
+            self.put("unsure", "", (self.get("unsure") or {}) | {step: why})

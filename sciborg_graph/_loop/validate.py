@@ -9,7 +9,8 @@ from functools import partial
 
 from sciborg_graph._base import units as _units
 from sciborg_graph._base.errors import PersonNeeded, Refused
-from sciborg_graph._gate import gate, people, world
+from sciborg_graph._declaration.command import Consequence
+from sciborg_graph._gate import gate, identity, people, world
 from sciborg_graph._gate.held import HeldRun
 from sciborg_graph._journal import references
 from sciborg_graph._journal.entries import Proposed, Question, Verdict
@@ -90,13 +91,26 @@ def validate_again(engine: Engine, held: HeldRun, position: Position) -> RunStat
 
 def give_up(engine: Engine, held: HeldRun, position: Position, receipt: Receipt) -> RunState:
     """Drop the rest of the plan after a step that was not done. A model may try another way."""
-    position.length = 0
+    length, position.length = position.length, 0
     position.setbacks += 1
     by_a_person = receipt.cause == "declined" or held.halted_by is not None
     reads_results = engine.planner(held, position.scope).reads_results
     if reads_results and position.kind not in ("fixed", "protocol") and not by_a_person:
+        _guard_what_it_did(held, position, length)
         return position.to("plan")
     return position.end("", "")
+
+
+def _guard_what_it_did(held: HeldRun, position: Position, length: int) -> None:
+    """A model that starts its plan afresh must not repeat, unasked, what cannot be undone."""
+    keys = (StepKey.numbered(position.turn_key, n) for n in range(1, position.cursor + 1))
+    done = [r for key in keys if (r := held.ledger.get(Receipt, key)) and r.outcome == "done"]
+    irreversible = [r for r in done if r.consequence == Consequence.IRREVERSIBLE.value]
+    rest = list(steps_from(held.ledger, position.plan, len(done), length)) if irreversible else []
+    for receipt in irreversible:
+        if not any(identity.is_the_step(held, step, receipt) for step in rest):
+            why = f"the same step was done as {receipt.receipt}, in a plan that was then given up"
+            held.memory.ask_before_again(receipt.instrument, receipt.command, receipt.args, why)
 
 
 def _after_refusal(engine: Engine, held: HeldRun, position: Position, key: str) -> RunState:

@@ -74,7 +74,7 @@ def finish(
         checked = None  # what the model said of the lab was true only until it was made safe
     answer = checked or summarise(account, ending.text, state.get("summary"))
     besides = [*(shortfall(account) if checked else ()), *notices(account.steps), *left.lines]
-    besides += owed_lines(_owed(held, scope))
+    besides += [*owed_lines(_owed(held, scope)), *(() if scope else held.memory.notices())]
     ended = Ended(
         status=status,
         answer="\n".join([answer.text, *besides]),
@@ -106,6 +106,9 @@ def pause(held: HeldRun, cause: BaseException) -> Paused:
         owed = (earlier.body.owed if earlier and earlier.body.waiting == question else None) or []
     left = _leave(held, "", make_safe=not stays, waiting=stays, lost=lost)
     text = "The run was stopped." if status == "stopped" else describe(cause)
+    told: list[str] = []
+    with suppress(StorageError):
+        told = [] if lost else held.memory.notices()
     if lost:
         text += f" Steps may have run: `sciborg show {held.id}` lists them once it is back."
     elif status != "waiting":
@@ -119,7 +122,7 @@ def pause(held: HeldRun, cause: BaseException) -> Paused:
     is_real = status == "waiting" and not all(map(locks.is_private, addresses))
     paused = Paused(
         status=status,
-        answer="\n".join([text, *left.lines, *owed_lines(None if stays else owed)]),
+        answer="\n".join([text, *told, *left.lines, *owed_lines(None if stays else owed)]),
         owed=owed or None,
         waiting=question,
         state=left.state,

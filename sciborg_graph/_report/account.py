@@ -18,7 +18,7 @@ from sciborg_graph._journal.receipt import Receipt, already_so
 from sciborg_graph._journal.record import steps_of
 from sciborg_graph._journal.results import protocols_of, table_of
 from sciborg_graph._journal.stored_plans import steps_from
-from sciborg_graph._journal.unmet import differing, retries, unmet
+from sciborg_graph._journal.unmet import retries, unmet
 from sciborg_graph._protocol.step import Step
 from sciborg_graph._protocol.table import Table
 
@@ -72,7 +72,9 @@ def account_of(held: HeldRun, scope: str = "") -> Account:
     def is_a_retry(earlier: Receipt, later: Receipt) -> bool:
         turn = turns.get(StepKey(earlier.key).group)
         by_model = turn is not None and turn.kind != "fixed"
-        return earlier.cause != "partly" and (by_model or _once_is_enough(held, later))
+        if earlier.cause == "partly" or _lost_its_conditions(held, earlier, later):
+            return False
+        return (by_model and not _moved(held, earlier)) or _once_is_enough(held, later)
 
     protocols = list(protocols_of(ledger, held.id, scope))
     ends = {turn: held.ledger.get(Concluded, turn) for turn in protocols}
@@ -107,6 +109,27 @@ def account_of(held: HeldRun, scope: str = "") -> Account:
         endings,
         repeats,
     )
+
+
+def _moved(held: HeldRun, failed: Receipt) -> bool:
+    """Whether a step that failed changed a value all the same, so that its retry adds to that."""
+    device = held.devices.get(failed.instrument)
+    if not (device and failed.before and failed.after and failed.consequence == "reversible"):
+        return False
+    before, after = Snapshot.from_json(failed.before), Snapshot.from_json(failed.after)
+    unmoved = Snapshot(after.states, device.machine.stopped(before).data, after.fault)
+    return bool(readback.differences(device.machine, unmoved, after))
+
+
+def _lost_its_conditions(held: HeldRun, failed: Receipt, later: Receipt) -> bool:
+    """A move of a hot stage is not made good by a move of a cold one."""
+    device = held.devices.get(failed.instrument)
+    if not (device and failed.before and later.before):
+        return False
+    was, now = (
+        device.machine.is_active(Snapshot.from_json(r.before or {})) for r in (failed, later)
+    )
+    return was and not now
 
 
 def _once_is_enough(held: HeldRun, done: Receipt) -> bool:
@@ -145,7 +168,8 @@ def _never_reached(
     for turn, proposal in turns.items():
         for later in by_turn[turn].values() if owed else ():
             if later.key not in spent:
-                owed.pop(next((k for k, step in owed.items() if _is(held, step, later)), ""), None)
+                taken = (k for k, step in owed.items() if identity.is_the_step(held, step, later))
+                owed.pop(next(taken, ""), None)
         if proposal.kind == "calls" and len(by_turn[turn]) == proposal.length:
             continue
         verdict = held.ledger.get(Verdict, verdict_key(turn, 0)) or Verdict()
@@ -165,13 +189,6 @@ def _never_reached(
 
 def _alike(one: Step, other: Step) -> bool:
     return (one.instrument, one.command, one.args) == (other.instrument, other.command, other.args)
-
-
-def _is(held: HeldRun, asked: Step, done: Receipt) -> bool:
-    if (asked.instrument, asked.command) != (done.instrument, done.command):
-        return False
-    data = done.before["data"] if done.before else None
-    return not differing(identity.as_recorded(held, asked, data), done.args)
 
 
 def _call_text(held: HeldRun, step: Step) -> str:

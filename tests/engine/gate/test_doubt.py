@@ -5,6 +5,7 @@ import json
 import signal
 import threading
 import time
+from contextlib import suppress
 from functools import partial
 
 import pytest
@@ -332,3 +333,33 @@ def test_a_dose_that_was_retried_is_not_sent_again_when_the_code_is(make_agent, 
     with pytest.raises(PersonNeeded, match="the same step was sent as r1"):
         script()
     assert hardware.sent() == ["dose 1"]
+
+
+def test_a_step_in_doubt_is_not_retried_and_the_next_run_is_told_of_it(make_agent, hardware):
+    hardware.arm("lost reply", 1)
+    with suppress(PersonNeeded), make_agent(hardware.lab).open("r", yes=True) as run:
+        for said in ("may or may not have run", "the same step is in doubt"):
+            with pytest.raises(PersonNeeded, match=said):
+                run.call("dropper", "drop", {"well": 1})
+    assert hardware.sent() == ["drop 1"]
+    again = make_agent(hardware.lab).run(plan=[Step("dropper", "drop", {"well": 1})], yes=True)
+    assert "dropper.drop of the run r was still in doubt" in again.answer
+
+
+def test_a_stop_is_not_confirmed_while_a_step_is_on_its_way(make_agent, hardware, tmp_path):
+    sent, land = threading.Event(), threading.Event()
+
+    class Slow(Pump):
+        def driver(self, place):
+            driver = super().driver(place)
+            driver.perform = lambda *_: sent.set() or land.wait(60)
+            return driver
+
+    lab = Lab({"pump": Slow(folder=str(tmp_path))})
+    run = threading.Thread(target=lambda: make_agent(lab).run(plan=[dose(1)], yes=True))
+    run.start()
+    sent.wait(60)
+    record = stop_everything(lab)
+    land.set()
+    run.join(60)
+    assert (record.status, "pump.dose may still land" in record.answer) == ("failed", True)

@@ -5,8 +5,20 @@ import itertools
 import pytest
 from bench import OFF, ON, dose, outcomes
 from langgraph.graph import START, StateGraph
+from pydantic import BaseModel
+from statemachine import State, StateMachine
 
-from sciborg_graph import Budget, Lab, RunState, Step
+from sciborg_graph import (
+    Budget,
+    DeviceError,
+    Driver,
+    Instrument,
+    Lab,
+    Reading,
+    RunState,
+    Step,
+    command,
+)
 from sciborg_graph._journal.store import open_store
 from sciborg_graph._report.verify import verify_run
 from sciborg_graph.testing import ScriptedModel, ScriptedServer, call
@@ -193,3 +205,61 @@ def test_what_search_switched_on_is_off_after_its_plan_was_given_up(make_agent, 
     record = make_agent(lab, ScriptedModel([*script, FINISH])).run("Expose and dose", yes=True)
     assert (record.status, record.left_active) == ("done", [])
     assert "Stopped d." in record.answer
+
+
+def test_a_plan_begun_afresh_does_not_repeat_a_dose_unasked(make_agent, hardware):
+    hardware.arm("clog", 2)
+    plan = call("submit_plan", steps=[dose(1).to_json(), Step("pump", "drain").to_json()])
+    record = make_agent(hardware.lab, ScriptedModel([plan, plan, FINISH])).run("Go", yes=True)
+    assert (record.status, hardware.sent()) == ("waiting", ["dose 1"])
+    assert "the same step was done as r1" in record.answer
+
+
+@pytest.mark.parametrize(("hot", "moves"), [(True, False), (False, True), (False, False)])
+def test_a_retry_counts_only_from_where_the_failed_step_began(make_agent, hot, moves):
+    class Stage(Instrument):
+        class Chart(StateMachine):
+            cold = State(initial=True)
+            hot = State()
+            heat = cold.to(hot)
+            jog = cold.to.itself() | hot.to.itself()
+            stop = hot.to(cold)
+
+        class Data(BaseModel):
+            position: float = 0
+
+        active_states = ["hot"]
+
+        @command("reversible")
+        def heat(self):
+            pass
+
+        @command("reversible")
+        def jog(self):
+            self.data.position += 1
+
+        def driver(self, place):
+            return Jamming()
+
+    class Jamming(Driver):
+        state, position, has_jammed = "cold", 0, False
+
+        def read(self):
+            return Reading([self.state], {"position": self.position})
+
+        def heat(self):
+            self.state = "hot"
+
+        def jog(self):
+            self.position += moves or self.has_jammed
+            if not self.has_jammed:
+                self.has_jammed = True
+                raise DeviceError("it jammed")
+
+        def stop(self):
+            self.state = "cold"
+
+    script = [*[call("stage__heat")] * hot, call("stage__jog"), call("stage__jog"), FINISH]
+    record = make_agent(Lab({"stage": Stage()}), ScriptedModel(script)).run("Jog")
+    assert record.status == ("failed" if hot or moves else "done")
+    assert ("stage was stopped, and is now cold" in record.answer) == hot

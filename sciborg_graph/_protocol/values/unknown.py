@@ -177,7 +177,7 @@ class Facts:
             [
                 (
                     Fact(choice.name, n, n, True, traceable=traceable),
-                    f"{choice.origin} is {choice.options[n]}",
+                    f"{choice.origin} is {_in_words(choice.options[n])}",
                 )
                 for n in range(first, last + 1)
             ]
@@ -219,3 +219,8 @@ def _relation(start: float, end: float, edge: float) -> str:
     if end <= edge:
         return "≤" if end == edge else "<"
     return "≥" if start == edge else ">"
+
+
+def _in_words(option: Any) -> str:
+    is_a_series = isinstance(option, list | tuple)
+    return f"({', '.join(map(_in_words, option))})" if is_a_series else str(option)

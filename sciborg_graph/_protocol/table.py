@@ -95,6 +95,11 @@ class Table:
         return plot(self, path)
 
 
+def converts(unit: str, wanted: str) -> bool:
+    """Not between scales of temperature, since a cell does not say whether it is a difference."""
+    return bool(unit) and units.compatible(unit, wanted) and not units.convert(0.0, unit, wanted)
+
+
 def _in(value: Any, unit: str | None, wanted: str | None) -> Any:
     """A value in its column's unit. One that does not convert keeps its own, as text."""
     if wanted and not unit and type(value) in (int, float):
@@ -103,8 +108,8 @@ def _in(value: Any, unit: str | None, wanted: str | None) -> Any:
         return value
     if isinstance(value, list):
         return [_in(item, unit, wanted) for item in value]
-    converts = units.compatible(unit, wanted) and not isinstance(value, bool | dict)
-    return units.convert(value, unit, wanted) if converts else units.show(value, unit)
+    is_converted = converts(unit, wanted) and not isinstance(value, bool | dict)
+    return units.convert(value, unit, wanted) if is_converted else units.show(value, unit)
 
 
 def _short_names(rows: list[Json]) -> dict[str, str]:

@@ -117,7 +117,7 @@ def _must_stand_out(kind: str, u: Array, v: Array, squares: float, parameters: i
     gained, freedom = parameters - 2, len(u) - parameters
     ratio = (straight - squares) / gained / (squares / freedom)
     if straight < 1e-18 or stats.f.sf(ratio, gained, freedom) * len(u) > _FALSE_ALARM:
-        raise DeviceError(f"there is no {kind}: a straight line fits as well, within the noise")
+        raise DeviceError(f"there is no {kind}: a straight line fits as well as a single one")
 
 
 def _must_be_whole(kind: str, u: Array, centre: float, width: float, height: float) -> None:

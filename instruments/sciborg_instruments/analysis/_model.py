@@ -9,12 +9,14 @@ from statemachine import State, StateMachine
 
 from sciborg_graph import Driver, Instrument, Place, Refused, Unit, command
 from sciborg_instruments.analysis._driver import AnalysisDriver
-from sciborg_instruments.analysis._series import FEWEST_POINTS, read_series, slope_unit
+from sciborg_instruments.analysis._series import FEWEST_POINTS, gap_unit, read_series, slope_unit
 
 _SAMPLE = [0, 1, 2, 3, 4, 5, 6]
 Series = Annotated[list[float | str], Field(max_length=100_000, examples=[_SAMPLE])]
 X = Annotated[float, Unit("{x_unit}")]
 Y = Annotated[float, Unit("{y_unit}")]
+XGap = Annotated[float, Unit("{x_gap}")]
+YGap = Annotated[float, Unit("{y_gap}")]
 Slope = Annotated[float, Unit("{slope_unit}")]
 _POSITIVE = Field(ge=0)
 
@@ -23,11 +25,11 @@ class Peak(BaseModel):
     """A Gaussian on a sloping background. `width` is the full width at half the height."""
 
     centre: X
-    centre_error: Annotated[X, _POSITIVE]
-    height: Annotated[Y, _POSITIVE]
-    height_error: Annotated[Y, _POSITIVE]
-    width: Annotated[X, _POSITIVE]
-    width_error: Annotated[X, _POSITIVE]
+    centre_error: Annotated[XGap, _POSITIVE]
+    height: Annotated[YGap, _POSITIVE]
+    height_error: Annotated[YGap, _POSITIVE]
+    width: Annotated[XGap, _POSITIVE]
+    width_error: Annotated[XGap, _POSITIVE]
     background: Y
 
 
@@ -35,18 +37,18 @@ class Edge(BaseModel):
     """An error function. `width` is that of its slope's peak, and `height` is negative for a fall."""
 
     centre: X
-    centre_error: Annotated[X, _POSITIVE]
-    height: Y
-    height_error: Annotated[Y, _POSITIVE]
-    width: Annotated[X, _POSITIVE]
-    width_error: Annotated[X, _POSITIVE]
+    centre_error: Annotated[XGap, _POSITIVE]
+    height: YGap
+    height_error: Annotated[YGap, _POSITIVE]
+    width: Annotated[XGap, _POSITIVE]
+    width_error: Annotated[XGap, _POSITIVE]
 
 
 class Line(BaseModel):
     slope: Slope
     slope_error: Annotated[Slope, _POSITIVE]
     intercept: Y
-    intercept_error: Annotated[Y, _POSITIVE]
+    intercept_error: Annotated[YGap, _POSITIVE]
 
 
 class Analysis(Instrument):
@@ -63,6 +65,8 @@ class Analysis(Instrument):
 
         x_unit: str = ""
         y_unit: str = ""
+        x_gap: str = ""
+        y_gap: str = ""
         slope_unit: str = ""
 
     # A protocol gathers the points. A model that typed them out could only get them wrong.
@@ -88,6 +92,7 @@ class Analysis(Instrument):
         if (count := len(set(across))) < FEWEST_POINTS[fit]:
             raise Refused(f"it needs {FEWEST_POINTS[fit]} different values of x, and has {count}")
         self.data.x_unit, self.data.y_unit = x_unit, y_unit
+        self.data.x_gap, self.data.y_gap = gap_unit(x_unit), gap_unit(y_unit)
         self.data.slope_unit = slope_unit(x_unit, y_unit)
 
     def simulator(self, place: Place) -> Driver:

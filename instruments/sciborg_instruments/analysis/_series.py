@@ -22,6 +22,11 @@ def read_series(name: str, values: Sequence[float | str]) -> tuple[list[float], 
         raise Refused(f"{name}: {error}", "malformed") from None
 
 
+def gap_unit(unit: str) -> str:
+    """That of a width or an error, which on a scale of temperature does not start at its zero."""
+    return f"Δ{unit}" if unit in ("°C", "degC", "°F", "degF", "K") else unit
+
+
 def slope_unit(x_unit: str, y_unit: str) -> str:
     over, under = (_DEGREES.get(unit, unit) for unit in (y_unit, x_unit))
     if over == under or not under:

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel, PydanticUserError
 
 from sciborg_graph._base.json import Json
-from sciborg_graph._protocol.values.kinds import ANY_UNIT, Fields, Quantity, Value
+from sciborg_graph._protocol.values.kinds import ANY_UNIT, Fields, Value, declared
 from sciborg_graph._protocol.values.unknown import Choice, Opaque, Unknown, symbol
 
 _DEEPEST = 4
@@ -46,7 +46,7 @@ def anything(
             return Choice(own, origin, (*node.get("enum", (True, False)), *[None] * optional))
         if kind in ("number", "integer"):
             number = Unknown(own, origin, *bounds(node), kind == "integer", optional=optional)
-            return Quantity(number, unit_of(path))
+            return declared(number, unit_of(path))
         items: Any = node.get("items", {})
         has_numbers = kind == "array" and items.get("type") in ("number", "integer")
         unit = unit_of(path) if has_numbers else ANY_UNIT

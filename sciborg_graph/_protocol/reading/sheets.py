@@ -55,7 +55,12 @@ _SUMMARIES = (
     "average",
     "avg",
     "median",
+    "summe",
+    "gesamt",
+    "somme",
+    "totale",
 )
+_HIDDEN_ROW = re.compile(rb'<row r="(\d+)"[^>]*\bhidden="(?:1|true)"[^>]*(?<!/)>(?!</row>)')
 _CODE = re.compile(r"0\d")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}(?!\d)")
 _CLOCK = re.compile(r"(\d{1,3}):([0-5]\d):([0-5]\d)")
@@ -154,6 +159,14 @@ def _workbook(path: Path, name: str) -> Grid:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > 4 * MAX_MEGABYTES * 2**20:
                 raise Mistake(f"{name} unpacks to more than the limit of {4 * MAX_MEGABYTES} MB")
+            pages = (n for n in archive.namelist() if n.startswith("xl/worksheets/sheet"))
+            if hidden := next(
+                filter(None, (_HIDDEN_ROW.search(archive.read(n)) for n in pages)), None
+            ):
+                raise Mistake(
+                    f"{name} has hidden or filtered rows, such as row {int(hidden[1])}, which would "
+                    "be run. Show them or delete them"
+                )
         with warnings.catch_warnings(), path.open("rb") as file:
             warnings.simplefilter("ignore")
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
@@ -181,6 +194,9 @@ def _cell(cell: Any) -> Cell:
         return value.isoformat()
     if type(value) in (int, float):
         form = re.sub(r'"[^"]*"|\\.', "", cell.number_format or "")
+        quoted = "".join(re.findall(r'"([^"]*)"', (cell.number_format or "").split(";")[0])).strip()
+        if quoted and reads_as_quantity(f"1 {quoted}") and not cell.number_format.startswith('"'):
+            return f"{value:.15g} {quoted}"
         if "%" in form:
             return f"{value * 100:.12g} %"
         if re.fullmatch("00+", form) and value == int(value):
@@ -199,7 +215,10 @@ def rows_of(name: str, grid: Grid, words: Collection[str]) -> list[Fields]:
     for number, row in body:
         if row == header:
             raise Mistake(f"{name}, row {number}, repeats the header. Delete it")
-        if number == body[-1][0] and _sums_up(row, [above for _, above in body[:-1]]):
+        is_last = number == body[-1][0]
+        if plain_name(str(row[0])) in _SUMMARIES or (
+            is_last and _sums_up(row, [r for _, r in body[:-1]])
+        ):
             raise Mistake(
                 f"{name}, row {number}, is a total or a mean, and would be run as a sample. Delete it"
             )
@@ -228,10 +247,24 @@ def rows_of(name: str, grid: Grid, words: Collection[str]) -> list[Fields]:
             unit = ""  # words under it show that the end of its name is no unit
         if column:
             columns[column] = _column(cells, unit, has_commas, strict=column in used)
+    _refuse_units_in_a_column(name, columns, used)
     return [
         Fields(f"row {number} of {name}", {key: cells[index] for key, cells in columns.items()})
         for index, (number, _) in enumerate(body)
     ]
+
+
+def _refuse_units_in_a_column(
+    name: str, columns: dict[str, list[Value]], used: Collection[str]
+) -> None:
+    """A plain number would be sent in its argument's unit, whatever the next cell says."""
+    for before, title in itertools.pairwise(columns):
+        is_plain = any(isinstance(cell, Quantity) and not cell.unit for cell in columns[before])
+        if title.rpartition("_")[2] in ("unit", "units") and before in used and is_plain:
+            raise Mistake(
+                f"{name} gives the unit of {before} in a column of its own. Put it in the header, as "
+                f"in {before} (mL), or in each cell"
+            )
 
 
 def _sums_up(row: list[Cell], above: list[list[Cell]]) -> bool:

@@ -10,8 +10,8 @@ from sciborg_graph._base import units
 from sciborg_graph._base.json import Json
 from sciborg_graph._protocol.limits import Mistake
 from sciborg_graph._protocol.step import RECEIPT_ID
+from sciborg_graph._protocol.table import converts
 from sciborg_graph._protocol.values import kinds, operations
-from sciborg_graph._protocol.values.arithmetic import in_unit, is_temperature
 from sciborg_graph._protocol.values.kinds import Fields, Quantity, Scope, Value
 
 
@@ -27,11 +27,8 @@ def stored_row(cells: Mapping[str, Value], scope: Scope) -> Json:
         if isinstance(value, str) and " " in value and kinds.reads_as_quantity(value):
             value = kinds.read_quantity(str(value))
         if isinstance(value, Quantity):
-            if value.gap and is_temperature(value.unit):
-                # The table converts with a scale's offset, which a difference does not have.
-                value = Quantity(in_unit(value, "K", as_gap=True), "K")
             unit = found.setdefault(name, value.unit)
-            if unit != value.unit and not (unit and units.compatible(value.unit, unit)):
+            if unit != value.unit and not (unit and converts(value.unit, unit)):
                 return kinds.show(value)
             if not math.isfinite(value.value):
                 return None

@@ -179,7 +179,12 @@ def measured(value: Any, units_by_path: Mapping[str, str], path: str, source: st
         return Text.of(value, sources)
     if value is None or isinstance(value, bool):
         return value
-    return Quantity(value, units_by_path.get(path, ""), sources)
+    return declared(value, units_by_path.get(path, ""), sources)
+
+
+def declared(number: Any, unit: str, sources: tuple[str, ...] = ()) -> Quantity:
+    """A unit such as Δ°C declares a difference."""
+    return Quantity(number, unit.removeprefix("Δ"), sources, gap=unit.startswith("Δ"))
 
 
 def weigh(value: Value, scope: Scope, *, into: object = None) -> Value:

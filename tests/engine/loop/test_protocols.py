@@ -495,3 +495,14 @@ def test_a_result_that_was_lost_decides_no_branch(make_agent, hardware, tmp_path
     record = make_agent(Lab({"pump": Metered(folder=str(tmp_path))})).run(protocol=text, yes=True)
     assert (record.status, hardware.sent()) == ("failed", ["dose 2"])
     assert "was lost in a crash" in record.answer
+
+
+def test_the_width_of_a_fit_is_a_difference_of_temperatures(agent):
+    text = (
+        "f = analysis.edge(x=span('60 °C', '160 °C', 10), y=[0, 0, 1, 7, 23, 50, 77, 93, 99, 100, 100])\n"
+        "report(narrow=f.width < '50 K' and f.width > '30 °C', low=f.centre - f.width)"
+    )
+    record = agent.run(protocol=text)
+    (row,) = record.result["table"]
+    assert (row["narrow"], record.result["units"]["low"]) == (True, "°C"), record.answer
+    assert 70 < row["low"] < 85

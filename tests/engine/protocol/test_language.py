@@ -30,7 +30,7 @@ def value_of(expression, before=""):
         ('"1 h" / "10 min"', 6, ""),
         ('"100 mm" * kelvin("20 °C") / "293.15 K"', 100, "mm"),
         ('[abs("30 °C" - "29.5 °C") < x for x in ["1 K", "0.8 °F"]]', [True, False], ""),
-        ('"9 °F" - "0 °F"', 5, "K"),
+        ('"9 °F" - "0 °F"', 9, "°F"),
         ('("30 °C" - "20 °C") / "2 min"', 5, "K/min"),
         ('max("0.2 mL", 1)', 1, "mL"),
         ('["1 h" == "60 min", "1000 uL" in ["1 mL"], "1A" == "1000mA"]', [True, True, False], ""),
@@ -214,3 +214,8 @@ def test_a_search_learns_and_takes_a_refusal_as_infeasible():
 def test_a_plain_number_does_not_take_another_rows_unit():
     table = PaperRun("for v in ['500 um', 2]: report(v=v)").table
     assert [row["v"] for row in table.rows] == [500, "2 (no unit)"]
+
+
+def test_a_difference_of_temperatures_is_not_converted_as_a_temperature():
+    table = PaperRun("for t in ['68 °F', '30 °C']: report(rise=t - t)").table
+    assert [row["rise"] for row in table.rows] == [0, "0 °C"]

@@ -126,9 +126,27 @@ def test_a_unit_in_a_columns_name_is_kept(tmp_path, header, name):
 
 @pytest.mark.parametrize(
     ("sheet", "said"),
-    [("id,v\nA,1\nB,2\n,3\n", "row 4, is a total"), ("id;v\nA;1.500\nB;250\n", "a thousand times")],
+    [
+        ("id,v\nA,1\nB,2\n,3\n", "row 4, is a total"),
+        ("id,v\nA,1\nSubtotal,1\nB,3\n", "row 3, is a total"),
+        ("id,v,unit\nA,20,uL\n", "in a column of its own"),
+        ("id;v\nA;1.500\nB;250\n", "a thousand times"),
+    ],
 )
 def test_a_sheet_that_could_mean_two_things_is_refused(tmp_path, sheet, said):
     (tmp_path / "s.csv").write_text(sheet)
     with pytest.raises(InputError, match=said):
         proof_of("for row in rows('s.csv'): report(v=row.v)", folder=tmp_path)
+
+
+def test_a_workbook_is_read_as_it_is_shown(tmp_path):
+    book, text = openpyxl.Workbook(), "for row in rows('s.xlsx'): samX.move_to(row.x)"
+    for row in (["x"], [500]):
+        book.active.append(row)
+    book.active["A2"].number_format = '0 "µm"'
+    book.save(tmp_path / "s.xlsx")
+    assert PaperRun(text, folder=tmp_path).steps[0][1]["position"] == 0.5
+    book.active.row_dimensions[2].hidden = True
+    book.save(tmp_path / "s.xlsx")
+    with pytest.raises(InputError, match="hidden or filtered rows, such as row 2"):
+        proof_of(text, folder=tmp_path)

@@ -88,11 +88,12 @@ def _class_problems(cls: type[Instrument]) -> Iterator[str]:
 
 def _collect(cls: type[Instrument], problems: list[str]) -> Declaration:
     # An override keeps its parent's decorator, so that a subclass can change just the effect.
+    # One that is None takes the member away.
     marks = {
         name: getattr(member, MARK)
         for base in reversed(cls.__mro__)
         for name, member in vars(base).items()
-        if inspect.isfunction(member) and hasattr(member, MARK)
+        if inspect.isfunction(member) and hasattr(member, MARK) and getattr(cls, name) is not None
     }
     marks["stop"] = marks.pop("stop")
     commands = {
@@ -139,8 +140,10 @@ def _complete(cls: type[Instrument], name: str, mark: Command, problems: list[st
 
 def _command_problems(cls: type[Instrument], declaration: Declaration) -> Iterator[str]:
     events = declaration.layout.transitions
+    # An adapter's driver forwards every command, so `read` does not collide with its own method.
+    reserved = RESERVED - {"read"} if getattr(cls, "_stored_as", None) else RESERVED
     for name, command in declaration.commands.items():
-        if not NAME.fullmatch(name) or name in RESERVED:
+        if not NAME.fullmatch(name) or name in reserved:
             yield f"{name!r} cannot name a command: it is reserved, or has a doubled underscore."
         if name not in events and name != "stop" and command.consequence.physical:
             yield f"{name} is physical, so the chart needs an event of that name."

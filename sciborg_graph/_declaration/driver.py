@@ -8,13 +8,13 @@ import math
 import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from sciborg_graph._base.errors import Stopped
-from sciborg_graph._base.threads import Background
+from sciborg_graph._base.threads import Background, awaited
 from sciborg_graph._declaration.snapshot import Reading, Snapshot
 
 T = TypeVar("T")
@@ -192,6 +192,12 @@ class Driver(ABC):
 
     def close(self) -> None:  # noqa: B027 - optional
         """Drop any connection."""
+
+    @staticmethod
+    def awaited(call: Callable[[], Awaitable[T]]) -> T:
+        """What an `async` call returns, on the drivers' event loop, for code that is not async."""
+        result: T = awaited(call)  # type: ignore[arg-type]
+        return result
 
     def perform(self, command: str, args: Mapping[str, Any], job: Job) -> Any:
         """Call the command's method. A driver that forwards every command overrides this."""

@@ -54,6 +54,8 @@ class Instrument:
     _server: Mapping[str, str] = {}
     _stored_as: ClassVar[type[Instrument] | None] = None
     """For a class that is made at run time, the one that makes it from its settings."""
+    _unusable: ClassVar[str | None] = None
+    """Why the device could not be loaded, so that what it can do is not known."""
 
     def __init_subclass__(cls) -> None:
         cls.declaration = declare(cls)

@@ -44,6 +44,7 @@ class Machine:
         self.layout = self.declaration.layout
         self.commands = self.declaration.commands
         self.offered = [command for command in self.commands.values() if not command.inner]
+        self.unusable: str | None = getattr(instrument, "_unusable", None)
         self._lock = threading.RLock()
         self._predictions: dict[tuple[str, str, str], Prediction] = {}
         data = instrument.Data()
@@ -86,6 +87,8 @@ class Machine:
 
     def command(self, name: object) -> Command:
         if not isinstance(name, str) or name not in self.commands:
+            if self.unusable:
+                raise Refused(f"{self.name} cannot be used: {self.unusable}", "state")
             hint = near_miss(name, self.commands)
             raise Refused(f"{self.name} has no command {brief(name)}. {hint}", "malformed")
         return self.commands[name]

@@ -5,24 +5,17 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Collection, Mapping
-from contextlib import suppress
+from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, Protocol
 
-from sciborg_graph import DeviceError, Driver, Job, Outcome, Reading, magnitude
+from sciborg_graph import DeviceError, Driver, Job, Outcome, Reading
+from sciborg_instruments._adapting.units import same_unit, spelled
+from sciborg_instruments.motor import _fields
+from sciborg_instruments.motor._fields import HEALTH, MOTION, OPTIONAL, REQUIRED, Fields
 from sciborg_instruments.motor._settings import MotorSettings, show, tidy
 
-Fields = dict[str, Any]
-
-# DMOV is read first: a position read after DMOV=1 is the final one.
-_MOTION = ("DMOV", "RBV", "VAL", "HLS", "LLS", "SET", "SPMG")
-REQUIRED = (*_MOTION, "HLM", "LLM", "VELO")
-OPTIONAL = "EGU RDBD MRES BDST DIR VMAX VBAS DHLM DLLM DLY MSTA MOVN LVIO JOGF JOGR".split()
-
-_SPMG = {0: "Stop", 1: "Pause", 2: "Move", 3: None}
-_PAUSED = ("Stop", "Pause")
-_PROBLEMS = {1 << 9: "a hardware problem", 1 << 12: "a communication error"}
-_AT_HOME, _HOMED = 1 << 3 | 1 << 7, 1 << 14
+_HELD = {"SET": "SET was changed", "DISA": "it was disabled", "DISP": "DISP was set"}
 _DEFAULT_TOLERANCE = 0.001
 _STALL_SECONDS = 10.0
 _STOP_SECONDS = 20.0
@@ -48,6 +41,16 @@ class Port(Protocol):
     def close(self) -> None: ...
 
 
+@dataclass
+class _Journey:
+    """What was seen of a motion. It may have `started`, by DMOV, and never have `moved`."""
+
+    end: Fields
+    started: bool = False
+    moved: bool = False
+    was_unhomed: bool = False
+
+
 class MotorDriver(Driver):
     """It writes only VAL, VELO, HOMF, HOMR and STOP."""
 
@@ -65,7 +68,7 @@ class MotorDriver(Driver):
                 return Reading(["fault"], {"problem": f"its {name} is unreadable ({value})"})
         data = self._data(fields)
         data["problem"] = self._problem(fields)
-        return Reading(["fault" if data["problem"] else _state(fields)], data)
+        return Reading(["fault" if data["problem"] else _fields.state(fields)], data)
 
     def perform(self, command: str, args: Mapping[str, Any], job: Job) -> Any:
         try:
@@ -90,31 +93,35 @@ class MotorDriver(Driver):
         So does a jog: JOGF runs until it is told to stop, which a killed process never does.
         """
         target, unit = job.expected["target"], job.expected["unit"]
-        start = self.port.get(_MOTION, ["DLY"])
-        patience = _STALL_SECONDS + start.get("DLY", 0) + 20 * _near(job) / job.expected["velocity"]
+        start = self.port.get(MOTION, ["DLY"])
+        speeds = filter(None, (job.expected["velocity"], job.expected["backlash_velocity"]))
+        creeping = 20 * _near(job) / min(speeds, default=math.inf)
         self.port.put("VAL", target)
-        end, started = self._follow(job, start, target, patience)
-        if not abs(end["RBV"] - target) <= _near(job):
+        patience = self._seconds_to_stall() + start.get("DLY", 0) + creeping
+        journey = self._follow(job, start, target, patience)
+        if not abs((end := journey.end)["RBV"] - target) <= _near(job):
             where = f"at {show(end['RBV'], unit)}, not at {show(target, unit)}"
-            raise DeviceError(f"{_why_short(end, target, started)}: it is {where}")
+            raise DeviceError(f"{_why_short(end, target, journey.started)}: it is {where}")
         return _arrival(end, job)
 
     move_by = jog = move_to
 
-    def home(self, job: Job) -> Outcome:
-        start = self.port.get(_MOTION, ["DIR"])
-        # HOMF and HOMR are in dial directions. Never search further into a switch.
-        backwards = bool(start["HLS"]) != bool(start.get("DIR"))
-        on_a_switch = start["HLS"] or start["LLS"]
-        self.port.put("HOMR" if on_a_switch and backwards else "HOMF", 1)
-        end, started = self._follow(job, start, None, math.inf)
-        status = int(self.port.get((), ["MSTA"]).get("MSTA", 0))
-        # Not every controller sets these bits, but homing leaves most motors at zero.
-        if not (
-            status & _AT_HOME or (started and status & _HOMED) or abs(end["RBV"]) <= _near(job)
-        ):
+    def home(self, job: Job, direction: str | None = None) -> Outcome:
+        start = self.port.get(MOTION, ["DIR", "MSTA"])
+        # HOMF and HOMR are in dial directions.
+        inverted = bool(start.get("DIR"))
+        way = self.settings.way_home(direction, [_fields.state(start)], inverted)
+        self.port.put("HOMF" if (way == "forward") != inverted else "HOMR", 1)
+        journey = self._follow(job, start, None, math.inf)
+        end = self.port.get(MOTION, ["MSTA", "ATHM", "DRBV"])
+        # The homed bit may be left from an earlier search, and an unhomed axis often reads zero.
+        newly_homed = journey.was_unhomed and _fields.status_bits(end) & _fields.HOMED
+        came_to_zero = journey.moved and abs(end["DRBV" if "DRBV" in end else "RBV"]) <= _near(job)
+        if not (_fields.is_at_home(end) or newly_homed or came_to_zero):
+            why = "it is at" if journey.moved else "it never moved from"
             where = show(end["RBV"], job.expected["unit"])
-            raise DeviceError(f"the controller does not report it homed: it is at {where}")
+            hint = ", on a limit switch. Try the other direction" * bool(end["HLS"] or end["LLS"])
+            raise DeviceError(f"the controller does not report it homed: {why} {where}{hint}")
         return _arrival(end, job)
 
     def set_velocity(self, velocity: float, job: Job) -> Fields:
@@ -131,99 +138,110 @@ class MotorDriver(Driver):
         self.port.put("STOP", 1)
         deadline = time.monotonic() + _STOP_SECONDS
         # Whichever of these fields does not answer, STOP has been sent.
-        while _is_moving(now := self.port.get((), [*_MOTION, "MOVN", "RDBD"])):
+        wanted = [*MOTION, *HEALTH, "MOVN", "RDBD", "MRES", "HOMF", "HOMR"]
+        while _fields.is_moving(now := self.port.get((), wanted)):
+            if _fields.is_disabled(now) or now.get("DISP"):
+                self._withdraw(now)
+                raise DeviceError("it is moving, and its record is disabled and ignores STOP")
             if time.monotonic() > deadline:
                 raise DeviceError(f"it is still moving {_STOP_SECONDS:g} s after STOP")
             time.sleep(self.port.poll)
-        # STOP leaves a paused move's target in VAL, and the motor would go there on Go.
-        is_paused = now.keys() >= {*_MOTION} and _hold(now) in _PAUSED
-        if is_paused and not abs(now["VAL"] - now["RBV"]) <= abs(now.get("RDBD", 0)):
-            self.port.put("VAL", now["RBV"])
+        self._withdraw(now)
+
+    def _withdraw(self, now: Fields) -> None:
+        """STOP leaves a paused or disabled record's orders in it, to be carried out later."""
+        if not now.keys() >= {*MOTION}:
+            return
+        orders = {"VAL": now["RBV"]} if _fields.keeps_a_move_for_later(now) else {}
+        if _fields.is_disabled(now):
+            orders |= {field: 0 for field in ("HOMF", "HOMR") if now.get(field)}
+        if orders and now.get("DISP"):
+            raise DeviceError("its record holds a move for later, and takes no puts (DISP)")
+        for field, value in orders.items():
+            self.port.put(field, value)
 
     def close(self) -> None:
         self.port.close()
 
-    def _follow(
-        self, job: Job, start: Fields, target: float | None, patience: float
-    ) -> tuple[Fields, bool]:
-        """The fields once the motor has come to rest, and whether it ever set off."""
-        position, started, lag = start["RBV"], False, self.port.lag
+    def _seconds_to_stall(self) -> float:
+        return _STALL_SECONDS
+
+    def _follow(self, job: Job, start: Fields, target: float | None, patience: float) -> _Journey:
+        """Watch it until it has come to rest."""
+        position, lag = start["RBV"], self.port.lag
+        seen = _Journey(start, was_unhomed=not _fields.status_bits(start) & _fields.HOMED)
         last_change = last_motion = time.monotonic()
         while True:
-            now, clock = self.port.get(_MOTION, ["LVIO"]), time.monotonic()
-            if hold := _hold(now):
-                raise DeviceError(f"{'SET' if hold == 'SET' else 'SPMG'} was changed in mid-move")
+            now, clock = self.port.get(MOTION, ["LVIO", *HEALTH]), time.monotonic()
+            if hold := _fields.hold(now):
+                raise DeviceError(f"{_HELD.get(hold, 'SPMG was changed')} in mid-move")
+            if alarm := _fields.alarm(now):
+                raise DeviceError(alarm)
+            seen.end = now
+            seen.moved |= abs(now["RBV"] - start["RBV"]) > _near(job)
+            seen.was_unhomed |= not _fields.status_bits(now) & _fields.HOMED
             if now["RBV"] != position:
                 position, last_change = now["RBV"], clock
             if not now["DMOV"]:
-                started, last_motion = True, clock
+                seen.started, last_motion = True, clock
                 if clock - last_change > patience:
                     raise DeviceError(f"it stalled at {show(position, job.expected['unit'])}")
                 _report(job, start["RBV"], position, target)
             else:
-                started = started or abs(position - start["RBV"]) > _near(job)
+                seen.started |= seen.moved
                 there = target is None or abs(position - target) <= _near(job)
                 # DMOV may still be 1 from before the put, and RBV may trail it at the end.
-                if started:
+                if seen.started:
                     wait = 0 if there else lag / 4
                 else:
                     wait = lag / 8 if there and target is not None else lag
                 if clock - last_motion >= wait:
-                    return now, started
+                    return seen
             job.sleep(self.port.poll)
 
     def _data(self, fields: Fields) -> Fields:
-        unit = fields.get("EGU", "").strip() or self.settings.unit or ""
+        unit = spelled(fields.get("EGU")) or self.settings.unit or ""
         dial = fields.get("DLLM", fields["LLM"]), fields.get("DHLM", fields["HLM"])
         limits_off = fields["LLM"] == fields["HLM"] and (dial == (0, 0) or fields["HLM"] == 0)
         deadband = max(abs(fields.get("RDBD", 0)), abs(fields.get("MRES", 0)))
-        return {
+        data = {
             "position": tidy(fields["RBV"]),
             "target": tidy(fields["VAL" if math.isfinite(fields["VAL"]) else "RBV"]),
             "velocity": fields["VELO"],
             "unit": unit,
-            "tolerance": self.settings.number("tolerance", unit) or deadband or _DEFAULT_TOLERANCE,
-            "controller_low": None if limits_off else fields["LLM"],
-            "controller_high": None if limits_off else fields["HLM"],
+            "controller_low": None if limits_off else _limit(fields["LLM"]),
+            "controller_high": None if limits_off else _limit(fields["HLM"]),
             "controller_min_velocity": fields.get("VBAS") or None,
             "controller_max_velocity": fields.get("VMAX") or None,
             "backlash": fields.get("BDST", 0) * (-1 if fields.get("DIR") else 1) or None,
-            "hold": _hold(fields),
+            "backlash_velocity": (fields.get("BVEL") or None) if fields.get("BDST") else None,
+            "home_velocity": fields.get("HVEL") or None,
+            "inverted": bool(fields.get("DIR")) or None,
+            "hold": _fields.hold(fields),
         }
+        # On an axis whose whole travel is small, the usual tolerance would pass any position.
+        low, high = self.settings.limits(SimpleNamespace(**data))
+        travel = high - low if low is not None and high is not None and high > low else math.inf
+        usual = min(_DEFAULT_TOLERANCE, _DEFAULT_TOLERANCE * travel)
+        return data | {"tolerance": self.settings.number("tolerance", unit) or deadband or usual}
 
     def _problem(self, fields: Fields) -> str | None:
-        for bit, problem in _PROBLEMS.items():
-            if int(fields.get("MSTA", 0)) & bit:
-                return f"its controller reports {problem} (MSTA)"
+        if alarm := _fields.alarm(fields):
+            return alarm
         if fields["HLS"] and fields["LLS"]:
             return "both limit switches are on, as when a cable is unplugged"
-        theirs, ours = fields.get("EGU", "").strip(), self.settings.unit
-        if theirs and ours and theirs != ours:
-            with suppress(ValueError):
-                if magnitude(f"1 {theirs}", ours) == 1:
-                    return None
+        theirs, ours = spelled(fields.get("EGU")), self.settings.unit
+        if theirs and ours and not same_unit(theirs, spelled(ours)):
             return f"the lab file says it moves in {ours}, but its EGU is {theirs}"
         return None
 
 
+def _limit(value: float) -> float | None:
+    return value if abs(value) < _fields.NO_LIMIT else None
+
+
 def _near(job: Job) -> float:
     return float(job.expected["tolerance"]) * (1 + 1e-9)
-
-
-def _hold(fields: Fields) -> str | None:
-    return "SET" if fields["SET"] else _SPMG.get(fields["SPMG"], "Stop")
-
-
-def _is_moving(fields: Fields) -> bool:
-    """DMOV stays 0 for as long as a move is paused."""
-    is_paused = _SPMG.get(fields.get("SPMG", 3)) in _PAUSED and not fields.get("MOVN", 1)
-    return not (fields.get("DMOV", 1) or is_paused)
-
-
-def _state(fields: Fields) -> str:
-    if _is_moving(fields):
-        return "jogging" if fields.get("JOGF") or fields.get("JOGR") else "moving"
-    return "at_high_limit" if fields["HLS"] else "at_low_limit" if fields["LLS"] else "idle"
 
 
 def _arrival(end: Fields, job: Job) -> Outcome:

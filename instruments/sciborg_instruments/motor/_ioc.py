@@ -14,8 +14,14 @@ from caproto.asyncio.server import start_server
 from sciborg_instruments.motor._record import WRITABLE, SimulatedRecord
 
 LOOPBACK = "127.0.0.1"
-_MENUS = {"SPMG": ("Stop", "Pause", "Move", "Go"), "SET": ("Use", "Set"), "DIR": ("Pos", "Neg")}
+_MENUS: dict[str, tuple[str, ...]] = {
+    "SPMG": ("Stop", "Pause", "Move", "Go"),
+    "SET": ("Use", "Set"),
+    "DIR": ("Pos", "Neg"),
+}
+_MENUS |= {"FOFF": ("Variable", "Frozen"), "SEVR": ("NO_ALARM", "MINOR", "MAJOR", "INVALID")}
 _SHORT = "DMOV MOVN HLS LLS LVIO STOP JOGF JOGR HOMF HOMR TWF TWR PREC".split()
+_SHORT += "ATHM TDIR STAT DISA DISV DISP".split()
 _MOVES = ("VAL", "RLV", "TWF", "TWR", "HOMF", "HOMR")
 _MONITOR_SECONDS = 0.05
 
@@ -82,7 +88,12 @@ def _channels(record: SimulatedRecord) -> dict[str, _Field]:
     return channels
 
 
-def serve(records: Mapping[str, SimulatedRecord], port: int, ready: Callable[[], None]) -> None:
+def serve(
+    records: Mapping[str, SimulatedRecord],
+    signals: Mapping[str, Any],
+    port: int,
+    ready: Callable[[], None],
+) -> None:
     """Run until interrupted. `records` are keyed by their names on the network."""
     # Whatever the environment says: a simulator that a real beamline could find is a hazard.
     os.environ.update(
@@ -96,9 +107,10 @@ def serve(records: Mapping[str, SimulatedRecord], port: int, ready: Callable[[],
     )
     # With no repeater on this host, nothing takes a beacon. Clients do without them.
     logging.getLogger("caproto.ctx").addFilter(lambda entry: "beacon" not in str(entry.msg))
+    logging.getLogger("caproto.circ").addFilter(lambda entry: "High load" not in str(entry.msg))
     channels = {name: _channels(record) for name, record in records.items()}
     database = {f"{name}.{key}": pv for name in channels for key, pv in channels[name].items()}
-    database |= {name: channels[name]["VAL"] for name in channels}
+    database |= {name: channels[name]["VAL"] for name in channels} | dict(signals)
 
     async def post_monitors(_: Any) -> None:
         ready()

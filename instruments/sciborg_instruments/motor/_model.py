@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field
-from statemachine import State, StateMachine
 
 from sciborg_graph import (
     Called,
@@ -21,22 +20,28 @@ from sciborg_graph import (
     guard,
     invariant,
 )
+from sciborg_instruments.motor._chart import motor_chart
 from sciborg_instruments.motor._driver import MotorDriver
 from sciborg_instruments.motor._record import SimulatedRecord
-from sciborg_instruments.motor._settings import MotorSettings, show, tidy
+from sciborg_instruments.motor._settings import Direction, MotorSettings, show, tidy
 
 Length = Annotated[float, Unit("{unit}")]
 Speed = Annotated[float, Unit("{unit}/s")]
 Position = Annotated[Length, Tolerance("tolerance")]
 Velocity = Annotated[Speed, Field(gt=0), Called("speed")]
-Direction = Literal["forward", "reverse"]
+Hold = Literal["SET", "Stop", "Pause", "Move", "DISA", "DISP"]
 Seconds = Annotated[float, Unit("s"), Field(gt=0), Called("time")]
 
 _ENDINGS = ["arrived", "ended_high", "ended_low"]
 _AT_REST = {"idle", "at_high_limit", "at_low_limit"}
-_READY = ["takes_commands", "has_limits", "moves_at_a_safe_velocity"]
+_HOLDS = {
+    "SET": "SET is on, so a move would redefine the position. Turn it off",
+    "DISA": "its record is disabled (DISA), and would make the move later. A person must enable it",
+    "DISP": "its record takes no puts (DISP). A person must clear that",
+}
 # A reading must move by this many tolerances to count as a person's doing, and not as drift.
 _DELIBERATE = 10
+_LONGEST_SEARCH = 1800.0
 
 
 class Arrival(BaseModel):
@@ -50,55 +55,25 @@ class NewVelocity(BaseModel):
 class Status(BaseModel):
     state: str
     position: Length
-    velocity: Annotated[Speed, Called("speed")]
+    velocity: Annotated[Speed | None, Called("speed")]
     low: Annotated[Length | None, Called("limit")]
     high: Annotated[Length | None, Called("limit")]
 
 
 def _longest_move(motor: Motor) -> float:
     """A backstop only: the driver notices a stall long before this."""
-    low, high = motor.settings.limits(motor.data)
-    return float(120 + 4 * ((high or 0) - (low or 0)) / motor.data.velocity)
+    data = motor.data
+    if not data.velocity:
+        return _LONGEST_SEARCH
+    low, high = motor.settings.limits(data)
+    taking_up = abs(data.backlash or 0) / (data.backlash_velocity or data.velocity)
+    return float(120 + 4 * (((high or 0) - (low or 0)) / data.velocity + taking_up))
 
 
 class Motor(Instrument):
     """Motor, which moves one axis."""
 
-    class Chart(StateMachine):
-        idle = State(initial=True)
-        moving = State()
-        jogging = State()
-        at_high_limit = State()
-        at_low_limit = State()
-        fault = State()
-        disconnected = State()
-
-        move_to = moving.from_(
-            idle, at_high_limit, at_low_limit, cond=[*_READY, "to_is_clear", "to_is_in_range"]
-        )
-        move_by = moving.from_(
-            idle, at_high_limit, at_low_limit, cond=[*_READY, "by_is_clear", "by_is_in_range"]
-        )
-        jog = jogging.from_(
-            idle,
-            at_high_limit,
-            at_low_limit,
-            cond=[*_READY, "jog_is_clear", "jog_is_short", "jog_is_in_range"],
-        )
-        home = moving.from_(idle, at_high_limit, at_low_limit, cond=_READY[:2])
-        set_velocity = (
-            idle.to.itself(cond=["takes_commands", "velocity_is_in_range"])
-            | at_high_limit.to.itself(cond=["takes_commands", "velocity_is_in_range"])
-            | at_low_limit.to.itself(cond=["takes_commands", "velocity_is_in_range"])
-        )
-        stop = idle.from_(moving, jogging)
-
-        arrived = idle.from_(moving, jogging)
-        ended_high = at_high_limit.from_(moving, jogging)
-        ended_low = at_low_limit.from_(moving, jogging)
-        failed = fault.from_(idle, moving, jogging, at_high_limit, at_low_limit)
-        lost = disconnected.from_(idle, moving, jogging, at_high_limit, at_low_limit, fault)
-        recovered = idle.from_(fault, disconnected)
+    Chart = motor_chart()
 
     class Data(BaseModel):
         position: Position = 0.0
@@ -112,7 +87,10 @@ class Motor(Instrument):
         controller_min_velocity: Annotated[Speed | None, Observed()] = None
         controller_max_velocity: Annotated[Speed | None, Observed()] = None
         backlash: Annotated[Length | None, Observed()] = None
-        hold: Annotated[Literal["SET", "Stop", "Pause", "Move"] | None, Observed()] = None
+        backlash_velocity: Annotated[Speed | None, Observed()] = None
+        home_velocity: Annotated[Speed | None, Observed()] = None
+        inverted: Annotated[bool | None, Observed()] = None
+        hold: Annotated[Hold | None, Observed()] = None
         problem: Annotated[str | None, Observed()] = None
 
     Settings = MotorSettings
@@ -164,17 +142,20 @@ class Motor(Instrument):
         """Set the velocity (speed), without moving."""
         self.data.velocity = velocity
 
-    @command("reversible", outcomes=_ENDINGS, returns=Arrival, insertable=False, timeout=1800.0)
-    def home(self) -> None:
+    @command(
+        "reversible", outcomes=_ENDINGS, returns=Arrival, insertable=False, timeout=_LONGEST_SEARCH
+    )
+    def home(self, direction: Direction | None = None) -> None:
         """Search for the home switch."""
-        self.needs_a_person("homing ignores the soft limits")
+        way = self._way_home(direction)
+        self.needs_a_person(f"homing ignores the soft limits. Its direction is {way}")
         self.cannot_predict("position", "target")
         self.data.anchor = None
 
     @guard("the controller is not taking commands")
     def takes_commands(self) -> bool:
-        if self.data.hold == "SET":
-            raise Refused("SET is on, so a move would redefine the position. Turn it off", "state")
+        if self.data.hold in _HOLDS:
+            raise Refused(_HOLDS[self.data.hold], "state")
         if self.data.hold:
             raise Refused(f"SPMG is {self.data.hold}. A person must put it back to Go", "state")
         return True
@@ -190,7 +171,15 @@ class Motor(Instrument):
             problem = f"exceeds the maximum of {self._speed(fastest)}" if fastest else ""
             problem = problem if velocity > 0 else "is not positive"
             raise Refused(f"its velocity of {self._speed(velocity)} {problem}. Set it first")
-        return True
+        return self._is_slow_enough("backlash velocity (BVEL)", self.data.backlash_velocity)
+
+    @guard("its homing velocity is unsafe")
+    def homes_at_a_safe_velocity(self) -> bool:
+        return self._is_slow_enough("homing velocity (HVEL)", self.data.home_velocity)
+
+    @guard("it would go further into a limit switch")
+    def home_is_clear(self, direction: Direction | None) -> bool:
+        return self._clear_of_switches(1 if self._way_home(direction) == "forward" else -1)
 
     @guard("it would go further into a limit switch")
     def to_is_clear(self, position: float) -> bool:
@@ -254,7 +243,7 @@ class Motor(Instrument):
         unused = velocity == before.data.velocity and not self._moved_since(before)
         return bool(unused or 0 < velocity <= (fastest or before.data.velocity))
 
-    @invariant("nothing changes under SET, or SPMG other than Go")
+    @invariant("nothing changes while it is disabled, under SET, or with SPMG other than Go")
     def is_still_while_held(self, before: Motor) -> bool:
         return before.data.hold is None or self.data == before.data
 
@@ -275,7 +264,7 @@ class Motor(Instrument):
         self, command: str, before: Mapping[str, Any], after: Mapping[str, Any]
     ) -> float | None:
         distance = abs(after["position"] - before["position"])
-        return distance / before["velocity"] if distance else None
+        return distance / before["velocity"] if distance and before["velocity"] else None
 
     def explain_fault(self) -> str | None:
         problem: str | None = self.data.problem
@@ -298,18 +287,22 @@ class Motor(Instrument):
     def simulator(self, place: Place) -> Driver:
         return MotorDriver(self.simulated_record(place), self.settings)
 
-    def simulated_record(self, place: Place) -> SimulatedRecord:
+    def simulated_record(self, place: Place, unit: str | None = None) -> SimulatedRecord:
         """The record that stands in for this motor, with the lab's limits as its own."""
-        settings, unit = self.settings, self.settings.unit or "mm"
+        unit = unit or self.settings.unit or "mm"
+        low, high, fastest = self._simulated_limits(unit)
+        return SimulatedRecord(
+            place, unit=unit, low=low, high=high, max_velocity=fastest, speed=self.settings.speed
+        )
+
+    def _simulated_limits(self, unit: str) -> tuple[float, float, float]:
+        settings = self.settings
         low, high = settings.number("low", unit), settings.number("high", unit)
         if low is None:
             low = -100.0 if high is None or high > 0 else high - 200
         if high is None:
             high = 100.0 if low < 0 else low + 200
-        fastest = settings.number("max_velocity", unit) or max(10.0, (high - low) / 20)
-        return SimulatedRecord(
-            place, unit=unit, low=low, high=high, max_velocity=fastest, speed=settings.speed
-        )
+        return low, high, settings.number("max_velocity", unit) or max(10.0, (high - low) / 20)
 
     def _go(self, target: float) -> None:
         data = self.data
@@ -332,7 +325,22 @@ class Motor(Instrument):
         return bool(self.data.position != before.data.position)
 
     def _after(self, distance: float) -> float:
-        return tidy(self.data.position + distance)
+        """From the last target if it is there, since a read-back is a whole number of steps."""
+        data = self.data
+        is_there = abs(data.target - data.position) <= data.tolerance * (1 + 1e-9)
+        return tidy((data.target if is_there else data.position) + distance)
+
+    def _way_home(self, direction: Direction | None) -> str:
+        return self.settings.way_home(direction, self.states, bool(self.data.inverted))
+
+    def _is_slow_enough(self, name: str, velocity: float | None) -> bool:
+        fastest = self.settings.fastest(self.data)
+        if velocity is not None and fastest is not None and velocity > fastest:
+            raise Refused(
+                f"its {name} of {self._speed(velocity)} exceeds the maximum of "
+                f"{self._speed(fastest)}. A person must lower it on the record"
+            )
+        return True
 
     def _jog_end(self, direction: Direction, duration: float) -> float:
         return self._after(self.data.velocity * (duration if direction == "forward" else -duration))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable
-from typing import Annotated, Any, Self
+from collections.abc import Callable, Collection
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_validator
 
@@ -35,6 +35,7 @@ def _seconds(value: Any) -> Any:
     return magnitude(value, "s") if isinstance(_positive(value), str) else value
 
 
+Direction = Literal["forward", "reverse"]
 Amount = Annotated[float | str, BeforeValidator(_amount)]
 Positive = Annotated[float | str, BeforeValidator(_positive)]
 
@@ -50,6 +51,7 @@ class MotorSettings(BaseModel):
     max_step: Positive | None = None
     max_jog: Annotated[float, BeforeValidator(_seconds)] = 30.0
     tolerance: Positive | None = None
+    home_direction: Direction | None = None
     speed: Annotated[float, Field(gt=0, strict=True, allow_inf_nan=False)] = 3000.0
 
     @field_validator("pv")
@@ -62,7 +64,7 @@ class MotorSettings(BaseModel):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        unit = self.unit or ("" if self.pv else "mm")
+        unit = self.unit or self._usual_unit()
         if unit or not any(isinstance(end, str) for end in (self.low, self.high)):
             try:
                 low, high = self.number("low", unit), self.number("high", unit)
@@ -73,6 +75,17 @@ class MotorSettings(BaseModel):
             if low is not None and high is not None and low >= high:
                 raise ValueError(f"low ({self.low}) must be below high ({self.high})")
         return self
+
+    def _usual_unit(self) -> str:
+        return "" if self.pv else "mm"
+
+    def way_home(self, asked: str | None, states: Collection[str], inverted: bool) -> str:
+        """As asked, or as the lab says, or off a switch, or else the way of the record's HOMF."""
+        if given := asked or self.home_direction:
+            return given
+        if "at_high_limit" in states or "at_low_limit" in states:
+            return "reverse" if "at_high_limit" in states else "forward"
+        return "reverse" if inverted else "forward"
 
     def number(self, name: str, unit: str) -> float | None:
         """A setting in the motor's unit. Raises Refused if it does not convert."""

@@ -54,8 +54,8 @@ def test_a_record_that_is_not_there_is_named(served_axis, monkeypatch):
 def test_optional_fields_may_be_absent_and_required_ones_may_not(served_axis):
     port = _channel_access.ChannelAccess("sim:samX")
     port.get(["RBV"])
-    (absent,) = port._context.get_pvs("sim:samX.ABSENT")
-    port._pvs["VMAX"] = absent
+    (absent,) = port._channels._context.get_pvs("sim:samX.ABSENT")
+    port._channels._pvs["sim:samX.VMAX"] = absent
     assert port.get(["RBV"], ["VMAX", "EGU"]) == {"RBV": 0, "EGU": "mm"}
     with pytest.raises(ConnectionError, match=r"sim:samX\.VMAX does not answer"):
         port.get(["VMAX"])

@@ -43,6 +43,8 @@ def _positive(text: str) -> int:
 
 def crash(parser: argparse.ArgumentParser) -> None:
     """put runs through kills, stops and faults, and check the devices' own logs"""
+    text = "kill runs on these adapters instead, or on all of them, --kills times each"
+    parser.add_argument("--adapters", nargs="*", metavar="NAME", help=text)
     parser.add_argument("--kills", type=_positive, default=200, metavar="N", help="default 200")
     parser.add_argument(
         "--mishaps", type=int, metavar="N", help="of every kind, on SQLite (default: 10 a kill)"

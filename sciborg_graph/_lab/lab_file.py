@@ -15,7 +15,7 @@ from sciborg_graph._base.errors import InputError, brief, near_miss
 from sciborg_graph._base.json import Json
 from sciborg_graph._base.text_file import read_text
 from sciborg_graph._declaration.instrument import Instrument
-from sciborg_graph._lab.interlock import interlock_from_json
+from sciborg_graph._lab.interlock import Forbid, Interlock, interlock_from_json
 from sciborg_graph._lab.lab import FORMAT, Lab
 
 _MAX_MEGABYTES = 1
@@ -125,9 +125,26 @@ def _lab(table: Json, folder: str) -> Lab:
     for number, rule in enumerate(interlocks if isinstance(interlocks, list) else [interlocks], 1):
         with _at(f"interlock {number}"):
             rules.append(interlock_from_json(rule, folder))
-    lab = Lab(instruments, interlocks=rules, approve=table.get("approve", []), model=model)
+    absent = [name for name, each in instruments.items() if getattr(each, "_unusable", None)]
+    rules = [kept for rule in rules for kept in _without(rule, absent)]
+    approve = table.get("approve", [])
+    approve = [
+        name if (name := str(entry).partition(".")[0]) in absent else entry
+        for entry in ([approve] if isinstance(approve, str) else approve)
+    ]
+    lab = Lab(instruments, interlocks=rules, approve=approve, model=model)
     lab.folder = folder
     return lab
+
+
+def _without(rule: Interlock, absent: list[str]) -> list[Interlock]:
+    """A rule about a device that could not be loaded bars all else that the rule is about."""
+    missing = next((name for name in rule.instruments if name in absent), None)
+    if missing is None:
+        return [rule]
+    others = list(dict.fromkeys(name for name in rule.instruments if name not in absent))
+    reason = f"{rule.reason}, and {missing} cannot be used"
+    return [Forbid(others, {missing: "unusable"}, reason)] if others else []
 
 
 def _only(table: Json, keys: Collection[str]) -> None:

@@ -16,7 +16,9 @@ from typing import Any
 from tqdm import tqdm
 
 from sciborg_evals._crash import mishaps, victim, world
+from sciborg_evals._crash.adapters import evaluate_adapters
 from sciborg_evals._crash.dispenser import DispenserSimulator
+from sciborg_evals._crash.trial import Trial
 from sciborg_evals._postgres import ThrowawayPostgres
 from sciborg_graph import Place, Record, needs_extra
 from sciborg_graph.testing import ScriptedServer, call
@@ -30,7 +32,6 @@ speed = 30000
 [instruments.dispenser]
 use = "sciborg_evals._crash.dispenser:Dispenser"
 """
-_MOST_PROCESSES = 40
 
 
 def _plan() -> list[dict[str, Any]]:
@@ -56,8 +57,8 @@ def _model(request: dict[str, Any]) -> Any:
     return call("finish", answer="Done.") if has_planned else call("submit_plan", steps=_plan())
 
 
-class _Trial:
-    """One run, killed and resumed until it ends. A third of them are driven by a scripted model."""
+class _Trial(Trial):
+    """On the microwave and a dispenser. A third of them are driven by a scripted model."""
 
     def __init__(
         self,
@@ -67,7 +68,6 @@ class _Trial:
         chance: random.Random,
         tally: Counter[str],
     ) -> None:
-        self.home, self.database, self.chance, self.tally = home, database, chance, tally
         if database is not None:
             database.execute("DROP SCHEMA IF EXISTS sciborg CASCADE")
         (home / "lab.toml").write_text(_LAB)
@@ -75,67 +75,7 @@ class _Trial:
         what = (
             ["React both vials", "--base-url", url] if url else ["--plan", str(home / "plan.json")]
         )
-        self.start = ["run", *what, "--lab", str(home / "lab.toml"), "--yes", "--run-id", "trial"]
-
-    def finish(self, kills: int, seconds: float) -> str | None:
-        """Kill it up to `kills` times, each within `seconds` of a start. Returns what went wrong."""
-        arguments = self.start
-        for _ in range(_MOST_PROCESSES):
-            record = self._process(arguments, self.chance.uniform(0, seconds) if kills else None)
-            if record is None:
-                kills, arguments = kills - 1, ["resume", "trial", "--yes"]
-                self.tally["kills"] += 1
-                self._maybe_lose_the_checkpoints()
-            elif record["status"] == "waiting" and record["waiting"]["kind"] == "doubt":
-                arguments = [
-                    "resume",
-                    "trial",
-                    "--settle",
-                    self._look_at_the_device(record["waiting"], record["steps"]),
-                ]
-            elif record["run_id"] is None and "There is no run" in record["answer"]:
-                arguments = self.start
-            elif self.database is not None and "Cannot use the database" in record["answer"]:
-                # It waits for a server that it has lost, but not for one that it never reached.
-                self.tally["commands given again for want of the server"] += 1
-                arguments = ["resume", "trial", "--yes"] if record["run_id"] else arguments
-            else:
-                return self._judge(record)
-        return "it never ended"
-
-    def _process(self, arguments: list[str], kill_after: float | None) -> dict[str, Any] | None:
-        context = multiprocessing.get_context("forkserver")
-        started = context.Event()
-        places = (str(self.home), self.database.url if self.database else "")
-        process = context.Process(
-            target=victim.run_command_line, args=(*places, arguments, started)
-        )
-        process.start()
-        started.wait(120)
-        if self.database is not None and kill_after and self.chance.random() < 0.25:
-            process.join(self.chance.uniform(0, kill_after))
-            if process.is_alive():
-                self.tally["restarts of the server in mid-run"] += 1
-                self.database.restart()
-        process.join(120 if kill_after is None else kill_after)
-        process.kill()
-        process.join()
-        if (process.exitcode or 0) < 0:
-            return None
-        record: dict[str, Any] = json.loads((self.home / "stdout").read_text())
-        return record
-
-    def _maybe_lose_the_checkpoints(self) -> None:
-        """A run needs nothing but its ledger."""
-        if self.chance.random() < 0.2:
-            self.tally["checkpoints lost"] += 1
-            for path in self.home.glob("checkpoints.sqlite*"):
-                path.unlink()
-            if self.database is not None:
-                tables = (
-                    "checkpoints checkpoint_blobs checkpoint_writes checkpoint_migrations".split()
-                )
-                self.database.execute(f"DROP TABLE IF EXISTS sciborg.{', sciborg.'.join(tables)}")
+        super().__init__(home, what, database, chance, tally)
 
     def _log(self, instrument: str) -> list[dict[str, Any]]:
         place = Place(instrument, self.home)
@@ -146,15 +86,14 @@ class _Trial:
         )
         return device.log()
 
-    def _look_at_the_device(self, question: dict[str, Any], steps: list[dict[str, Any]]) -> str:
-        """What a person does with a step in doubt."""
+    def look_at_the_device(self, question: dict[str, Any], steps: list[dict[str, Any]]) -> str:
         self.tally[f"{question['instrument']} steps put to a person"] += 1
         name, command = question["instrument"], question["command"]
         logged = sum(entry["command"] == command for entry in self._log(name))
         done = [(s["instrument"], s["command"]) for s in steps if s["outcome"] == "done"]
         return "done" if logged > done.count((name, command)) else "not-done"
 
-    def _judge(self, record: dict[str, Any]) -> str | None:
+    def judge(self, record: dict[str, Any]) -> str | None:
         settled = [step.get("settled_by") for step in record["steps"]]
         self.tally["steps found done by read-back"] += settled.count("read-back")
         problems = [] if record["status"] == "done" else [f"{record['status']}: {record['answer']}"]
@@ -175,6 +114,8 @@ class _Trial:
 
 
 def evaluate(options: argparse.Namespace) -> Record:
+    if getattr(options, "adapters", None) is not None:
+        return evaluate_adapters(options.adapters, options.kills, options.seed)
     if options.postgres:
         needs_extra("postgres", "psycopg")
     multiprocessing.set_forkserver_preload(

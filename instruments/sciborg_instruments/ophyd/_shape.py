@@ -1,0 +1,132 @@
+"""What a device can do, from the protocols that it implements and its own description."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from sciborg_instruments._adapting.declaring import identifier
+from sciborg_instruments._adapting.units import is_a_unit, spelled
+from sciborg_instruments.ophyd._device import Handle
+
+OWN_FIELDS = ("file", "files", "notice")
+# Every classic device inherits a `trigger` that does nothing.
+_IDLE_TRIGGERS = ("ophyd.device", "ophyd.signal")
+
+
+@dataclass(frozen=True)
+class Signal:
+    """`key` is its name in the device's reading."""
+
+    key: str
+    dtype: str
+    unit: str
+
+
+@dataclass(frozen=True)
+class Shape:
+    """`signals` go by their names in a result, and are None where only a trigger tells them."""
+
+    reads: bool
+    triggers: bool
+    writes_files: bool
+    signals: dict[str, Signal] | None
+    moves: bool = False
+    choices: tuple[Any, ...] = ()
+    record: str | None = None
+    has_velocity: bool = False
+    about: Mapping[str, Any] = field(default_factory=dict)
+    """The description of the signal that is its position."""
+
+
+def shape_of(handle: Handle, choices: list[str], units: Mapping[str, str]) -> Shape:
+    handle.connect()
+    device = handle.device
+    reads, writes_files = hasattr(device, "read"), hasattr(device, "collect_asset_docs")
+    # A detector of ophyd-async describes itself only once it is prepared, which opens its file.
+    described = handle.describe() if reads and not (writes_files and handle.is_async) else None
+    about = (described or {}).get(_main_key(device, described or {}), {})
+    moves, options = False, tuple[Any, ...]()
+    if hasattr(device, "set") and getattr(device, "write_access", True) and not writes_files:
+        now = position_of(handle)
+        options = tuple(choices or about.get("choices") or about.get("enum_strs") or ())
+        options = options or ((False, True) if isinstance(now, bool) else ())
+        moves = not options and isinstance(now, numbers.Real)
+    signals = None
+    if described is not None:
+        own_unit = unit_of(handle, about) if moves else ""
+        names = names_of(described)
+        signals = {}
+        for key, each in described.items():
+            is_the_position = each is about or key.endswith("setpoint")
+            unit = spelled(each.get("units")) or own_unit * is_the_position
+            unit = units.get(names[key], unit if is_a_unit(unit) else "")
+            is_plain = not (each.get("external") or each.get("shape"))
+            signals[names[key]] = Signal(key, each["dtype"] if is_plain else "array", unit)
+    return Shape(
+        reads,
+        _triggers(device),
+        writes_files,
+        signals,
+        moves,
+        options,
+        record=_record_of(handle) if moves else None,
+        has_velocity=moves and hasattr(getattr(device, "velocity", None), "set"),
+        about=about,
+    )
+
+
+def names_of(keys: Mapping[str, Any]) -> dict[str, str]:
+    names: dict[str, str] = {}
+    for key in keys:
+        names[key] = identifier(key, [*OWN_FIELDS, *names.values()])
+    return names
+
+
+def position_of(handle: Handle) -> Any:
+    """What it reads back, which is never taken from its set-point."""
+    device = handle.device
+    if hasattr(device, "locate"):
+        found = handle.call(device.locate)["readback"]
+    elif hasattr(type(device), "position"):
+        found = device.position
+    elif hasattr(device, "read"):
+        readings = handle.read()
+        found = readings.get(_main_key(device, readings), {}).get("value")
+    else:
+        return None
+    found = getattr(found, "value", found)  # of an enumeration
+    return found.item() if getattr(found, "shape", None) == () else found
+
+
+def unit_of(handle: Handle, about: Mapping[str, Any]) -> str:
+    return spelled(handle.value("egu", "motor_egu") or about.get("units"))
+
+
+def _main_key(device: Any, keys: Mapping[str, Any]) -> str:
+    hinted = [key for key in getattr(device, "hints", {}).get("fields", []) if key in keys]
+    if (name := getattr(device, "name", "")) in keys:
+        return str(name)
+    return next((found[0] for found in (hinted, list(keys)) if len(found) == 1), "")
+
+
+def _triggers(device: Any) -> bool:
+    own = getattr(type(device), "trigger", None)
+    if own is None:
+        return False
+    return own.__module__ not in _IDLE_TRIGGERS or bool(getattr(device, "trigger_signals", ()))
+
+
+def _record_of(handle: Handle) -> str | None:
+    """The motor record behind it, whose other fields the checks then read."""
+    parts = [getattr(handle.device, name, None) for name in ("user_readback", "user_setpoint")]
+    readback, setpoint = (
+        str(getattr(part, "pvname", None) or getattr(part, "source", "")).removeprefix("ca://")
+        for part in parts
+    )
+    record = readback.removesuffix(".RBV")
+    is_one = readback.endswith(".RBV") and setpoint in (record, f"{record}.VAL")
+    is_fake = handle.is_mock or any(type(p).__module__ == "ophyd.sim" for p in parts)
+    return record if is_one and "://" not in record and not is_fake else None

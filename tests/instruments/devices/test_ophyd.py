@@ -1,0 +1,156 @@
+import math
+import sys
+import threading
+from pathlib import Path
+
+import h5py
+import pytest
+from event_model import DocumentNames, schema_validators
+from loopback_ioc import serving
+from terminal import wait_until
+
+from sciborg_graph import InputError, Lab, Place
+from sciborg_graph._declaration.driver import file_hash
+from sciborg_graph.bluesky import documents
+from sciborg_graph.testing import check
+from sciborg_instruments.motor import SimulatedRecord
+
+ONE = '[instruments.d]\nuse = "ophyd"\ndevice = "MODULE:device"\n'
+LIMITS = "low = -10\nhigh = 10\n"
+AXIS = "from ophyd.sim import SynAxis\ndevice = SynAxis(name='x'{})"
+
+
+def test_a_scan_finds_the_peak_and_its_documents_are_valid(example, make_agent):
+    agent = make_agent(Lab.load(example / "beamline.toml"))
+    sys.modules["beamline"].stage.x._hardware.set_acceleration_time(0.01)
+    record = agent.run(protocol=example / "protocols" / "align.py")
+    assert record.status == "done", record.answer
+    assert record.state["stage"]["data"]["position"] == pytest.approx(math.pi / 2, abs=0.02)
+    frame = record.steps[-1]
+    with h5py.File(frame.result["file"]) as file:
+        assert file["/entry/data/data"].shape == (1, 240, 320)
+    assert frame.artifacts[frame.result["file"]] == file_hash(frame.result["file"])
+    found = list(documents(agent, record.run_id))
+    for name, document in found:
+        schema_validators[DocumentNames[name]].validate(document)
+    assert found[-1][1]["num_events"]["primary"] == 9
+    assert [name for name, _ in found].count("stream_datum") == 2
+
+
+def test_it_passes_the_check(lab_of):
+    code = "from ophyd_async.sim import *\ndevice = SimMotor('x')\ncounter = SimPointDetector(None)"
+    lab, _ = lab_of(ONE + ONE.replace(".d]", ".c]").replace(":device", ":counter"), code)
+    report = check(lab, bound=200, examples=1, seconds=3)
+    assert report.passed, report.findings
+
+
+def test_with_no_limits_it_does_not_move(lab_of, make_agent):
+    lab, module = lab_of(ONE, AXIS.format(""))
+    assert "Give low and high" in make_agent(lab).run(protocol="d.move_to(1)").answer
+    assert module.device.position == 0
+
+
+def test_limits_and_units_come_from_the_device_and_the_lab_file(lab_of, make_agent):
+    code = "import ophyd\ndevice = ophyd.SoftPositioner(name='x', egu='MM', limits=(-5, 5), init_pos=0)"
+    lab, module = lab_of(ONE + 'low = "-1000 um"', code)
+    agent = make_agent(lab)
+    assert "high limit of 5 mm" in agent.run(protocol="d.move_to(6)").answer
+    assert "low limit of -1 mm" in agent.run(protocol="d.move_to(-2)").answer
+    assert agent.run(protocol="d.move_to(4)").status == "waiting"
+    record = agent.run(protocol="d.move_by('500 um')\nd.read()")
+    assert (record.steps[-1].result, module.device.position) == ({"x": 0.5}, 0.5)
+    assert "jog" not in lab.instruments["d"].declaration.commands
+
+
+def test_a_status_that_says_success_is_not_enough(lab_of, make_agent):
+    lab, _ = lab_of(ONE + LIMITS, AXIS.format(", readback_func=lambda x: x / 2"))
+    record = make_agent(lab).run(protocol="d.move_to(2)")
+    assert (record.status, "at 1 mm, not at 2 mm" in record.answer) == ("failed", True)
+
+
+def test_stop_halts_an_async_motor(lab_of, make_agent):
+    code = "from ophyd_async.sim import SimMotor\ndevice = SimMotor('x', instant=False)"
+    lab, module = lab_of(ONE + "low = -1000\nhigh = 1000", code)
+    agent, hardware = make_agent(lab), module.device._hardware
+    stopper = threading.Thread(target=lambda: (wait_until(lambda: hardware.position), agent.stop()))
+    stopper.start()
+    record = agent.run(protocol="d.move_to(300)")
+    stopper.join()
+    assert (record.status, record.state["d"]["states"]) == ("stopped", ["idle"])
+    assert hardware._motion.done()
+
+
+def test_a_detector_is_staged_for_the_run_and_unstaged_after(lab_of, make_agent):
+    code = """
+from ophyd import Component, Device, Signal
+from ophyd.status import Status
+class Counter(Device):
+    gain = Component(Signal, value=1, kind="config")
+    counts = Component(Signal, value=0)
+    def trigger(self):
+        self.counts.put(self.counts.get() + self.gain.get())
+        status = Status(); status.set_finished(); return status
+device = Counter(name="c")
+device.stage_sigs["gain"] = 10
+"""
+    lab, module = lab_of(ONE, code)
+    record = make_agent(lab).run(protocol="d.read()\nd.read()")
+    assert [step.result for step in record.steps] == [{"c_counts": 10}, {"c_counts": 20}]
+    assert module.device.gain.get() == 1
+
+
+def test_a_classic_detectors_files_are_artifacts(lab_of, make_agent, tmp_path):
+    code = "import numpy\nfrom ophyd.sim import SynSignalWithRegistry as S\n"
+    code += f"device = S(func=lambda: numpy.ones((2, 2)), name='img', save_path={str(tmp_path)!r})"
+    agent = make_agent(lab_of(ONE, code)[0])
+    record = agent.run(protocol="d.read()\nd.read()")
+    files = {step.result["file"] for step in record.steps if step.result["file"] in step.artifacts}
+    assert [Path(file).suffix for file in files] == [".npy", ".npy"]
+    found = list(documents(agent, record.run_id))
+    datums = [document["datum_id"] for name, document in found if name == "datum"]
+    assert [document["data"]["img"] for name, document in found if name == "event"] == datums
+
+
+def test_a_device_with_choices_has_states_for_an_interlock(lab_of, make_agent):
+    code = "from ophyd_async.core import *\nclass S(StrictEnum):\n A = 'Closed'\n B = 'Open'\n"
+    rule = '[[interlocks]]\nreason = "beam"\nforbid = ["m"]\nwhile = {d = "open"}\n'
+    lab, _ = lab_of(
+        ONE + '[instruments.m]\nuse = "motor"\n' + rule, code + "device = soft_signal_rw(S)"
+    )
+    agent = make_agent(lab)
+    assert agent.run(protocol="m.move_to(1)\nd.move_to('Open')").state["d"]["states"] == ["open"]
+    assert "beam" in agent.run(protocol="m.move_to(2)").answer
+
+
+@pytest.mark.parametrize(
+    ("code", "said"),
+    [
+        ("import no_such_library", "No module named"),
+        ("device = 5", "is a int"),
+        ("", "cannot import"),
+    ],
+)
+def test_a_device_that_cannot_be_used_is_named_and_the_rest_works(lab_of, make_agent, code, said):
+    rest = '[instruments.m]\nuse = "motor"\n[instruments.n]\nuse = "motor"\n'
+    rule = (
+        '[[interlocks]]\nreason = "post"\nkeep_out = {"d.position" = [1, 2], "n.position" = [1, 2]}'
+    )
+    agent = make_agent(lab_of('approve = ["d.move_to"]\n' + ONE + rest + rule, code)[0])
+    with pytest.raises(InputError, match=f"d cannot be used.*{said}"):
+        agent.run(protocol="d.move_to(1)")
+    assert agent.run(protocol="m.move_to(1)").status == "done"
+    assert agent.run(protocol="n.move_to(1.5)").status == "refused"
+
+
+def test_an_epics_motor_gets_the_checks_of_its_record(lab_of, make_agent, tmp_path, monkeypatch):
+    with serving(tmp_path / "ioc") as ioc:
+        for name, value in ioc.environment.items():
+            monkeypatch.setenv(name, value)
+        lab, _ = lab_of(ONE, "import ophyd\ndevice = ophyd.EpicsMotor('sim:samX', name='x')")
+        agent, record = make_agent(lab), SimulatedRecord(Place("epics-samX", ioc.home))
+        done = agent.run(protocol="d.move_to('0.5 cm')\nd.move_by(-1)")
+        assert (done.status, record.get()["RBV"]) == ("done", 4), done.answer
+        assert "high limit of 100 mm" in agent.run(protocol="d.move_to(101)").answer
+        record.put("SPMG", 1)
+        assert "SPMG is Pause" in agent.run(protocol="d.move_to(1)").answer
+        assert check(lab, bound=200, examples=1, seconds=1).passed

@@ -1,0 +1,149 @@
+import socketserver
+import threading
+
+import pytest
+from terminal import wait_until
+
+from sciborg_graph import InputError, Lab, Step
+from sciborg_graph.testing import check
+from sciborg_instruments.scpi import Scpi
+
+
+class Supply(socketserver.ThreadingTCPServer):
+    """It takes up to 10 V, and never ends a sweep until it is aborted."""
+
+    daemon_threads = True
+
+    def __init__(self):
+        self.log, self.errors, self.values = [], [], {"VOLT": "0", "OUTP": "0", "MEAS": "9.9E37"}
+        self.owes = False
+        super().__init__(("127.0.0.1", 0), Talk)
+
+    def answer(self, line):
+        word, _, value = line.partition(" ")
+        self.log.append(line)
+        if line == "*IDN?":
+            return "Acme,PS1"
+        if line == "SYST:ERR?":
+            return self.errors.pop(0) if self.errors else '+0,"No error"'
+        if line == "*OPC?":
+            self.owes = True
+        elif line == "ABOR" and self.owes:
+            self.owes = False
+            return "1"
+        elif line.endswith("?"):
+            return self.values.get(line[:-1])
+        elif word == "VOLT" and float(value) > 10:
+            self.errors += ['-222,"Data out of range"', '-221,"Settings conflict"']
+        else:
+            self.values[word] = value
+        return None
+
+
+class Talk(socketserver.StreamRequestHandler):
+    def handle(self):
+        for line in self.rfile:
+            if (reply := self.server.answer(line.decode().strip())) is not None:
+                self.wfile.write(f"{reply}\n".encode())
+
+
+TABLE = {
+    "stop": ["ABOR", "OUTP 0"],
+    "state": "OUTP?",
+    "states": {"off": 0, "on": 1},
+    "values": {
+        "voltage": {"set": "VOLT {:.1f}", "get": "VOLT?", "unit": "V", "low": 0, "high": 19.96},
+        "level": {"set": "LEV {}", "unit": "V"},
+        "current": {"get": "MEAS?", "unit": "A"},
+        "label": {"set": 'TEXT "{}"', "text": True},
+    },
+    "commands": {
+        "switch_on": {"send": "OUTP 1", "to": "on"},
+        "sweep": {"send": "INIT", "from": "on", "until": {"get": "*OPC?", "is": 1}},
+    },
+}
+
+
+@pytest.fixture
+def supply(make_agent):
+    with Supply() as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        resource = f"TCPIP::127.0.0.1::{server.server_address[1]}::SOCKET"
+        server.agent = make_agent(Lab({"s": Scpi(resource=resource, library="@py", **TABLE)}))
+        yield server
+        server.shutdown()
+
+
+def test_the_example_is_swept_and_passes_the_check(example, make_agent):
+    lab = Lab.load(example / "supply.toml")
+    record = make_agent(lab).run(protocol=example / "protocols" / "sweep.py")
+    assert [row["voltage"] for row in record.result["table"]] == [n / 2 for n in range(11)]
+    assert (record.result["units"]["current"], record.left_active) == ("A", [])
+    report = check(lab, bound=300, examples=1, seconds=3)
+    assert report.passed, report.findings
+
+
+def test_a_resource_alone_can_be_identified(make_agent):
+    agent = make_agent(Lab({"s": Scpi(resource="ASRL2::INSTR", library="@sim")}))
+    assert agent.run(protocol="s.identify()").steps[0].result["identity"].startswith("SCPI,MOCK")
+
+
+def test_the_error_queue_fails_a_write_and_old_errors_do_not(supply):
+    supply.errors.append('-113,"Undefined header"')
+    assert supply.agent.run(protocol="s.set_voltage('2500 mV')").steps[0].result == {"voltage": 2.5}
+    record = supply.agent.run(protocol="s.set_voltage(15)")
+    assert (record.status, supply.errors) == ("failed", [])
+    assert "Data out of range" in record.answer
+
+
+def test_limits_hold_for_what_is_sent(supply):
+    assert "would be sent as 20.0" in supply.agent.run(protocol="s.set_voltage(19.96)").answer
+    assert "has no limits" in supply.agent.run(protocol="s.set_level(1)").answer
+    assert all(line.endswith("?") for line in supply.log)
+
+
+def test_an_overload_is_no_number(supply):
+    assert supply.agent.run(protocol="s.get_current()").steps[0].result == {"current": float("inf")}
+
+
+@pytest.mark.parametrize("text", ['a";OUTP 1', "a\nOUTP 1", "a\n", "a;b", "#15", "é"])
+def test_text_cannot_add_a_command(supply, text):
+    record = supply.agent.run(plan=[Step("s", "set_label", {"label": text})])
+    assert (record.status, record.steps[0].refusal) == ("refused", "malformed")
+    assert all(line.endswith("?") for line in supply.log)
+
+
+def test_stop_gets_the_line_in_a_long_command_and_its_late_reply_is_not_misread(supply):
+    stopper = threading.Thread(
+        target=lambda: (wait_until(lambda: supply.owes), supply.agent.stop())
+    )
+    stopper.start()
+    record = supply.agent.run(protocol="s.set_voltage(3)\ns.switch_on()\ns.sweep()", yes=True)
+    stopper.join()
+    assert (record.status, record.left_active, supply.values["OUTP"]) == ("stopped", [], "0")
+    assert supply.log[supply.log.index("*OPC?") + 1] == "ABOR"
+    assert record.state["s"]["data"]["voltage"] == 3
+
+
+def test_a_device_that_is_not_there_is_named(make_agent):
+    absent = Scpi(resource="ASRL77::INSTR", library="@sim", **TABLE)
+    record = make_agent(Lab({"s": absent})).run(protocol="s.switch_on()")
+    assert (record.status != "done", "ASRL77::INSTR" in record.answer) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ({"stop": None}, "it needs stop"),
+        ({"commands": {"go": {"send": "GO {speed}"}}}, "not among its values"),
+        ({"commands": {"go": {"send": "GO", "to": "of"}}}, "no state 'of'"),
+        ({"commands": {"on": {"send": "GO"}}}, "is taken"),
+        ({"values": {"v": {"set": "VOLT"}}}, "where the value goes"),
+        ({"values": {"v": {"set": "VOLT {0.real}"}}}, "where the value goes"),
+        ({"values": {"v": {"get": "V?", "unit": "voltz"}}}, "not a known unit"),
+        ({"values": {"v": {"get": "V?", "unit": "V", "high": "2 A"}}}, "does not convert"),
+    ],
+)
+def test_a_bad_table_is_named(change, said):
+    with pytest.raises(InputError, match=said):
+        Scpi(resource="ASRL2::INSTR", **TABLE | change)

@@ -1,0 +1,63 @@
+import pytest
+from loopback_ioc import serving
+
+from sciborg_graph import Lab, Place
+from sciborg_graph._declaration.machine import Machine
+from sciborg_graph._declaration.snapshot import Snapshot
+from sciborg_graph.testing import check
+from sciborg_instruments._table.simulator import SimulatedLine
+from sciborg_instruments.epics import Signals
+
+HEATER = {"set": "T:SP", "get": "T:RBV", "unit": "degC", "low": 0, "high": "400 K", "band": "0.5 K"}
+
+
+def test_signals_over_channel_access(example, make_agent, tmp_path, monkeypatch):
+    lab = Lab.load(example / "signals.toml")
+    lab.instruments["cryostat"].settings.values["temperature"].hold = 0.01
+    with serving(tmp_path / "ioc", "--lab", str(example / "signals.toml")) as ioc:
+        for name, value in ioc.environment.items():
+            monkeypatch.setenv(name, value)
+
+        def device(name):
+            return SimulatedLine(Place(f"epics-{name}", ioc.home), lab.instruments[name].settings)
+
+        with device("ring").changing() as answers:
+            answers["sim:ring:current"] = 101.5
+        record = make_agent(lab).run(protocol=example / "protocols" / "warm.py")
+        assert record.result["table"][-1] == {"temperature": 120, "counts": 0, "ring": 101.5}
+        sent = [entry["args"]["text"] for entry in device("shutter").log()]
+        assert sent == ["sim:shutter:open 1", "sim:shutter:close 1"]
+        wrong = Signals(values={"current": {"get": "sim:ring:current", "unit": "A"}})
+        assert "its EGU is mA" in make_agent(Lab({"r": wrong})).run(protocol="r.read()").answer
+
+
+def test_the_example_passes_the_check(example):
+    report = check(Lab.load(example / "signals.toml"), bound=300, examples=1, seconds=3)
+    assert report.passed, report.findings
+
+
+def test_a_temperature_has_settled_only_once_it_stays_in_its_band(make_agent, monkeypatch):
+    heater, readings = Signals(stop=[], values={"t": HEATER}), iter([20, 49.4, 50.6, 49.6])
+    assert (heater.settings.values["t"].high, heater.settings.values["t"].band) == (126.85, 0.5)
+    plain = SimulatedLine.get
+
+    def get(line, sources, job=None):
+        return [next(readings)] if sources == ["T:RBV"] else plain(line, sources)
+
+    monkeypatch.setattr(SimulatedLine, "get", get)
+    vars(heater)["driver"] = heater.simulator
+    assert make_agent(Lab({"h": heater})).run(protocol="h.set_t(50)").steps[0].result == {"t": 49.6}
+
+
+@pytest.mark.parametrize(("reads", "verdict"), [(30.0, "not_done"), (50.2, "done")])
+def test_after_a_crash_a_set_point_alone_is_not_done(reads, verdict):
+    machine = Machine("h", Signals(stop=[], values={"t": HEATER}))
+    view = machine.view(Snapshot(("ready",), {"t": reads, "t_setpoint": 50.0}))
+    assert view.settle("set_t", as_before=False, as_expected=True) == verdict
+
+
+def test_braces_in_a_name_are_no_blank():
+    value = {"set": "XF:1{Cryo}T-SP", "low": 0, "high": 9}
+    table = Signals(stop="XF:1{Cryo}Off 1", values={"t": value}).settings
+    assert table.fill(table.setter("t"), {"t": 2.5}) == "XF:1{Cryo}T-SP 2.5"
+    assert table.written_names == ["XF:1{Cryo}Off", "XF:1{Cryo}T-SP"]

@@ -21,6 +21,7 @@ from sciborg_graph._declaration.checks import NAME, RESERVED
 from sciborg_graph._declaration.command import Consequence, command
 from sciborg_graph._declaration.driver import Driver, Job, Place
 from sciborg_graph._declaration.instrument import Instrument
+from sciborg_graph._mcp import contents
 
 if TYPE_CHECKING:
     from sciborg_graph._mcp.connection import Connection
@@ -87,7 +88,7 @@ class McpServer(Instrument):
             raise InputError(f"Its tools and states do not make a chart: {error}") from None
 
     def driver(self, place: Place) -> Driver:
-        return _ToolCaller(self.settings, self._connection)
+        return _ToolCaller(self.settings, self._connection, place.home / "results" / "mcp")
 
 
 def _list_tools(connection: Connection) -> dict[str, Json]:
@@ -147,6 +148,8 @@ def _sources(overlay: Overlay) -> list[str]:
 
 
 def _check_names(settings: Any) -> None:
+    from sciborg_graph._mcp.schemas import argument_names
+
     for state in settings.states:
         if not NAME.fullmatch(state) or state == "stop" or hasattr(StateMachine, state):
             raise InputError(f"{brief(state)} cannot name a state. Use another plain word.")
@@ -156,8 +159,8 @@ def _check_names(settings: Any) -> None:
     named = [settings.stop_to]
     for tool, overlay in settings.tools.items():
         named += [*_sources(overlay), overlay.to]
-        known = settings.listed[tool]["schema"].get("properties", {})
-        for name in (overlay.units | overlay.bounds).keys() - known:
+        known = argument_names(settings.listed[tool]["schema"])
+        for name in (overlay.units | overlay.bounds).keys() - known.keys():
             raise InputError(f"{tool} has no argument {brief(name)}. {near_miss(name, known)}")
     for state in {*filter(None, named)} - {*settings.states}:
         raise InputError(f"There is no state {brief(state)}. {near_miss(state, settings.states)}")
@@ -180,8 +183,8 @@ def _method(listed: Json, overlay: Overlay) -> Any:
 class _ToolCaller(Driver):
     """It cannot read the device, so the state is the one that the engine remembers."""
 
-    def __init__(self, settings: Any, connection: Connection) -> None:
-        self._settings, self._connection = settings, connection
+    def __init__(self, settings: Any, connection: Connection, folder: Path) -> None:
+        self._settings, self._connection, self._folder = settings, connection, folder
         self._tools = {name: tool for tool, name in _command_names(settings).items()}
         program = _json.digest([settings.command, str(settings.working_folder.absolute())])
         self.address = f"mcp:{settings.url or program}"
@@ -207,7 +210,15 @@ class _ToolCaller(Driver):
         from mcp import MCPError
         from mcp.types import CONNECTION_CLOSED, INVALID_PARAMS, METHOD_NOT_FOUND
 
-        future = self._connection.start(lambda client: client.call_tool(tool, args, seconds))
+        async def pass_on(progress: float, total: float | None, message: str | None) -> None:
+            if job is not None:
+                job.progress(
+                    min(1.0, max(0.0, progress / total)) if total else None, (message or "")[:200]
+                )
+
+        future = self._connection.start(
+            lambda client: client.call_tool(tool, args, seconds, pass_on)
+        )
         try:
             while job is not None and not future.done():
                 job.sleep(0.005)
@@ -223,11 +234,20 @@ class _ToolCaller(Driver):
         text = "\n".join(part.text for part in result.content if part.type == "text")
         if result.is_error:
             raise DeviceError(text[:1000] or "its server reports an error")
+        if job is None:
+            return {}
         found = result.structured_content
-        if not isinstance(found, dict) or _json.too_deep(found):
-            return {"text": text[:_LONGEST_TEXT]} if text else {}
-        return (
-            dict(found)
-            if len(_json.dumps(found)) <= _LONGEST_TEXT
-            else {"text": text[:_LONGEST_TEXT]}
-        )
+        is_usable = isinstance(found, dict) and not _json.too_deep(found)
+        whole = _json.dumps(found) if is_usable else text
+        told: Json = dict(found) if is_usable else {"text": text} if text else {}
+        if len(whole) > _LONGEST_TEXT:
+            kind = "application/json" if is_usable else "text/plain"
+            file = contents.save(whole.encode(errors="replace"), kind, self._folder, job)
+            told = {"text": text[:_LONGEST_TEXT], "whole": file}
+        others = contents.kept(result.content, self._fetch, self._folder, job)
+        return told | {f"{key}_kept" if key in told else key: others[key] for key in others}
+
+    def _fetch(self, uri: str) -> list[Any]:
+        """From the server itself, and never from wherever the address points."""
+        reading = self._connection.start(lambda client: client.read_resource(uri))
+        return list(reading.result(_STOP_SECONDS).contents)

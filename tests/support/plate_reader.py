@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 from typing import Literal
 
-from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver import Context, Image, MCPServer
+from mcp.types import ResourceLink
 from pydantic import BaseModel
 
 server = MCPServer("plate reader")
@@ -51,6 +52,19 @@ def bleach(dies: bool = False) -> str:
     if dies:
         os._exit(1)
     return "bleached"
+
+
+@server.resource("plate://table", mime_type="text/csv")
+def table() -> str:
+    return "A1,0.5"
+
+
+@server.tool()
+async def photograph(context: Context):
+    """Take a picture."""
+    await context.report_progress(1, 4, "focusing")
+    link = ResourceLink(type="resource_link", name="table", uri="plate://table")
+    return [Image(data=b"pixels", format="png"), link]
 
 
 @server.tool()

@@ -11,6 +11,10 @@ from mcp import Client, StdioServerParameters, types
 from terminal import COMMAND, wait_until
 
 from sciborg_graph import Agent, InputError, Lab
+from sciborg_graph._declaration.parameter import Parameter
+from sciborg_graph._mcp import calls
+from sciborg_graph._mcp.schemas import parameters
+from sciborg_graph._mcp.server import LabServer
 from sciborg_graph.testing import check
 
 
@@ -28,7 +32,8 @@ def connect(tmp_path):
 
 
 async def names(client):
-    return {tool.name.removeprefix("microwave__") for tool in (await client.list_tools()).tools}
+    listed = [tool.name.partition("__") for tool in (await client.list_tools()).tools]
+    return {command for _, _, command in listed if command}
 
 
 async def get_ready(client):
@@ -91,24 +96,76 @@ def test_with_no_form_a_person_approves_from_outside(connect, home):
     assert sent(home).count("heat_vial") == 1
 
 
-def test_stop_and_a_cancelled_call_both_reach_a_device_in_mid_step(connect, home):
+def test_a_heating_outlasts_a_clients_timeout_and_ends_at_a_stop_or_when_it_leaves(connect, home):
     def is_heating():
         return microwave(home).state()["heater"] == "heating"
 
     async def drive():
+        told = asyncio.Event()
+
+        async def progress(*_):
+            told.set()
+
         async with connect("--yes", speed=1) as client:
             await get_ready(client)
-            for cancels in (False, True):
-                heat = asyncio.ensure_future(client.call_tool("microwave__heat_vial"))
-                await asyncio.to_thread(wait_until, is_heating)
-                if cancels:
-                    heat.cancel()
-                else:
-                    assert not (await client.call_tool("microwave__stop")).is_error
-                    assert (await heat).is_error
-                await asyncio.to_thread(wait_until, lambda: not is_heating())
+            heat = asyncio.ensure_future(
+                client.call_tool("microwave__heat_vial", {}, None, progress)
+            )
+            await asyncio.wait_for(told.wait(), 60)
+            heat.cancel()
+            told.clear()
+            again = asyncio.ensure_future(
+                client.call_tool("microwave__heat_vial", {}, None, progress)
+            )
+            await asyncio.wait_for(told.wait(), 60)
+            assert (is_heating(), sent(home).count("heat_vial")) == (True, 1)
+            assert not (await client.call_tool("microwave__stop")).is_error
+            assert ((await again).is_error, is_heating()) == (True, False)
+            heat = asyncio.ensure_future(client.call_tool("microwave__heat_vial"))
+            await asyncio.to_thread(wait_until, is_heating)
+            heat.cancel()
+        await asyncio.to_thread(wait_until, lambda: not is_heating())
 
     asyncio.run(drive())
+
+
+def test_a_protocol_is_a_tool_and_a_long_call_returns_in_time(make_agent, monkeypatch):
+    server = LabServer(make_agent(Lab.simulated()))
+    protocol = "wait('0.3 s')\nfor x in span(1, 2):\n    report(at=samX.move_to(x).position)"
+
+    async def drive():
+        async with Client(server._server) as client:
+            listed = {tool.name for tool in (await client.list_tools()).tools}
+            assert ("run_protocol" in listed, "analysis__peak" in listed) == (True, False)
+            bad = await client.call_tool("run_protocol", {"protocol": "import os"})
+            assert (bad.is_error, "ine 1" in bad.content[0].text) == (True, True)
+            with monkeypatch.context() as patch:
+                patch.setattr(calls, "REPLY_SECONDS", 0)
+                early = (
+                    await client.call_tool("run_protocol", {"protocol": protocol})
+                ).structured_content
+            assert early["status"] == "running"
+            return await client.call_tool("get_outcome", {"run_id": early["run_id"]})
+
+    with server._overview:
+        assert asyncio.run(drive()).structured_content["result"]["table"] == [{"at": 1}, {"at": 2}]
+
+
+def test_references_in_a_schema_are_followed():
+    speed = {"type": "number", "maximum": 5}
+    mode = {"anyOf": [{"$ref": "#/definitions/Mode"}, {"type": "null"}]}
+    own = {
+        "properties": {"speed": {"$ref": "#/definitions/Speed"}, "mode": mode},
+        "required": ["speed"],
+    }
+    parts = {"Own": own, "Speed": speed, "Mode": {"enum": ["fast", "slow"]}}
+    found = parameters({"$ref": "#/definitions/Own", "definitions": parts}, {"speed": "mm/s"}, {})
+    speed, mode = (Parameter(each.name, each.annotation, each.default) for each in found)
+    assert (speed.range({}), speed.required, mode.choices) == (
+        "at most 5 mm/s",
+        True,
+        ["fast", "slow"],
+    )
 
 
 OVERLAY = """
@@ -178,6 +235,20 @@ def test_a_server_that_dies_in_a_call_leaves_it_in_doubt(reader):
     agent, log = reader
     record = agent.run(plan=[step("bleach", "reader", dies=True)], yes=True)
     assert (outcomes(record), log().count("bleach")) == ([("bleach", "in_doubt")], 1)
+
+
+def test_images_and_resources_become_artifacts_and_progress_is_passed_on(mounted, make_agent):
+    events = []
+    agent = make_agent(mounted[0], on_event=events.append)
+    [receipt] = agent.run(plan=[step("photograph", "reader")], yes=True).steps
+    assert [Path(file).read_bytes() for file in receipt.result["files"]] == [b"pixels", b"A1,0.5"]
+    assert (list(receipt.artifacts), receipt.result["files"][0][-4:]) == (
+        receipt.result["files"],
+        ".png",
+    )
+    assert [(e["fraction"], e["message"]) for e in events if e["event"] == "progress"] == [
+        (0.25, "focusing")
+    ]
 
 
 def test_a_mounted_server_can_be_checked_without_being_called(mounted):

@@ -149,3 +149,31 @@ def test_from_a_compound_to_its_ki_values_and_their_sources(service, make_agent)
 def test_the_goal_planner_takes_the_name_from_the_request(service, make_agent, request_text, name):
     record = make_agent(service.lab, ScriptedModel(["lookup"]), planner="goal").run(request_text)
     assert (record.status, service.requests[0][1]) == ("done", {"name": name})
+
+
+def test_a_measurement_is_counted_once_and_told_with_its_outcome_and_targets(
+    monkeypatch, make_agent
+):
+    columns = [
+        "AID",
+        "SID",
+        "Activity Outcome",
+        "Target Accession",
+        "Activity Value [uM]",
+        "Activity Name",
+    ]
+    rows = [("5", "1", "Inconclusive", target, "2", "Ki") for target in ("P1", "P2")]
+    rows += [
+        ("5", "2", "Active", "P1", "2", "Ki"),
+        ("6", "1", "Active", "", "1", ""),
+        ("7", "1", "", "", "3", "Kd"),
+    ]
+    table = {"Table": {"Columns": {"Column": columns}, "Row": [{"Cell": row} for row in rows]}}
+    monkeypatch.setattr(_service.Service, "get", lambda *_: table)
+    agent = make_agent(Lab({"p": PubChem()}))
+    record = agent.run(protocol="p.assays(compound='1', kind='cid', measure='Ki')")
+    assert record.steps[0].result["values"] == (
+        "Ki 2 µM in AID 5 (Active; target P1); Ki 2 µM in AID 5 (Inconclusive; target P1, P2)"
+    )
+    assert "left out: 1 with a value but no name, 1 Kd" in record.answer
+    assert "may be a bound" in record.answer

@@ -23,7 +23,8 @@ class BioassayState(RunState, total=False):
 def find_activities(nodes: Nodes) -> StateGraph[Any, Any, Any, Any]:
     """Find the `measure` (Ki by default) of `compound`, in a lab that has `pubchem`.
 
-    The result's `activities` are the 50 most potent, each with its assay and who deposited it.
+    The result's `activities` are up to 50, the active ones first and then by potency. Each has
+    its outcome, its targets, its assay and who deposited that.
     """
 
     def identify(state: BioassayState) -> BioassayState:
@@ -54,10 +55,17 @@ def find_activities(nodes: Nodes) -> StateGraph[Any, Any, Any, Any]:
             | {"receipts": [table.receipt, about[row["aid"]].receipt]}
             for row in rows
         ]
-        shown = f", of which the {len(rows)} most potent follow" * (len(valued) > len(rows))
+        shown = f", of which the first {len(rows)} follow, the active ones first" * (
+            len(valued) > len(rows)
+        )
         name = f"{compound['name']} (CID {compound['cid']})"
         lines = [f"{measure} values of {name}: {len(valued)}{shown} [{table.receipt}]"]
-        summary = "\n".join(lines + [_line(activity) for activity in activities])
+        lines += [_line(activity) for activity in activities]
+        if len(every) > len(valued):
+            lines.append(
+                f"Left out for having no value: {len(every) - len(valued)} [{table.receipt}]"
+            )
+        summary = "\n".join(lines)
         return {"result": result | {"activities": activities}, "summary": summary}
 
     builder = StateGraph(BioassayState)
@@ -70,8 +78,10 @@ def find_activities(nodes: Nodes) -> StateGraph[Any, Any, Any, Any]:
 def _line(activity: dict[str, Any]) -> str:
     sources = [activity["source"], activity["source_id"]]
     sources.append(activity["pubmed"] and f"PubMed {activity['pubmed']}")
+    named = ", ".join(filter(None, sources)) or "source unknown"
+    outcome, target = activity["outcome"] or "no outcome given", activity["target"] or "not given"
     return (
         f"{activity['measure']} {activity['value']:g} µM in AID {activity['aid']}, "
-        f"{activity['assay']} ({', '.join(filter(None, sources)) or 'source unknown'}) "
+        f"{activity['assay'] or 'an unnamed assay'} ({named}): {outcome}; target {target} "
         f"[{', '.join(activity['receipts'])}]"
     )

@@ -6,6 +6,7 @@ import hashlib
 import json
 import math
 import re
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -40,6 +41,9 @@ _COLUMNS = {
     "assay": ("Assay Name",),
     "pubmed": ("PubMed ID",),
 }
+# Rows that differ in one of these are measurements apart, even if their values are the same.
+_TELLS_APART = ("SID", "Panel Member ID")
+_BOUNDS = "PubChem gives no qualifiers here, so a value may be a bound, such as > 100 µM."
 
 
 class PubChemDriver(Driver):
@@ -108,9 +112,11 @@ class PubChemDriver(Driver):
         rows: list[Activity] = []
         with suppress(NotFound):
             rows = _table(self._service.get("compound/cid/assaysummary", {"cid": str(cid)}, job))
-        if measure is not None:
-            rows = [row for row in rows if (row.measure or "").lower() == measure.lower()]
-        return self._activities(rows, job) | notice
+        kept, others = list[Activity](), list[Activity]()
+        for row in rows:
+            is_wanted = not measure or (row.measure or "").lower() == measure.lower()
+            (kept if is_wanted else others).append(row)
+        return self._activities(kept, job, notice.get("notice", ""), _left_out(others))
 
     def assay(self, aid: int, job: Job) -> Json:
         reply = self._service.get(f"assay/aid/{aid}/summary", None, job)
@@ -188,15 +194,14 @@ class PubChemDriver(Driver):
             path = f"compound/listkey/{_list_key(reply['Waiting'])}/cids?{path.partition('?')[2]}"
         return reply
 
-    def _activities(self, rows: list[Activity], job: Job) -> Json:
+    def _activities(self, rows: list[Activity], job: Job, *notices: str) -> Json:
         rows.sort(key=lambda row: (row.value is None, row.outcome != "Active", row.value or 0))
         listed = self._listed("rows", [row.model_dump() for row in rows], job)
-        lines = [
-            f"{row.measure or 'activity'} {row.value:g} µM in AID {row.aid}"
-            for row in rows[:SHOWN]
-            if row.value is not None
-        ]
-        return Activities(**listed).model_dump() | {"values": "; ".join(lines) or None}
+        valued = [row for row in rows if row.value is not None]
+        notice = " ".join(filter(None, [*notices, _BOUNDS * bool(valued)]))
+        values = "; ".join(row.in_words() for row in valued[:SHOWN])
+        told = {"values": values or None} | ({"notice": notice} if notice else {})
+        return Activities(**listed).model_dump() | told
 
     def _listed(self, name: str, items: list[Any], job: Job) -> Json:
         long = len(items) > SHOWN or len(json.dumps(items)) > 5000
@@ -217,8 +222,19 @@ def _list_key(found: Json) -> int:
     return int(found["ListKey"])
 
 
+def _left_out(rows: list[Activity]) -> str:
+    kinds = Counter(
+        "with no value" if row.value is None else row.measure or "with a value but no name"
+        for row in rows
+    )
+    counts = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common())
+    return f"The filter left out: {counts}." if rows else ""
+
+
 def _table(reply: Json) -> list[Activity]:
-    columns, rows = reply["Table"]["Columns"]["Column"], []
+    """PubChem repeats a measurement for each of its assay's targets."""
+    columns = reply["Table"]["Columns"]["Column"]
+    targets: dict[tuple[Any, ...], tuple[Activity, dict[str, None]]] = {}
     for row in reply["Table"].get("Row", []):
         cells = {name: cell for name, cell in zip(columns, row["Cell"], strict=True) if cell != ""}
         fields = {
@@ -226,7 +242,14 @@ def _table(reply: Json) -> list[Activity]:
             for field, names in _COLUMNS.items()
         }
         fields["assay"] = fields["assay"] and fields["assay"][:200]
-        rows.append(activity := Activity.model_validate(fields))
+        gene = "Target Accession" not in cells and fields["target"]
+        fields["target"] = f"gene {gene}" if gene else fields["target"]
+        activity = Activity.model_validate(fields)
         if activity.value is not None and not math.isfinite(activity.value):
             raise ValueError(f"AID {activity.aid} has the value {activity.value}")
-    return rows
+        same = (*activity.model_dump(exclude={"target"}).values(), *map(cells.get, _TELLS_APART))
+        targets.setdefault(same, (activity, {}))[1][activity.target or ""] = None
+    return [
+        first.model_copy(update={"target": ", ".join(filter(None, named)) or None})
+        for first, named in targets.values()
+    ]

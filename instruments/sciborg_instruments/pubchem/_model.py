@@ -30,6 +30,8 @@ class Compound(BaseModel):
 
 
 class Activity(BaseModel):
+    """One measurement. `target` lists each that PubChem gives it for, and `value` may be a bound."""
+
     aid: int
     cid: int | None = None
     outcome: str | None = None
@@ -39,9 +41,14 @@ class Activity(BaseModel):
     assay: str | None = None
     pubmed: int | None = None
 
+    def in_words(self) -> str:
+        outcome, target = self.outcome or "no outcome given", self.target or "not given"
+        value = f"{self.measure or 'unnamed value'} {self.value:g} µM"
+        return f"{value} in AID {self.aid} ({outcome}; target {target})"
+
 
 class Activities(BaseModel):
-    """`rows` are the first few. The whole table is in `file`."""
+    """`rows` are the first few measurements. The whole table is in `file`."""
 
     total: int
     rows: list[Activity]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import runpy
 from pathlib import Path
 
@@ -12,13 +13,14 @@ from sciborg_graph._adopt.source import read_driver
 from sciborg_graph._base.errors import InputError, describe
 from sciborg_graph._journal.record import Record
 from sciborg_graph._models.choose import chat_model
-from sciborg_graph._text.wording import words_of
+
+_MOST_SHOWN = 30
 
 
 def adopt_driver(target: str, folder: Path, model: str | None, base_url: str | None) -> Record:
     draft = understand(read_driver(target))
     name = f"{draft.driver.name}Instrument"
-    module = "_".join(words_of(name))
+    module = "_".join(re.findall(r"[A-Z]+[0-9]*(?![a-z])|[A-Z]?[a-z0-9]+", name)).lower()
     declaration, test = folder / f"{module}.py", folder / f"test_{module}.py"
     for path in (declaration, test):
         if path.exists():
@@ -39,7 +41,8 @@ def adopt_driver(target: str, folder: Path, model: str | None, base_url: str | N
     lines = [
         f"Wrote {declaration}, with {len(draft.commands)} commands and {rules} rules, and {test}."
     ]
-    lines += ["Marked UNSURE:", *(f"  {doubt}" for doubt in unsure)]
+    lines += ["Marked UNSURE:", *(f"  {doubt}" for doubt in unsure[:_MOST_SHOWN])]
+    lines += [f"  and {len(unsure) - _MOST_SHOWN} more"] * (len(unsure) > _MOST_SHOWN)
     problem = _problem(declaration)
     lines.append(problem or f"Edit it, then run this beside it: sciborg check {module}:{name}")
     result = {"declaration": str(declaration), "test": str(test), "use": f"{module}:{name}"}

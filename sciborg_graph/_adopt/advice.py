@@ -6,7 +6,7 @@ import json
 from typing import Any
 
 from sciborg_graph._adopt.draft import Command, Draft
-from sciborg_graph._adopt.values import unit_of
+from sciborg_graph._adopt.unit_words import unit_of
 from sciborg_graph._base import json as _json
 from sciborg_graph._models.model import Model
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from sciborg_graph._adopt.source import Argument, DriverClass, Method
+from sciborg_graph._adopt.members import Argument, DriverClass, Method
 
 
 @dataclass
@@ -42,13 +42,17 @@ class Command:
     hands_on: list[str] = field(default_factory=list)
     needs: dict[str, str] = field(default_factory=dict)
     unsure: list[str] = field(default_factory=list)
+    unit: str = ""
+    """That of what it reads."""
 
 
 @dataclass
 class Draft:
+    """`stops` are what `stop` calls, in order. A switch among them is turned off."""
+
     driver: DriverClass
     commands: list[Command]
-    stop: Method | None
+    stops: list[Method]
     regions: list[Region] = field(default_factory=list)
     unsure: list[str] = field(default_factory=list)
 

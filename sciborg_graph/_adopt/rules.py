@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from statemachine import StateMachine
 
 from sciborg_graph._adopt.draft import Command, Draft, Region
-from sciborg_graph._adopt.source import DriverClass, Method
-from sciborg_graph._adopt.values import read_value, returned_names
+from sciborg_graph._adopt.members import DriverClass, Method
+from sciborg_graph._adopt.values import is_plain, read_value, returned_names, stated_unit
 from sciborg_graph._declaration.checks import RESERVED
+from sciborg_graph._declaration.driver import Driver
 from sciborg_graph._declaration.instrument import Instrument
 from sciborg_graph._text.wording import stem, words_of
 
@@ -25,7 +26,10 @@ _PAIRS = [
         "mount unmount empty mounted, attach detach detached attached"
     ).split(", ")
 ]
+_WORD = r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+"
 _STOPS = ("emergency_stop", "stop", "abort", "halt", "estop")
+_SWITCHES_OFF = re.compile(r"(?:disable|stop)_(?:\w+_)?(?:source|output|shaking|rf)|deactivate\w*")
+_OUTPUT = re.compile(r"(?:\w+\.)*(?:output|source|output_state|(?:output|source|rf)_enabled?)")
 _READS = {"get", "read", "is", "has", "query", "list", "status", "check", "info", "version"}
 _SETS = {"set", "update", "select", "configure", "move"}
 _BEFORE = re.compile(
@@ -42,18 +46,33 @@ _SOUNDS_LIKE_A_RULE = re.compile(r"(?i)\b(?:must|before|after|only|never|prior|r
 _EVERYTHING = re.compile(
     r"(?i)\b(?:any|all|every)(?:thing)?\b(?: other| else)?|other (?:command|method)"
 )
-_TAKEN = {*RESERVED, *dir(Instrument), *dir(StateMachine)}
+_TAKEN = {
+    *RESERVED,
+    "device",
+    "ready",
+    "raise_errors",
+    "whole",
+    "commands",
+    *dir(Driver),
+    *dir(Instrument),
+    *dir(StateMachine),
+}
 
 
 def understand(driver: DriverClass) -> Draft:
-    by_name = {method.name: method for method in driver.methods}
-    stops = (by_name[name] for name in _STOPS if name in by_name)
-    stop = next((m for m in stops if all(a.default is not None for a in m.arguments)), None)
-    commands = [_command(method) for method in driver.methods if method is not stop]
-    draft = Draft(driver, commands, stop, unsure=list(driver.oddities))
+    stops, unsure = _stops(driver), list(driver.oddities)
+    commands = []
+    for method in driver.methods:
+        needed = (each for each in method.arguments if each.default is None)
+        if odd := next((each for each in needed if not is_plain(each)), None):
+            unsure.append(f"{method.name} takes a {str(odd.hint)[:40]}, so it was left out")
+        elif not (method.name in _STOPS and method in stops) and not _is_life_cycle(driver, method):
+            commands.append(_command(method))
+    commands = list({command.name: command for command in commands}.values())
+    draft = Draft(driver, commands, stops, unsure=unsure)
     _pair_up(draft)
     _hand_on(draft)
-    for command in commands:
+    for command in (command for command in commands if command.source.access == "call"):
         if command.consequence == "irreversible":
             command.unsure.append("nothing shows that it can be undone, so it needs approval")
         for sentence in _sentences(command.source.doc):
@@ -61,10 +80,36 @@ def understand(driver: DriverClass) -> Draft:
                 command.unsure.append(f"“{sentence}” reads like a rule, but was not understood")
         for message in command.source.errors:
             _read_states(draft, command, " ".join(message.split()))
-    if stop is None:
+    if not stops:
         draft.unsure.append("the driver has no stop, abort or halt. Write Adapter.stop")
-    draft.unsure.append("nothing is read back from the device. Write Adapter.read")
+    elif stops[0].name not in _STOPS or stops[1:]:
+        draft.unsure.append(f"stop is taken to be {', '.join(stop.path for stop in stops)}")
+    draft.unsure.append("its state is not read back from the device. Write Adapter.read")
     return draft
+
+
+def _is_life_cycle(driver: DriverClass, method: Method) -> bool:
+    """PyLabRobot's `stop` is a teardown, and the adapter calls `setup` itself."""
+    own = {"pylabrobot": ("setup", "stop"), "pymeasure": ("shutdown",)}
+    return method.name in own.get(driver.library or "", ())
+
+
+def _stops(driver: DriverClass) -> list[Method]:
+    calls = {
+        method.name: method
+        for method in driver.methods
+        if method.access == "call" and all(each.default is not None for each in method.arguments)
+    }
+    aborts = [calls[n] for n in _STOPS if n in calls and not _is_life_cycle(driver, calls[n])]
+    offs = [method for name, method in calls.items() if _SWITCHES_OFF.fullmatch(name)]
+    switches = [
+        method
+        for method in driver.methods
+        if method.access == "set"
+        and method.arguments[0].hint == "bool"
+        and _OUTPUT.fullmatch(method.path)
+    ]
+    return [*aborts[:1], *(switches or offs)] or [calls[n] for n in ("shutdown",) if n in calls]
 
 
 def _command(method: Method) -> Command:
@@ -75,8 +120,14 @@ def _command(method: Method) -> Command:
         "information" if verb in _READS else "reversible" if verb in _SETS else "irreversible"
     )
     summary = next(_sentences(method.doc), name.replace("_", " ").capitalize())
-    values = [read_value(argument, method, unsure) for argument in method.arguments]
-    return Command(method, name, f"{summary}.", consequence, values, unsure=unsure)
+    # An argument that JSON cannot give keeps the driver's own default.
+    values = [read_value(each, method, unsure) for each in method.arguments if is_plain(each)]
+    is_open = any(v.hint.startswith(("int", "float")) and None in (v.low, v.high) for v in values)
+    if consequence == "reversible" and is_open:
+        consequence = "irreversible"
+        unsure.append("until its range is given, it needs approval")
+    unit = stated_unit(method.path, method.doc, unsure) if consequence == "information" else ""
+    return Command(method, name, f"{summary}.", consequence, values, unsure=unsure, unit=unit)
 
 
 def _sentences(doc: str) -> Iterator[str]:
@@ -88,10 +139,17 @@ def _sentences(doc: str) -> Iterator[str]:
 
 
 def _pair_up(draft: Draft) -> None:
-    words = {command.name: words_of(command.source.name) for command in draft.commands}
+    # Digits count, since they tell one channel from the next.
+    words = {
+        command.name: [word.lower() for word in re.findall(_WORD, command.source.name)]
+        for command in draft.commands
+    }
     for command in draft.commands:
+        if command.source.access != "call" or command.consequence == "information":
+            continue
         for verb, opposite, first, second in _PAIRS:
-            own = words[command.name]
+            if verb not in (own := words[command.name]):
+                continue
             mirrored = [opposite if word == verb else word for word in own]
             other = next((c for c in draft.commands if words[c.name] == mirrored), command)
             if other is command or draft.region_of(command) or draft.region_of(other):
@@ -99,6 +157,7 @@ def _pair_up(draft: Draft) -> None:
             noun = (
                 "_".join(word for word in own if word not in (verb, "turn", "switch")) or "device"
             )
+            noun = noun if noun[0].isalpha() else f"part_{noun}"
             noun += "_too" * sum(region.name.startswith(noun) for region in draft.regions)
             states = (f"{noun}_{first}", f"{noun}_{second}")
             states = (
@@ -178,7 +237,9 @@ def _named(draft: Draft, command: Command, phrases: str) -> list[Command]:
             + 2 * (stems[0] in said)
             + 9 * (other.source.name in phrase)
             for other in draft.commands
-            if other is not command and (stems := [stem(w) for w in words_of(other.source.name)])
+            if other is not command
+            and other.source.access == "call"
+            and (stems := [stem(w) for w in words_of(other.source.name)])
         }
         best = max(scores.values(), default=0)
         nearest = [other for other in draft.commands if best and scores.get(other.name) == best]

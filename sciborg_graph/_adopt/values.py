@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import ast
-import difflib
 import keyword
 import re
 from contextlib import suppress
 
 from sciborg_graph._adopt.draft import Value
-from sciborg_graph._adopt.source import Argument, Method
+from sciborg_graph._adopt.members import Argument, Method
+from sciborg_graph._adopt.unit_words import WORD, plainly, unit_of
 from sciborg_graph._base import units as _units
 
 _NUMBER = r"[-+−]?\d+(?:\.\d+)?(?:[eE][-+]?\d{1,2})?"
-_UNIT = r"(?: ?(?P<{}>°? ?[A-Za-zµÅ%°][\w/°]*(?: [CFK]\b| [Cc]elsius)?))?"
+_UNIT = r"(?: ?(?P<{}>" + WORD + "))?"
 _RANGE = re.compile(
     rf"(?<![\w.])(?P<low>{_NUMBER}){_UNIT.format('first')}? ?(?:and|to|\.\.|–|-|,) ?"
     rf"(?P<high>{_NUMBER})[\])]?{_UNIT.format('unit')}"
@@ -25,21 +25,23 @@ _HIGH = re.compile(
     rf"(?i)(?:at most|up to|(?:not|never) exceed|max(?:imum)?(?: of| is)?:?|<=) ?({_NUMBER})"
     + _UNIT.format("unit")
 )
-_IN_UNIT = re.compile(r"(?:\bin |\(|\[)(°? ?[A-Za-zµÅ%°][\w/°]*(?: [CFK]\b| [Cc]elsius)?)")
-_USUAL_UNITS = (
-    "minutes seconds hours celsius kelvin degrees millimeters milliliters microliters".split()
+_IN_UNIT = re.compile(
+    rf"(?:\b[Ii]n (?:units of )?|[Uu]nits?(?: is|:) )({WORD})(?:,? or (?:in )?({WORD}))?"
 )
-_NOT_UNITS = set(
-    "a an the and to in at is of or for as by on float int str bool default optional".split()
-)
+_BRACKETED = re.compile(rf"[(\[]({WORD})[)\]]")
 _PLAIN_HINT = re.compile(r"(?:list\[)?(?:int|float|str|bool)\]?|Literal\[.*\]")
 _SECTION = re.compile(r"(?i)^\s*:?(?:returns?|raises|yields|examples?|notes?)\b")
+
+
+def is_plain(argument: Argument) -> bool:
+    """Whether JSON can give it. One with no hint may be."""
+    return not argument.hint or bool(_PLAIN_HINT.fullmatch(_tidy_hint(argument.hint)))
 
 
 def read_value(argument: Argument, method: Method, unsure: list[str]) -> Value:
     name = argument.name.strip("_") or "value"
     name += "_value" * (name in ("job", "self") or keyword.iskeyword(name))
-    about = _description(argument.name, method)
+    about = plainly(method.doc if method.access == "set" else _description(argument.name, method))
     value = Value(argument, name, _hint(argument, about, unsure), _literal(argument.default))
     if argument.default is not None and value.default is None:
         unsure.append(
@@ -49,20 +51,30 @@ def read_value(argument: Argument, method: Method, unsure: list[str]) -> Value:
         value.hint += " | None"
     if value.hint.startswith(("int", "float")):
         _read_bounds(value, about, unsure)
+    elif re.match(r"Literal\[[-\d]", value.hint):
+        value.unit = stated_unit(name, about, unsure)
     return value
 
 
-def unit_of(word: str | None) -> str:
-    """The word as Pint spells it, or "" if it is no unit."""
-    word = (word or "").strip()
-    if not word or word.lower() in _NOT_UNITS:
-        return ""
-    unit = _units.resolve(word, "degC" if re.search(r"(?i)^c$|°c|celsius| c$", word) else None)
-    return (
-        ""
-        if unit is None
-        else {"°C": "degC", "°F": "degF", "%": "percent"}.get(f"{unit:~C}", f"{unit:~C}")
-    )
+def stated_unit(name: str, about: str, unsure: list[str]) -> str:
+    """The one unit that the words give as "in volts". Any other reading of them is marked."""
+    about = plainly(about)
+    words = [word for pair in _IN_UNIT.findall(about) for word in pair]
+    said = list(dict.fromkeys(filter(None, map(unit_of, words))))
+    if said == ["deg"] and re.search("(?i)temp", name + about):
+        unsure.append(f"{name}: it is in degrees, of a scale that is not stated")
+    elif len(said) > 1:
+        unsure.append(f"{name}: it may be in {' or '.join(said)}, so it has no unit")
+    elif said:
+        return said[0]
+    else:
+        suffix = name.rpartition("_")[2] if "_" in name else None
+        if guess := next(
+            filter(None, map(unit_of, [*_BRACKETED.findall(about), _in_a_name(suffix)])), ""
+        ):
+            unsure.append(f"{name}: its unit is taken to be {guess}")
+            return guess
+    return ""
 
 
 def returned_names(method: Method) -> list[str]:
@@ -87,10 +99,15 @@ def _description(name: str, method: Method) -> str:
     return " ".join(found)
 
 
-def _hint(argument: Argument, about: str, unsure: list[str]) -> str:
-    hint: str = re.sub(r"\b(?:typing|t)\.", "", argument.hint or "").replace("List[", "list[")
+def _tidy_hint(hint: str) -> str:
+    hint = re.sub(r"\b(?:typing|t)\.", "", hint).replace("List[", "list[")
     hint = re.sub(r"^Optional\[(.*)\]$", r"\1", hint).replace(" | None", "").replace("None | ", "")
-    hint = "float" if hint in ("int | float", "float | int", "Union[int, float]") else hint
+    numbers = ("int | float", "float | int", "Union[int, float]", "Union[float, int]")
+    return "float" if hint in numbers else hint
+
+
+def _hint(argument: Argument, about: str, unsure: list[str]) -> str:
+    hint = _tidy_hint(argument.hint or "")
     if _PLAIN_HINT.fullmatch(hint) and (hint[0] != "L" or _literal(hint.removeprefix("Literal"))):
         return hint
     if said := re.search(r"\b(int|float|str|bool)(?:eger|ing|ean)?\b", about):
@@ -110,36 +127,40 @@ def _literal(source: str | None) -> str | None:
 
 
 def _read_bounds(value: Value, about: str, unsure: list[str]) -> None:
-    words: list[str | None]
-    if span := _RANGE.search(about):
-        value.low, value.high = sorted(
-            float(span[end].replace("−", "-")) for end in ("low", "high")
+    doubts = len(unsure)
+    value.unit = stated_unit(value.name, about, unsure)
+    ends = _stated_ends(about)
+    units = {unit for _, unit in filter(None, ends)} - {""}
+    limits = value.source.limits
+    agrees = limits is None or limits == tuple(end and end[0] for end in ends)
+    if not value.unit and len(unsure) == doubts and len(units) == 1 and agrees:
+        [value.unit] = units
+        unsure.append(f"{value.name}: its unit is taken to be {value.unit}, as its range's is")
+    if limits is not None:
+        value.low, value.high = limits
+    elif all(value.unit and _units.compatible(unit, value.unit) for unit in units):
+        value.low, value.high = (
+            end and _units.convert(end[0], end[1] or value.unit, value.unit) for end in ends
         )
-        words = [span["unit"], span["first"]]
-        if len({unit_of(word) for word in words} - {""}) > 1:
-            unsure.append(f"{value.name}: the ends of “{span[0]}” have different units")
-            value.low = value.high = None
-    else:
-        low, high = _LOW.search(about), _HIGH.search(about)
-        value.low, value.high = (end and float(end[1].replace("−", "-")) for end in (low, high))
-        words = [end["unit"] for end in (low, high) if end]
-    suffix = value.name.rpartition("_")[2] if "_" in value.name else None
-    stated = [*words, *_IN_UNIT.findall(about)]
-    value.unit = next(filter(None, map(unit_of, stated)), "")
-    if not value.unit and (guess := _misspelt(stated) or _in_a_name(suffix)):
-        value.unit = unit_of(guess)
-        unsure.append(f"{value.name}: its unit is taken to be {guess}")
-    if not value.unit and value.hint.startswith("float"):
+        if value.low is not None and value.high is not None and value.low > value.high:
+            value.low, value.high = value.high, value.low
+    if not value.unit and value.hint.startswith("float") and len(unsure) == doubts:
         unsure.append(f"{value.name}: no unit is stated")
     if value.low is None or value.high is None:
         unsure.append(f"{value.name}: its range is not stated in full, so it is left open")
 
 
-def _misspelt(words: list[str | None]) -> str | None:
-    near = (
-        difflib.get_close_matches((word or "").lower(), _USUAL_UNITS, 1, 0.85) for word in words
-    )
-    return next((found[0] for found in near if found), None)
+def _stated_ends(about: str) -> list[tuple[float, str] | None]:
+    """Each end of its range, with the unit that it is given in. One unit may serve for both."""
+
+    def number(text: str) -> float:
+        return float(text.replace("−", "-"))
+
+    if span := _RANGE.search(about):
+        last, first = unit_of(span["unit"]), unit_of(span["first"])
+        return [(number(span["low"]), first or last), (number(span["high"]), last or first)]
+    found = (pattern.search(about) for pattern in (_LOW, _HIGH))
+    return [end and (number(end[1]), unit_of(end["unit"])) for end in found]
 
 
 def _in_a_name(suffix: str | None) -> str | None:

@@ -7,6 +7,7 @@ import textwrap
 from collections.abc import Iterator
 
 from sciborg_graph._adopt.draft import Command, Draft, Region, Value
+from sciborg_graph._adopt.members import DriverClass, Method
 
 _HEAD = '''\
 """Drafted from {name} by `sciborg adopt`. Settle each UNSURE before use."""
@@ -15,27 +16,48 @@ _HEAD = '''\
 '''
 _SETTINGS = '''
     class Settings(BaseModel):
-        """It is simulated unless `connect` is set. `options` go to the driver's constructor."""
+        """It is simulated unless `connect` is set.
+
+        `options` go to the driver's constructor. Or `device` names one that is made already, as
+        "module:object".
+        """
 
         connect: bool = False
         options: dict[str, Any] = {}
+        device: str | None = None
 '''
 _ADAPTER = """
     def driver(self, place):
-        return Adapter(self.settings.options) if self.settings.connect else self.simulator(place)
+        return Adapter(self.settings) if self.settings.connect else self.simulator(place)
 
 
 class Adapter(Driver):
-    def __init__(self, options):
-        self.options = options
-        self.address = f"{name}:{{sorted(options.items())}}"
+    def __init__(self, settings):
+        self.settings = settings
+        self.address = f"{name}:{{settings.device or sorted(settings.options.items())}}"
 
     @cached_property
     def device(self):
+        if self.settings.device:
+            return pkgutil.resolve_name(self.settings.device)
         from {module} import {name}
 
-        return {name}(**self.options)
+        return {name}(**self.settings.options)
 """
+_SET_UP = """
+    async def ready(self):
+        if not getattr(self.device, "setup_finished", False):
+            await self.device.setup()
+            vars(self.device)["setup_finished"] = True
+        return self.device
+"""
+_ERRORS = """
+    def raise_errors(self):
+        if errors := self.device.check_errors():
+            raise DeviceError(f"it reports {errors}")
+"""
+# With no separator or quote, text cannot add a command to the line that it is sent in.
+_PLAIN_TEXT = 'Field(pattern=r"^[A-Za-z0-9 _.+-]*$")'
 
 
 def declaration_text(draft: Draft, name: str) -> str:
@@ -45,16 +67,17 @@ def declaration_text(draft: Draft, name: str) -> str:
     if handles := [handle for command in draft.commands for handle in command.hands_on]:
         lines += ["", "    class Data(BaseModel):"]
         lines += [f"        {handle}: str | int | None = None" for handle in dict.fromkeys(handles)]
+    if active := [region.states[1] for region in draft.regions if _is_stopped(draft, region)]:
+        lines += ["", f"    active_states = {json.dumps(active)}"]
     lines.append(_SETTINGS.rstrip())
     for command in draft.commands:
         lines += ["", *_command(draft, command)]
     lines.append(_ADAPTER.format(name=draft.driver.name, module=draft.driver.module).rstrip())
+    lines += [_SET_UP.rstrip()] * (draft.driver.library == "pylabrobot")
+    lines += [_ERRORS.rstrip()] * draft.driver.has_error_queue
     for command in draft.commands:
-        lines += ["", *_forward(command)]
-    stop = 'raise DeviceError("its driver has no stop")'
-    if draft.stop is not None:
-        stop = _awaited(f"self.device.{draft.stop.name}()", draft.stop.is_async)
-    body = "\n".join([*lines, "", "    def stop(self):", f"        {stop}", ""])
+        lines += ["", *_forward(draft.driver, command)]
+    body = "\n".join([*lines, "", *_stop(draft), ""])
     return f"{_HEAD.format(name=draft.driver.name, imports=_imports(body))}\n\n{body}"
 
 
@@ -72,9 +95,11 @@ def _imports(body: str) -> str:
 
     ours = ("DeviceError(", "Driver", "Instrument", "Outcome(", "Unit(", "@command")
     groups = [
-        ["import asyncio"] * ("asyncio.run(" in body)
-        + of("functools", "cached_property")
-        + of("typing", "Annotated[", "Any]", "Literal["),
+        [
+            "import pkgutil",
+            *of("functools", "cached_property"),
+            *of("typing", "Annotated[", "Any]", "Literal["),
+        ],
         of("pydantic", "BaseModel", "Field(") + of("statemachine", "State(", "StateMachine"),
         of("sciborg_graph", *ours),
     ]
@@ -122,7 +147,13 @@ def _region(draft: Draft, region: Region) -> Iterator[str]:
         sources = first if target == second else second
         sources = f"{first}, {second}" if len(region.events) == 1 else sources
         yield from _event(command, target, sources)
+    if _is_stopped(draft, region):
+        yield f"                stop = {second}.to({first})"
     yield ""
+
+
+def _is_stopped(draft: Draft, region: Region) -> bool:
+    return any(region.events.get(stop.name) == region.states[0] for stop in draft.stops)
 
 
 def _event(command: Command, target: str, sources: str) -> Iterator[str]:
@@ -142,7 +173,7 @@ def _command(draft: Draft, command: Command) -> Iterator[str]:
     region = draft.region_of(command)
     # Plan repair may open a lid, but must not undo a person's work.
     undoes = region and region.events[command.name].endswith(("_empty", "_released", "_detached"))
-    moves = command.source.name.startswith("move")
+    moves = command.source.name.startswith("move") or command.source.access == "set"
     never_added = ", insertable=False" * bool(
         command.consequence == "reversible" and (undoes or moves)
     )
@@ -151,7 +182,7 @@ def _command(draft: Draft, command: Command) -> Iterator[str]:
     given = [value for value in command.values if not value.handed_on]
     if given:
         yield from (f"    def {command.name}(", "        self,", "        *,")
-        yield from (f"        {_parameter(value)}," for value in given)
+        yield from (f"        {_parameter(value, draft.driver)}," for value in given)
         yield "    ) -> None:"
     else:
         yield f"    def {command.name}(self) -> None:"
@@ -159,17 +190,18 @@ def _command(draft: Draft, command: Command) -> Iterator[str]:
     yield from (f'        self.cannot_predict("{handle}")' for handle in command.hands_on)
 
 
-def _parameter(value: Value) -> str:
+def _parameter(value: Value, driver: DriverClass) -> str:
     ends = (("ge", value.low), ("le", value.high))
     bounds = ", ".join(f"{name}={end:.12g}" for name, end in ends if end is not None)
     marks = [f"Unit({json.dumps(value.unit, ensure_ascii=False)})"] * bool(value.unit)
     marks += [f"Field({bounds})"] * bool(bounds)
     hint, optional, _ = value.hint.partition(" | None")
+    marks += [_PLAIN_TEXT] * (hint == "str" and driver.library == "pymeasure")
     hint = f"Annotated[{', '.join([hint, *marks])}]" if marks else hint
     return f"{value.name}: {hint}{optional}" + f" = {value.default}" * (value.default is not None)
 
 
-def _forward(command: Command) -> Iterator[str]:
+def _forward(driver: DriverClass, command: Command) -> Iterator[str]:
     own = [value.name for value in command.values if not value.handed_on]
     wants_job = any(value.handed_on for value in command.values)
     passed = (
@@ -177,19 +209,56 @@ def _forward(command: Command) -> Iterator[str]:
         + (f'job.expected["{value.source.name}"]' if value.handed_on else value.name)
         for value in command.values
     )
-    call = _awaited(
-        f"self.device.{command.source.name}({', '.join(passed)})", command.source.is_async
-    )
-    yield f"    def {command.name}({', '.join(['self', *own, *['job'] * wants_job])}):"
-    if command.hands_on:
+    source = command.source
+    is_async = source.is_async
+    head = ", ".join(["self", *own, *["job"] * wants_job])
+    yield f"    {'async ' * is_async}def {command.name}({head}):"
+    call = _call(driver, source, ", ".join(passed))
+    checks = driver.has_error_queue and command.consequence != "information"
+    if source.access == "set":
+        yield f"        {call} = {own[0]}"
+        yield from ["        self.raise_errors()"] * checks
+        if source.reads_back:
+            yield from _read_back(call, command.values[0])
+    elif command.hands_on:
         kept = ", ".join(f'"{handle}": result["{handle}"]' for handle in command.hands_on)
+        yield f"        result = {call}"
+        yield f"        return Outcome(result=result, data={{{kept}}})"
+    elif checks:
         yield from (
             f"        result = {call}",
-            f"        return Outcome(result=result, data={{{kept}}})",
+            "        self.raise_errors()",
+            "        return result",
         )
     else:
-        yield f"        return {call}"
+        yield f"        return {_with_its_unit(call, command.unit)}"
 
 
-def _awaited(call: str, is_async: bool) -> str:
-    return f"asyncio.run({call})" if is_async else call
+def _read_back(attribute: str, value: Value) -> Iterator[str]:
+    """A number is told as the device took it, since a range or a step may round it."""
+    if value.hint == "bool":
+        yield f"        if bool({attribute}) != {value.name}:"
+        yield f'            raise DeviceError("{value.name} does not read back as it was set")'
+    else:
+        yield f"        return {_with_its_unit(attribute, value.unit)}"
+
+
+def _with_its_unit(value: str, unit: str) -> str:
+    return f'{{"value": {value}, "unit": "{unit}"}}' if unit else value
+
+
+def _stop(draft: Draft) -> Iterator[str]:
+    is_async = any(stop.is_async for stop in draft.stops)
+    yield f"    {'async ' * is_async}def stop(self):"
+    for stop in draft.stops:
+        yield f"        {_call(draft.driver, stop, '')}{' = False' * (stop.access == 'set')}"
+    if not draft.stops:
+        yield '        raise DeviceError("its driver has no stop")'
+
+
+def _call(driver: DriverClass, method: Method, arguments: str) -> str:
+    needs_setup = driver.library == "pylabrobot" and method.is_async
+    member = f"{'(await self.ready())' if needs_setup else 'self.device'}.{method.path}"
+    return (
+        f"{'await ' * method.is_async}{member}({arguments})" if method.access == "call" else member
+    )

@@ -53,7 +53,10 @@ def _lookup(text: str) -> Any:
     # Case matters in a symbol (mA, MA) but not in a word (Minutes, ATM).
     # Kilo is the one prefix whose capital means nothing else, as in KPa.
     kilo = re.sub(r"^K(?=[A-Za-z])", "k", text)
-    for spelling in (_SPELLINGS.get(text, text), kilo, text.lower() if len(text) > 2 else text):
+    # Before a capital, a prefix is a symbol, and keeps its case: MOhm is no milliohm.
+    kept = 1 if re.match(r"[MGTP](?:[A-Z][a-z]|OHM)", text) else 0
+    lower = text[:kept] + text[kept:].lower() if len(text) > 2 else text
+    for spelling in (_SPELLINGS.get(text, text), kilo, lower):
         try:
             return registry().Unit(spelling)
         except Exception:  # noqa: S112 - Pint raises many unrelated types for bad text

@@ -17,7 +17,7 @@ from sciborg_graph._base.errors import InputError, StorageError
 from sciborg_graph._base.home import RUN_ID
 from sciborg_graph._cli import display
 from sciborg_graph._cli.display import STATUS_STYLES, console_for, plain
-from sciborg_graph._gate.overview import Overview, list_runs
+from sciborg_graph._gate.overview import Overview, find_runs
 from sciborg_graph._journal.database import storage_errors
 from sciborg_graph._journal.ledger import RunRow
 from sciborg_graph._journal.record import Record, read_record
@@ -36,18 +36,24 @@ def _print_json(options: argparse.Namespace, record: Record) -> None:
 
 def runs(options: argparse.Namespace) -> int:
     with open_store() as store:
-        listed = list_runs(store, max(0, options.limit))
+        listed, count = find_runs(store, options.search, options.status, max(0, options.limit))
     if options.json:
-        _print_json(options, Record(None, "done", f"{len(listed)} runs.", {"runs": listed}))
+        _print_json(
+            options, Record(None, "done", f"{len(listed)} runs.", {"runs": listed, "count": count})
+        )
     elif not listed:
-        print("There are no runs yet.")
+        print("No run matches." if options.search or options.status else "There are no runs yet.")
     else:
         console = console_for(options.out)
         width = max(len(run["run_id"]) for run in listed)
         for run in listed:
-            status = Text(f"{run['status']:<8}", STATUS_STYLES.get(run["status"], "red"))
+            is_dry = run["dry_run"] and run["status"] == "done"
+            style = "dim" if is_dry else STATUS_STYLES.get(run["status"], "red")
+            status = Text(f"{'dry run' if is_dry else run['status']:<8}", style)
             title = plain(" ".join(run["title"].split())[:70])
             console.print(f"{run['run_id']:<{width}} ", status, run["started"][:16], "", title)
+        if count > len(listed):
+            console.print(plain(f"The newest {len(listed):,} of {count:,}. See --limit.", "dim"))
     return 0
 
 

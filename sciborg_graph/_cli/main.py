@@ -60,6 +60,42 @@ def _add_model_options(parser: argparse.ArgumentParser, *, yes: bool = True) -> 
     add("--max-time", metavar="TIME", help='its budget of time, such as "30 min" (default 12 h)')
 
 
+def _add_queue(queue: argparse.ArgumentParser) -> None:
+    queue.epilog = _EXIT_CODES
+    actions = queue.add_subparsers(title="actions", metavar="ACTION")
+
+    def add(name: str, text: str, *, job: bool = False) -> argparse.ArgumentParser:
+        sub = actions.add_parser(name, help=text, description=text, allow_abbrev=False)
+        sub.set_defaults(handler=_later(f"queueing:{'list_jobs' if name == 'list' else name}"))
+        # With no default of their own, these may stand before the action or after it.
+        unset = argparse.SUPPRESS
+        sub.add_argument("--lab", default=unset, metavar="FILE", help="each lab has its own queue")
+        sub.add_argument("--json", action="store_true", default=unset, help="print only JSON")
+        if job:
+            sub.add_argument("job", metavar="JOB", help="its id, or its number in the list")
+        return sub
+
+    new = add("add", "prove a protocol, and put it last in the queue")
+    new.add_argument("protocol", metavar="FILE")
+    new.add_argument("--complete", action="store_true", help="add its prerequisites")
+    new.add_argument(
+        "--input", action="append", default=[], metavar="NAME=VALUE", help="one of its inputs"
+    )
+    new.add_argument("--yes", action="store_true", help="approve it, unless it needs a closer look")
+    new.add_argument("--run-id", metavar="ID", help="a name for the job and its run")
+    new.add_argument("--title", metavar="TEXT", help="default: the file's name")
+    add("list", "list the jobs, and say what each waits for")
+    add("show", "a job's protocol, proof and envelope", job=True)
+    approve = add("approve", "approve a job's envelope ahead of its turn", job=True)
+    approve.add_argument("--proof", metavar="KEY", help="approve this proof and no other")
+    add("move", "give a job another place", job=True).add_argument("place", type=int, metavar="N")
+    add("remove", "take a job out", job=True)
+    add("hold", "let no further job begin")
+    add("release", "go on after a hold, and carry on the jobs that were cut short")
+    run = add("run", "work through the queue, until it is empty or needs a person")
+    run.add_argument("--scheduler", metavar="ADDRESS", help="Dask's, for compute steps")
+
+
 def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
     """With a built-in subcommand `wanted`, no extension is imported: none can get in stop's way."""
     parser = _Parser(
@@ -133,6 +169,9 @@ def build_parser(wanted: str | None = None) -> argparse.ArgumentParser:
     _add_model_options(chat)
     runs = add("runs", "looking:runs", "list the runs, newest first", "json")
     runs.add_argument("--limit", type=int, default=30, metavar="N", help="how many (default 30)")
+    runs.add_argument("--search", default="", metavar="WORDS", help="only runs with all of these")
+    runs.add_argument("--status", action="append", default=[], help="only these, such as failed")
+    _add_queue(add("queue", "queueing:list_jobs", "line protocols up, and run them", "lab", "json"))
     add("status", "looking:status", "read each instrument, and say what it allows", "lab", "json")
     show = add("show", "looking:show", "a run's steps, answer and claims", "run_id", "json")
     show.add_argument("--csv", action="store_true", help="print its table as CSV")

@@ -37,12 +37,13 @@ def serve(options: argparse.Namespace) -> int:
     from sciborg_graph._serving import Server, choose_token
 
     token, port = choose_token(), _CONSOLE_PORT if options.port is None else options.port
-    with closing(Console(lambda listener: make_agent(options, listener))) as console:
+    with closing(Console(make_agent(options, lambda _: None))) as console:
         app = console_app(console, token, options.allow_host)
         server = Server(app, port, options.host, on_exit=console.end)
         # After "#", the token is never sent in a request's line, and so is in no log.
         page = f"{server.url}/#token={token}"
         _announce(options, f"The console is at {page}", {"url": server.url, "token": token})
+        console.work_through_the_queue()
         has_a_screen = sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY"} & {*os.environ}
         if has_a_screen and sys.stdin.isatty() and not (options.no_browser or options.json):
             # Without the token, which other users could read in the browser's command line.

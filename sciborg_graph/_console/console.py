@@ -1,110 +1,164 @@
-"""What the console does: starts runs, passes on replies, watches the lab, and stops it."""
+"""What the console does: starts runs, passes on replies, works through the queue, and stops."""
 
 from __future__ import annotations
 
 import importlib
 import sys
 import threading
-import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from sciborg_graph._agent import Agent, engine_of
-from sciborg_graph._base.errors import Busy, describe
+from sciborg_graph._base.errors import Busy, InputError, SciborgError, describe
 from sciborg_graph._base.home import new_run_id
-from sciborg_graph._base.json import Json
+from sciborg_graph._base.logs import log
 from sciborg_graph._base.threads import Background
+from sciborg_graph._console.feed import Feed
+from sciborg_graph._console.history import Histories
+from sciborg_graph._console.instruments import Instruments
+from sciborg_graph._console.stops import LastStop
 from sciborg_graph._gate.emergency import stop_flagged
-from sciborg_graph._gate.executor import LOCAL
-from sciborg_graph._gate.overview import Overview
 from sciborg_graph._journal import locks
-from sciborg_graph._journal.record import Record
-from sciborg_graph._pictures.chart import chart_svgs
+from sciborg_graph._journal.entries import Answer, Question
+from sciborg_graph._journal.record import Record, current_status
+from sciborg_graph._lab.lab import file_of
+from sciborg_graph._protocol.reading.reader import Protocol
+from sciborg_graph._queue.driving import GuestAgent
+from sciborg_graph._queue.proving import Entry, Outcome, Prover
+from sciborg_graph._queue.queue import Queue
+from sciborg_graph._queue.worker import SECONDS_BETWEEN_LOOKS, Worker
 
 CONVERSATION = "console"
 _MOST_RUNS = 32
-_SECONDS_BETWEEN_READINGS = 0.3
+_SECONDS_TO_LET_GO = 2.0
 
 
 class Console:
     """One agent, and the runs that the page has started or resumed, each on a thread."""
 
-    def __init__(self, make_agent: Callable[[Callable[[Json], None]], Agent]) -> None:
-        self._agent = make_agent(self._note)
-        self._engine = engine_of(self._agent)
+    def __init__(self, agent: Agent) -> None:
+        self._agent, self._engine = agent, engine_of(agent)
         self.model, self.store = self._engine.lab, self._engine.store
-        self._overview = Overview(self.model, self.store, CONVERSATION)
+        self._home = None if self.store.is_shared else self.store.home
+        self.queue = Queue(self.store, file_of(agent.lab), agent.lab)
+        self.instruments = Instruments(self.model, self.store, CONVERSATION)
+        self.histories = Histories(self.store)
+        self._last_stop = LastStop()
+        self.feed = Feed(self.instruments, self.queue, self._last_stop)
+        self._worker = Worker(self.queue, self._engine.executor)
+        self._working: Background[None] | None = None
         self._going: dict[str, tuple[Agent, Background[Record]]] = {}
         self._lock = threading.Lock()
-        self._reading: Background[Json] | None = None
-        self._read_at = 0.0
-        self._instruments: Json = {}
-        self.activity: dict[str, Json] = {}
-        self.has_ended = False
+        self.ended = threading.Event()
         Background(lambda: importlib.import_module("sciborg_graph._loop.graph_runner"))
 
     def start(self, **task: Any) -> str:
-        run = new_run_id()
+        run, agent = new_run_id(), self._agent
         self._carry_on(
-            run, self._agent, lambda: self._agent.run(**task, run_id=run, conversation=CONVERSATION)
+            run,
+            agent,
+            lambda: agent.run(**task, run_id=run, conversation=CONVERSATION),
+            lambda: self.store.ledger.find(run) is not None,
         )
         return run
 
+    def start_protocol(self, protocol: Protocol, *, yes: bool, dry_run: bool) -> str:
+        run, agent = new_run_id(), GuestAgent(self.queue.lab(), home=self._home)
+        self._as_a_guest(
+            run,
+            agent,
+            lambda: agent.run_protocol(protocol, run, CONVERSATION, yes=yes, dry=dry_run),
+        )
+        return run
+
+    def prove(self, protocol: Protocol) -> Outcome:
+        with Prover(self.model, self.store, CONVERSATION) as prover:
+            return prover.prove([Entry(protocol)])[0]
+
     def resume(self, run: str, **reply: Any) -> None:
         """With the run's own lab and model, wherever it was started."""
-        agent = Agent.for_run(run, on_event=self._note)
-        engine_of(agent).executor = self._engine.executor
+        self._check_it_is_open(run, reply.get("question"))
+        # A run shows that it waits a moment before it lets go of its lock.
+        if going := self._going.get(run):
+            going[1].wait(_SECONDS_TO_LET_GO)
+        try:
+            agent = GuestAgent.for_run(run, home=self._home)
+            self._as_a_guest(run, agent, lambda: agent.resume(run, **reply))
+        except (Busy, InputError):
+            self._check_it_is_open(run, reply.get("question"))
+            raise
 
-        def resume() -> Record:
-            try:
-                return agent.resume(run, **reply)
-            finally:
-                engine_of(agent).executor = LOCAL
-                agent.close()
-
-        self._carry_on(run, agent, resume)
+    def reset(self, instrument: str) -> Record:
+        record = self._agent.reset(instrument)
+        self.store.ledger.retitle(str(record.run_id), f"Clear the fault of {instrument}")
+        return record
 
     def stop(self) -> Record:
         """It waits for no run, model or ledger before the devices have been told."""
-        flagged = locks.flag_runs(self.store.home)
-        return stop_flagged(self.store, [("The lab", lambda: self._agent.lab.instruments)], flagged)
+        lab = [("The lab", lambda: self._agent.lab.instruments)]
+        return self._last_stop.during(
+            lambda: stop_flagged(self.store, [*lab], locks.flag_runs(self.store.home))
+        )
 
-    def read_instruments(self) -> Json:
-        found = self._overview.read()
-        for name, now in found.items():
-            now["charts"] = chart_svgs(self.model.machines[name].layout, now["state"]["states"])
-        return found
-
-    def latest_instruments(self) -> Json:
-        """Never waits, since a device may hang. However many pages ask, each is read once."""
-        with self._lock:
-            if self._reading is not None and self._reading.wait(0):
-                self._instruments = {} if self._reading.error else self._reading.result()
-                self._reading, self._read_at = None, time.monotonic()
-            is_due = time.monotonic() - self._read_at > _SECONDS_BETWEEN_READINGS
-            if self._reading is None and is_due:
-                self._reading = Background(self.read_instruments)
-            return self._instruments
+    def work_through_the_queue(self) -> None:
+        self._working = Background(self._work)
 
     def end(self) -> None:
         """The server is shutting down, so its own runs are stopped."""
-        self.has_ended = True
+        self.ended.set()
+        self._worker.end()
         for agent, _ in list(self._going.values()):
             agent.stop()
 
     def close(self) -> None:
         self.end()
-        for _, task in list(self._going.values()):
+        for task in filter(None, [self._working, *(task for _, task in self._going.values())]):
             task.wait(35)
-        self._overview.close()
+        self._worker.close()
+        self.instruments.close()
         self._agent.close()
 
-    def _carry_on(self, run: str, agent: Agent, work: Callable[[], Record]) -> None:
-        """Returns once the run is under way, or raises what kept it from that."""
+    def _work(self) -> None:
+        while not self.ended.wait(SECONDS_BETWEEN_LOOKS):
+            try:
+                # Another process may be doing it, or the database may be away. The page says so.
+                with suppress(SciborgError):
+                    self._worker.look()
+            except Exception:
+                log.exception("The queue could not be looked at.")
 
-        def entries() -> int:
-            row = self.store.ledger.find(run)
-            return row.length if row else 0
+    def _check_it_is_open(self, run: str, key: str | None) -> None:
+        """Raises InputError, saying what came of it, if the question was answered elsewhere."""
+        ledger = self.store.ledger
+        asked = (e.body for e in ledger.of_kind(run, Question)) if key else ()
+        named = next((q.key for q in asked if key in (q.key, q.key + (q.tag or ""))), None)
+        if named is None or (answer := ledger.get(run, Answer, named)) is None:
+            return
+        status = current_status(ledger.run(run), self.store)
+        said = {True: "approved", False: "declined", None: "answered"}[answer.approved]
+        now = f"The run is {status}."
+        if answer.approved and status in ("running", "done", "failed"):
+            now = "It is already running." if status == "running" else "It has already run."
+        raise InputError(f"{now} {answer.by} has {said} that elsewhere. Your reply was not taken.")
+
+    def _as_a_guest(self, run: str, agent: GuestAgent, work: Callable[[], Record]) -> None:
+        is_ours = threading.Event()
+        agent.on_holding, engine_of(agent).executor = (
+            (lambda _: is_ours.set()),
+            self._engine.executor,
+        )
+
+        def then_close() -> Record:
+            with agent:
+                return work()
+
+        self._carry_on(run, agent, then_close, is_ours.is_set)
+
+    def _carry_on(
+        self, run: str, agent: Agent, work: Callable[[], Record], is_under_way: Callable[[], bool]
+    ) -> None:
+        """Returns once the run is under way, or raises what kept it from that."""
 
         def carry_on() -> Record:
             try:
@@ -112,24 +166,14 @@ class Console:
             except Exception as error:
                 print(f"sciborg: The run {run}: {describe(error)}", file=sys.stderr)
                 raise
-            finally:
-                self.activity.pop(run, None)
 
         with self._lock:
             self._going = {key: both for key, both in self._going.items() if not both[1].wait(0)}
-            if len(self._going) >= _MOST_RUNS or run in self._going:
-                raise Busy(f"That run, or {_MOST_RUNS} others, are going on. Wait for one to end.")
-            before, task = entries(), Background(carry_on)
+            if run in self._going:
+                raise Busy(f"The run {run} is going on already.")
+            if len(self._going) >= _MOST_RUNS:
+                raise Busy(f"{_MOST_RUNS} runs are going on. Wait for one to end.")
+            task = Background(carry_on)
             self._going[run] = agent, task
-        if task.wait(60, lambda: entries() > before):
+        if task.wait(60, is_under_way):
             task.result()
-
-    def _note(self, event: Json) -> None:
-        run, kind = event["run_id"], event["event"]
-        if kind == "thinking":
-            self.activity[run] = {"doing": "Asking the model"}
-        elif kind == "step":
-            self.activity[run] = {"doing": f"{event['instrument']}.{event['command']}"}
-        elif kind == "progress":
-            progress = {"fraction": event["fraction"], "message": event["message"]}
-            self.activity[run] = self.activity.get(run, {}) | progress

@@ -21,6 +21,7 @@ from sciborg_graph._declaration.command import Command
 from sciborg_graph._declaration.driver import KeyedDriver
 from sciborg_graph._declaration.instrument import origin_of
 from sciborg_graph._declaration.snapshot import Snapshot
+from sciborg_graph._gate.activity import Activity
 from sciborg_graph._gate.connection import StopReport
 from sciborg_graph._gate.device import Device, observe_all
 from sciborg_graph._gate.executor import LOCAL
@@ -66,6 +67,7 @@ class HeldRun:
         self.asked: set[str] = set()
         self.validated: list[str] = []
         self.protocols: dict[str, Any] = {}
+        self._activity = Activity(store.home, run, self.protocols)
         self._looked_for_a_pause = 0.0
         self.identity = run
         self.stops: dict[str, StopReport] = {}
@@ -141,6 +143,7 @@ class HeldRun:
         return recorded
 
     def emit(self, event: str, **details: Any) -> None:
+        self._activity.note(event, details)
         for listener in tuple(self.listeners):
             try:
                 listener({"event": event, "run_id": self.id, **_json.copied(details)})
@@ -267,6 +270,7 @@ class HeldRun:
             while not self.stop_requested():
                 if self._closed.wait(POLL_SECONDS):
                     return
+                self._activity.publish()
             self.stop_devices(self.leased())
         finally:
             self._halted.set()
@@ -286,6 +290,7 @@ class HeldRun:
                 Background(partial(self._free, device))
             else:
                 self._free(device)
+        self._activity.close()
         self._leases[0].release(remove=True)
 
     def _free(self, device: Device) -> None:

@@ -14,12 +14,14 @@ from sciborg_graph._base.errors import StorageError
 
 T = TypeVar("T")
 FORMAT = 2
-SCHEMA = """
+UNSETTLED = "status IN ('running', 'stopping', 'waiting', 'paused')"
+SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS runs (
     id TEXT PRIMARY KEY, started DOUBLE PRECISION NOT NULL, title TEXT NOT NULL, conversation TEXT,
     status TEXT NOT NULL, length BIGINT NOT NULL, head TEXT NOT NULL, receipts BIGINT NOT NULL);
 CREATE INDEX IF NOT EXISTS runs_by_conversation ON runs (conversation, started);
 CREATE INDEX IF NOT EXISTS runs_by_age ON runs (started);
+CREATE INDEX IF NOT EXISTS unsettled_runs ON runs (started) WHERE {UNSETTLED};
 CREATE TABLE IF NOT EXISTS entries (
     run TEXT NOT NULL, seq BIGINT NOT NULL, kind TEXT NOT NULL, key TEXT NOT NULL,
     time DOUBLE PRECISION NOT NULL, text TEXT NOT NULL, hash TEXT NOT NULL, receipt BIGINT,

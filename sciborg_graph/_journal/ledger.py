@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import json
+import re
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from typing import Any, Generic, TypeVar, cast
@@ -14,7 +15,7 @@ from sciborg_graph._base import json as _json
 from sciborg_graph._base.errors import InputError, brief, near_miss
 from sciborg_graph._base.json import Json
 from sciborg_graph._journal import format_1, life
-from sciborg_graph._journal.database import Database
+from sciborg_graph._journal.database import UNSETTLED, Database
 from sciborg_graph._journal.entries import KINDS, Body, Ended, Intent, Started, decode, encode
 from sciborg_graph._journal.receipt import Receipt, iso_time
 
@@ -27,6 +28,10 @@ _NEXT_RECEIPT = """INSERT INTO conversations VALUES (?, 1) ON CONFLICT (name)
 _LIFE = ", ".join(f"'{KINDS[kind]}'" for kind in life.EVENTS if kind is not Intent)
 # As an expression it cannot use the index on kinds, and so the one that is in order is used.
 _KIND = "kind || ''"
+_HAS_THE_WORD = """(lower(title) LIKE lower(?) ESCAPE '!' OR lower(id) LIKE lower(?) ESCAPE '!'
+    OR EXISTS (SELECT 1 FROM entries WHERE run = runs.id AND kind IN ('task', 'proposal', 'plan')
+    AND key IN ('', '1', '1:0') AND lower(text) LIKE lower(?) ESCAPE '!'))"""
+_MOST_WORDS = 10
 _PAGE = 1000
 _AN_INSTANT = 1e-5
 
@@ -50,6 +55,10 @@ class Entry(Generic[B]):
 
     def hash_after(self, previous: str) -> str:
         return _hash(previous, self.run, self.seq, self.kind, self.key, self.time, self.text)
+
+
+def _marks(values: Collection[str]) -> str:
+    return ", ".join("?" * len(values)) or "NULL"
 
 
 def _hash(*fields: Any) -> str:
@@ -204,6 +213,19 @@ class Ledger:
         rows = self._rows("SELECT text FROM memory WHERE key = ?", key)
         return json.loads(rows[0][0]) if rows else None
 
+    def recall_to_change(self, key: str) -> Json | None:
+        """Inside `together`. Whoever else asks this of `key` waits until the transaction ends."""
+        lock = "INSERT INTO memory VALUES (?, 'null') ON CONFLICT (key) DO UPDATE SET key = ?"
+        self._rows(lock, key, key)
+        return self.recall(key)
+
+    def forget(self, key: str) -> None:
+        self._rows("DELETE FROM memory WHERE key = ?", key)
+
+    def retitle(self, run: str, title: str) -> None:
+        """A title is only for lists, and is no part of the chain."""
+        self._rows("UPDATE runs SET title = ? WHERE id = ?", _json.encodable(title[:200]), run)
+
     def find(self, run: str) -> RunRow | None:
         rows = self._rows("SELECT * FROM runs WHERE id = ?", _json.encodable(run))
         return RunRow(*rows[0]) if rows else None
@@ -218,6 +240,37 @@ class Ledger:
     def runs(self, limit: int) -> list[RunRow]:
         """The newest runs, newest first."""
         rows = self._rows("SELECT * FROM runs ORDER BY started DESC LIMIT ?", limit)
+        return [RunRow(*row) for row in rows]
+
+    def search(
+        self,
+        words: str,
+        statuses: Collection[str] | None,
+        also: Collection[str],
+        limit: int,
+        offset: int,
+    ) -> tuple[list[RunRow], int]:
+        """A page of the runs that have every one of `words`, newest first, and how many do.
+
+        With `statuses`, only the runs that have one of them, or whose id is in `also`.
+        """
+        values: list[object] = []
+        conditions = []
+        for word in _json.encodable(words).split()[:_MOST_WORDS]:
+            conditions.append(_HAS_THE_WORD)
+            values += ["%" + re.sub(r"[!%_]", r"!\g<0>", word) + "%"] * _HAS_THE_WORD.count("?")
+        if statuses is not None:
+            conditions.append(f"(status IN ({_marks(statuses)}) OR id IN ({_marks(also)}))")
+            values += [*statuses, *also]
+        found = "FROM runs WHERE " + (" AND ".join(conditions) or "1 = 1")
+        page = f"SELECT * {found} ORDER BY started DESC, id LIMIT ? OFFSET ?"
+        rows = self._rows(page, *values, limit, offset)
+        count = self._rows(f"SELECT count(*) {found}", *values)[0][0]
+        return [RunRow(*row) for row in rows], count
+
+    def unsettled(self) -> list[RunRow]:
+        """The runs that are going on, or that wait for someone, newest first."""
+        rows = self._rows(f"SELECT * FROM runs WHERE {UNSETTLED} ORDER BY started DESC")  # noqa: S608
         return [RunRow(*row) for row in rows]
 
     def waiting(self) -> list[str]:

@@ -34,7 +34,8 @@ def run_lock(home: Path, run: str) -> Path:
 def flag_runs(home: Path) -> list[Json]:
     """Tell this home's runs to stop, and any on the host that holds a device. Says whose they were."""
     found = []
-    _note_a_stop()
+    _note_a_stop(host_lock_folder())
+    _note_a_stop(home / "locks")
     for path in (home / "locks").glob("run-*.lock"):
         found.append(holder(path) | {"alive": is_held(path), "mine": is_mine(path)})
         request_stop(path)
@@ -48,18 +49,21 @@ def flag_runs(home: Path) -> list[Json]:
     return found
 
 
-def last_stop() -> str:
-    """It changes with each `sciborg stop` on this host, for runs that held no device at the time."""
+def last_stop(home: Path | None = None) -> str:
+    """It changes with each `sciborg stop` on this host, for runs that held no device at the time.
+
+    Given a `home`, it changes only with that home's stops.
+    """
     try:
-        file = open_existing(host_lock_folder() / "stop")
+        file = open_existing((home / "locks" if home else host_lock_folder()) / "stop")
     except OSError:
         return ""
     with os.fdopen(file, "rb") as opened:
         return opened.read(_MARK_BYTES).hex()
 
 
-def _note_a_stop() -> None:
-    with suppress(OSError), os.fdopen(open_shared(host_lock_folder() / "stop"), "r+b", 0) as file:
+def _note_a_stop(folder: Path) -> None:
+    with suppress(OSError), os.fdopen(open_shared(folder / "stop"), "r+b", 0) as file:
         file.write(os.urandom(_MARK_BYTES))
 
 

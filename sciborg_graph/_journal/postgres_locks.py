@@ -108,11 +108,20 @@ class LockTable:
 
     def flag_runs(self) -> list[Json]:
         """Tell the runs of every host to stop, and say whose they were."""
+        self._rows(
+            "INSERT INTO locks (name, lease) VALUES ('stop', 1) ON CONFLICT (name) "
+            "DO UPDATE SET lease = locks.lease + 1"
+        )
         rows = self._rows(
             "UPDATE locks SET stop = TRUE WHERE starts_with(name, 'run:') AND holder IS NOT NULL "  # noqa: S608
             f"RETURNING holder, {_HELD}"
         )
         return [json.loads(holder) | {"alive": alive} for holder, alive in rows]
+
+    def last_stop(self) -> str:
+        """It changes with each `flag_runs`, on any host."""
+        rows = self._rows("SELECT lease FROM locks WHERE name = 'stop'")
+        return str(rows[0][0]) if rows else ""
 
     def close(self) -> None:
         self._held.clear()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import secrets
+import socket
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -63,6 +64,19 @@ class Store:
         name, path = self.name_of(address, self.home), locks.device_lock(self.home, address)
         return (self._holder(name, path) or {}).get("run")
 
+    def lease_queue(self, name: str) -> locks.Lease:
+        """One process at a time works through a queue."""
+        return self._lease(f"queue:{name}", self._queue_lock(name), "The queue", {})
+
+    def queue_worker(self, name: str) -> Json | None:
+        return self._holder(f"queue:{name}", self._queue_lock(name))
+
+    def stop_marks(self, *, real_devices: bool) -> dict[str, str]:
+        """By where a stop can come from, a mark that each stop from there changes."""
+        host = socket.gethostname()
+        marks = {f"{host}:{self.home}": locks.last_stop(self.home)}
+        return marks | ({host: locks.last_stop()} if real_devices else {})
+
     def flag_runs_elsewhere(self) -> list[Json]:
         """Tell other hosts' runs to stop, and say whose they were."""
         return []
@@ -75,6 +89,9 @@ class Store:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _queue_lock(self, name: str) -> Path:
+        return self.home / "locks" / f"queue-{name}.lock"
 
     def _lease(self, name: str, path: Path, what: str, details: Json) -> locks.Lease:
         return locks.Lease(path, what, details)
@@ -110,6 +127,9 @@ class SharedStore(Store):
     def name_of(self, address: str, home: Path) -> str:
         name = super().name_of(address, home)
         return f"{name}@{_identity(home)}" if locks.is_private(address) else name
+
+    def stop_marks(self, *, real_devices: bool) -> dict[str, str]:
+        return super().stop_marks(real_devices=real_devices) | {"": self._table.last_stop()}
 
     def flag_runs_elsewhere(self) -> list[Json]:
         return self._table.flag_runs()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from html import escape
 
 from statemachine import State
@@ -13,12 +13,24 @@ from sciborg_graph._declaration.chart import Layout, walk
 Point = tuple[float, float]
 _WIDTH, _HALF_HEIGHT = 360, 11
 _IN_A_ROW = 3
-_LIT, _UNLIT, _LINE = "#0b7a53", "#8882", "#8a8f98"
+_ROW_HEIGHT = 26
+_UNLIT, _LINE = "#8882", "#8a8f98"
+_AT_REST, _AT_WORK, _FAULT = "#0b7a53", "#1557b0", "#c01c28"
 
 
-def chart_svgs(layout: Layout, active: Collection[str] = ()) -> list[str]:
+def chart_svgs(
+    layout: Layout,
+    active: Collection[str] = (),
+    at_work: Collection[str] = (),
+    faults: Collection[str] = (),
+) -> list[str]:
+    """An `active` state has another colour if it is, or is in, one of `at_work` or of `faults`."""
+    lit = {}
+    for name in active:
+        around = layout.with_ancestors((name,))
+        lit[name] = _FAULT if around & {*faults} else _AT_WORK if around & {*at_work} else _AT_REST
     regions = _regions(list(layout.chart.states), "")
-    return [_region_svg(layout, name, leaves, active) for name, leaves in regions]
+    return [_region_svg(layout, name, leaves, lit) for name, leaves in regions]
 
 
 def _regions(states: list[State], name: str) -> Iterator[tuple[str, list[State]]]:
@@ -31,21 +43,28 @@ def _regions(states: list[State], name: str) -> Iterator[tuple[str, list[State]]
             yield from _regions(region.states or [region], str(region.name))
 
 
-def _region_svg(layout: Layout, name: str, leaves: list[State], active: Collection[str]) -> str:
-    in_a_row = len(leaves) <= _IN_A_ROW
-    height = max(62, 22 * len(leaves) + 20)
+def _region_svg(layout: Layout, name: str, leaves: list[State], active: Mapping[str, str]) -> str:
     halves = {state.id: 8 + 3.2 * len(str(state.name)) for state in leaves}
-    places = dict(zip(halves, _places(len(leaves), height, max(halves.values())), strict=True))
+    edges, hub = _edges(layout, halves), next((n for n in halves if n in active), None)
+    in_a_row = len(leaves) <= _IN_A_ROW
     parts = [f'<text y="11" font-size="10" fill="{_LINE}">{escape(name)}</text>']
-    for (source, target), events in _edges(layout, places).items():
-        ends = (places[source], halves[source]), (places[target], halves[target])
-        parts.append(_arrow(*ends, events, labelled=in_a_row, bold=source in active))
+    if hub is not None and not in_a_row:
+        height = _ROW_HEIGHT * (len(leaves) - 1) + 4 + 10 * bool(name)
+        places = _fan(hub, halves, edges, height)
+        ways = ((target, events) for (source, target), events in edges.items() if source == hub)
+        parts += [_branch(places, halves, hub, *way) for way in ways]
+    else:
+        height = max(30 if len(leaves) == 1 else 62, 22 * len(leaves) + 20 * (len(leaves) > 1))
+        places = dict(zip(halves, _places(len(leaves), height, max(halves.values())), strict=True))
+        for (source, target), events in edges.items():
+            ends = (places[source], halves[source]), (places[target], halves[target])
+            parts.append(_arrow(*ends, events, labelled=in_a_row))
     for state in leaves:
         (x, y), half, lit = places[state.id], halves[state.id], state.id in active
         parts.append(
             f'<g data-state="{escape(state.id)}" data-active="{str(lit).lower()}">'
             f'<rect x="{x - half:.0f}" y="{y - _HALF_HEIGHT:.0f}" width="{2 * half:.0f}" '
-            f'height="{2 * _HALF_HEIGHT}" rx="{_HALF_HEIGHT}" fill="{_LIT if lit else _UNLIT}"/>'
+            f'height="{2 * _HALF_HEIGHT}" rx="{_HALF_HEIGHT}" fill="{active.get(state.id, _UNLIT)}"/>'
             f'<text x="{x:.0f}" y="{y + 4:.0f}" font-size="11" text-anchor="middle" '
             f'fill="{"#fff" if lit else "currentColor"}">{escape(str(state.name))}</text></g>'
         )
@@ -54,6 +73,39 @@ def _region_svg(layout: Layout, name: str, leaves: list[State], active: Collecti
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {_WIDTH} {height}" width="{_WIDTH}" '
         f'font-family="sans-serif" role="img" aria-label="{escape(f"{name} {now}".strip())}">'
         f"{''.join(parts)}</svg>"
+    )
+
+
+def _fan(
+    hub: str, halves: Mapping[str, float], edges: Collection[tuple[str, str]], height: float
+) -> dict[str, Point]:
+    """Many states and all their arrows make a tangle. So the present one stands on the left, with
+    only its own ways out, and those that it leads to come first in a column on the right."""
+    others = sorted((name for name in halves if name != hub), key=lambda n: (hub, n) not in edges)
+    left, top = (
+        _WIDTH - 2 * max(halves[name] for name in others),
+        height - _ROW_HEIGHT * len(others),
+    )
+    column = {
+        n: (left + halves[n] - 1, top + _ROW_HEIGHT * (i + 0.5)) for i, n in enumerate(others)
+    }
+    return column | {hub: (halves[hub] + 1, top + _ROW_HEIGHT / 2)}
+
+
+def _branch(
+    places: Mapping[str, Point], halves: Mapping[str, float], hub: str, to: str, events: list[str]
+) -> str:
+    (hx, hy), y, end = places[hub], places[to][1], places[to][0] - halves[to] - 1
+    start = hx + halves[hub] if y == hy else hx
+    path = f"M{start:.0f} {y:.0f}" if y == hy else f"M{hx:.0f} {hy + _HALF_HEIGHT:.0f}V{y:.0f}"
+    names, room = ", ".join(dict.fromkeys(events)), max(4, int((end - start - 12) / 5.6))
+    shown = names if len(names) <= room else f"{names[: room - 1]}…"
+    return (
+        f'<g fill="{_LINE}"><title>{escape(names)}</title>'
+        f'<path d="{path}H{end:.0f}" fill="none" stroke="{_LINE}"/>'
+        f'<path d="M{end:.0f} {y:.0f}l-6 -3v6z"/>'
+        f'<text x="{end - 9:.0f}" y="{y - 4:.0f}" font-size="10" text-anchor="end" '
+        f'fill="currentColor" opacity="0.75">{escape(shown)}</text></g>'
     )
 
 
@@ -85,12 +137,11 @@ def _arrow(
     events: list[str],
     *,
     labelled: bool,
-    bold: bool,
 ) -> str:
     (ax, ay), (bx, by) = start[0], end[0]
     length = math.hypot(bx - ax, by - ay)
     passes_a_state = labelled and length > 200
-    bend = (64 if passes_a_state else 20 if labelled else 10) / length
+    bend = (74 if passes_a_state else 20 if labelled else 10) / length
     cx, cy = (ax + bx) / 2 + (by - ay) * bend, (ay + by) / 2 - (bx - ax) * bend
     (ax, ay), (bx, by) = _rim(*start, (cx, cy)), _rim(*end, (cx, cy))
     angle, names = math.degrees(math.atan2(by - cy, bx - cx)), ", ".join(dict.fromkeys(events))
@@ -100,7 +151,7 @@ def _arrow(
         y = (ay + 2 * cy + by) / 4 + (-4 if cy < ay else 11)
         label = f'<text x="{cx:.0f}" y="{y:.0f}" font-size="9" text-anchor="middle">{escape(shown)}</text>'
     return (
-        f'<g fill="{_LINE}" opacity="{1 if bold or labelled else 0.3}"><title>{escape(names)}</title>'
+        f'<g fill="{_LINE}" opacity="{1 if labelled else 0.5}"><title>{escape(names)}</title>'
         f'<path d="M{ax:.0f} {ay:.0f}Q{cx:.0f} {cy:.0f} {bx:.0f} {by:.0f}" fill="none" stroke="{_LINE}"/>'
         f'<path d="M0 0l-6 -3v6z" transform="translate({bx:.0f} {by:.0f}) rotate({angle:.0f})"/>'
         f"{label}</g>"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sciborg_graph._base.errors import InputError, needs_extra
 from sciborg_graph._base.files import replacing
@@ -16,22 +16,36 @@ _MOST_PANELS = 4
 _FORMATS = ("png", "svg", "pdf")
 
 
-def plot(table: Table, path: str | os.PathLike[str]) -> bool:
+class Axes(NamedTuple):
+    """`across` has two columns for a map, and none if the rows' numbers stand in."""
+
+    columns: dict[str, list[Any]]
+    across: list[str]
+    drawn: list[str]
+
+
+def axes_of(table: Table) -> Axes | None:
     """The first column that varies is across, and the last few are up. Two first columns that
     form a grid make a map."""
+    if not (varying := _varying(table)):
+        return None
+    names = list(varying)
+    is_a_grid = len(names) > 2 and _is_a_grid(*(varying[name] for name in names[:2]))
+    across = names[: 2 if is_a_grid else 1] if len(names) > 1 else []
+    return Axes(varying, across, names[len(across) :][-_MOST_PANELS:])
+
+
+def plot(table: Table, path: str | os.PathLike[str]) -> bool:
     form = Path(path).suffix.lower().lstrip(".")
     if form not in _FORMATS:
         raise InputError(f"A plot is saved as .png, .svg or .pdf, and {path} is none of them.")
-    varying = _varying(table)
-    if not varying:
+    if (axes := axes_of(table)) is None:
         return False
     needs_extra("analysis", "matplotlib")
     from matplotlib.figure import Figure
 
-    names = list(varying)
-    is_a_grid = len(names) > 2 and _is_a_grid(*(varying[name] for name in names[:2]))
-    across = names[: 2 if is_a_grid else 1] if len(names) > 1 else []
-    drawn = names[len(across) :][-_MOST_PANELS:]
+    varying, across, drawn = axes
+    is_a_grid = len(across) == 2
     height = (3.6 if is_a_grid else 2.0) * len(drawn) + 1
     figure = Figure(figsize=(6.4, height), layout="constrained")
     panels = figure.subplots(len(drawn), sharex=True, squeeze=False)[:, 0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -62,6 +63,22 @@ class DialDevice(Driver):
 
     def stop(self) -> None:
         """Nothing here goes on by itself."""
+
+
+class HungDial(Dial):
+    """A dial that answers neither a reading nor a stop."""
+
+    def simulator(self, place: Place) -> Driver:
+        return _HungDevice(self.on_turn)
+
+
+class _HungDevice(DialDevice):
+    def read(self) -> Reading:
+        threading.Event().wait()
+        return super().read()
+
+    def stop(self) -> None:
+        threading.Event().wait()
 
 
 class InstantModel(BaseChatModel):

@@ -2,19 +2,31 @@
 
 export class SignedOut extends Error {}
 
+export const hasToken = () => Boolean(sessionStorage.getItem("token"));
+
 export function setToken(token) {
   sessionStorage.setItem("token", token.trim().replace(/^.*#token=/, ""));
 }
 
-export async function send(path, body, signal) {
-  const token = sessionStorage.getItem("token");
-  if (!token) throw new SignedOut("Give the token to connect.");
+// A new tab asks those that are open, so that a run's address can be opened in one.
+export function shareToken(onGiven) {
+  const tabs = new BroadcastChannel("token");
+  tabs.onmessage = ({ data }) => {
+    if (data === null && hasToken()) tabs.postMessage(sessionStorage.getItem("token"));
+    if (data && !hasToken()) onGiven(setToken(data));
+  };
+  if (!hasToken()) tabs.postMessage(null);
+}
+
+export async function send(path, { body, ...options } = {}) {
+  if (!hasToken()) throw new SignedOut("Give the token to connect.");
   const response = await fetch(`/api/${path}`, {
     method: body ? "POST" : "GET",
-    headers: { Authorization: `Bearer ${token}`, "Content-Type": "application/json" },
+    headers: { Authorization: `Bearer ${sessionStorage.getItem("token")}`, "Content-Type": "application/json" },
     body: body && JSON.stringify(body),
-    signal,
-  });
+    cache: "no-store",
+    ...options,
+  }).catch(() => Promise.reject(new TypeError("The server does not answer.")));
   if (response.status === 401) throw new SignedOut("The token is wrong.");
   if (!response.ok) {
     const reply = await response.json().catch(() => ({}));
@@ -23,19 +35,23 @@ export async function send(path, body, signal) {
   return response;
 }
 
-export const api = async (path, body) => (await send(path, body)).json();
+export const get = async (path, options) => (await send(path, options)).json();
+export const post = (path, body = {}, options = {}) => get(path, { body, ...options });
 
-// EventSource cannot send a header, so the stream is read by hand. Returns when it ends.
-export async function listen(handlers, signal) {
-  const stream = (await send("events", undefined, signal)).body;
-  const reader = stream.pipeThrough(new TextDecoderStream()).getReader();
-  let rest = "";
-  for (let part = await reader.read(); !part.done; part = await reader.read()) {
-    const events = (rest + part.value).split("\n\n");
-    rest = events.pop();
-    for (const event of events) {
-      const found = event.match(/^event: (\w+)\ndata: (.*)$/s);
-      if (found) handlers[found[1]]?.(JSON.parse(found[2]));
-    }
-  }
+// Requests without credentials have connections of their own in a browser, so this one waits
+// behind no other. The second try is for a proxy that wants its cookie.
+export const sendStop = () => post("page/stop", {}, { credentials: "omit", priority: "high" }).catch(() => post("page/stop"));
+
+export async function download(path, name) {
+  // As bytes: a page opened from here would run as this one.
+  const bytes = new Blob([await (await send(path)).blob()], { type: "application/octet-stream" });
+  save(bytes, name);
 }
+
+export function save(blob, name) {
+  const href = URL.createObjectURL(blob);
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+export const runPath = (id) => `runs/${encodeURIComponent(id)}`;

@@ -1,139 +1,68 @@
-// The page: signing in, the request box, the stop button, the instruments and the list of runs.
+// The page: signing in, and which view its address stands for.
 
-import { api, listen, setToken, SignedOut } from "./api.js";
-import { byId, el, fill, notify, reporting, status } from "./dom.js";
-import { showActivity, showRun } from "./run.js";
+import { setToken, shareToken } from "./api.js";
+import { h, mount, redraw } from "./dom.js";
+import { editorView } from "./editor.js";
+import { needingAPerson, top } from "./header.js";
+import { labView } from "./lab.js";
+import { bound, dim, field } from "./parts.js";
+import { queueView } from "./queue.js";
+import { closeReceipt, receiptView } from "./receipt.js";
+import { runView } from "./run.js";
+import { runsView } from "./runs.js";
+import { forgetTheRest, keepLooking, live, lookNow, remember, route } from "./state.js";
 
-let chosen = null;
-let runs = [];
-let activity = {};
-let drawn = "";
-let drawing = false;
-let stream = new AbortController();
+const VIEWS = {
+  protocol: editorView,
+  queue: queueView,
+  runs: ({ id, query }) => (id ? runView(id) : runsView(query)),
+};
 
-async function drawChosenRun() {
-  if (drawing) return;
-  drawing = true;
-  try {
-    for (;;) {
-      const row = runs.find((run) => run.run_id === chosen);
-      const version = `${chosen} ${row?.entries} ${row?.status}`;
-      if (!chosen || version === drawn) return;
-      const run = await api(`runs/${encodeURIComponent(chosen)}`);
-      drawn = version;
-      showRun(run);
-      showActivity(activity[chosen]);
-    }
-  } catch (error) {
-    notify(error.message, true);
-  } finally {
-    drawing = false;
-  }
-}
-
-function choose(run) {
-  chosen = run;
-  showRuns(runs);
-}
-
-function showRuns(latest) {
-  runs = latest;
-  chosen ??= (runs.find((run) => ["waiting", "running"].includes(run.status)) ?? runs[0])?.run_id;
-  const waiting = runs.filter((run) => run.status === "waiting").length;
-  document.title = `${waiting ? `(${waiting} waiting) ` : ""}sciborg console`;
-  const open = (run) => () => {
-    choose(run.run_id);
-    scrollTo(0, 0);
+function signIn() {
+  const form = remember("sign in");
+  const onsubmit = (event) => {
+    event.preventDefault();
+    lookNow(setToken(form.token));
   };
-  const rows = runs.map((run) => el("li", {},
-    el("button", { type: "button", "aria-current": run.run_id === chosen, click: open(run) },
-      status(run.status), el("span", {}, run.title), el("span", { class: "dim" }, run.started.slice(5, 16)))));
-  fill(byId("runs"), rows.length ? rows : el("li", { class: "dim" }, "None yet."));
-  drawChosenRun();
+  return h("form", { id: "sign-in", class: "card", onsubmit },
+    field("Token, from the address that “sciborg serve” printed",
+      h("input", { type: "password", autocomplete: "off", required: true, ...bound(form, "token") })),
+    dim(live.signIn),
+    h("button", { class: "primary" }, "Connect"));
 }
 
-function showInstruments(instruments) {
-  const chart = (svg) => new DOMParser().parseFromString(svg, "image/svg+xml").documentElement;
-  fill(byId("instruments"), Object.entries(instruments).map(([name, now]) => {
-    const notes = [now.simulated && "simulated", now.held_by && `held by ${now.held_by}`];
-    return el("article", { class: now.fault ? "card faulted" : "card", "aria-label": name },
-      el("div", { class: "spread" },
-        el("h2", {}, name), el("span", { class: "dim" }, notes.filter(Boolean).join(", "))),
-      el("div", {}, now.charts.map(chart)),
-      el("p", { class: now.fault ? "" : "dim" }, now.text),
-      el("ul", { class: "chips", "aria-label": "Allowed now" },
-        now.allowed.map((command) => el("li", {}, command))));
-  }));
+function page() {
+  const here = route();
+  const waiting = needingAPerson().length;
+  document.title = `${waiting ? `(${waiting}) ` : ""}sciborg console`;
+  const view = live.signIn ? signIn() : live.heardAt && (Object.hasOwn(VIEWS, here.view) ? VIEWS[here.view] : labView)(here);
+  const whole = [
+    top(here.view),
+    h("main", { key: `${here.view}/${here.id}`, class: live.isLost && "lost" }, view),
+    receiptView(),
+  ];
+  forgetTheRest();
+  return whole;
 }
 
-function signedIn(yes) {
-  byId("sign-in").hidden = yes;
-  document.querySelector("main").hidden = !yes;
-}
-
-async function connect() {
-  stream.abort();
-  const { signal } = (stream = new AbortController());
-  while (!signal.aborted) {
-    try {
-      await listen({
-        state: showInstruments,
-        runs: showRuns,
-        activity: (now) => showActivity((activity = now)[chosen]),
-        problem: (text) => {
-          signedIn(true);
-          notify(text ?? "", true);
-        },
-      }, signal);
-    } catch (error) {
-      if (error instanceof SignedOut) {
-        signedIn(false);
-        return notify(error.message, true);
-      }
-    }
-    if (signal.aborted) return;
-    notify("The server does not answer, so this page is out of date.", true);
-    await new Promise((resolve) => setTimeout(resolve, 1000));
-  }
-}
-
-byId("stop").addEventListener("click", async () => {
-  notify("Stopping…");
-  try {
-    const record = await api("stop", {});
-    notify(record.answer, record.status !== "done");
-  } catch (error) {
-    notify(`NOT STOPPED: ${error.message} Run “sciborg stop”, or use the hardware's own.`, true);
-  }
-});
-
-byId("ask").addEventListener("submit", reporting(async ({ target }) => {
-  const run = target.querySelector("button");
-  run.disabled = true;
-  try {
-    const task = { request: byId("request").value, dry_run: byId("dry-run").checked };
-    choose((await api("runs", task)).run_id);
-    if (!task.dry_run) byId("request").value = "";
-    notify("");
-  } finally {
-    run.disabled = false;
-  }
-}));
-
-byId("sign-in").addEventListener("submit", reporting(() => {
-  setToken(byId("token").value);
-  connect();
-}));
-
-addEventListener("keydown", (event) => event.key === "Escape" && byId("receipt").close());
-
-function start() {
+let shown = "";
+function followTheAddress() {
   if (location.hash.startsWith("#token=")) {
     setToken(location.hash);
     history.replaceState(null, "", "/");
+    lookNow();
   }
-  connect();
+  const { view, id } = route();
+  if (shown !== (shown = `${view}/${id}`)) {
+    closeReceipt();
+    scrollTo(0, 0);
+  }
+  redraw();
 }
 
-addEventListener("hashchange", start);
-start();
+addEventListener("hashchange", followTheAddress);
+addEventListener("keydown", (event) => event.key === "Escape" && redraw(closeReceipt()));
+followTheAddress();
+shareToken(lookNow);
+mount(page);
+keepLooking();

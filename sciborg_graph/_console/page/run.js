@@ -1,216 +1,126 @@
-// One run: its question, steps, answer, tables, figures and receipts.
+// One run: as a card in the conversation, and as a page of its own.
 
-import { api, send } from "./api.js";
-import { button, byId, el, facts, fill, notify, reporting, status } from "./dom.js";
+import { download, post, runPath } from "./api.js";
+import { decision, proofView } from "./decision.js";
+import { h } from "./dom.js";
+import { edit } from "./editor.js";
+import { button, count, dateAndTime, dim, duration, listing, plural, problem, status } from "./parts.js";
+import { receiptLink } from "./receipt.js";
+import { figures, results } from "./results.js";
+import { addressOf, announcing, fetched, live, remember, serverTime, versionOf } from "./state.js";
+import { stepsView } from "./steps.js";
 
-const MARKS = { done: "✓", refused: "✗", failed: "✗", in_doubt: "?" };
-const CONSEQUENCES = {
-  irreversible: "Physical, and cannot be undone",
-  reversible: "Physical, and reversible",
-  compute: "Computation",
-  information: "Information only",
-};
-const built = new Map();
+export const isGoingOn = (run) => run.status === "running" || run.status === "stopping";
+export const runOf = (id, query = "") => fetched(`run ${id}`, `page/${runPath(id)}${query}`, versionOf(id));
+const doing = (run) => (isGoingOn(run) && live.parts.activity?.[run.run_id]) || {};
 
-const pathOf = (run) => `runs/${encodeURIComponent(run.run_id)}`;
-
-// What holds typing or a download is built once, and not with each refresh.
-function once(key, build) {
-  if (!built.has(key)) built.set(key, build());
-  return built.get(key);
+function timeLeft(run, now) {
+  if (now.ends_at > serverTime()) return `about ${duration(now.ends_at - serverTime())} left`;
+  const left = run.proof.seconds - (now.seconds_done ?? 0);
+  return left > 0 && `at most about ${duration(left)} left on real devices`;
 }
 
-export function showRun(run) {
-  const card = byId("run");
-  if (card.dataset.run !== run.run_id) built.clear();
-  card.dataset.run = run.run_id;
-  card.hidden = false;
-  const waiting = run.status === "waiting" && run.waiting;
-  const going = run.status === "running";
-  const steps = stepList(run, going);
-  fill(
-    card,
-    el("div", { class: "spread" }, el("h2", {}, run.title), status(run.status)),
-    waiting && once(`question ${waiting.key}`, () => question(run, waiting)),
-    once("activity", () => el("div", { id: "activity" })),
-    !waiting && run.answer && answer(run),
-    run.resumable && !waiting && !going && el("div", {}, button("Resume", "", reporting(() =>
-      api(`${pathOf(run)}/resume`, {})))),
-    steps,
-    Object.entries(run.result).map(([name, rows]) => table(name, rows)),
-    run.figures.map((file) => once(`${file.receipt}/${file.number}`, () => figure(run, file))),
-    el("p", { class: "dim" }, `Run ${run.run_id}`),
-  );
-  const latest = steps.children[run.steps.length];
-  steps.scrollTop = latest ? latest.offsetTop - steps.offsetTop - 200 : steps.scrollHeight;
+export function activity(run) {
+  if (!isGoingOn(run)) return null;
+  const now = doing(run);
+  const steps = now.steps ?? run.step_count;
+  const whole = run.proof && [now.line && `Line ${now.line}`, `${count(steps)} of up to ${plural(Math.max(steps, run.proof.steps), "step")}`, timeLeft(run, now)];
+  return h("div", { class: "activity" },
+    whole && [h("p", {}, whole.filter(Boolean).join(", ")), h("progress", { "aria-label": "The protocol", value: steps / Math.max(1, run.proof.steps) })],
+    dim([now.doing, now.message].filter(Boolean).join(": ") || "\u00a0"),
+    h("progress", { key: typeof now.fraction, "aria-label": "This step", value: now.fraction ?? undefined }));
 }
 
-export function showActivity(now) {
-  if (!byId("activity")) return;
-  byId("activity").hidden = !now;
-  if (!now) return;
-  fill(
-    byId("activity"),
-    el("p", { class: "dim" }, [now.doing, now.message].filter(Boolean).join(": ")),
-    el("progress", typeof now.fraction === "number" ? { value: now.fraction } : {}),
-  );
-}
-
-function question(run, asked) {
-  const box = el("fieldset", { class: "question" });
-  const reply = (given) => reporting(async () => {
-    box.disabled = true;
-    try {
-      await api(`${pathOf(run)}/reply`, { question: asked.key, ...given() });
-      notify("");
-    } catch (error) {
-      box.disabled = false;
-      throw error;
-    }
-  });
-  const text = el("input", { "aria-label": "Your answer" });
-  const choices = {
-    approval: [
-      button("Approve", "primary", reply(() => ({ approve: true }))),
-      button("Decline", "", reply(() => ({ approve: false }))),
-    ],
-    doubt: [
-      button("It ran", "", reply(() => ({ settle: "done" }))),
-      button("It did not run", "", reply(() => ({ settle: "not-done" }))),
-      button("It ran in part", "", reply(() => ({ settle: "partly" }))),
-    ],
-    question: [
-      text,
-      button("Answer", "primary", reply(() => ({ answer: text.value }))),
-      button("Cancel the run", "", reply(() => ({ approve: false }))),
-    ],
-  };
-  const values = Object.entries(asked.shown ?? asked.args ?? {});
-  fill(
-    box,
-    el("p", { class: "answer" }, asked.text),
-    facts([
-      ["Step", asked.command && `${asked.instrument}.${asked.command}`],
-      ["Arguments", asked.command && (values.map((pair) => pair.join(" = ")).join(", ") || "None")],
-      ["Consequence", CONSEQUENCES[asked.consequence]],
-    ]),
-    el("div", { class: "row" }, choices[asked.kind]),
-  );
-  return box;
-}
-
-function answer(run) {
-  const letters = Array.from(run.answer); // the offsets count code points
+function withReceipts(run, text) {
+  const letters = Array.from(text); // the offsets count code points
   const parts = [];
   let at = 0;
   for (const claim of run.claims.filter((claim) => /^r\d+$/.test(claim.source))) {
-    if (claim.start < at || (claim.kind !== "number" && run.written_by !== "model")) continue;
+    if (claim.start < at || claim.end > letters.length || (claim.kind !== "number" && run.written_by !== "model")) continue;
     parts.push(letters.slice(at, claim.start).join(""));
-    parts.push(receiptLink(run, claim.source, letters.slice(claim.start, claim.end).join("")));
+    parts.push(receiptLink(run.run_id, claim.source, letters.slice(claim.start, claim.end).join(""), "link claim"));
     at = claim.end;
   }
   parts.push(letters.slice(at).join(""));
-  const linked = parts.map((part) => typeof part !== "string" ? part :
-    part.split(/(?<=\[|\[r\d+, )(r\d+)(?=[\],])/).map((text, index) =>
-      index % 2 ? receiptLink(run, text, text, "link") : text));
-  const note = "What is underlined was checked against a receipt. The rest is the model's own wording.";
+  return parts.map((part) => (typeof part !== "string" ? part
+    : part.split(/(?<=\[|\[r\d+, )(r\d+)(?=[\],])/).map((piece, index) => (index % 2 ? receiptLink(run.run_id, piece) : piece))));
+}
+
+export function answer(run) {
+  if (run.waiting || !run.answer) return null;
+  const checked = run.comment ? run.checked : run.answer;
+  const isOlderProse = run.written_by === "model" && !run.comment && !run.checked;
   return [
-    el("p", { id: "answer", class: "answer" }, linked),
-    run.written_by === "model" && el("p", { class: "dim" }, note),
+    h("p", { class: /\S {2,}\S/.test(checked) ? "answer text aligned" : "answer text" }, withReceipts(run, checked ?? "")),
+    isOlderProse && dim("The values that are links were checked against a receipt. The rest is the model's own wording."),
+    run.comment && h("aside", { class: "comment", "aria-label": "Not checked" }, h("h3", {}, "Not checked"), h("p", { class: "text" }, run.comment)),
   ];
 }
 
-const receiptLink = (run, receipt, text, style = "link claim") =>
-  button(text, style, reporting(() => showReceipt(run, receipt)));
-
-function stepList(run, going) {
-  const ran = run.steps.map((step) => {
-    // A step with no receipt is in doubt only once its run has gone.
-    const outcome = going && step.outcome === "in_doubt" ? "running" : step.outcome;
-    const more = outcome === "running" ? "" : step.reason ?? step.result_text;
-    return el("li", {},
-      el("span", { class: `status ${outcome}`, title: outcome }, MARKS[outcome] ?? "▸"),
-      step.receipt ? receiptLink(run, step.receipt, step.receipt, "link") : el("span", {}),
-      el("span", {}, step.call_text, step.added && " (added)",
-        more && el("span", { class: "dim" }, ` → ${more}`)));
-  });
-  const toCome = run.to_come.map((step) => el("li", { class: "to-come" },
-    el("span", {}, run.resumable ? "○" : "–"), el("span", {}),
-    el("span", {}, step.call_text, step.added && " (added)", !run.resumable && " did not run")));
-  const earlier = run.earlier_steps > 0 &&
-    el("li", { class: "to-come" }, el("span", {}), el("span", {}), `${run.earlier_steps} earlier steps`);
-  return el("ol", { class: "steps", "aria-label": "Steps" }, earlier, ran, toCome);
-}
-
-function table(name, rows) {
-  if (!Array.isArray(rows) || !rows.length || rows.some((row) => row?.constructor !== Object)) {
-    return null;
-  }
-  const columns = Object.keys(rows[0]).filter((key) => rows[0][key]?.constructor !== Object);
-  const cell = (value) =>
-    typeof value === "boolean" ? (value ? "yes" : "no") :
-    typeof value === "number" && !Number.isInteger(value) ? value.toPrecision(6) : `${value ?? ""}`;
+function controls(run) {
+  const state = remember(`controls ${run.run_id}`);
+  const act = (path, then = () => {}) => announcing(() => post(path).then(then));
+  const path = runPath(run.run_id);
+  state.isPausing &&= run.status === "running";
+  const canResume = run.resumable && !isGoingOn(run) && !run.waiting;
+  const isInView = live.parts.attention?.some((each) => each.run_id === run.run_id);
   return [
-    el("h3", {}, name),
-    el("div", { class: "scrolls" }, el("table", {},
-      el("tr", {}, columns.map((key) => el("th", {}, key.replaceAll("_", " ")))),
-      rows.slice(0, 1000).map((row) => el("tr", {}, columns.map((key) => el("td", {}, cell(row[key]))))))),
+    run.status === "running" && (run.protocol || run.to_come.length > 0) && !run.dry_run && (state.isPausing
+      ? dim("It will pause before its next step.")
+      : button("Pause", act(`${path}/pause`, () => (state.isPausing = true)))),
+    canResume && (run.needs_its_program
+      ? dim("Only its own program can carry it on.")
+      : button(run.status === "paused" ? "Go on" : "Resume", act(`${path}/resume`), { class: "primary" })),
+    isInView && (!run.waiting || run.needs_its_program) && button("Set aside", act(`page/${path}/set-aside`), { title: "Take it off the list of what needs a person" }),
+    run.protocol && !isGoingOn(run) && button("Edit the protocol", () => edit(run.protocol, run.run_id)),
   ];
 }
 
-const fetchFile = async (run, { receipt, number }) =>
-  (await send(`${pathOf(run)}/receipts/${receipt}/artifacts/${number}`)).blob();
+const dryNote = (run) => run.dry_run && h("p", { class: "dry-note" }, "A dry run: nothing was sent to any device.");
+const leftActive = (run) => !run.waiting && run.left_active.length > 0 && h("p", { class: "warning" }, `When it left off, still active: ${run.left_active.join(", ")}.`);
 
-const download = (run, file) => button(file.name, "link", reporting(async () => {
-  // As bytes: a page opened from here would run as this one.
-  const bytes = new Blob([await fetchFile(run, file)], { type: "application/octet-stream" });
-  el("a", { href: URL.createObjectURL(bytes), download: file.name }).click();
-}));
-
-function figure(run, file) {
-  const box = el("figure", {}, el("figcaption", {}, download(run, file)));
-  fetchFile(run, file).then(async (blob) => {
-    if (blob.type.startsWith("image/")) {
-      box.append(el("img", { src: URL.createObjectURL(blob), alt: file.name }));
-    } else if (blob.type.startsWith("text/html")) {
-      box.append(el("iframe", { sandbox: "", title: file.name, srcdoc: await blob.text() }));
-    } else if (blob.type === "application/pdf" && navigator.pdfViewerEnabled) {
-      box.append(el("iframe", { title: file.name, src: URL.createObjectURL(blob) }));
-    }
-  }, (error) => box.append(el("p", { class: "dim" }, error.message)));
-  return box;
+export function runCard(id) {
+  const run = runOf(id).data;
+  return run && h("article", { key: id, class: `card run ${run.dry_run ? "dry" : ""}`, "aria-label": run.title },
+    h("div", { class: "spread" }, h("h2", {}, h("a", { href: addressOf(id) }, run.title.slice(0, 300))), status(run)),
+    dryNote(run), decision(run), activity(run),
+    run.dry_run && run.protocol && listing(run.protocol.text),
+    h("div", { class: "stack brief" }, answer(run)),
+    h("div", { class: "row" }, controls(run), dim(`${dateAndTime(run.started)}, ${plural(run.step_count, "step")}`)));
 }
 
-async function showReceipt(run, name) {
-  const receipt = await api(`${pathOf(run)}/receipts/${name}`);
-  const values = (section) => Object.entries(receipt[section] ?? {}).map(([key, value]) =>
-    el("pre", {}, `${key} = ${JSON.stringify(value)} ${receipt.units?.[`${section}.${key}`] ?? ""}`));
-  const state = (snapshot) => snapshot && el("pre", {}, [
-    snapshot.states.join(", "),
-    Object.entries(snapshot.data).map(([key, value]) => `${key} ${JSON.stringify(value)}`).join(", "),
-  ].join("\n"));
-  const files = Object.entries(receipt.artifacts ?? {}).slice(0, 200).map(([path, hash], number) =>
-    el("div", {}, download(run, { receipt: name, number, name: path.split("/").pop() }),
-      el("span", { class: "dim" }, ` ${hash.slice(0, 23)}…`)));
-  const dialog = byId("receipt");
-  fill(
-    dialog,
-    el("div", { class: "spread" },
-      el("h2", {}, `Receipt ${name}: ${receipt.instrument}.${receipt.command}`),
-      button("Close", "", () => dialog.close())),
-    facts([
-      ["Outcome", status(receipt.outcome)],
-      ["Reason", receipt.reason],
-      ["Arguments", receipt.args && values("args")],
-      ["Result", receipt.result && values("result")],
-      ["Consequence", CONSEQUENCES[receipt.consequence]],
-      ["Settled by", receipt.settled_by],
-      ["Device", receipt.simulated && "Simulated"],
-      ["Before", state(receipt.before)],
-      ["After", state(receipt.after)],
-      ["Read", receipt.inputs && Object.keys(receipt.inputs).slice(0, 50).map((path) => el("pre", {}, path))],
-      ["Wrote", receipt.artifacts && files],
-    ]),
-  );
-  dialog.show();
+function downloads(run) {
+  const file = (text, name, ending) => button(text, announcing(() => download(`${runPath(run.run_id)}/${name}`, `${run.run_id}.${ending}`)), { class: "link" });
+  return h("div", { class: "row downloads" }, h("span", { class: "dim" }, "Download:"),
+    run.table && file("Table", "table.csv", "csv"),
+    file("Record", "record.json", "json"),
+    !isGoingOn(run) && file("Archive", "archive.zip", "zip"));
+}
+
+function protocolCard(run) {
+  const { text, inputs = {}, sheets, complete } = run.protocol;
+  const given = [...Object.entries(inputs).map(([name, value]) => `${name} = ${JSON.stringify(value)}`), ...sheets, complete && "prerequisites added"];
+  return h("section", { class: "card" }, h("h2", {}, "Protocol"),
+    listing(text, doing(run).line),
+    given.some(Boolean) && dim(`With ${given.filter(Boolean).join("; ")}.`),
+    run.proof && !run.waiting?.proof && h("details", { open: run.dry_run }, h("summary", {}, "Its proof and envelope"), proofView(run.proof)));
+}
+
+export function runView(id) {
+  const rows = remember(`rows ${id}`);
+  const from = rows.offset ?? rows.pointedAt;
+  const { data: run, error } = runOf(id, from == null ? "" : `?rows_from=${from}`);
+  if (!run) return error ? h("div", { class: "card" }, problem(error)) : dim("Loading…");
+  return h("div", { id: "run", class: "stack" },
+    h("div", { class: run.protocol ? "pair" : "" },
+      h("section", { class: `card run ${run.dry_run ? "dry" : ""}`, "aria-label": "Run" },
+        h("div", { class: "spread" }, h("h2", {}, run.title), status(run)),
+        dim(`Run ${id}, started ${dateAndTime(run.started)}`),
+        dryNote(run), decision(run), activity(run), leftActive(run), answer(run),
+        h("div", { class: "row controls" }, controls(run)),
+        downloads(run)),
+      run.protocol && protocolCard(run)),
+    results(run, rows),
+    figures(run),
+    !run.dry_run && stepsView(run));
 }

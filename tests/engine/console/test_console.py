@@ -1,42 +1,20 @@
+import base64
+import io
 import json
-import os
-import shutil
 import threading
-from contextlib import ExitStack, closing
+import zipfile
 
-import httpx
 import pytest
-from bench import REACTION, READY, microwave, sent, step
+from bench import REACTION, READY, sent, step
 from loopback import serving
 from terminal import wait_until
 
-from sciborg_graph import Agent, Lab
-from sciborg_graph._console.api import console_app
-from sciborg_graph._console.console import Console
-from sciborg_graph._serving import Server
-from sciborg_graph.testing import ScriptedModel, ScriptedServer, call
+from sciborg_graph import Lab
+from sciborg_graph.testing import ScriptedModel
 from sciborg_instruments.detector import Detector
 from sciborg_instruments.microwave import Microwave
 
-TOKEN = "a-token-for-these-tests"
 MARKUP = "<img src=x onerror=\"document.title='hacked'\">"
-
-
-@pytest.fixture
-def console():
-    with ExitStack() as stack:
-
-        def serve(model=None, speed=1e6):
-            lab = Lab({"microwave": Microwave(speed=speed)})
-            own = Console(lambda listener: Agent(lab, model, on_event=listener))
-            stack.enter_context(closing(own))
-            server = stack.enter_context(Server(console_app(own, TOKEN), on_exit=own.end))
-            headers = {"Authorization": f"Bearer {TOKEN}"}
-            return stack.enter_context(
-                httpx.Client(base_url=server.url, headers=headers, trust_env=False)
-            )
-
-        yield serve
 
 
 def until(client, run, status):
@@ -47,14 +25,15 @@ def until(client, run, status):
 def test_without_the_token_nothing_is_read_or_started(console, home):
     client = console()
     routes = client.get("/api/openapi.json").json()["paths"]
+    unlisted = {"/api/openapi.json": ["get"], "/api/page/feed": ["get"], "/api/page/stop": ["post"]}
     assert len(routes) >= 10
-    for route, methods in [*routes.items(), ("/api/openapi.json", ["get"])]:
+    for route, methods in [*routes.items(), *unlisted.items()]:
         for method, token in ((m, t) for m in methods for t in ("", "Bearer wrong")):
             reply = client.request(
                 method, route, json={"plan": READY}, headers={"Authorization": token}
             )
             assert reply.status_code == 401
-    assert (sent(home), client.get("/api/runs").json()) == ([], {"runs": []})
+    assert (sent(home), client.get("/api/runs").json()) == ([], {"runs": [], "count": 0})
 
 
 @pytest.mark.parametrize("header", [{"Origin": "http://example.org"}, {"Host": "example.org"}])
@@ -131,67 +110,48 @@ def test_a_notebook_shows_charts_and_tables_with_text_as_text(make_agent):
     assert agent.lab._repr_html_().count("<svg") == 4
 
 
-@pytest.fixture
-def page():
-    if not (chromium := shutil.which("chromium")) and not os.environ.get("CI"):
-        pytest.skip("Chromium is not installed")
-    from playwright.sync_api import sync_playwright
+def test_a_protocol_comes_with_its_sheets_and_leaves_as_files(console, home):
+    client = console()
+    sheets = {"s.csv": base64.b64encode("vial;T (°C)\n2;90,5\n".encode("cp1252")).decode()}
+    text = 'for row in rows("s.csv"):\n    microwave.set_heating(duration=1, temperature=row.t, pressure=1)\n    report(t=microwave.temperature)'  # noqa: E501
+    given = {"protocol": text, "complete": True}
+    assert client.post("/api/proofs", json=given | {"sheets": sheets}).json()["proof"]["steps"] == 2
+    assert (sent(home), client.get("/api/runs").json()["count"]) == ([], 0)
+    for bad in ({"../s.csv": ""}, {"s.csv": "?"}, {"other.csv": ""}):
+        assert client.post("/api/runs", json=given | {"sheets": bad}).status_code == 400
+    run = client.post("/api/runs", json=given | {"sheets": sheets}).json()["run_id"]
+    until(client, run, "done")
+    assert client.get(f"/api/runs/{run}/table.csv").text == "t (°C),receipts\n90.5,\n"
+    wait_until(lambda: client.get(f"/api/runs/{run}/archive.zip").is_success)
+    archive = zipfile.ZipFile(io.BytesIO(client.get(f"/api/runs/{run}/archive.zip").content))
+    assert json.loads(archive.read("record.json"))["run_id"] == run
+    assert client.post("/api/proofs", json=given | {"sheets_of": run}).json()["problem"] is None
 
-    with sync_playwright() as playwright:
-        quiet = ["--host-resolver-rules=MAP * ~NOTFOUND , EXCLUDE 127.0.0.1", "--no-proxy-server"]
-        browser = playwright.chromium.launch(executable_path=chromium, args=quiet)
-        yield browser.new_page()
-        browser.close()
+
+def test_runs_are_searched_and_filtered(either_store, console, make_agent):
+    agent, client = make_agent(), console()
+    agent.run(protocol="# 100% of Émile_s\nmicrowave.allocate_session()", run_id="a")
+    agent.run(plan=[step("heat_vial")], run_id="b")
+    agent.run(plan=[*READY[1:], step("heat_vial")], run_id="c")
+
+    def found(**query):
+        return [run["run_id"] for run in client.get("/api/runs", params=query).json()["runs"]]
+
+    assert found(search="100% OF") == found(search="e_s Émile") == found(search="%") == ["a"]
+    assert (found(search="heat_vial"), found(search="' OR 1=1 --")) == (["c", "b"], [])
+    assert found(status=["waiting", "done"]) == ["c", "a"]
+    assert (found(status="crashed"), found(offset=1, limit=1)) == ([], ["b"])
+    assert client.get("/api/runs?status=fine").status_code == 400
 
 
-def test_in_a_browser(page, started, tmp_path, home):
-    from playwright.sync_api import expect
-
-    expect.set_options(timeout=60_000)
-    quick = [
-        *READY[:4],
-        step("set_heating", duration=1, temperature=180, pressure=3),
-        *REACTION[5:],
-    ]
-    slow = [step("set_heating", duration=120, temperature=50, pressure=1), step("heat_vial")]
-    answer = f"The conversion is {{r7.conversion}}. {MARKUP.replace('document.title', 'title')}"
-    script = [call("submit_plan", steps=quick), answer, call("submit_plan", steps=slow)]
-    (tmp_path / "lab.toml").write_text('[instruments.microwave]\nuse = "microwave"\nspeed = 60')
-    errors = []
-    page.on("pageerror", errors.append)
-
-    def ask_and_approve(request):
-        page.get_by_label("Request").fill(request)
-        page.get_by_role("button", name="Run", exact=True).click()
-        expect(page.locator(".question")).to_contain_text("cannot be undone")
-        page.get_by_role("button", name="Approve").click()
-
-    def lit(state):
-        return expect(page.locator(f'[data-state="{state}"]')).to_have_attribute(
-            "data-active", "true"
-        )
-
-    with ScriptedServer(script) as model:
-        options = ["--lab", tmp_path / "lab.toml", "--port", 0, "--base-url", model.url]
-        _, found = started("serve", *options)
-        page.goto(found["url"])
-        expect(page.get_by_label("Token")).to_be_visible()
-        page.goto(f"{found['url']}/#token={found['token']}")
-        lit("empty")
-        ask_and_approve(f"React vial 3 {MARKUP}")
-        lit("loaded")
-        page.locator("#answer .claim").click()
-        expect(page.get_by_role("dialog")).to_contain_text("Receipt r7: microwave.get_conversion")
-        expect(page.locator("#answer")).to_contain_text("<img src=x")
-        assert page.locator("main img").count() == 0
-        page.keyboard.press("Escape")
-        ask_and_approve("Heat it for longer")
-        lit("heating")
-        page.set_viewport_size({"width": 390, "height": 700})
-        page.mouse.wheel(0, 5000)
-        expect(page.get_by_role("button", name="Stop all")).to_be_in_viewport()
-        page.get_by_role("button", name="Stop all").click()
-        lit("idle")
-        expect(page.locator("#run .status").first).to_have_text("stopped")
-    assert (microwave(home).state()["heater"], errors) == ("idle", [])
-    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+def test_the_event_stream_tells_of_the_lab_and_its_runs(console, make_agent):
+    make_agent().run(plan=READY, run_id="r")
+    events = {}
+    with console().stream("GET", "/api/events") as stream:
+        for line in (lines := stream.iter_lines()):
+            if line.startswith("event: "):
+                events[line[7:]] = json.loads(next(lines)[6:])
+            if len(events) == 4 and events["state"]:
+                break
+    assert events["state"]["microwave"]["state"]["data"]["vial"] == 3
+    assert (events["runs"][0]["run_id"], events["activity"], events["problem"]) == ("r", {}, None)

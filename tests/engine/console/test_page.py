@@ -33,7 +33,9 @@ def test_control_by_hand_with_the_keyboard(console, page, make_agent, home):
     microwave.get_by_role("button", name="set_heating").press("Enter")
     expect(microwave.get_by_label("duration (min)")).to_be_focused()
     expect(microwave.locator("form")).to_contain_text("25 to 250 °C")
-    page.keyboard.type("0,05 h\t300\t2")
+    for text in ("0,05 h", "300", "2"):
+        page.keyboard.type(text)
+        page.keyboard.press("Tab")
     expect(microwave.locator(".foreseen")).to_contain_text("temperature is 300 °C, but must be")
     page.keyboard.press("Enter")
     expect(microwave.locator(".outcome .badge")).to_have_text("refused")
@@ -95,7 +97,7 @@ def test_requests_form_a_conversation_and_text_stays_text(console, page):
         call("submit_plan", steps=READY[:1]),
         MARKUP,
         call("submit_plan", steps=READY[1:2]),
-        ".",
+        "Done.",
     ]
     with ScriptedServer(script) as model:
         page.goto(console(base_url=model.url).page)

@@ -1,7 +1,10 @@
 import json
+import re
+import shlex
 import signal
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import httpx
 import pytest
@@ -262,3 +265,16 @@ def test_a_newer_format_is_refused_and_left_alone(queue, home):
     for use in (queue.read, queue.hold, queue.read):
         with pytest.raises(Exception, match="The queue has format 2"):
             use()
+
+
+def test_the_manual_can_be_followed(tmp_path, monkeypatch, home):
+    monkeypatch.chdir(tmp_path)
+    page = (Path(__file__).parents[3] / "docs" / "queue.md").read_text()
+    for line in re.findall(r"```sh\n(.*?)```", page, re.S)[0].splitlines():
+        program, *words = shlex.split(line, comments=True)
+        if program == "echo":
+            with Path(words[2]).open("a") as file:
+                print(words[0], file=file)
+        else:
+            assert run_command(words) == int(re.search(r"exits with (\d)|$", line)[1] or 0), line
+    assert microwave(home).state()["heatings"] == 1

@@ -95,7 +95,7 @@ def test_a_protocol_is_opened_proved_edited_approved_once_and_watched(console, p
 def test_requests_form_a_conversation_and_text_stays_text(console, page):
     script = [
         call("submit_plan", steps=READY[:1]),
-        MARKUP,
+        "<img src=x>",
         call("submit_plan", steps=READY[1:2]),
         "Done.",
     ]

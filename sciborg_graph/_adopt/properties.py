@@ -34,6 +34,17 @@ def made_by(node: ast.AST) -> tuple[str, dict[str, ast.expr]] | None:
     return node.func.attr, dict(zip(order, node.args, strict=False)) | named
 
 
+def restated_in(constructor: ast.AST) -> dict[str, ast.expr]:
+    """What a constructor always assigns to `self`, by paths such as "ch_1.voltage_values"."""
+    found = {}
+    for node in getattr(constructor, "body", []):
+        for target in node.targets if isinstance(node, ast.Assign) else ():
+            path = re.sub(r"channels\['?(\w+)'?\]", r"ch_\1", ast.unparse(target))
+            if path.startswith("self.") and path.endswith(("_values", "_validator")):
+                found[path.removeprefix("self.")] = node.value
+    return found
+
+
 def channel_names(name: str, maker: str, given: Names, names: Names) -> list[str]:
     """Raises ValueError if they are known only when it runs."""
     if maker == "ChannelCreator":

@@ -10,6 +10,7 @@ from pathlib import Path
 from sciborg_graph._adopt import properties
 from sciborg_graph._adopt.members import Argument, DriverClass, Method
 from sciborg_graph._adopt.modules import Class, Sources, assignments
+from sciborg_graph._adopt.properties import Names
 from sciborg_graph._base.errors import InputError, brief, near_miss
 
 MOST_METHODS = 600
@@ -60,7 +61,14 @@ def read_driver(target: str) -> DriverClass:
     return DriverClass(module.name, name, doc, methods, oddities, library, has_queue)
 
 
-def _members(sources: Sources, start: Class, oddities: list[str], depth: int = 0) -> list[Method]:
+def _members(
+    sources: Sources,
+    start: Class,
+    oddities: list[str],
+    depth: int = 0,
+    from_outside: Names | None = None,
+) -> list[Method]:
+    """`from_outside` is what the owner of a channel restates of its properties."""
     lineage, lost = sources.lineage(start)
     oddities += [f"the methods of its base {base} were not read" for base in lost]
     found: dict[str, list[Method]] = {}
@@ -68,6 +76,10 @@ def _members(sources: Sources, start: Class, oddities: list[str], depth: int = 0
     restated: dict[str, ast.expr] = {}
     for each in reversed(lineage):
         restated |= assignments(each.node.body)
+        for node in each.node.body:
+            if getattr(node, "name", "") == "__init__":
+                restated |= properties.restated_in(node)
+    restated |= from_outside or {}
     for each in reversed(lineage):
         assigned = assignments(each.node.body)
         functions = [
@@ -80,7 +92,7 @@ def _members(sources: Sources, start: Class, oddities: list[str], depth: int = 0
         for name, value in assigned.items():
             maker, given = properties.made_by(value) or ("", {})
             if maker.endswith("Creator") and depth < _DEEPEST_CHANNEL:
-                found[name] = _channels(sources, each, name, value, oddities, depth)
+                found[name] = _channels(sources, each, name, names, oddities, depth)
             elif maker and not maker.endswith("Creator"):
                 found[name] = properties.sides_of(name, maker, given, names)
                 if maker != "measurement" and all(m.access != "set" for m in found[name]):
@@ -123,10 +135,9 @@ def _take(function: ast.FunctionDef | ast.AsyncFunctionDef, found: dict[str, lis
 
 
 def _channels(
-    sources: Sources, owner: Class, name: str, call: ast.expr, oddities: list[str], depth: int
+    sources: Sources, owner: Class, name: str, names: Names, oddities: list[str], depth: int
 ) -> list[Method]:
-    maker, given = properties.made_by(call) or ("", {})
-    names = assignments(owner.module.tree.body) | assignments(owner.node.body)
+    maker, given = properties.made_by(assignments(owner.node.body)[name]) or ("", {})
     try:
         kind = sources.find(owner.module, ast.unparse(given["cls"]))
         channels = properties.channel_names(name, maker, given, names)
@@ -141,8 +152,15 @@ def _channels(
         named = f"{verb}_{channel}_{rest}".rstrip("_")
         return replace(method, name=named, path=f"{channel}.{method.path}")
 
-    members = _members(sources, kind, oddities, depth + 1)
-    return [of(channel, method) for channel in channels for method in members]
+    found = []
+    for channel in channels:
+        own = {
+            path.removeprefix(f"{channel}."): value
+            for path, value in names.items()
+            if path.startswith(f"{channel}.")
+        }
+        found += [of(channel, each) for each in _members(sources, kind, oddities, depth + 1, own)]
+    return found
 
 
 def _is_raw(method: Method) -> bool:

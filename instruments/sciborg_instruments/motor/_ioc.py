@@ -21,7 +21,8 @@ _MENUS: dict[str, tuple[str, ...]] = {
 }
 _MENUS |= {"FOFF": ("Variable", "Frozen"), "SEVR": ("NO_ALARM", "MINOR", "MAJOR", "INVALID")}
 _SHORT = "DMOV MOVN HLS LLS LVIO STOP JOGF JOGR HOMF HOMR TWF TWR PREC".split()
-_SHORT += "ATHM TDIR STAT DISA DISV DISP".split()
+_SHORT += "ATHM TDIR STAT DISA DISV DISP SREV".split()
+_TEXTS = ("EGU", "OUT")
 _MOVES = ("VAL", "RLV", "TWF", "TWR", "HOMF", "HOMR")
 _MONITOR_SECONDS = 0.05
 
@@ -69,7 +70,7 @@ class _Text(_Field, caproto.ChannelString): ...  # type: ignore[misc]
 def _on_the_wire(field: str, value: Any) -> Any:
     if field in _MENUS:
         return _MENUS[field][int(value)]
-    return value if field == "EGU" else int(value) if field in _SHORT else float(value)
+    return value if field in _TEXTS else int(value) if field in _SHORT else float(value)
 
 
 def _channels(record: SimulatedRecord) -> dict[str, _Field]:
@@ -78,7 +79,7 @@ def _channels(record: SimulatedRecord) -> dict[str, _Field]:
         value = _on_the_wire(field, value)
         if field in _MENUS:
             channels[field] = _Menu(value=value, enum_strings=_MENUS[field])
-        elif field == "EGU":
+        elif field in _TEXTS:
             channels[field] = _Text(value=value, string_encoding="utf-8")
         elif field in _SHORT:
             channels[field] = _Short(value=value)

@@ -47,9 +47,9 @@ def test_a_draft_with_channels_drives_the_real_class(draft, make_agent, monkeypa
     monkeypatch.setitem(sys.modules, "bench_top", types.SimpleNamespace(device=device))
     supply = kind(connect=True, device="bench_top:device")
     agent = make_agent(Lab({"s": supply}))
-    assert "0 to 6 V" in agent.run(protocol="s.set_ch_1_voltage_setpoint(12)").answer
-    [step] = agent.run(protocol="s.set_ch_2_voltage_setpoint('12000 mV')").steps
-    assert (step.result["value"], step.units["result.value"]) == (12.001, "V")
+    assert "must be 0 to 6." in agent.run(protocol="s.set_ch_1_voltage_setpoint(12)").answer
+    [step] = agent.run(protocol="s.set_ch_2_voltage_setpoint(12)").steps
+    assert step.result == {"value": 12.001}
 
 
 def test_an_async_draft_has_its_inherited_methods_and_sets_its_machine_up(

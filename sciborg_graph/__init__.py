@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         PersonNeeded,
         Refused,
         SciborgError,
+        StepFailed,
         Stopped,
         StorageError,
         needs_extra,
@@ -37,7 +38,10 @@ if TYPE_CHECKING:
     from sciborg_graph._journal.record import Record
     from sciborg_graph._lab.interlock import Change, Forbid, Interlock, KeepOut
     from sciborg_graph._lab.lab import Lab
+    from sciborg_graph._lab.properties import Always, AtEnd, Order
     from sciborg_graph._lab.specialist import Specialist
+    from sciborg_graph._loop.bound.lab import BoundLab
+    from sciborg_graph._loop.bound.results import LabState, StepResult
     from sciborg_graph._loop.nodes import Nodes
     from sciborg_graph._loop.state import Budget, RunState
     from sciborg_graph._mcp.mounted import McpServer
@@ -49,6 +53,9 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Agent",
+    "Always",
+    "AtEnd",
+    "BoundLab",
     "Budget",
     "Busy",
     "Called",
@@ -66,11 +73,13 @@ __all__ = [
     "Job",
     "KeepOut",
     "Lab",
+    "LabState",
     "McpServer",
     "ModelError",
     "Nodes",
     "Number",
     "Observed",
+    "Order",
     "Outcome",
     "PersonNeeded",
     "Place",
@@ -85,6 +94,8 @@ __all__ = [
     "Snapshot",
     "Specialist",
     "Step",
+    "StepFailed",
+    "StepResult",
     "Stopped",
     "StorageError",
     "Tolerance",
@@ -117,13 +128,16 @@ _MODULES = {
     "_declaration.snapshot": "Reading Snapshot",
     "_declaration.driver": "Driver Job Outcome Place",
     "_base.errors": "Busy DeclarationError DeviceError InputError ModelError PersonNeeded "
-    "Refused SciborgError Stopped StorageError needs_extra",
+    "Refused SciborgError StepFailed Stopped StorageError needs_extra",
     "_base.files": "replacing",
     "_text.numbers": "Number find_numbers",
     "_text.tracer": "Fact Trace rounds_to trace_numbers",
     "_lab.interlock": "Change Forbid Interlock KeepOut",
     "_lab.lab": "Lab",
+    "_lab.properties": "Always AtEnd Order",
     "_lab.specialist": "Specialist",
+    "_loop.bound.lab": "BoundLab",
+    "_loop.bound.results": "LabState StepResult",
     "_loop.nodes": "Nodes",
     "_loop.state": "Budget RunState",
     "_mcp.mounted": "McpServer",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from functools import cached_property
@@ -18,9 +18,8 @@ from sciborg_graph._base.errors import (
     PersonNeeded,
     Refused,
     SciborgError,
-    Stopped,
     StorageError,
-    Unreadable,
+    needs_extra,
 )
 from sciborg_graph._base.home import new_run_id
 from sciborg_graph._base.json import Json
@@ -37,7 +36,8 @@ from sciborg_graph._journal.record import Record, read_record
 from sciborg_graph._journal.store import open_store
 from sciborg_graph._lab.lab import Lab
 from sciborg_graph._lab.lab_file import stored_lab
-from sciborg_graph._loop import way_out
+from sciborg_graph._loop import replying, way_out
+from sciborg_graph._loop.bound import engines
 from sciborg_graph._loop.engine import Engine, task_of
 from sciborg_graph._loop.state import Budget
 from sciborg_graph._models.choose import choose_model
@@ -45,8 +45,11 @@ from sciborg_graph._planners.choose import planners_for
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
+    from langchain_core.runnables import RunnableConfig
+    from langchain_core.tools import BaseTool
     from langgraph.graph import StateGraph
 
+    from sciborg_graph._loop.bound.lab import BoundLab
     from sciborg_graph._loop.graph_runner import Graph, GraphRunner, Workflow
     from sciborg_graph._loop.nodes import Nodes
 
@@ -59,7 +62,8 @@ class Agent:
         model: a LangChain chat model; a model's name at `base_url`; or a Hugging Face
             repository or GGUF file to run here. By default the lab file's, or the local model.
         planner: "tools" or "goal". By default "goal" for a local model, and else "tools".
-        workflow: builds a graph of your own from `Nodes`, to run in place of the stock one.
+        workflow: a graph of your own to run in place of the stock one, or a function from `Nodes`
+            to one. `sciborg resume` needs a function that it can import.
         home: where runs are kept. By default `SCIBORG_HOME`, or the user's data folder.
         database: a PostgreSQL URL, to keep them there instead. With no `home`, it is by
             default `SCIBORG_DATABASE`.
@@ -99,6 +103,7 @@ class Agent:
         self._engine.executor, self._webhook = choose_executor(scheduler), webhook_url(webhook)
         self._engine.listeners += [on_event] if on_event else []
         self._engine.run_child = lambda *child: self._graphs.child(*child)
+        engines.add(self._engine, self._webhook)
 
     @classmethod
     def for_run(
@@ -203,7 +208,7 @@ class Agent:
         *,
         yes: bool = False,
         no: bool = False,
-        answer: str | None = None,
+        answer: Any = None,
         settle: str | None = None,
         question: str | None = None,
     ) -> Record:
@@ -254,7 +259,7 @@ class Agent:
                 try:
                     held.carry_on()
                     yield EngineRun(engine.context(held))
-                    _leave_the_block(held)
+                    way_out.end_or_pause(held, {})
                 except BaseException as error:
                     self._notify(held, way_out.pause(held, error))
                     raise
@@ -271,13 +276,30 @@ class Agent:
         settle: str | None = None,
         question: str | None = None,
     ) -> None:
-        """Record a person's reply to a waiting run, as `resume` does, without carrying it on."""
+        """Record a person's reply to a waiting run, as `resume` does, without carrying it on.
+
+        Any thread may, even while another has the run open.
+        """
         given = people.Reply(yes, no, answer, settle, question)
+        for held in self._engine.all_held():
+            if held.id == run_id and (held.ledger.get(Started) or Started()).driven_by == "code":
+                replying.reply_while_held(held, given)
+                return
         held = self._engine.reopen(run_id)
         try:
             self._reply(held, given, goes_on=False)
         finally:
             self._engine.release(run_id)
+
+    def end(self, run_id: str) -> Record:
+        """From any thread, give up a run that is waiting, paused or crashed.
+
+        It ends as failed, and stops what it had made active.
+        """
+        from sciborg_graph._loop.bound.threads import end
+
+        end(self._engine, run_id, way_out.Ending("failed", "It was given up before its end."))
+        return self.record(run_id)
 
     def reset(self, instrument: str) -> Record:
         """Clear a fault: stop the device, and take the state it reports as the truth."""
@@ -311,8 +333,44 @@ class Agent:
         """From another thread or process, pause a run before its next step. `resume` goes on."""
         ask_to_pause(self._engine.store, run_id)
 
-    def record(self, run_id: str) -> Record:
+    def record(self, run_id: str | Mapping[str, Any]) -> Record:
+        """How a run stands. Given a graph's config, it is the latest run on that thread."""
+        if isinstance(run_id, Mapping):
+            thread = run_id.get("configurable", {}).get("thread_id")
+            if not (runs := self._engine.ledger.conversation(str(thread), 1)):
+                raise InputError(f"No run has begun on the thread {thread!r}.")
+            run_id = runs[0].id
         return read_record(self._engine.store, run_id)
+
+    def bind(self, config: RunnableConfig | None = None) -> BoundLab:
+        """The lab, for a node or a routing function of any graph. `config` is the node's own.
+
+        An invocation of the graph is one run, which lasts through its interrupts and resumes. With
+        `"yes": True` in `configurable`, irreversible steps are approved in advance.
+        """
+        return self.nodes.bind(config)
+
+    def abind(self, config: RunnableConfig | None = None) -> BoundLab:
+        """`bind` for an `async def` node, which awaits each call."""
+        return self.nodes.abind(config)
+
+    def tools(self, instruments: Collection[str] | None = None) -> list[BaseTool]:
+        """A LangChain tool for each command, for a `ToolNode` or any agent that is a graph."""
+        from sciborg_graph._loop.bound.tools import LabTools
+
+        return LabTools(self._engine, instruments).tools
+
+    def middleware(self, instruments: Collection[str] | None = None) -> Any:
+        """For `create_agent(model, middleware=[agent.middleware()])`. It brings the tools.
+
+        It offers only what is allowed, turns approvals into interrupts, and begins the last
+        message with the engine's account of what ran.
+        """
+        needs_extra("langchain", "langchain")
+        from sciborg_graph._loop.bound.middleware import LabMiddleware
+        from sciborg_graph._loop.bound.tools import LabTools
+
+        return LabMiddleware(LabTools(self._engine, instruments))
 
     @property
     def graph(self) -> Graph:
@@ -321,14 +379,25 @@ class Agent:
 
     @property
     def nodes(self) -> Nodes:
+        """The stock loop's nodes, to wire into a graph of your own."""
         return self._graphs.nodes
 
-    def compile(self, builder: StateGraph[Any, Any, Any, Any]) -> Graph:
-        """Compile a graph of your own with this home's checkpoints, and no recursion limit."""
-        return self._graphs.compile(builder)
+    def compile(self, builder: StateGraph[Any, Any, Any, Any], **options: Any) -> Graph:
+        """Compile a graph of your own with this home's checkpoints, and no recursion limit.
+
+        It keeps its whole history. `options` are those of LangGraph's own `compile`.
+        """
+        return self._graphs.compile(builder, **options)
+
+    def export(self, builder: StateGraph[Any, Any, Any, Any] | None = None) -> Graph:
+        """A graph with no checkpointer, as `langgraph dev` wants it: yours, or else the stock loop."""
+        from sciborg_graph._loop.nodes import stock_graph
+
+        return self.compile(builder or stock_graph(self.nodes), checkpointer=None)
 
     def close(self) -> None:
         """Free what an abandoned graph invocation still holds, and close the stores."""
+        engines.remove(self._engine)
         for held in self._engine.all_held():
             self._engine.release(held.id)
         if "_graphs" in vars(self):
@@ -350,7 +419,7 @@ class Agent:
 
     def _reply(self, held: HeldRun, given: people.Reply, *, goes_on: bool) -> None:
         before = held.store.ledger.life(held.id).outcome
-        people.reply(held, given)
+        people.reply(held, replying.for_an_interrupt(held, given))
         if isinstance(before, Paused) and not goes_on and people.was_answered(held, before):
             text = "The reply is recorded. Run its program again to carry it on."
             kept: Json = {"state": before.state, "left_active": before.left_active}
@@ -406,11 +475,3 @@ class Agent:
 def engine_of(agent: Agent) -> Engine:
     """For the engine's own front ends."""
     return agent._engine  # noqa: SLF001
-
-
-def _leave_the_block(held: HeldRun) -> None:
-    for _, cause in held.memory.held_up.values():
-        if isinstance(cause, PersonNeeded | Busy | Unreadable | Stopped | StorageError):
-            way_out.pause(held, cause)
-            return
-    way_out.finish(held, "", {}, way_out.Ending())

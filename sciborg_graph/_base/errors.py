@@ -70,6 +70,14 @@ class Declined(Refused):
         super().__init__("a person declined it")
 
 
+class StepFailed(SciborgError):
+    """A step of a bound lab was refused, was declined or failed. `receipt` is its `Receipt`."""
+
+    def __init__(self, text: str, receipt: Any = None) -> None:
+        super().__init__(text)
+        self.receipt = receipt
+
+
 class PersonNeeded(SciborgError):
     """The run cannot go on until a person approves, answers or settles `question`."""
 

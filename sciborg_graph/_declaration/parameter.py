@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 import json
-import math
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
@@ -15,6 +14,7 @@ from sciborg_graph._base import json as _json
 from sciborg_graph._base import units as _units
 from sciborg_graph._base.errors import Refused, brief, near_miss
 from sciborg_graph._declaration.fields import marks_of
+from sciborg_graph._declaration.nested import read_number, with_units_read
 
 _BOUNDS = {
     "minimum": "at least",
@@ -28,7 +28,7 @@ _encode = json.JSONEncoder(allow_nan=False, default=_json.plain).encode
 
 class Parameter:
     def __init__(self, name: str, annotation: Any, default: Any) -> None:
-        self.name = name
+        self.name, self.annotation = name, annotation
         self.marks = marks_of(annotation)
         self.required = default is inspect.Parameter.empty
         self.default = None if self.required else _json.plain(default)
@@ -66,6 +66,8 @@ class Parameter:
         try:
             if self._item.get("type") in ("number", "integer"):
                 value = self._numbers(value, self.unit(data))
+            elif isinstance(value, list | tuple | dict):
+                value = with_units_read(value, self.annotation, data)
             return _json.plain(self.typed(value))
         except ValidationError as error:
             raise self._refusal(error, value, data) from None
@@ -87,15 +89,7 @@ class Parameter:
     def _numbers(self, value: Any, unit: str) -> Any:
         if isinstance(value, list | tuple):
             return [self._numbers(item, unit) for item in value]
-        if isinstance(value, bool):
-            raise ValueError(f"{str(value).lower()} is not a number")
-        if isinstance(value, str):
-            value = _units.magnitude(value, unit)
-        if isinstance(value, int | float) and not math.isfinite(value):
-            raise ValueError(f"{value} is not a finite number")
-        if self._item["type"] == "integer" and isinstance(value, float) and value.is_integer():
-            return int(value)
-        return value
+        return read_number(value, unit, whole=self._item["type"] == "integer")
 
     def _refusal(self, error: ValidationError, value: Any, data: Mapping[str, Any]) -> Refused:
         first = error.errors()[0]

@@ -100,7 +100,7 @@ def reply(held: HeldRun, given: Reply) -> None:
     if question is None:
         _reply_to_nothing(held, life, given)
         return
-    answer = _answer(held, question, given)
+    answer = answer_to(held, question, given)
     if answer is not None:
         if question.kind == "doubt" and question.instrument in held.devices:
             held.lease([str(question.instrument)])  # Busy, for as long as the call may still land
@@ -109,7 +109,7 @@ def reply(held: HeldRun, given: Reply) -> None:
         _approve_in_advance(held)
 
 
-def _answer(held: HeldRun, question: Question, given: Reply) -> Answer | None:
+def answer_to(held: HeldRun, question: Question, given: Reply) -> Answer | None:
     kind = question.kind
     said = False if given.no else given.settle if kind == "doubt" else given.answer
     # A bare yes to anything but an approval is refused, unless it adds nothing to the run's terms.

@@ -28,6 +28,10 @@ def stop_on_signals(held: HeldRun) -> Iterator[None]:
     over = threading.Event()
 
     def handle(number: int, _: object) -> None:
+        if over.is_set():
+            restore()
+            signal.raise_signal(number)
+            return
         held.request_stop()
         received.append(number)
         if len(received) > 1:
@@ -41,10 +45,16 @@ def stop_on_signals(held: HeldRun) -> Iterator[None]:
     def watch() -> None:
         with listening, suppress(OSError):
             while numbers := listening.recv(64):
-                if any(number in handled for number in numbers):
+                if any(number in handled for number in numbers) and not over.is_set():
                     held.halt()
                     if not over.wait(_GRACE_SECONDS):
                         signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+
+    def restore() -> None:
+        signal.set_wakeup_fd(previous)
+        waking.close()
+        for number, handler in handled.items():
+            signal.signal(number, handler)
 
     # Under nohup, a hang-up must stay ignored.
     ignored = signal.SIGHUP if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN else None
@@ -55,10 +65,9 @@ def stop_on_signals(held: HeldRun) -> Iterator[None]:
         yield
     finally:
         over.set()
-        signal.set_wakeup_fd(previous)
-        waking.close()
-        for number, handler in handled.items():
-            signal.signal(number, handler)
+        # Only the main thread can. If another has left the block, the next signal does it.
+        if threading.current_thread() is threading.main_thread():
+            restore()
         if received and interrupt not in handled.values():
             held.close()
             signal.raise_signal(received[0])

@@ -1,8 +1,9 @@
-"""LangGraph's checkpointers, keeping only the latest checkpoint, and usable with await."""
+"""LangGraph's checkpointers on our own stores, usable with await."""
 
 from __future__ import annotations
 
 import asyncio
+import secrets
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -29,14 +30,23 @@ _SUPERSEDED = "WHERE thread_id = ?1 AND instr(checkpoint_ns, ?2) = 1 AND checkpo
 
 
 class Checkpoints(BaseCheckpointSaver[str]):
-    """A run that resumes from an older checkpoint, or from none, catches up from the ledger."""
+    """A run that resumes from an older checkpoint, or from none, catches up from the ledger.
+
+    So only the latest is kept, unless it `keeps_history`.
+    """
+
+    keeps_history = False
 
     def close(self) -> None:
         raise NotImplementedError
 
     def get_next_version(self, current: str | None, channel: None) -> str:
-        # LangGraph's own add a random part for forks of a history, and we keep no history.
-        return f"{int(current or 0) + 1:016}"
+        number = f"{int(str(current or 0).partition('.')[0]) + 1:016}"
+        # Two forks of a history must not share a version.
+        return f"{number}.{secrets.randbelow(10**16):016}" if self.keeps_history else number
+
+    async def aget_delta_channel_history(self, **which: Any) -> Any:
+        return await asyncio.to_thread(lambda: self.get_delta_channel_history(**which))
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return await asyncio.to_thread(self.get_tuple, config)
@@ -87,7 +97,7 @@ class SqliteCheckpoints(Checkpoints, SqliteSaver):
     def _checked(self) -> sqlite3.Connection:
         connection = connect(self._path, version=FORMAT, synchronous="FULL")
         with storage_errors(self._path):
-            # The file is small, since only a run that has not ended has a checkpoint.
+            # The file is small, but for the histories of users' own graphs.
             if connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
                 raise sqlite3.DatabaseError("it is damaged")
         return connection
@@ -111,6 +121,8 @@ class SqliteCheckpoints(Checkpoints, SqliteSaver):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         saved = super().put(config, checkpoint, metadata, new_versions)
+        if self.keeps_history:
+            return saved
         where = saved["configurable"]
         values = (str(where["thread_id"]), where["checkpoint_ns"], checkpoint["id"])
         with self.cursor() as cursor:

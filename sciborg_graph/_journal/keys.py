@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+MODEL_SCOPE = "model/"
+"""Holds the calls of a model that is not the engine's own."""
+_INTERRUPT = "interrupt:"
+
 
 class StepKey(str):
     """Names a step within its run: "3.2" in a plan, "sweep.7" in a fan-out, "cook/1.4" in a child.
@@ -59,6 +63,15 @@ class StepKey(str):
 
     def doubt(self, attempt: int, number: int) -> str:
         return f"{self.attempt(attempt)}:doubt{number or ''}"
+
+
+def interrupt_key(interrupt_id: str) -> str:
+    """The key of the question that stands for a graph's own interrupt."""
+    return _INTERRUPT + interrupt_id
+
+
+def is_an_interrupt(key: str) -> bool:
+    return key.startswith(_INTERRUPT)
 
 
 def turn_key(scope: str, turn: int) -> str:

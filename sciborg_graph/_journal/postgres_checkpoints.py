@@ -32,7 +32,8 @@ class PostgresCheckpoints(Checkpoints):
     def put(self, config: RunnableConfig, *checkpoint: Any) -> RunnableConfig:
         def replace(saver: PostgresSaver) -> RunnableConfig:
             saved = saver.put(config, *checkpoint)
-            saver.prune([saved["configurable"]["thread_id"]])
+            if not self.keeps_history:
+                saver.prune([saved["configurable"]["thread_id"]])
             return saved
 
         return self._with(replace)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from sciborg_graph._base import registry as _registry
 from sciborg_graph._base import units as _units
+from sciborg_graph._base.code import constants_in
 from sciborg_graph._base.errors import InputError, brief, near_miss
 from sciborg_graph._base.json import Json
 
@@ -22,13 +24,14 @@ Commands = Collection[tuple[str, str]]
 
 @dataclass(frozen=True)
 class Change:
-    """A proposed physical step, and the interlock's instruments before and after it."""
+    """A proposed step, and the interlock's instruments before and after it."""
 
     instrument: str
     command: str
     before: Mapping[str, Instrument]
     after: Mapping[str, Instrument]
     unpredicted: tuple[str, ...] = ()
+    args: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
 
 class Interlock(ABC):
@@ -38,10 +41,26 @@ class Interlock(ABC):
     instruments: Sequence[str]
     ignores_values = False
     """Whether it looks only at `change.before`. What it bars is then not offered to a model."""
+    also_guards: Sequence[str] = ()
+    """Information and compute commands to be asked about too, as "reader.read"."""
 
     @abstractmethod
     def allows(self, change: Change) -> bool:
-        """Asked about every physical step, other than stop, of each of `instruments`."""
+        """Asked about every physical step, other than stop, of each of `instruments`.
+
+        So it is about any other command that is in `also_guards`, or that its own code names.
+        """
+
+    def guarded(self, lab: Mapping[str, Instrument]) -> set[tuple[str, str]]:
+        """Each instrument and command that it is asked about."""
+        named = {*self.also_guards, *constants_in(self.allows, self)}
+        return {
+            (name, command.name)
+            for name in self.instruments
+            for command in lab[name].declaration.commands.values()
+            if command.name != "stop"
+            and (command.consequence.physical or named & {command.name, f"{name}.{command.name}"})
+        }
 
     def concerns(self, change: Change) -> bool:
         """Whether the step could break the rule. If so, a fault in any instrument refuses it."""
@@ -62,7 +81,10 @@ class Interlock(ABC):
 
     def problems(self, lab: Mapping[str, Instrument]) -> Iterator[str]:
         """Mistakes that only the lab's instruments can show. They all exist by now."""
-        return iter(())
+        known = [f"{n}.{c}" for n in self.instruments for c in lab[n].declaration.commands]
+        for entry in self.also_guards:
+            if entry not in known:
+                yield f"also_guards: there is no command {brief(entry)}. {near_miss(entry, known)}"
 
     def to_json(self) -> Json:
         """The rule as a lab file states it, so that `sciborg resume` can rebuild it."""
@@ -73,20 +95,44 @@ class Forbid(Interlock):
     """`Forbid(["samX"], {"shutter": "open"}, reason)`: commands barred while states all hold.
 
     A bare instrument name bars all of its physical commands, and the states cannot be entered
-    while that instrument is active. "samX.jog" bars one command.
+    while that instrument is active. "samX.jog" bars one command, which may be a reading. The bar
+    is lifted while the states in `unless` all hold, and with those, `during` may be left out.
     """
 
     ignores_values = True
 
-    def __init__(self, commands: Sequence[str], during: Mapping[str, str], reason: str) -> None:
+    def __init__(
+        self,
+        commands: Sequence[str],
+        during: Mapping[str, str] | None = None,
+        reason: str = "",
+        *,
+        unless: Mapping[str, str] | None = None,
+    ) -> None:
         self.commands = [commands] if isinstance(commands, str) else list(commands)
-        self.during, self.reason = dict(during), reason
-        self.instruments = [*(name.partition(".")[0] for name in self.commands), *during]
+        self.during, self.unless, self.reason = dict(during or {}), dict(unless or {}), reason
+        if not reason or (during is None and not unless):
+            raise InputError("Forbid needs a reason, and the states `during` or `unless`.")
+        barred = (name.partition(".")[0] for name in self.commands)
+        self.instruments = [*barred, *self.during, *self.unless]
+
+    def guarded(self, lab: Mapping[str, Instrument]) -> set[tuple[str, str]]:
+        """The bare name of an instrument that only reads would bar nothing, so it bars those."""
+        physical = super().guarded(lab)
+        only_read = set(self.commands) - {name for name, _ in physical}
+        return physical | {
+            (name, command)
+            for name in self.instruments
+            for command in lab[name].declaration.commands
+            if command != "stop" and only_read & {name, f"{name}.{command}"}
+        }
 
     def concerns(self, change: Change) -> bool:
         # The shutter must still close when the stage cannot be read.
-        name, state = change.instrument, self.during.get(change.instrument)
-        return self._bars(change) or state in change.after[name].states - change.before[name].states
+        name = change.instrument
+        before, after = change.before[name].states, change.after[name].states
+        enters = self.during.get(name) in after - before or self.unless.get(name) in before - after
+        return self._bars(change) or enters
 
     def allows(self, change: Change) -> bool:
         if self._holds(change.before):
@@ -98,7 +144,9 @@ class Forbid(Interlock):
     def could_clash(self, one: Commands, other: Commands, lab: Mapping[str, Instrument]) -> bool:
         def switches(name: str, command: str) -> bool:
             transitions = lab[name].declaration.layout.transitions.get(command, [])
-            return name in self.during and any(t.source is not t.target for t in transitions)
+            return name in self.during | self.unless and any(
+                t.source is not t.target for t in transitions
+            )
 
         switching = [any(switches(*each) for each in side) for side in (one, other)]
         barred = [any(self._names(*each) for each in side) for side in (one, other)]
@@ -111,21 +159,25 @@ class Forbid(Interlock):
         return not {instrument, f"{instrument}.{command}"}.isdisjoint(self.commands)
 
     def _holds(self, lab: Mapping[str, Instrument]) -> bool:
-        return all(state in lab[name].states for name, state in self.during.items())
+        def all_hold(states: Mapping[str, str]) -> bool:
+            return all(state in lab[name].states for name, state in states.items())
+
+        return all_hold(self.during) and not (self.unless and all_hold(self.unless))
 
     def problems(self, lab: Mapping[str, Instrument]) -> Iterator[str]:
         for name, _, command in (entry.partition(".") for entry in self.commands):
             commands = lab[name].declaration.commands
             if command and command not in commands:
                 yield f"{name} has no command {command!r}. {near_miss(command, commands)}"
-            elif command and (command == "stop" or not commands[command].consequence.physical):
-                yield f"{name}.{command} cannot be barred: only physical commands can, and not stop."
-        for name, state in self.during.items():
+            elif command == "stop":
+                yield f"{name}.stop cannot be barred."
+        for name, state in (*self.during.items(), *self.unless.items()):
             if state not in (states := lab[name].declaration.layout.states):
                 yield f"{name} has no state {state!r}. {near_miss(state, states)}"
 
     def to_json(self) -> Json:
-        return {"reason": self.reason, "forbid": self.commands, "while": self.during}
+        stated = {"reason": self.reason, "forbid": self.commands, "while": self.during}
+        return stated | ({"unless": self.unless} if self.unless else {})
 
 
 class KeepOut(Interlock):
@@ -221,7 +273,7 @@ def _is_end(value: Any) -> bool:
 
 
 def interlock_from_json(table: Any, folder: str | None) -> Interlock:
-    keys = ("reason", "forbid", "while", "keep_out", "use")
+    keys = ("reason", "forbid", "while", "unless", "keep_out", "use")
     if not isinstance(table, dict):
         raise InputError("Write each interlock as an [[interlocks]] table.")
     for key in table:
@@ -239,9 +291,12 @@ def interlock_from_json(table: Any, folder: str | None) -> Interlock:
             if not (hasattr(rule, "reason") and hasattr(rule, "instruments")):
                 raise InputError(f"{name} needs the class attributes reason and instruments.")
             return rule
-        case {"reason": str(why), "forbid": str() | [_, *_] as names, "while": {**states}, **rest}:
-            if not rest and states and all(isinstance(x, str) for x in [*names, *states.values()]):
-                return Forbid(table["forbid"], table["while"], why)
+        case {"reason": str(why), "forbid": str() | [_, *_] as names, **rest}:
+            during, unless = rest.pop("while", {}), rest.pop("unless", {})
+            if isinstance(during, dict) and isinstance(unless, dict) and not rest:
+                states = [*during.values(), *unless.values()]
+                if states and all(isinstance(x, str) for x in [*names, *states]):
+                    return Forbid(table["forbid"], during, why, unless=unless)
         case {"reason": str(why), "keep_out": {**box}, **rest} if box and not rest:
             # TOML reads an unquoted samX.position as a nested table.
             flat = {k: v for k, v in table["keep_out"].items() if not isinstance(v, dict)}
@@ -251,6 +306,6 @@ def interlock_from_json(table: Any, folder: str | None) -> Interlock:
             if all(isinstance(ends, list) for ends in flat.values()):
                 return KeepOut(flat, why)
     raise InputError(
-        'It needs a reason, and either forbid = ["samX"] with while = {shutter = "open"}, or '
+        'It needs a reason, and either forbid = ["samX"] with while or unless = {shutter = "open"}, or '
         'keep_out = {"samX.position" = [10, 20]}. Or give only use = "module:Class".'
     )

@@ -14,6 +14,7 @@ from sciborg_graph._declaration.checks import NAME
 from sciborg_graph._declaration.command import Command, Consequence
 from sciborg_graph._declaration.instrument import Instrument, origin_of
 from sciborg_graph._lab.interlock import Interlock
+from sciborg_graph._lab.properties import Property, check_properties
 from sciborg_graph._lab.specialist import check_teams
 
 FORMAT = 1
@@ -42,6 +43,8 @@ class Lab:
         approve: what waits for approval besides irreversible steps. Each entry is a
             consequence class, an instrument, or "instrument.command".
         model: a lab file's `[model]` table: `name` and `base_url`.
+        properties: what must be true of it, each an `Always`, an `AtEnd` or an `Order`. The gate does
+            not enforce them: `check` and the proof of a protocol show that they hold.
     """
 
     def __init__(
@@ -51,15 +54,19 @@ class Lab:
         interlocks: Iterable[Interlock] = (),
         approve: Sequence[str] = (),
         model: Mapping[str, str] | None = None,
+        properties: Iterable[Property] = (),
     ) -> None:
         self.instruments = dict(instruments)
         self.interlocks = list(interlocks)
         self.approve = [approve] if isinstance(approve, str) else list(approve)
         self.model = dict(model or {})
+        self.properties = list(properties)
+        self.properties_from: str | None = None
         self.folder: str | None = None
         self._file: tuple[str, Json] | None = None
         self._check_names()
         self._check_rules()
+        check_properties(self.properties, self.instruments)
         check_teams(self.instruments)
 
     @classmethod
@@ -94,7 +101,7 @@ class Lab:
             "interlocks": [interlock.to_json() for interlock in self.interlocks],
             "approve": self.approve,
             "folder": self.folder or str(Path.cwd()),
-        }
+        } | ({"properties": self.properties_from} if self.properties_from else {})
 
     def _repr_html_(self) -> str:
         return str(_registry.from_above("notebook").lab_html(self))

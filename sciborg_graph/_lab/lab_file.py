@@ -17,9 +17,10 @@ from sciborg_graph._base.text_file import read_text
 from sciborg_graph._declaration.instrument import Instrument
 from sciborg_graph._lab.interlock import Forbid, Interlock, interlock_from_json
 from sciborg_graph._lab.lab import FORMAT, Lab
+from sciborg_graph._lab.properties import check_properties
 
 _MAX_MEGABYTES = 1
-_KEYS = ("format", "model", "instruments", "interlocks", "approve")
+_KEYS = ("format", "model", "instruments", "interlocks", "approve", "properties")
 
 
 def read_lab(path: str | os.PathLike[str]) -> Lab:
@@ -133,6 +134,14 @@ def _lab(table: Json, folder: str) -> Lab:
         for entry in ([approve] if isinstance(approve, str) else approve)
     ]
     lab = Lab(instruments, interlocks=rules, approve=approve, model=model)
+    if (source := table.get("properties")) is not None:
+        with _at("properties"):
+            is_a_name = isinstance(source, str) and ":" in source
+            found = _registry.find("properties", source, folder) if is_a_name else None
+            if not isinstance(found, list | tuple):
+                raise InputError('It must name a list, as in properties = "module:PROPERTIES".')
+            check_properties(found, instruments)
+        lab.properties, lab.properties_from = list(found), source
     lab.folder = folder
     return lab
 

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from sciborg_graph._base.errors import Refused, brief, describe, near_miss
+from sciborg_graph._declaration.command import Consequence
 from sciborg_graph._declaration.instrument import Instrument
 from sciborg_graph._declaration.machine import Machine, Prediction
 from sciborg_graph._declaration.snapshot import Snapshot
@@ -25,6 +26,7 @@ class LabModel:
         self.lab = lab
         instruments = lab.instruments | ({CALCULATOR: calculator} if calculator else {})
         self.machines = {name: Machine(name, found) for name, found in instruments.items()}
+        self._asked_about: dict[int, tuple[Interlock, set[tuple[str, str]]]] = {}
 
     def machine(self, name: str, visible: Collection[str] | None = None) -> Machine:
         known = self.machines if visible is None else visible
@@ -49,10 +51,15 @@ class LabModel:
         return f"{machine.instrument.settings.role} A colleague, who has {kinds}.".strip()
 
     def interlocks(self, name: str, command: str) -> list[Interlock]:
-        declared = self.machines[name].commands.get(command)
-        if declared is None or command == "stop" or not declared.consequence.physical:
-            return []
-        return [rule for rule in self.lab.interlocks if name in rule.instruments]
+        return [rule for rule in self.lab.interlocks if (name, command) in self._guarded(rule)]
+
+    def _guarded(self, rule: Interlock) -> set[tuple[str, str]]:
+        if (known := self._asked_about.get(id(rule))) is None:
+            known = self._asked_about[id(rule)] = rule, rule.guarded(self.lab.instruments)
+        return known[1]
+
+    def computes(self, name: str, command: str) -> bool:
+        return self.machines[name].commands[command].consequence is Consequence.COMPUTE
 
     def involved(self, name: str, command: str) -> list[str]:
         """The instruments whose state decides a step, in the order in which they are locked."""
@@ -70,7 +77,7 @@ class LabModel:
         """Raises Refused unless the machine and every interlock allow the step."""
         prediction = self.machine(name).predict(states[name], command, args, unknown)
         for rule in self.interlocks(name, command):
-            self._check(rule, states, name, command, prediction)
+            self.check(rule, states, name, command, prediction)
         return prediction
 
     def may_overlap(self, states: States, steps: Mapping[str, tuple[str, Prediction]]) -> bool:
@@ -94,7 +101,7 @@ class LabModel:
         for name, step in steps.items():
             others = {n: (states[n], p.during, p.after) for n, (_, p) in steps.items() if n != name}
             for phases in itertools.product(*others.values()):
-                self._check(rule, {**states, **dict(zip(others, phases, strict=True))}, name, *step)
+                self.check(rule, {**states, **dict(zip(others, phases, strict=True))}, name, *step)
         return True
 
     def could_clash(self, one: Commands, other: Commands) -> bool:
@@ -116,7 +123,7 @@ class LabModel:
             try:
                 for rule in self.interlocks(name, command):
                     if rule.ignores_values:
-                        self._check(rule, states, name, command, unchanged)
+                        self.check(rule, states, name, command, unchanged)
             except Refused:
                 continue
             allowed.append(command)
@@ -135,11 +142,12 @@ class LabModel:
     ) -> Change:
         before = {other: self.machines[other].view(states[other]) for other in rule.instruments}
         after = before | {name: self.machines[name].view(prediction.after)}
-        return Change(name, command, before, after, prediction.unpredicted)
+        return Change(name, command, before, after, prediction.unpredicted, prediction.args)
 
-    def _check(
+    def check(
         self, rule: Interlock, states: States, name: str, command: str, prediction: Prediction
     ) -> None:
+        """Raises Refused unless this interlock allows the step."""
         change = self._change(rule, states, name, command, prediction)
         if not rule.concerns(change):
             return

@@ -126,6 +126,7 @@ class Engine:
         self.managed: set[str] = set()
         self.unwatched: set[str] = set()
         self.lent: dict[str, Lease] = {}
+        self.skips_waits = False  # for the safety kit, whose simulators need no time
         self._held: dict[str, HeldRun] = {}
         self._lock = threading.RLock()
 

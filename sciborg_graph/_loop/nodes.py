@@ -14,10 +14,11 @@ from langgraph.types import Command
 from sciborg_graph._base.errors import InputError, PersonNeeded, StorageError
 from sciborg_graph._gate.held import HeldRun
 from sciborg_graph._gate.run import EngineRun, Run
-from sciborg_graph._journal.entries import Proposed
+from sciborg_graph._journal.entries import FirstReading, Proposed
 from sciborg_graph._journal.receipt import Receipt
 from sciborg_graph._journal.record import steps_of
 from sciborg_graph._loop import approve, execute, plan, report, validate, way_out
+from sciborg_graph._loop.bound.lab import BoundLab, bind
 from sciborg_graph._loop.engine import Engine
 from sciborg_graph._loop.position import Position
 from sciborg_graph._loop.rounds import call_namer
@@ -47,7 +48,11 @@ class Nodes:
     def plan(self, state: RunState) -> RunState:
         """Starts a run on a new `request` or `plan`. A `plan` after another adds to its run."""
         begun = plan.begin_if_new(self._engine, state)
-        return begun | self._do(plan.plan, state | begun)
+        update = begun | self._do(plan.plan, state | begun)
+        if begun or not state.get("machines"):
+            first = self._engine.ledger.get((state | begun)["run"], FirstReading)
+            update["machines"] = dict(first.state) if first else {}
+        return update
 
     def validate(self, state: RunState) -> RunState:
         return self._do(validate.validate, state)
@@ -88,6 +93,14 @@ class Nodes:
             paths = {route: targets.get(route, route) for route in routes}
             node = _going_on(getattr(self, name), paths)
             builder.add_node(name, node, input_schema=RunState, destinations=(*paths.values(),))
+
+    def bind(self, config: Any = None) -> BoundLab:
+        """The lab, for a node of a workflow. It is `Agent.bind`."""
+        return bind(self._engine, config, awaited=False)
+
+    def abind(self, config: Any = None) -> BoundLab:
+        """The same for an `async def` node, which awaits each call."""
+        return bind(self._engine, config, awaited=True)
 
     def run(self, state: RunState) -> Run:
         """The run, for a node of your own to send keyed steps, fan out or start children."""

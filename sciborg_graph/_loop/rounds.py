@@ -36,7 +36,7 @@ def call_namer(held: HeldRun) -> Callable[[], str]:
     levels = [level.partition(":")[0] for level in task.split("|")]
     sent = [str(part) for part in path[1:] if type(part) is int]
     node = "-".join([*levels, *sent])
-    step = metadata["langgraph_step"] if len(levels) == 1 else None
+    position = [metadata["langgraph_step"]] if len(levels) == 1 else None
     this_time = (task, execution and (execution.node_attempt, execution.node_first_attempt_time))
 
     def name() -> str:
@@ -45,7 +45,7 @@ def call_namer(held: HeldRun) -> Callable[[], str]:
             if len(counts) > _TASKS_KEPT:
                 del counts[next(iter(counts))]
             number = next(counts.setdefault(this_time, itertools.count(1)))
-            return f"{_prefix(held, node, task, step)}call{number}"
+            return f"{round_of(held, node, task, position)}call{number}"
 
     return name
 
@@ -54,21 +54,30 @@ def _outside_a_node() -> NoReturn:
     raise InputError("Give this call a key, or get its run inside the node and pass that on.")
 
 
-def _prefix(held: HeldRun, node: str, task: str, step: int | None) -> str:
-    """LangGraph's own task ids change when a checkpoint is lost, so a node's rounds are counted."""
+def round_of(
+    held: HeldRun, node: str, task: str, position: list[int] | None, goes_on: bool = False
+) -> str:
+    """The start of a task's keys. `position` is its superstep, after those of the graphs around it.
+
+    LangGraph's own task ids change when a checkpoint is lost, so a node's rounds are counted. A
+    task that `goes_on` takes over the node's last round.
+    """
     memory, lineage = held.memory, _lineage(held)
     if known := memory.get("task", f"{lineage}:{task}"):
         return str(known["prefix"])
     count = (memory.get("rounds", f"{lineage}:{node}") or {}).get("count", 0)
     # A graph that has gone back to an older checkpoint comes to its later rounds again.
-    while step is not None and count and _step_of(held, lineage, node, count) >= step:
+    latest = count
+    while position and count and _position_of(held, lineage, node, count) >= position:
+        count -= 1
+    if goes_on and 0 < count == latest:
         count -= 1
     prefix = "" if _goes_on_from_format_1(held) else f"{node}#{count + 1}#"
 
     def write() -> None:
         memory.put("task", f"{lineage}:{task}", {"prefix": prefix})
         memory.put("rounds", f"{lineage}:{node}", {"count": count + 1})
-        memory.put("round", f"{lineage}:{node}:{count + 1}", {"step": step})
+        memory.put("round", f"{lineage}:{node}:{count + 1}", {"step": position})
         memory.put("counted", "", {"rounds": True})
 
     held.ledger.together(write, synced=False)
@@ -79,8 +88,9 @@ def _lineage(held: HeldRun) -> int:
     return int((held.memory.get("lineage") or {}).get("number", 0))
 
 
-def _step_of(held: HeldRun, lineage: int, node: str, number: int) -> int:
-    return int((held.memory.get("round", f"{lineage}:{node}:{number}") or {})["step"])
+def _position_of(held: HeldRun, lineage: int, node: str, number: int) -> list[int]:
+    step = (held.memory.get("round", f"{lineage}:{node}:{number}") or {})["step"]
+    return step if isinstance(step, list) else [step or 0]
 
 
 def _goes_on_from_format_1(held: HeldRun) -> bool:

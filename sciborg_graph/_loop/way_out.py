@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 from sciborg_graph._base import json as _json
 from sciborg_graph._base.errors import (
@@ -14,6 +14,7 @@ from sciborg_graph._base.errors import (
     PauseAsked,
     PersonNeeded,
     SciborgError,
+    StepFailed,
     Stopped,
     StorageError,
     Unreadable,
@@ -34,6 +35,8 @@ from sciborg_graph._loop.state import RunState
 from sciborg_graph._report.account import Account, account_of
 from sciborg_graph._report.answer import Checked
 from sciborg_graph._report.summary import notices, shortfall, summarise
+
+_NO_RESULT = ("run", "machines", "receipts", "messages", "summary", "verdict")
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,32 @@ def finish(
         left_active=left.active,
     )
     return held.record(scope, ended)
+
+
+def end_or_pause(held: HeldRun, state: RunState) -> None:
+    """For code that has come to its end. If it went on without a step that was held up, it pauses."""
+    for _, cause in held.memory.held_up.values():
+        if isinstance(cause, PersonNeeded | Busy | Unreadable | Stopped | StorageError):
+            pause(held, cause)
+            return
+    finish(held, "", state, Ending())
+
+
+def stated_in(output: Any) -> RunState:
+    """What a graph's final state says of the run. One with no `result` is itself the result."""
+    state = dict(output) if isinstance(output, Mapping) else {}
+    own = {k: v for k, v in state.items() if k not in _NO_RESULT and not k.startswith("__")}
+    result = state.get("result", {} if "sciborg" in state else own)
+    summary, verdict = state.get("summary"), state.get("verdict")
+    return {
+        "result": dict(result)
+        if isinstance(result, Mapping)
+        else own
+        if result is not None
+        else {},
+        "summary": summary if isinstance(summary, str) else None,
+        "verdict": verdict if isinstance(verdict, str) else None,
+    }
 
 
 def pause(held: HeldRun, cause: BaseException) -> Paused:
@@ -174,6 +203,8 @@ def _paused_as(held: HeldRun, cause: BaseException) -> PausedAs:
         return "stopped" if held.stop_requested() else asked
     if isinstance(cause, Stopped) or not isinstance(cause, Exception):
         return "stopped"
+    if isinstance(cause, StepFailed) and cause.receipt and cause.receipt.outcome == "refused":
+        return "refused"
     return "refused" if isinstance(cause, Busy | Unreadable) else "failed"
 
 

@@ -62,6 +62,7 @@ def _read(held: HeldRun, program: Program) -> States:
     for _ in range(2):
         tied = (rule.instruments for rule in lab.lab.interlocks)
         names |= {name for both in tied if not names.isdisjoint(both) for name in both}
+    names |= set(lab.lab.instruments if lab.lab.properties else ())
     states = held.observe(sorted(names), recent=True)
     world.meet(held, {name: states[name] for name in used})
     return states

@@ -32,12 +32,14 @@ class Proof(BaseModel):
     Attributes:
         unproved: what depends on a measurement, or lies past a bound on the search.
         cautions: what would go wrong after a step had failed.
+        properties: those of the lab's that it keeps.
         steps: the most that it runs, and `seconds` the longest that it is expected to take.
     """
 
     envelope: Envelope
     unproved: list[str] = []
     cautions: list[str] = []
+    properties: list[str] = []
     steps: int = 0
     seconds: float = 0.0
 
@@ -50,6 +52,8 @@ class Proof(BaseModel):
             yield from (f"  {note}" for note in self.unproved)
         else:
             yield "Proved: on no path is a step refused."
+        if self.properties:
+            yield f"On every path that was followed: {'; '.join(self.properties)}."
         if self.cautions:
             yield "If a step fails:"
             yield from (f"  {note}" for note in self.cautions)
@@ -61,6 +65,8 @@ class Findings:
     def __init__(self) -> None:
         self.envelope = EnvelopeBuilder()
         self.has_forked = False
+        self.kept: list[str] = []
+        self.notes: list[str] = []
         self.passed: set[object] = set()
         self._unproved: dict[int, str] = {}
         self._cautions: dict[int, str] = {}
@@ -103,8 +109,9 @@ class Findings:
     def proof(self) -> Proof:
         return Proof(
             envelope=self.envelope.build(),
-            unproved=_first(self._unproved),
+            unproved=_first(self._unproved) + self.notes,
             cautions=_first(self._cautions),
+            properties=self.kept,
             steps=self._steps,
             seconds=self._seconds,
         )

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from sciborg_graph._declaration.snapshot import Snapshot
+from sciborg_graph._lab.monitor import History
 from sciborg_graph._protocol import program as ops
 from sciborg_graph._protocol.completion import Own
 from sciborg_graph._protocol.proof.supposing import Supposing
@@ -31,6 +32,7 @@ class Path:
         inexact: its assumptions may be impossible together.
         failed_at: the line of a step that is supposed to have failed.
         waited: the seconds that must have passed. `has_waited` if any may have.
+        history: what the lab's properties remember of its steps.
     """
 
     runner: Supposing
@@ -46,6 +48,7 @@ class Path:
     steps: int = 0
     waited: float = 0.0
     has_waited: bool = False
+    history: History | None = None
 
     def fork(self, copier: Copier) -> Path:
         runner = self.runner.fork(copier)
@@ -78,7 +81,7 @@ class Path:
         others = tuple((name, *(s.key for s in states)) for name, states in self.others.items())
         blocks = tuple((b.at, b.closing, b.pending) for b in self.runner.position.blocks)
         lab = tuple(state.key for state in self.states.values())
-        return lab, others, blocks, self.own, self.loose, self.unread, self.lost
+        return lab, others, blocks, self.own, self.loose, self.unread, self.lost, self.history
 
     def count_in(self, other: Path) -> None:
         """Take over the larger of each count, so that the envelope covers both."""

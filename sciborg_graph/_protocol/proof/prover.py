@@ -214,6 +214,7 @@ class _Prover:
         reads, self._reads = self._reads, []
         match request:
             case End():
+                self.steps.properties.check_end(path)
                 self.findings.ended(path)
                 return False
             case Prepare():

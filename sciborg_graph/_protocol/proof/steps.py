@@ -17,6 +17,7 @@ from sciborg_graph._protocol.limits import Mistake
 from sciborg_graph._protocol.proof import results
 from sciborg_graph._protocol.proof.findings import Disproved, Findings
 from sciborg_graph._protocol.proof.path import Path
+from sciborg_graph._protocol.proof.properties import Properties
 from sciborg_graph._protocol.proof.trying import BadArgument, Tried, seconds_of, try_step
 from sciborg_graph._protocol.requests import Call, Done, Failure, Prepare
 from sciborg_graph._protocol.values import kinds
@@ -32,6 +33,7 @@ class Steps:
     def __init__(self, model: LabModel, visible: Collection[str] | None, found: Findings) -> None:
         self.model, self.visible, self.findings = model, visible, found
         self.tries = 0
+        self.properties = Properties(model, found)
         self._seen_in_a_hold: set[tuple[int, str]] = set()
 
     def prepare(self, path: Path, request: Prepare) -> bool:
@@ -56,6 +58,7 @@ class Steps:
         self.tries += len(tried.passed) + len(tried.refusals)
         if tried.passed:
             self._note_what_is_open(path, call, tried)
+            self.properties.check_step(path, call, tried)
             self._advance(path, call, tried)
         else:
             refusal = tried.refusals[0]

@@ -65,7 +65,8 @@ def try_step(model: LabModel, path: Path, call: Call) -> Tried:
             for name, value in call.unknown.items()
         }
         calls = [{**step.args, **chosen} for chosen in _combinations(options)]
-    for states in _possible_states(model, path, call):
+    involved = model.involved(step.instrument, step.command) if path.others else []
+    for states in possible_states(path, involved):
         for args in calls:
             try:
                 prediction = model.predict(states, step.instrument, step.command, args)
@@ -90,10 +91,9 @@ def _combinations(options: dict[str, list[Any]]) -> Iterator[dict[str, Any]]:
     return (dict(zip(options, values, strict=True)) for values in chosen)
 
 
-def _possible_states(model: LabModel, path: Path, call: Call) -> Iterator[States]:
+def possible_states(path: Path, involved: list[str]) -> Iterator[States]:
     yield path.states
     if path.others:
-        involved = model.involved(call.step.instrument, call.step.command)
         options = {n: [path.states[n], *path.others[n]] for n in involved if n in path.others}
         for chosen in itertools.islice(_combinations(options), 1, None):
             yield path.states | chosen

@@ -448,7 +448,7 @@ class Agent:
                     held.carry_on()
                     self._graphs.drive(held)
                 except BaseException as error:
-                    paused = way_out.pause(held, error)
+                    paused = self._pause(held, error)
                     if not isinstance(error, SciborgError | KeyboardInterrupt):
                         self._notify(held, paused)
                         raise
@@ -466,6 +466,9 @@ class Agent:
         if self._webhook:
             notify(self._webhook, record)
         return record
+
+    def _pause(self, held: HeldRun, error: BaseException) -> Paused:
+        return way_out.pause(held, error)
 
     def _notify(self, held: HeldRun, paused: Paused) -> None:
         if self._webhook:

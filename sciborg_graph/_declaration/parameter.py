@@ -33,7 +33,7 @@ class Parameter:
         self.required = default is inspect.Parameter.empty
         self.default = None if self.required else _json.plain(default)
         self._adapter: TypeAdapter[Any] = TypeAdapter(annotation)
-        self.full_schema = _inline(self._adapter.json_schema())
+        self.full_schema = inlined(self._adapter.json_schema())
         self.schema = _without_null(self.full_schema)
         self.kind: str = self.schema.get("type", "")
         self._item = _without_null(self.schema.get("items", self.schema))
@@ -160,13 +160,13 @@ def _without_null(schema: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in schema.items() if key != "anyOf"} | dict(options[0])
 
 
-def _inline(schema: Any, definitions: dict[str, Any] | None = None) -> Any:
+def inlined(schema: Any, definitions: dict[str, Any] | None = None) -> Any:
     """A schema with no `$ref`, so that it can be embedded in a tool's."""
     if isinstance(schema, list):
-        return [_inline(item, definitions) for item in schema]
+        return [inlined(item, definitions) for item in schema]
     if not isinstance(schema, dict):
         return schema
     definitions = definitions or schema.get("$defs", {})
     if "$ref" in schema:
-        return _inline(definitions[schema["$ref"].rsplit("/", 1)[1]], definitions)
-    return {key: _inline(value, definitions) for key, value in schema.items() if key != "$defs"}
+        return inlined(definitions[schema["$ref"].rsplit("/", 1)[1]], definitions)
+    return {key: inlined(value, definitions) for key, value in schema.items() if key != "$defs"}

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from sciborg_graph._base import json as _json
+from sciborg_graph._base.clock import Clock
 from sciborg_graph._base.errors import Busy, InputError, PauseAsked, Stopped
 from sciborg_graph._base.json import Json
 from sciborg_graph._base.logs import log
@@ -59,7 +60,7 @@ class HeldRun:
         started = self.ledger.get(Started)
         self.home = store.simulators_of(started.home if started else None)
         self.listeners: list[Listener] = []
-        self.executor = LOCAL
+        self.executor, self.clock = LOCAL, Clock()
         self.lent: Mapping[str, locks.Lease] = {}
         self.approved_in_advance = self.is_dry = self.has_acted = False
         self.why_no_steps: str | None = None

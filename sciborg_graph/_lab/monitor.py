@@ -26,9 +26,9 @@ class Monitor:
         self._views: dict[tuple[str, str], Instrument] = {}
 
     def view(self, states: States) -> LabView:
-        return LabView(self._model.lab.instruments, lambda name: self._viewed(name, states))
+        return LabView(self._model.lab.instruments, lambda name: self.viewed(name, states))
 
-    def _viewed(self, name: str, states: States) -> Instrument:
+    def viewed(self, name: str, states: States) -> Instrument:
         state = states.get(name) or self._model.machines[name].initial
         if (found := self._views.get((name, state.key))) is None:
             if len(self._views) > _VIEWS_KEPT:

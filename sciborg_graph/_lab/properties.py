@@ -113,6 +113,18 @@ class Always(_Predicate):
         super().__init__(text, holds, 2)
         self.is_about_steps = self._arity == 2
 
+    def instruments(self, lab: Mapping[str, Instrument]) -> list[str]:
+        named, words = super().instruments(lab), self._words()
+        if not self.is_about_steps:
+            return named
+        named += [
+            n
+            for n in lab
+            if n not in named and words & lab[n].declaration.commands.keys() - {"stop"}
+        ]
+        is_about_its_own = any(word.startswith(f"{named[0]}.") for word in words)
+        return named if len(named) > 1 or is_about_its_own else list(lab)
+
 
 class AtEnd(_Predicate):
     """`AtEnd("the lid is closed", lambda lab: "closed" in lab.reader.states)`: true when work is done.

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from sciborg_graph._base import json as _json
+from sciborg_graph._base.clock import Clock
 from sciborg_graph._base.errors import InputError
 from sciborg_graph._base.home import check_run_id
 from sciborg_graph._gate import world
@@ -126,7 +127,7 @@ class Engine:
         self.managed: set[str] = set()
         self.unwatched: set[str] = set()
         self.lent: dict[str, Lease] = {}
-        self.skips_waits = False  # for the safety kit, whose simulators need no time
+        self.clock = Clock()
         self._held: dict[str, HeldRun] = {}
         self._lock = threading.RLock()
 
@@ -171,7 +172,7 @@ class Engine:
         with self._lock:
             held = self._held[run] = HeldRun(run, self.lab, self.store, conversation)
             held.listeners, held.executor = list(self.listeners), self.executor
-            held.lent = self.lent
+            held.lent, held.clock = self.lent, self.clock
             return held
 
     def release(self, run: str) -> None:

@@ -4,26 +4,33 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from sciborg_graph.testing._check import Report, check, explore, instrument_test, mutate
-    from sciborg_graph.testing._finding import Finding
+    from sciborg_graph.testing._check import check, explore, instrument_test, mutate
+    from sciborg_graph.testing._finding import Finding, Report
+    from sciborg_graph.testing._ordeal import Ending
     from sciborg_graph.testing._scripted import ScriptedModel, ScriptedServer, call
+    from sciborg_graph.testing._workflows import check_workflow, workflow_test
 
 __all__ = [
+    "Ending",
     "Finding",
     "Report",
     "ScriptedModel",
     "ScriptedServer",
     "call",
     "check",
+    "check_workflow",
     "explore",
     "instrument_test",
     "mutate",
+    "workflow_test",
 ]
 
 # Names load on first use, because `sciborg --help` imports this package for `sciborg check`.
 _MODULES = {
-    "_check": "Report check explore instrument_test mutate",
-    "_finding": "Finding",
+    "_check": "check explore instrument_test mutate",
+    "_finding": "Finding Report",
+    "_ordeal": "Ending",
+    "_workflows": "check_workflow workflow_test",
     "_scripted": "ScriptedModel ScriptedServer call",
 }
 

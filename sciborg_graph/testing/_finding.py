@@ -8,6 +8,8 @@ from typing import Any
 
 from sciborg_graph._base.json import Json
 
+_MOST_SHOWN = 30
+
 
 @dataclass(frozen=True)
 class Move:
@@ -30,17 +32,19 @@ class Move:
 
 @dataclass(frozen=True)
 class Finding:
-    """A bug in a declaration or a driver.
+    """A bug in a declaration, a driver, a lab or a workflow.
 
     Attributes:
-        kind: invariant, stop, dead_end, unreachable, disagreement, driver, result, refusal or
-            recovery.
+        kind: invariant, property, stop, dead_end, unreachable, disagreement, driver, result,
+            refusal or recovery. For a workflow, also replay or error.
         plan: the commands that lead to it, as `sciborg run --plan` takes them.
+        case: for a workflow, its inputs and mishaps. Give it to `check_workflow` as `replay`.
     """
 
     kind: str
     text: str
     _moves: tuple[Move, ...] = field(default=(), repr=False)
+    case: Json | None = None
 
     @property
     def plan(self) -> Json:
@@ -57,13 +61,42 @@ class Finding:
         return bool(self._moves) and not any(move.mishap for move in self._moves)
 
     def __str__(self) -> str:
-        steps = (f"\n  {number}. {move}" for number, move in enumerate(self._moves, 1))
+        steps = [f"\n  {number}. {move}" for number, move in enumerate(self._moves, 1)]
+        if len(steps) > _MOST_SHOWN:
+            steps[12:-8] = [f"\n  … {len(steps) - 20:,} more …"]
         return self.text.rstrip(".") + "." + "".join(steps)
 
     def to_json(self) -> Json:
         steps = [str(move) for move in self._moves]
         about = {"kind": self.kind, "text": self.text, "steps": steps}
-        return about | {"plan": self.plan, "replays": self.replays}
+        return about | {"plan": self.plan, "replays": self.replays, "case": self.case}
+
+
+@dataclass
+class Report:
+    """What a check found, and how much it saw.
+
+    Attributes:
+        findings: bugs. The check passed if there are none.
+        notes: what it could not check.
+        coverage: counts, under "search" and "drivers", or under "runs" for a workflow.
+        mutations: each guard of each command, and each `interlock`, with its `verdict`: noticed,
+            unnoticed, idle (it never decided anything) or skipped (it is a method of the chart).
+    """
+
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    coverage: Json = field(default_factory=dict)
+    mutations: list[Json] = field(default_factory=list)
+
+    @property
+    def passed(self) -> bool:
+        """Whether it found nothing."""
+        return not self.findings
+
+    def to_json(self) -> Json:
+        findings = [finding.to_json() for finding in self.findings]
+        return {"passed": self.passed, **vars(self), "findings": findings}
 
 
 def moves_of(finding: Finding) -> tuple[Move, ...]:

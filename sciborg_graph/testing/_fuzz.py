@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,12 +19,13 @@ from sciborg_graph._lab.model import LabModel
 from sciborg_graph.testing._finding import Finding, Move, moves_of
 from sciborg_graph.testing._probe import CRASHES, FAULTS
 from sciborg_graph.testing._rig import Rig
+from sciborg_graph.testing._shapes import quietly
 from sciborg_graph.testing._trial import Found, Tally, Trial
-from sciborg_graph.testing._values import Values
+from sciborg_graph.testing._values import Values, is_open_ended
 
 _STEPS_PER_EXAMPLE = 25
 _PATIENCE_SECONDS, _FIRST_PATIENCE_SECONDS = 0.1, 5.0
-_SECONDS_TO_SHRINK = 8.0
+_SECONDS_TO_SHRINK, _TOURS_SHARE = 8.0, 0.7
 
 # What is drawn never depends on the device, whose clock makes no two runs the same. A whole
 # number picks a value near a boundary, and a fraction lies between two of those.
@@ -38,15 +40,18 @@ class Fuzzer:
         model: LabModel,
         values: Mapping[str, Values],
         routes: Sequence[tuple[Move, ...]],
+        other_routes: Sequence[tuple[Move, ...]],
         *,
         seconds: float,
         hardware: bool,
     ) -> None:
         self.lab, self.model, self.values, self.routes = lab, model, values, routes
+        self._other_routes = other_routes
         self.hardware, self.tally = hardware, Tally()
         self.calls = [(name, command) for name in values for command in values[name].of]
         self.patience = math.inf if hardware else _PATIENCE_SECONDS
         self._seconds, self._deadline = seconds, math.inf
+        self.was_cut_short = False
         self.first: Found | None = None
         self._rig: Rig | None = None
 
@@ -68,20 +73,18 @@ class Fuzzer:
 
     def run(self, examples: int, seed: int) -> Finding | None:
         """The first bug, with the fewest steps that show it."""
-        self._deadline = time.monotonic() + self._seconds
-        for moves, patience in self._tour():
-            if not self.out_of_time and (found := self._play(moves, patience)):
+        # However slow the machine, each command is sent once.
+        for route in self.routes:
+            if found := self._play(route, max(self.patience, _FIRST_PATIENCE_SECONDS)):
                 return self._shrink(found)
-        settings = hypothesis.settings(
-            max_examples=examples,
-            stateful_step_count=_STEPS_PER_EXAMPLE,
-            phases=[hypothesis.Phase.generate],
-            database=None,
-            derandomize=False,
-            deadline=None,
-            suppress_health_check=list(hypothesis.HealthCheck),
-            verbosity=hypothesis.Verbosity.quiet,
-            report_multiple_bugs=False,
+        self._deadline = time.monotonic() + self._seconds * _TOURS_SHARE
+        for moves in () if self.hardware else self._tour():
+            self.was_cut_short = self.out_of_time
+            if not self.was_cut_short and (found := self._play(moves, self.patience)):
+                return self._shrink(found)
+        self._deadline += self._seconds * (1 - _TOURS_SHARE)
+        settings = quietly(
+            examples, hypothesis.Phase.generate, stateful_step_count=_STEPS_PER_EXAMPLE
         )
         try:
             factory: Any = hypothesis.seed(seed)(lambda: _Machine(self))
@@ -93,6 +96,9 @@ class Fuzzer:
 
     def move(self, name: str, command: str, dials: Sequence[float]) -> Move:
         parameters = self.model.machines[name].commands[command].parameters
+        if command in self.values[name].shaped:
+            rows = self.values[name].combinations[command] or [{}]
+            return Move(name, command, rows[hash(dials[0]) % len(rows)])
         args: dict[str, Any] = {}
         for place, (key, options) in enumerate(self.values[name].of[command].items()):
             dial, parameter = dials[place % len(dials)], parameters[key]
@@ -105,27 +111,28 @@ class Fuzzer:
                 args[key] = options[hash(dial) % len(options)]
         return Move(name, command, args)
 
-    def _tour(self) -> Iterator[tuple[Sequence[Move], float]]:
-        """Each command by its shortest route: plainly, at its bounds, and with each mishap.
+    def _tour(self) -> Iterator[Sequence[Move]]:
+        """Each command with each of its arguments, in each kind of state, and with each mishap.
 
-        Bounds are sent twice and then read, since what adds up shows only then.
+        They take turns, so that running out of time leaves out no command.
         """
-        for route in self.routes:
-            yield route, max(self.patience, _FIRST_PATIENCE_SECONDS)
-        if self.hardware:
-            return
+        lanes: list[list[Sequence[Move]]] = []
         for *way, last in self.routes:
-            commands = self.model.machines[last.instrument].commands.values()
-            readings = [
-                Move(last.instrument, command.name, {})
-                for command in commands
-                if command.consequence == "information" and not command.parameters
-            ]
-            for args in self.values[last.instrument].combinations[str(last.command)][1:3]:
-                at_a_bound = replace(last, args=args)
-                yield [*way, at_a_bound, at_a_bound, *readings], self.patience
-            for mishap in (*FAULTS, *CRASHES):
-                yield [*way, replace(last, mishap=mishap)], self.patience
+            call, readings = (last.instrument, last.command), self._readings(last.instrument)
+            others = [r for r in self._other_routes if (r[-1].instrument, r[-1].command) == call]
+            # The last is sent twice and then read, since what adds up shows only then.
+            lanes.append([[*route, route[-1], *readings] for route in others[::2]])
+            lanes.append([[*route, route[-1], *readings] for route in others[1::2][::-1]])
+            lanes.append([[*way, replace(last, mishap=mishap)] for mishap in (*FAULTS, *CRASHES)])
+        return (moves for turn in itertools.zip_longest(*lanes) for moves in turn if moves)
+
+    def _readings(self, name: str) -> list[Move]:
+        return [
+            Move(name, command.name, args)
+            for command in self.model.machines[name].commands.values()
+            if command.consequence == "information" and not is_open_ended(command)
+            for args in self.values[name].combinations[command.name][:1]
+        ]
 
     def _play(self, moves: Sequence[Move], patience: float) -> Found | None:
         trial = self.begin()
@@ -164,7 +171,8 @@ class Fuzzer:
             for start in range(0, len(moves) - size, size if size > 2 else 1):
                 yield [*moves[:start], *moves[start + size :]]
         for at, move in enumerate(moves):
-            usual = self.values[move.instrument].combinations[str(move.command)][:1]
+            usual = self.values[move.instrument].combinations[str(move.command)]
+            usual = usual[: usual.index(dict(move.args)) if move.args in usual else 1][:3]
             changes = [replace(move, mishap=None)] * bool(move.mishap)
             changes += [replace(move, args=a) for a in usual if a != move.args and not move.invalid]
             yield from ([*moves[:at], changed, *moves[at + 1 :]] for changed in changes)

@@ -1,4 +1,4 @@
-"""Removes each guard in turn, to see whether an invariant notices."""
+"""Removes each guard and each interlock in turn, to see whether an invariant or a property notices."""
 
 from __future__ import annotations
 
@@ -9,11 +9,13 @@ from sciborg_graph._base.errors import Refused
 from sciborg_graph._base.json import Json
 from sciborg_graph._declaration.chart import guard_names
 from sciborg_graph._declaration.machine import Machine
-from sciborg_graph._lab.model import LabModel, States
-from sciborg_graph.testing._search import Search
+from sciborg_graph.testing._finding import Move
+from sciborg_graph.testing._moves import Moves, Option, SearchModel
+from sciborg_graph.testing._search import Node, Search
 
-_STEPS_TO_LOOK = 1500
-_STEPS_TO_FOLLOW = 300
+_STEPS_TO_LOOK = 1000
+_STEPS_TO_FOLLOW = 400
+_MOST_BARRED = 600
 
 
 class _Mutant(Machine):
@@ -27,55 +29,76 @@ class _Mutant(Machine):
         return self._stuck_at if (self._event, name) == self._stuck else super()._evaluate(name)
 
 
-def mutations(search: Search, name: str) -> Iterator[Json]:
-    """For each guard of each command: noticed, unnoticed, or idle if it never decided anything."""
-    machine = search.machines[name]
-    for event, transitions in machine.layout.transitions.items():
-        guards = (guard for transition in transitions for guard in guard_names(transition))
-        for guard in dict.fromkeys(guards) if event in machine.commands else ():
-            if guard == "lambda" or hasattr(machine.instrument.Chart, guard):
-                verdict = "skipped"
-            else:
-                verdict = _verdict(search, _Mutant(machine, event, guard, True), event)
-                # A negated guard is removed by making it false.
-                if verdict == "idle":
-                    verdict = _verdict(search, _Mutant(machine, event, guard, False), event)
-            yield {"instrument": name, "command": event, "guard": guard, "verdict": verdict}
+def mutations(search: Search) -> Iterator[Json]:
+    """For each: noticed, unnoticed, or idle if it never decided anything."""
+    nodes = [node for node in search.nodes.values() if node.expanded]
+    for name, machine in search.machines.items():
+        for event, transitions in machine.layout.transitions.items():
+            guards = (guard for transition in transitions for guard in guard_names(transition))
+            for guard in dict.fromkeys(guards) if event in machine.commands else ():
+                if guard == "lambda" or hasattr(machine.instrument.Chart, guard):
+                    verdict = "skipped"
+                else:
+                    verdict = _without_a_guard(
+                        search, nodes, _Mutant(machine, event, guard, True), event
+                    )
+                    # A negated guard is removed by making it false.
+                    if verdict == "idle":
+                        verdict = _without_a_guard(
+                            search, nodes, _Mutant(machine, event, guard, False), event
+                        )
+                yield {"instrument": name, "command": event, "guard": guard, "verdict": verdict}
+    for rule in search.moves.model.lab.interlocks:
+        if search.machines.keys() >= {*rule.instruments}:
+            moves = Moves(search.moves.model, search.moves.values)
+            moves.rules = {
+                call: [r for r in rules if r is not rule] for call, rules in moves.rules.items()
+            }
+            freed = [(n, option) for n in nodes for by, option in n.barred.values() if by is rule]
+            verdict = _verdict(search, moves, iter(freed[:_MOST_BARRED]))
+            row = {"instrument": None, "command": None, "guard": rule.reason}
+            yield row | {"verdict": verdict, "interlock": True}
 
 
-def _verdict(search: Search, mutant: Machine, command: str) -> str:
-    name, model = mutant.name, copy.copy(search.model)
+def _without_a_guard(search: Search, nodes: list[Node], mutant: Machine, command: str) -> str:
+    name, model = mutant.name, copy.copy(search.moves.model)
     model.machines = model.machines | {name: mutant}
-    onward = Search(model, search.values, _STEPS_TO_FOLLOW)
-    tried = 0
-    for node in (node for node in search.nodes.values() if node.expanded):
-        if tried > _STEPS_TO_LOOK:
-            break
-        refusal = mutant.why_not(node.states[name], command)
-        if refusal and refusal.kind != "invariant":
-            continue
-        for args in search.values[name].combinations[command]:
-            tried += 1
-            if _allows(search.model, node.states, name, command, args):
-                continue
-            try:
-                after = model.predict(node.states, name, command, args).after
-            except Refused as refused:
-                if refused.kind == "invariant":
-                    return "noticed"
-            else:
-                onward.add({**node.states, name: after})
-    if not onward.nodes:
-        return "idle"
+    moves = Moves(SearchModel(model), search.moves.values)
+
+    def freed() -> Iterator[tuple[Node, Option]]:
+        judged: dict[tuple[str, int], Option] = {}
+        # The last were reached by pushing a number to its limit, where a guard has most to say.
+        for node in sorted(nodes, key=lambda node: len(node.path) < 12):
+            state = node.states[name]
+            own = [o for o in search.moves.options(name, state) if o.move.command == command]
+            refused = [
+                o for o in own if isinstance(o.verdict, Refused) and o.verdict.kind != "invariant"
+            ]
+            is_whole = len(own) == 1 and refused and mutant.why_not(state, command) is None
+            every = [Move(name, command, args) for args in moves.values[name].combinations[command]]
+            for move in every if is_whole else [option.move for option in refused]:
+                if (key := (state.key, id(move.args))) not in judged:
+                    if moves.steps > _STEPS_TO_LOOK:
+                        return
+                    judged[key] = moves.judge(state, move)
+                yield node, judged[key]
+
+    return _verdict(search, moves, freed())
+
+
+def _verdict(search: Search, moves: Moves, freed: Iterator[tuple[Node, Option]]) -> str:
+    """`freed` are the steps that were refused, each as it is judged now."""
+    onward, decided = Search(moves, search.start.states), False
+    for node, option in freed:
+        here = Node(node.states, node.history, ())
+        if taken := onward.take(here, option):
+            decided = True
+            onward.add({**node.states, option.move.instrument: taken[0].after}, taken[1], ())
+        if onward.findings:
+            return "noticed"
     # The harm may show only some steps later.
-    onward.run(until_a_finding=True)
-    return "noticed" if onward.findings.keys() - search.findings.keys() else "unnoticed"
-
-
-def _allows(model: LabModel, states: States, name: str, command: str, args: Json) -> bool:
-    """Whether the guards let it by, even if an invariant then does not."""
-    try:
-        model.predict(states, name, command, args)
-    except Refused as refusal:
-        return refusal.kind == "invariant"
-    return True
+    if decided and onward.run(
+        _STEPS_TO_FOLLOW, lambda _: onward.findings.keys() - search.findings.keys()
+    ):
+        return "noticed"
+    return "unnoticed" if decided else "idle"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import itertools
+import os
 import shutil
 import tempfile
 import time
@@ -35,12 +36,23 @@ from sciborg_graph.testing._finding import Move
 from sciborg_graph.testing._probe import Crash, Probe
 
 _RUN = "check"
+_IN_MEMORY = "/dev/shm"  # noqa: S108
+
+
+def scratch_folder() -> str | None:
+    """In memory where there is room, since a check syncs thousands of ledgers that nobody keeps."""
+    with suppress(OSError):
+        if os.access(_IN_MEMORY, os.W_OK) and shutil.disk_usage(_IN_MEMORY).free > 2**30:
+            return _IN_MEMORY
+    return None
 
 
 def probed_model(lab: Lab) -> LabModel:
     """The model of a copy of the lab, whose drivers each `Rig` replaces."""
     instruments = {name: copy.copy(instrument) for name, instrument in lab.instruments.items()}
-    return LabModel(Lab(instruments, interlocks=lab.interlocks, approve=lab.approve))
+    return LabModel(
+        Lab(instruments, interlocks=lab.interlocks, approve=lab.approve, properties=lab.properties)
+    )
 
 
 class Rig:
@@ -49,12 +61,12 @@ class Rig:
     def __init__(self, lab: Lab, model: LabModel, *, hardware: bool = False) -> None:
         self.model, self.hardware = model, hardware
         self.probes: dict[str, Probe] = {}
-        self._home = Path(tempfile.mkdtemp(prefix="sciborg-check-"))
+        self._home = Path(tempfile.mkdtemp(prefix="sciborg-check-", dir=scratch_folder()))
         self._store = Store(self._home)
         self._keys = (StepKey(f"step{number}") for number in itertools.count(1))
         try:
             for name, instrument in lab.instruments.items():
-                self.probes[name] = probe = self._probe(name, instrument)
+                self.probes[name] = probe = probe_of(name, instrument, self._home, hardware)
                 vars(model.lab.instruments[name])["driver"] = lambda _, probe=probe: probe
             self._store.ledger.start(_RUN, "sciborg check", Started())
             self._held = self._open()
@@ -95,24 +107,6 @@ class Rig:
         self._held.close()
         self._clean_up()
 
-    def _probe(self, name: str, instrument: Instrument) -> Probe:
-        source = copy.copy(instrument)
-        if not self.hardware:
-            source.settings = _rooted(instrument.settings, self._home)
-            vars(source)["driver"] = source.simulator
-        driver = open_driver(name, source, self._home)
-        commands = instrument.declaration.commands.values()
-        is_physical = any(c.consequence.physical for c in commands if c.name != "stop")
-        if is_physical and not (driver.simulated or self.hardware):
-            raise InputError(
-                f"{type(instrument).__name__}.simulator() returned a {type(driver).__name__}, "
-                "which may be hardware. If it is not, set simulated = True on it."
-            )
-        probe = Probe(driver)
-        if probe.address and not (self.hardware or locks.is_private(probe.address)):
-            probe.address = f"simulator:{probe.address}"  # the host must not remember its faults
-        return probe
-
     def _open(self) -> HeldRun:
         held = HeldRun(_RUN, self.model, self._store, None)
         record = held.record
@@ -148,6 +142,25 @@ class Rig:
                 awaited(probe.inner.close)
         self._store.close()
         shutil.rmtree(self._home, ignore_errors=True)
+
+
+def probe_of(name: str, instrument: Instrument, home: Path, hardware: bool = False) -> Probe:
+    source = copy.copy(instrument)
+    if not hardware:
+        source.settings = _rooted(instrument.settings, home)
+        vars(source)["driver"] = source.simulator
+    driver = open_driver(name, source, home)
+    commands = instrument.declaration.commands.values()
+    is_physical = any(c.consequence.physical for c in commands if c.name != "stop")
+    if is_physical and not (driver.simulated or hardware):
+        raise InputError(
+            f"{type(instrument).__name__}.simulator() returned a {type(driver).__name__}, "
+            "which may be hardware. If it is not, set simulated = True on it."
+        )
+    probe = Probe(driver)
+    if probe.address and not (hardware or locks.is_private(probe.address)):
+        probe.address = f"simulator:{probe.address}"  # the host must not remember its faults
+    return probe
 
 
 class WillNotStop(Exception):

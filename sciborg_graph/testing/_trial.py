@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from sciborg_graph._base import json as _json
 from sciborg_graph._base.errors import DeviceError, Refused, SciborgError
+from sciborg_graph._base.json import Json
 from sciborg_graph._declaration import readback
 from sciborg_graph._declaration.command import Command, Consequence
 from sciborg_graph._declaration.machine import Prediction
@@ -18,6 +19,7 @@ from sciborg_graph._journal.receipt import Receipt
 from sciborg_graph.testing._finding import Finding, Move
 from sciborg_graph.testing._probe import CRASHES, LOST_REPLY, OFFLINE, Probe
 from sciborg_graph.testing._rig import Rig, WillNotStop
+from sciborg_graph.testing._shapes import MADE_UP, has_free_text
 from sciborg_graph.testing._values import is_open_ended
 
 
@@ -32,6 +34,7 @@ class Found(Exception):
 class Tally:
     counts: Counter[str] = field(default_factory=Counter)
     done: set[tuple[str, str]] = field(default_factory=set)
+    sent: set[tuple[str, str]] = field(default_factory=set)
     slow: set[tuple[str, str]] = field(default_factory=set)
 
 
@@ -79,6 +82,8 @@ class Trial:
             crashes=move.mishap in CRASHES and receipt.outcome != "refused",
             faults=move.mishap not in (None, *CRASHES) and receipt.outcome != "refused",
         )
+        if receipt.outcome != "refused":
+            tally.sent.add(call)
         if receipt.outcome == "done":
             tally.done.add(call)
         elif probe.after_stop is not None and move.mishap is None:
@@ -116,7 +121,7 @@ class Trial:
         name, call = receipt.instrument, _name(receipt)
         machine, probe = self.rig.model.machines[name], self.rig.probes[name]
         reason = str(receipt.reason).partition(". It was stopped. Check it")[0]
-        if probe.error is not None and _may_fail(command, probe.error):
+        if probe.error is not None and _may_fail(command, receipt.args, probe.error):
             return
         if probe.error is not None:
             text = f"The declaration allows {call}, but its driver fails: {reason}"
@@ -134,6 +139,22 @@ class Trial:
                 problem = f"{'.'.join(map(str, first['loc']))}: {first['msg'].lower()}"
                 text = f"The result of {call} is no {command.returns.__name__} ({problem})"
                 raise self._bug("result", text) from None
+        for key, asked in receipt.args.items():
+            given, is_named = (
+                receipt.result.get(key),
+                not has_free_text(command.parameters[key].schema),
+            )
+            if (
+                is_named
+                and isinstance(asked, str)
+                and command.parameters[key].accepts(given)
+                and isinstance(given, str)
+                and given != asked
+                and not command.consequence.physical
+            ):
+                raise self._bug(
+                    "result", f"{call} was asked for {key} {asked!r}, and gave {given!r}"
+                )
         # The gate holds only physical commands against the device, and never stop.
         expected = self._prediction(receipt, before)
         if _needs_a_reading(command) and command.consequence.physical:
@@ -173,7 +194,9 @@ def _needs_a_reading(command: Command) -> bool:
     return command.name != "stop" and command.consequence is not Consequence.INFORMATION
 
 
-def _may_fail(command: Command, error: BaseException) -> bool:
+def _may_fail(command: Command, args: Json, error: BaseException) -> bool:
     """A made-up name or path may well not exist. A computation may find its input wanting."""
     on_purpose = isinstance(error, SciborgError | OSError | ValueError)
-    return on_purpose and (is_open_ended(command) or command.consequence is Consequence.COMPUTE)
+    is_made_up = any(text in _json.dumps(args) for text in (*MADE_UP, "/"))
+    unsure = is_open_ended(command) and (is_made_up or not command.consequence.physical)
+    return on_purpose and (unsure or command.consequence is Consequence.COMPUTE)

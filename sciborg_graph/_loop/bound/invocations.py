@@ -87,9 +87,8 @@ class _Follower(BaseCallbackHandler):
         self.spans: dict[UUID | None, _Span] = {}
         self._on_end = on_end
 
-    def on_chain_start(
-        self, serialized: Any, inputs: Any, /, *, run_id: UUID, **about: Any
-    ) -> None:
+    def on_chain_start(self, *given: Any, **about: Any) -> None:
+        inputs, run_id = given[1], about["run_id"]
         parent, metadata = self.spans.get(about.get("parent_run_id")), about.get("metadata") or {}
         outer, namespace = parent.task if parent else None, metadata.get("langgraph_checkpoint_ns")
         if parent and namespace and not (outer and outer.namespace == namespace):
@@ -97,11 +96,11 @@ class _Follower(BaseCallbackHandler):
         else:
             self.spans[run_id] = _Span(inputs, outer, goes_back=bool(metadata.get("checkpoint_id")))
 
-    def on_chain_end(self, outputs: Any, /, *, run_id: UUID, **_: Any) -> None:
-        self._end(run_id, outputs, None)
+    def on_chain_end(self, *given: Any, **about: Any) -> None:
+        self._end(about["run_id"], given[0], None)
 
-    def on_chain_error(self, error: BaseException, /, *, run_id: UUID, **_: Any) -> None:
-        self._end(run_id, None, error)
+    def on_chain_error(self, *given: Any, **about: Any) -> None:
+        self._end(about["run_id"], None, given[0])
 
     # A tool may hold a node's steps, or a whole graph.
     on_tool_start = on_retriever_start = on_chain_start

@@ -142,8 +142,9 @@ class NodeSteps:
             raise self.run.pausing
 
     def wait(self, held: HeldRun, key: StepKey, seconds: float) -> None:
-        deadline = remembered(held, key, "time", lambda: time.time() + seconds)
-        while (left := deadline - time.time()) > 0 and not self.run.engine.skips_waits:
+        deadline = remembered(held, key, "time", lambda: held.clock.now() + seconds)
+        held.clock.skip_to(deadline)
+        while (left := deadline - held.clock.now()) > 0:
             held.check_stop()
             self.check_it_may_go_on(held)
             time.sleep(min(left, POLL_SECONDS))

@@ -157,7 +157,7 @@ class ProtocolRun:
                 value, units = field_now(self.held, request.instrument, request.field)
                 return Given(what="field", value=[request.field, value, units])
             case Clock():
-                return Given(what="time", value=time.time())
+                return Given(what="time", value=self.held.clock.now())
             case Propose():
                 proposal = self.held.interruptible(
                     partial(search.propose, request.search), math.inf
@@ -165,7 +165,9 @@ class ProtocolRun:
                 return Given(what="trial", value=proposal)
         assert isinstance(request, Wait)  # noqa: S101
         self.progress.begin_to_wait(request)
-        while (left := request.until - time.time()) > 0:
+        if not request.condition:
+            self.held.clock.skip_to(request.until)
+        while (left := request.until - self.held.clock.now()) > 0:
             time.sleep(min(left, _NAP_SECONDS))
             self.held.check_stop()
             self.held.check_pause()
@@ -176,7 +178,7 @@ class ProtocolRun:
             if (watch := first_lapse(self.held, request.watches)) is not None:
                 return Given(what="lapsed", value=watch.hold)
             self.progress.tell(interpreter.line, 0 if request.condition else request.seconds - left)
-        return Given(what="time", value=time.time())
+        return Given(what="time", value=self.held.clock.now())
 
     def _together(self, together: Together, outer: _Lane) -> None:
         readings, failed = _Readings(self.held), threading.Event()

@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from sciborg_graph._base.errors import Refused, brief, describe, near_miss
-from sciborg_graph._declaration.command import Consequence
 from sciborg_graph._declaration.instrument import Instrument
 from sciborg_graph._declaration.machine import Machine, Prediction
 from sciborg_graph._declaration.snapshot import Snapshot
@@ -57,9 +56,6 @@ class LabModel:
         if (known := self._asked_about.get(id(rule))) is None:
             known = self._asked_about[id(rule)] = rule, rule.guarded(self.lab.instruments)
         return known[1]
-
-    def computes(self, name: str, command: str) -> bool:
-        return self.machines[name].commands[command].consequence is Consequence.COMPUTE
 
     def involved(self, name: str, command: str) -> list[str]:
         """The instruments whose state decides a step, in the order in which they are locked."""

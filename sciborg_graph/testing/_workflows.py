@@ -118,9 +118,9 @@ class _Trials:
 
     def cases(self, inputs: list[Json], random: Random) -> Iterator[Case]:
         """Every input undisturbed, then each mishap at each step, and at last two at a time."""
-        half = self._deadline - self._seconds / 2
+        soon = self._deadline - self._seconds * 2 / 3
         for number, given in enumerate(inputs):
-            if not number or (time.monotonic() < half and self._counts["runs"] < self._runs / 2):
+            if not number or (time.monotonic() < soon and self._counts["runs"] < self._runs / 2):
                 yield given, ()
         plain = [runs[0] for runs in self._plain.values() if runs[0].calls and not runs[0].ran_out]
         # The run with the most kinds of step goes first, and of those the shortest.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from sciborg_graph import InputError, RunState
+from sciborg_graph import InputError, RunState, StepFailed
 
 if TYPE_CHECKING:
     from langgraph.graph import StateGraph
@@ -43,19 +43,19 @@ def reduce_sweep(nodes: Nodes) -> StateGraph[Any, Any, Any, Any]:
                 args = {} if result.get("calibrate", {}).get("accepted") == 0 else None
             if args is None:
                 return {}
-            receipt = nodes.run(state).call(REDUCTION, command, args, key=command)
-            found = {command: receipt.result} if receipt.result else {}
-            return {"result": result | found, "halted": receipt.outcome != "done"}
+            try:
+                found = nodes.bind().call(REDUCTION, command, args, key=command)
+            except StepFailed:
+                return {"result": result, "halted": True}
+            return {"result": result | ({command: found} if found else {})}
 
         return send
 
     builder = StateGraph(BeamlineState)
     builder.add_edge(START, _STAGES[0])
-    for command, following in zip(_STAGES, (*_STAGES[1:], "report"), strict=True):
+    for command, following in zip(_STAGES, (*_STAGES[1:], END), strict=True):
         builder.add_node(command, stage(command))
-        builder.add_conditional_edges(command, _halted, {True: "report", False: following})
-    builder.add_node("report", nodes.report)
-    builder.add_edge("report", END)
+        builder.add_conditional_edges(command, _halted, {True: END, False: following})
     return builder
 
 

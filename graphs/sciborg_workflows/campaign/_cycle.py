@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Callable
+from types import SimpleNamespace
+
+from statemachine import State, StateMachine
 
 from sciborg_instruments.campaign import Rejected
 from sciborg_workflows.campaign import _prompts
@@ -22,20 +25,109 @@ _MOST_OWN_WORDS = 1500
 _NOT_RUN: Json = {"program": None, "correct": False, "score": None, "passed": False, "rubrics": []}
 
 
+class CycleChart(StateMachine):
+    """The order of a cycle. The work of each state gives the event that leaves it."""
+
+    ideating = State(initial=True)
+    editing = State()
+    evaluating = State()
+    verifying = State()
+    concluded = State(final=True)
+
+    accepted = ideating.to(editing)
+    edited = editing.to(evaluating)
+    scored = evaluating.to(verifying)
+    passed = verifying.to(concluded)
+    fell_short = editing.from_(editing, verifying, cond="has_attempts_left") | concluded.from_(
+        editing, verifying
+    )
+    gave_up = concluded.from_(ideating, editing, evaluating, verifying)
+
+
+class _Cycle:
+    """The work of each of the chart's states, under that state's name."""
+
+    def __init__(self, study: Study, briefing: Briefing) -> None:
+        self.study, self.briefing, self.key = study, briefing, f"cycle{briefing.cycle}"
+        self.proposer = _PROPOSERS[study.options.proposer](study, briefing)
+        self.idea: Json = {}
+        self.attempts: list[Json] = []
+        self.reason: str | None = None
+        self.concession: str | None = None
+        self._change: Json = {}
+        self._result: Json = {}
+
+    def run(self) -> None:
+        limits = SimpleNamespace(
+            has_attempts_left=lambda: len(self.attempts) < self.study.options.attempts
+        )
+        chart = CycleChart(listeners=[limits])
+        while (state := str(chart.current_state_value)) != "concluded":
+            try:
+                event = getattr(self, state)()
+            except (Rejected, OutOfBudget) as why:
+                event, self.reason = "gave_up", str(why)
+            except Conceded as why:
+                event, self.reason = "gave_up", "the worker conceded the idea"
+                self.concession = str(why)
+            chart.send(event)
+
+    @property
+    def _attempt(self) -> str:
+        return f"{self.key}/attempt{len(self.attempts) + 1}"
+
+    def ideating(self) -> str:
+        self.idea = _ideate(self.study, self.key, self.proposer)
+        return "accepted"
+
+    def editing(self) -> str:
+        try:
+            change = self.proposer.edit(f"{self._attempt}/propose", self.idea, self.attempts)
+        except Rejected as why:
+            return self._not_run(str(why))
+        about = {"notes": change.pop("notes", None), "trials": change.pop("trials", [])}
+        self._change = self.study.call(f"{self._attempt}/edit", "edit", **change) | about
+        return self._not_run(self._change["reason"]) if self._change["reason"] else "edited"
+
+    def _not_run(self, reason: str) -> str:
+        self.attempts.append(_NOT_RUN | {"reason": reason})
+        return "fell_short"
+
+    def evaluating(self) -> str:
+        study, program = self.study, self._change["program"]
+        finished = (a for cycle in self.briefing.finished for a in cycle["attempts"])
+        tried = [study.baseline, *finished, *self.attempts]
+        if same := [each for each in tried if each["program"] == program]:
+            self._result = same[0] | {"duplicate": True}
+            return "scored"
+        most = cutoff(study, self.briefing.start_of(self.idea))
+        scored = (trial for trial in self._change["trials"] if trial["program"] == program)
+        self._result = next(scored, None) or study.evaluate(self._attempt, program, most=most)
+        if most and not self._result["correct"] and self._result["seconds"] >= most:
+            said = f"it was cut short after {most:g} s, far longer than its parent takes (--cutoff)"
+            self._result = self._result | {"reason": said}
+        return "scored"
+
+    def verifying(self) -> str:
+        key, change = self._attempt, self._change
+        verified = self.study.call(
+            f"{key}/verify",
+            "verify",
+            rubrics=self.idea["rubrics"],
+            evaluation=self._result["evaluation"],
+            judgements=_judgements(self.study, key, self.idea, change["program"]),
+        )
+        about = {"notes": change["notes"], "diff": change.get("diff")}
+        self.attempts.append(self._result | verified | about)
+        return "passed" if self.attempts[-1]["passed"] else "fell_short"
+
+
 def run_cycle(study: Study, briefing: Briefing) -> Json:
     """The cycle's summary. Whatever a proposer or a candidate does, there is one."""
-    key, proposer = f"cycle{briefing.cycle}", _PROPOSERS[study.options.proposer](study, briefing)
-    idea, reason, concession = None, None, None
-    attempts: list[Json] = []
-    try:
-        idea = _ideate(study, key, proposer)
-        while len(attempts) < study.options.attempts and not any(a["passed"] for a in attempts):
-            attempt_key = f"{key}/attempt{len(attempts) + 1}"
-            attempts.append(_attempt(study, briefing, attempt_key, proposer, idea, attempts))
-    except (Rejected, OutOfBudget) as why:
-        reason = str(why)
-    except Conceded as why:
-        reason, concession = "the worker conceded the idea", str(why)
+    cycle = _Cycle(study, briefing)
+    cycle.run()
+    key, proposer, idea, attempts = cycle.key, cycle.proposer, cycle.idea or None, cycle.attempts
+    reason, concession = cycle.reason, cycle.concession
     top = best_attempt(attempts) or None
     improved = top is not None and top["score"] > briefing.parent["score"]
     best = top if top and improved else briefing.parent
@@ -78,41 +170,6 @@ def _ideate(study: Study, key: str, proposer: Proposer) -> Json:
             return dict(result["idea"])
         rejection = result["reason"]
     raise Rejected(f"the idea was rejected: {rejection}")
-
-
-def _attempt(
-    study: Study, briefing: Briefing, key: str, proposer: Proposer, idea: Json, earlier: list[Json]
-) -> Json:
-    try:
-        change = proposer.edit(f"{key}/propose", idea, earlier)
-    except Rejected as why:
-        return _NOT_RUN | {"reason": str(why)}
-    notes, trials = change.pop("notes", None), change.pop("trials", [])
-    edited = study.call(f"{key}/edit", "edit", **change)
-    if edited["reason"]:
-        return _NOT_RUN | {"reason": edited["reason"]}
-    tried = [
-        study.baseline,
-        *(a for cycle in briefing.finished for a in cycle["attempts"]),
-        *earlier,
-    ]
-    most = cutoff(study, briefing.start_of(idea))
-    if same := [each for each in tried if each["program"] == edited["program"]]:
-        result = same[0] | {"duplicate": True}
-    else:
-        scored = (trial for trial in trials if trial["program"] == edited["program"])
-        result = next(scored, None) or study.evaluate(key, edited["program"], most=most)
-        if most and not result["correct"] and result["seconds"] >= most:
-            said = f"it was cut short after {most:g} s, far longer than its parent takes (--cutoff)"
-            result = result | {"reason": said}
-    verified = study.call(
-        f"{key}/verify",
-        "verify",
-        rubrics=idea["rubrics"],
-        evaluation=result["evaluation"],
-        judgements=_judgements(study, key, idea, edited["program"]),
-    )
-    return result | verified | {"notes": notes, "diff": edited.get("diff")}
 
 
 def _judgements(study: Study, key: str, idea: Json, program: str) -> dict[str, str]:

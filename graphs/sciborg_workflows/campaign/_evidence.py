@@ -85,7 +85,7 @@ class Evidence:
         search, reference = self._search(), self._task.contract.reference
         notes = {
             "job": "run" if self._searched else "reproduce",
-            "run_id": study.run.id,
+            "run_id": study.run_id,
             "program": self._frozen["program"],
             "proposer": study.options.proposer,
             "imported": self._task.imported,

@@ -166,7 +166,7 @@ def campaign_workflow(nodes: Nodes) -> StateGraph[Any, Any, Any, Any]:
 
     def node(name: str) -> Any:
         def work(state: CampaignState) -> Json:
-            study = Study(nodes.run(state), Options(**state["options"]), state)
+            study = Study(nodes.bind(), Options(**state["options"]), state)
             later = _JOBS[study.options.job][_JOBS[study.options.job].index(name) + 1 :]
             try:
                 update = _PHASES[name](study, state)

@@ -105,7 +105,7 @@ def investigate(study: Study) -> None:
     guidance = [study.options.guidance] * bool(study.options.guidance)
     pauses = 1
     while study.recorded(f"pause{pauses}"):
-        answer = study.run.ask(_QUESTION, key=f"pause{pauses}").strip()
+        answer = study.lab.ask(_QUESTION, key=f"pause{pauses}").strip()
         guidance += [answer] * (answer.lower().rstrip(".") not in _NO_GUIDANCE)
         pauses += 1
     if study.options.earlier:
@@ -128,7 +128,7 @@ def investigate(study: Study) -> None:
     if queue.is_open:
         study.call(f"pause{pauses}", "pause")
         (study.options.out / PAUSE_FILE).unlink(missing_ok=True)
-        study.run.ask(_QUESTION, key=f"pause{pauses}")
+        study.lab.ask(_QUESTION, key=f"pause{pauses}")
 
 
 def select(study: Study) -> Json:

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from sciborg_graph import Receipt, Run, replacing
+from sciborg_graph import BoundLab, Receipt, StepFailed, replacing
 from sciborg_instruments.campaign import Program, Rejected, Task
 from sciborg_workflows.campaign._options import Options
 
@@ -35,8 +35,8 @@ class OutOfBudget(Exception):
 class Study:
     """Every step has a key, so a phase that is run again gets its receipts back."""
 
-    def __init__(self, run: Run, options: Options, state: Mapping[str, Any]) -> None:
-        self.run, self.options = run, options
+    def __init__(self, lab: BoundLab, options: Options, state: Mapping[str, Any]) -> None:
+        self.lab, self.options, self.run_id = lab, options, state.get("run")
         self.baseline: Json = state.get("baseline") or {}
         self.noisy: bool = state.get("noisy", False)
         self.tokens: dict[str, int] = {"earlier phases": state.get("tokens", 0)}
@@ -62,7 +62,8 @@ class Study:
         return program.store(self.options.out)
 
     def recorded(self, key: str) -> Receipt | None:
-        return self.run.recorded(key) or self.run.recorded(self._own(key))
+        receipt: Receipt | None = self.lab.recorded(key) or self.lab.recorded(self._own(key))
+        return receipt
 
     def _own(self, key: str) -> str:
         """Format 1 passed other arguments, so a step that it left unfinished needs another key."""
@@ -76,11 +77,15 @@ class Study:
         return receipt.result
 
     def call(self, key: str, command: str, **args: Any) -> Json:
-        receipt = self.run.recorded(key) if self.options.format == 1 else None
-        receipt = receipt or self.run.call(INSTRUMENT, command, args, key=self._own(key))
+        receipt = self.lab.recorded(key) if self.options.format == 1 else None
+        try:
+            if receipt is None:
+                return dict(self.lab.call(INSTRUMENT, command, args, key=self._own(key)))
+        except StepFailed as failure:
+            receipt = failure.receipt
         if receipt.outcome != "done":
             raise Ended(f"The campaign stopped: {str(receipt.reason).rstrip('.')}.")
-        return receipt.result
+        return dict(receipt.result)
 
     def settle(self, key: str, value: Any) -> Any:
         """The value first given for a step, so that a replay passes what the clock gave then."""

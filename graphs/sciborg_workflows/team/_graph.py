@@ -7,7 +7,7 @@ from typing import Any
 
 from langgraph.graph import END, START, StateGraph
 
-from sciborg_graph import InputError, Nodes, Receipt, RunState, find_numbers, magnitude
+from sciborg_graph import InputError, Nodes, Receipt, RunState, StepFailed, find_numbers, magnitude
 
 _CONDITIONS = {"temperature": "°C", "duration": "min", "pressure": "atm"}
 
@@ -24,13 +24,15 @@ def synthesis_team(nodes: Nodes) -> StateGraph[Any, Any, Any, Any]:
     the documents to the operator, and never a document's words.
     """
 
-    def ask(state: TeamState, specialist: str, request: str, *commands: str) -> Receipt | None:
-        """The receipt behind the specialist's answer: its last of one of these commands."""
-        run = nodes.run(state)
-        done = run.call(specialist, "delegate", {"request": request}, key=specialist)
-        steps = [step for step in run.steps(specialist) if step.outcome == "done"]
-        wanted = [step for step in steps if step.command in commands]
-        return wanted[-1] if wanted and done.outcome == "done" else None
+    def ask(specialist: str, request: str, command: str) -> Receipt | None:
+        """The receipt behind the specialist's answer: its last of this command."""
+        lab = nodes.bind()
+        try:
+            lab.call(specialist, "delegate", {"request": request}, key=specialist)
+        except StepFailed:
+            return None
+        done = [s for s in lab.receipts() if (s.command, s.outcome) == (command, "done")]
+        return done[-1] if done else None
 
     def look_up(state: TeamState) -> TeamState:
         reagent, vial = state.get("reagent"), state.get("vial")
@@ -38,7 +40,7 @@ def synthesis_team(nodes: Nodes) -> StateGraph[Any, Any, Any, Any]:
             raise InputError(
                 "Give a reagent and a vial: --input reagent=morpholine --input vial=3."
             )
-        found = ask(state, "chemist", f'Look up "{reagent}"', "lookup")
+        found = ask("chemist", f'Look up "{reagent}"', "lookup")
         if found is None:
             return {"verdict": "failed", "summary": f"{reagent} was not identified."}
         compound = found.result
@@ -48,7 +50,7 @@ def synthesis_team(nodes: Nodes) -> StateGraph[Any, Any, Any, Any]:
 
     def find_the_procedure(state: TeamState) -> TeamState:
         question = f"What is the microwave heating procedure for {state['reagent']}?"
-        found = ask(state, "librarian", question, "search")
+        found = ask("librarian", question, "search")
         passages = found.result["passages"] if found else []
         stated = [
             (passage, conditions)
@@ -72,21 +74,19 @@ def synthesis_team(nodes: Nodes) -> StateGraph[Any, Any, Any, Any]:
             f"Heat vial {state['vial']} to {wanted['temperature']:g} °C for {wanted['duration']:g} "
             f"min at {wanted['pressure']:g} atm and report the conversion"
         )
-        found = ask(state, "operator", request, "get_conversion")
+        found = ask("operator", request, "get_conversion")
         if found is None:
             return _adding(state, "No conversion was measured.") | {"verdict": "failed"}
         line = f"Vial {found.result['vial']}: conversion {found.result['conversion']:g}%"
         return _adding(state, f"{line} [{found.receipt}]", conversion=found.result["conversion"])
 
     builder = StateGraph(TeamState)
-    stages = [look_up, find_the_procedure, synthesize, nodes.report]
-    for stage, following in zip(stages, [*stages[1:], None], strict=True):
-        builder.add_node(stage.__name__, stage)
-        if following is not None:
-            paths: Any = {True: "report", False: following.__name__}
-            builder.add_conditional_edges(stage.__name__, _has_ended, paths)
+    builder.add_node(look_up).add_node(find_the_procedure).add_node(synthesize)
     builder.add_edge(START, "look_up")
-    builder.add_edge("report", END)
+    builder.add_conditional_edges("look_up", _has_ended, {True: END, False: "find_the_procedure"})
+    builder.add_conditional_edges(
+        "find_the_procedure", _has_ended, {True: END, False: "synthesize"}
+    )
     return builder
 
 

@@ -73,6 +73,18 @@ class BoundLab:
         call = self._steps.name(instrument if machine else "unknown", acts=acts, key=key)
         return self._go(call, lambda: self._steps.send(call, step))
 
+    def recorded(self, key: str) -> Any:
+        """The `Receipt` of the step that was given this `key`, or None. Nothing is sent."""
+        call = self._steps.name("recorded", acts=False, key=key)
+        return self._go(call, lambda: self._steps.look(lambda held: self._run(held).recorded(key)))
+
+    def ask(self, text: str, *, key: str | None = None) -> Any:
+        """A person's answer as text, or "" if they declined. It is an interrupt, and is on the ledger."""
+        call = self._steps.name("ask", acts=False, key=key)
+        return self._go(
+            call, lambda: self._steps.do(call, lambda held, own: self._run(held).ask(text, key=own))
+        )
+
     def wait(self, duration: float | str) -> Any:
         """Wait for seconds, or for text such as "3 min". The deadline outlasts a crash."""
         try:

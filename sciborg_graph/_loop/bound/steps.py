@@ -101,6 +101,10 @@ class NodeSteps:
             call.has_ended = True
             return value
 
+    def look(self, work: Callable[[HeldRun], T]) -> T:
+        with self.run.working(self.task) as held:
+            return work(held)
+
     def send(self, call: Call, step: Step) -> StepResult:
         def work(held: HeldRun, key: StepKey) -> StepResult:
             if call.during and self._changes_nothing(held, key, step):

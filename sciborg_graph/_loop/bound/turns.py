@@ -23,7 +23,8 @@ class Turns:
     @contextmanager
     def taking(self, step: Step) -> Iterator[None]:
         name, lab = step.instrument, self._lab
-        if step.command == "stop" or lab.computes(name, step.command):
+        is_physical = lab.machines[name].commands[step.command].consequence.physical
+        if step.command == "stop" or not (is_physical or lab.interlocks(name, step.command)):
             yield
             return
         turn = name, lab.involved(name, step.command)

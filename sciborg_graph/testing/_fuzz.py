@@ -117,14 +117,18 @@ class Fuzzer:
         They take turns, so that running out of time leaves out no command.
         """
         lanes: list[list[Sequence[Move]]] = []
+        far: list[Sequence[Move]] = []
         for *way, last in self.routes:
             call, readings = (last.instrument, last.command), self._readings(last.instrument)
             others = [r for r in self._other_routes if (r[-1].instrument, r[-1].command) == call]
             # The last is sent twice and then read, since what adds up shows only then.
-            lanes.append([[*route, route[-1], *readings] for route in others[::2]])
-            lanes.append([[*route, route[-1], *readings] for route in others[1::2][::-1]])
+            near = [route for route in others if len(route) <= _STEPS_PER_EXAMPLE]
+            far += [route for route in others if len(route) > _STEPS_PER_EXAMPLE]
+            lanes.append([[*route, route[-1], *readings] for route in near[::2]])
+            lanes.append([[*route, route[-1], *readings] for route in near[1::2][::-1]])
             lanes.append([[*way, replace(last, mishap=mishap)] for mishap in (*FAULTS, *CRASHES)])
-        return (moves for turn in itertools.zip_longest(*lanes) for moves in turn if moves)
+        turns = (moves for turn in itertools.zip_longest(*lanes) for moves in turn if moves)
+        return itertools.chain(turns, far)
 
     def _readings(self, name: str) -> list[Move]:
         return [
@@ -137,7 +141,7 @@ class Fuzzer:
     def _play(self, moves: Sequence[Move], patience: float) -> Found | None:
         trial = self.begin()
         try:
-            for move in moves:
+            for move in itertools.takewhile(lambda _: not self.out_of_time, moves):
                 trial.send(move, patience)
         except Found as found:
             return found
@@ -149,6 +153,7 @@ class Fuzzer:
         Hypothesis would shrink its draws, which mean other commands once a step is gone.
         """
         deadline = time.monotonic() + (0 if self.hardware else _SECONDS_TO_SHRINK)
+        self._deadline = deadline
         tally, self.tally = self.tally, Tally()
         tried: set[str] = set()
         candidates = self._simpler(moves_of(found.finding))

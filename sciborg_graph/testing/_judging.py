@@ -160,13 +160,13 @@ class Judge:
             states[name] = after
 
     def _was_kept_from(self, run: Ordeal, plain: Sequence[Ordeal], broken: Any) -> bool:
-        """Whether the very step that would have made it true is one that failed."""
+        """Whether a step that failed is itself one that makes it true, or false."""
         mends = {
             (step.instrument, step.command)
             for each in plain[:1]
             for states, step, prediction in self._trace(each)
-            if not broken.is_true(self._monitor.view(states))
-            and broken.is_true(self._monitor.view(states | {step.instrument: prediction.after}))
+            if broken.is_true(self._monitor.view(states))
+            != broken.is_true(self._monitor.view(states | {step.instrument: prediction.after}))
         }
         missed = {(s.instrument, s.command) for s in run.record.steps if s.outcome != "done"}
         return bool(mends & missed) or _has_a_fault(run)

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from langgraph.graph import START, StateGraph
 from terminal import record_of
 
-from sciborg_graph import AtEnd, StepFailed
+from sciborg_graph import AtEnd, Lab, StepFailed
 from sciborg_graph.testing import check_workflow, workflow_test
 
-LAB, PATIENT = cell.make_cell([]), {"seconds": 600}
+LAB, PATIENT = Lab(cell.make_cell().instruments), {"seconds": 600}
 
 
 def one_node(work):
@@ -46,7 +46,7 @@ test_the_example = workflow_test(cell.make_cell(), titrate.titrate, examples=2, 
 
 def test_a_workflow_that_is_not_safe_to_replay_is_found_and_replayed():
     ticks = itertools.count()
-    workflow = one_node(lambda lab, state: dye(lab, 1 + next(ticks)))
+    workflow = one_node(lambda lab, state: dye(lab, 1 + next(ticks) % 199))
     workflow_killed = check_workflow(LAB, workflow, **PATIENT).findings[0]
     assert workflow_killed.kind == "replay"
     assert check_workflow(LAB, workflow, replay=workflow_killed.case).findings[0].kind == "replay"

@@ -49,6 +49,11 @@ class Judge:
     def _in_itself(self, run: Ordeal) -> Iterator[Fault]:
         record, error = run.record, run.error
         replays = any(mishap.what in (*KILLS, ASKED) for mishap in run.struck)
+        if run.wavered:
+            yield (
+                "replay",
+                f"It is not safe to replay: once approved, {run.wavered} has other arguments",
+            )
         if run.ran_out:
             yield "error", f"It had not ended after {MOST_STEPS:,} steps, or as many questions"
         if isinstance(error, InputError):

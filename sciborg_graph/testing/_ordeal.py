@@ -109,6 +109,7 @@ class Ordeal:
         calls: every call that the gate made, even one that a mishap kept from its device.
         struck: the mishaps that came to pass.
         error: what the run last left off for, or raised.
+        wavered: a step that was approved, and then came again with other arguments.
     """
 
     subject: Subject
@@ -120,9 +121,11 @@ class Ordeal:
     approvals: int = 0
     error: BaseException | None = None
     ran_out: str = ""
+    wavered: str = ""
 
     def run(self, seconds: float) -> None:
         self._counts: Counter[str] = Counter()
+        self._approved: tuple[Any, Any] = None, None
         self._due: dict[str, str] = {}
         self._clock = _SkippingClock() if self.subject.skips_waits else Clock()
         with tempfile.TemporaryDirectory(prefix="sciborg-check-", dir=scratch_folder()) as home:
@@ -249,6 +252,11 @@ class Ordeal:
         if question["kind"] == "question":
             answer = self.subject.answer
             return {"answer": answer(question["text"]) if callable(answer) else answer}
+        asked = len(self.calls), question.get("instrument"), question.get("command")
+        if self._approved[0] == asked and self._approved[1] != question.get("args"):
+            self.wavered = f"{asked[1]}.{asked[2]}"
+            return {"no": True}
+        self._approved = asked, question.get("args")
         self.approvals += 1
         declines = Mishap(DECLINED, "", self.approvals) in self.mishaps
         self.struck += [Mishap(DECLINED, "", self.approvals)] * declines

@@ -102,7 +102,7 @@ class _Cycle:
             return "scored"
         most = cutoff(study, self.briefing.start_of(self.idea))
         scored = (trial for trial in self._change["trials"] if trial["program"] == program)
-        self._result = next(scored, None) or study.evaluate(self._attempt, program, most=most)
+        self._result = next(scored, {}) or study.evaluate(self._attempt, program, most=most)
         if most and not self._result["correct"] and self._result["seconds"] >= most:
             said = f"it was cut short after {most:g} s, far longer than its parent takes (--cutoff)"
             self._result = self._result | {"reason": said}

@@ -46,7 +46,7 @@ test_the_example = workflow_test(cell.make_cell(), titrate.titrate, examples=2, 
 
 def test_a_workflow_that_is_not_safe_to_replay_is_found_and_replayed():
     ticks = itertools.count()
-    workflow = one_node(lambda lab, state: dye(lab, 1 + next(ticks) % 199))
+    workflow = one_node(lambda lab, state: dye(lab, 1 + next(ticks)))
     workflow_killed = check_workflow(LAB, workflow, **PATIENT).findings[0]
     assert workflow_killed.kind == "replay"
     assert check_workflow(LAB, workflow, replay=workflow_killed.case).findings[0].kind == "replay"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -163,10 +164,17 @@ def _differences(before: Description, now: Description) -> Iterator[str]:
     for part, was in before.items():
         if part not in now:
             yield f"{part} is gone"
-        elif now[part] != was:
+        elif now[part] != was and not _has_only_gained_options(was, now[part]):
             yield (
                 f"{part} has changed" if was[:1] == "#" else f"{part} was {was}, and is {now[part]}"
             )
+
+
+def _has_only_gained_options(was: str, now: str) -> bool:
+    """Whether a command's signature is as it was, but for optional arguments at its end."""
+    head, bracket, tail = was.rpartition("]")
+    option = r"(?:, |(?<=\[))\w+(?: \([^()]*\))? = [^,]*"
+    return bool(bracket and re.fullmatch(f"{re.escape(head)}(?:{option})+]{re.escape(tail)}", now))
 
 
 def _describe(held: HeldRun, name: str, state: Snapshot | None) -> Description:

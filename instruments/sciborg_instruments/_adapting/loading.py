@@ -22,7 +22,7 @@ from sciborg_graph import (
     SciborgError,
     Stopped,
 )
-from sciborg_instruments._adapting.declaring import chart_of, declared
+from sciborg_instruments._adapting.declaring import chart_of, declared, model_of
 
 
 class Unusable(DeviceError):
@@ -83,6 +83,7 @@ def unusable(
 
     members |= {
         "Chart": chart_of({"unusable": state}, {"stop": state.to.itself()}),
+        "Data": model_of("Data", {"problem": (str, problem)}),
         "fault_states": ["unusable"],
         "explain_fault": lambda self: problem,
         "_unusable": problem,
@@ -97,7 +98,7 @@ class _Absent(Driver):
         self._problem, self._stop = problem, stop
 
     def read(self) -> Reading:
-        return Reading(["unusable"])
+        return Reading(["unusable"], {"problem": self._problem})
 
     def perform(self, command: str, args: Mapping[str, Any], job: Job) -> None:
         raise DeviceError(self._problem)

@@ -49,7 +49,10 @@ def shape_of(handle: Handle, choices: list[str], units: Mapping[str, str]) -> Sh
     described = handle.describe() if reads and not (writes_files and handle.is_async) else None
     about = (described or {}).get(_main_key(device, described or {}), {})
     moves, options = False, tuple[Any, ...]()
-    if hasattr(device, "set") and getattr(device, "write_access", True) and not writes_files:
+    # A simulated or derived signal has `set`, but takes its value from its trigger.
+    has_a_place = hasattr(type(device), "position") or hasattr(device, "locate")
+    is_a_detector = writes_files or (_triggers(device) and not has_a_place)
+    if hasattr(device, "set") and getattr(device, "write_access", True) and not is_a_detector:
         now = position_of(handle)
         options = tuple(choices or about.get("choices") or about.get("enum_strs") or ())
         options = options or ((False, True) if isinstance(now, bool) else ())
@@ -90,8 +93,8 @@ def position_of(handle: Handle) -> Any:
     device = handle.device
     if hasattr(device, "locate"):
         found = handle.call(device.locate)["readback"]
-    elif hasattr(type(device), "position"):
-        found = device.position
+    elif (position := getattr(device, "position", None)) is not None:
+        found = handle.value("position") if hasattr(position, "read") else position
     elif hasattr(device, "read"):
         readings = handle.read()
         found = readings.get(_main_key(device, readings), {}).get("value")

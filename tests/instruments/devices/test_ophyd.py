@@ -99,6 +99,16 @@ device.stage_sigs["gain"] = 10
     assert module.device.gain.get() == 1
 
 
+def test_a_signal_that_takes_its_value_from_a_trigger_is_no_axis(lab_of, make_agent):
+    lab, _ = lab_of(
+        ONE,
+        "from ophyd.sim import SynSignal\ndevice = SynSignal(iter(range(9)).__next__, name='s')",
+    )
+    assert [
+        step.result["s"] for step in make_agent(lab).run(protocol="d.read();d.read()").steps
+    ] == [1, 2]
+
+
 def test_a_classic_detectors_files_are_artifacts(lab_of, make_agent, tmp_path):
     code = "import numpy\nfrom ophyd.sim import SynSignalWithRegistry as S\n"
     code += f"device = S(func=lambda: numpy.ones((2, 2)), name='img', save_path={str(tmp_path)!r})"
@@ -138,7 +148,8 @@ def test_a_device_that_cannot_be_used_is_named_and_the_rest_works(lab_of, make_a
     agent = make_agent(lab_of('approve = ["d.move_to"]\n' + ONE + rest + rule, code)[0])
     with pytest.raises(InputError, match=f"d cannot be used.*{said}"):
         agent.run(protocol="d.move_to(1)")
-    assert agent.run(protocol="m.move_to(1)").status == "done"
+    record = agent.run(protocol="m.move_to(1)")
+    assert (record.status, said in record.state["d"]["data"]["problem"]) == ("done", True)
     assert agent.run(protocol="n.move_to(1.5)").status == "refused"
 
 

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import os
+import time
 from pathlib import Path
 from typing import Any
+
+_SECONDS_TO_ACT = 0.1  # so that many kills land in a step
 
 
 def logged(home: str | Path) -> list[str]:
@@ -15,6 +18,7 @@ def logged(home: str | Path) -> list[str]:
 def _log(line: str) -> None:
     with Path(os.environ["SCIBORG_HOME"], "device.log").open("a") as file:
         file.write(f"{line}\n")
+    time.sleep(_SECONDS_TO_ACT)
 
 
 def _lasting(kind: Any, start: str) -> Any:

@@ -22,6 +22,7 @@ class LastStop:
         self.ended = math.inf
         self._record: Record | None = None
         self._newest: list[str] | None = None
+        self._at_rest: dict[str, int] = {}
         self._under_way: list[None] = []
 
     @property
@@ -40,7 +41,7 @@ class LastStop:
             self._under_way.pop()
 
     def note(self, record: Record) -> None:
-        self._record, self.ended = record, time.monotonic()
+        self._record, self.ended, self._at_rest = record, time.monotonic(), {}
         self.view = {
             "id": record.run_id or secrets.token_hex(4),
             "run_id": record.run_id,
@@ -55,7 +56,7 @@ class LastStop:
         if record is not None and view is not None:
             unsure = [step for step in record.steps if step.outcome != "done"]
             text = "\n".join(f"{step.instrument}: {step.reason}" for step in unsure)
-            self.view = view | {"text": text} if unsure else None
+            self.view = view | {"text": text or view["text"]} if view["failed"] else None
 
     def follow(self, store: Store, newest: list[Json], going: list[Json], read_at: float) -> None:
         """Take in a stop from the command line, and any run that has begun since the last."""
@@ -70,6 +71,13 @@ class LastStop:
             return
         started = store.ledger.get(known, Started) if known else None
         told = (started and started.stopped_runs) or []
-        ran = bool(known) and self._newest != [known] and not newest[0]["dry_run"]
-        if ran or any(run["run_id"] not in told and not run["dry_run"] for run in going):
+        real = [run for run in (*going, *newest) if not run["dry_run"]]
+        latest = next((run["run_id"] for run in newest if not run["dry_run"]), known)
+        is_new = bool(known) and latest != known
+        ending = {run["run_id"] for run in real if run["status"] in ("running", "stopping")}
+        at_rest = {run["run_id"]: run["entries"] for run in real if run["run_id"] not in ending}
+        # A run that the stop had brought to rest, and that has been resumed since, counts too.
+        moved = any(self._at_rest.get(r["run_id"], r["entries"]) != r["entries"] for r in real)
+        self._at_rest = at_rest
+        if is_new or moved or not ending.issubset(told):
             self.outdate()

@@ -54,7 +54,7 @@ def _region_svg(layout: Layout, name: str, leaves: list[State], active: Mapping[
         ways = ((target, events) for (source, target), events in edges.items() if source == hub)
         parts += [_branch(places, halves, hub, *way) for way in ways]
     else:
-        height = max(30 if len(leaves) == 1 else 62, 22 * len(leaves) + 20 * (len(leaves) > 1))
+        height = {1: 30, 2: 64, 3: 100}.get(len(leaves), 22 * len(leaves) + 20)
         places = dict(zip(halves, _places(len(leaves), height, max(halves.values())), strict=True))
         for (source, target), events in edges.items():
             ends = (places[source], halves[source]), (places[target], halves[target])

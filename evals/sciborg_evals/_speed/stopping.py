@@ -10,19 +10,18 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import httpx
-
 from sciborg_evals._speed.steps import Finding
-from sciborg_evals._speed.tabs import Tabs, client_for, open_tabs
-from sciborg_graph import Place, SciborgError
-from sciborg_instruments.microwave import MicrowaveSimulator
+from sciborg_evals._speed.tabs import Tabs, open_tabs
+from sciborg_graph import Agent, Lab, Place, SciborgError
+from sciborg_instruments.microwave import Microwave, MicrowaveSimulator
 
 TARGET_SECONDS = 0.5
 _STOPS = _TABS = 20
+_SECONDS_BETWEEN_STOPS = 1.0  # so that no heating is ended by the stop before
 _LAB = """
 [instruments.hung]
 use = "sciborg_evals._speed.dial:HungDial"
@@ -55,7 +54,7 @@ def stopping() -> Finding:
                 if announced["status"] != "done":
                     raise SciborgError(announced["answer"])
                 with open_tabs(announced["result"], _TABS) as tabs:
-                    seconds = _time_stops(announced["result"], Path(folder), tabs)
+                    seconds = _time_stops(Path(folder), tabs)
             finally:
                 server.terminate()
     line = (
@@ -66,27 +65,25 @@ def stopping() -> Finding:
     return max(seconds) < TARGET_SECONDS, [line], {"seconds": seconds, "tabs": tabs.kind}
 
 
-def _time_stops(found: dict[str, str], home: Path, tabs: Tabs) -> list[float]:
+def _time_stops(home: Path, tabs: Tabs) -> list[float]:
     device, seconds = MicrowaveSimulator(Place("microwave", home)), []
-    with client_for(found) as client:
-        for number, commands in enumerate([_READY | _HEAT, *[_HEAT] * (_STOPS - 1)]):
-            lines = [f"microwave.{name}({args})" for name, args in commands.items()]
-            _wait_until(partial(_is_free, client))
-            client.post(
-                "/runs", json={"protocol": "\n".join(lines), "yes": True}
-            ).raise_for_status()
-            _wait_until(lambda: device.state()["heater"] == "heating")
-            began = time.perf_counter()
-            tabs.press_stop(number % _TABS)
-            _wait_until(lambda: device.state()["heater"] == "idle")
-            seconds.append(time.perf_counter() - began)
+    # A run reads its whole lab on its way out, and so would wait 20 s for the hung device each time.
+    lab = Lab({"microwave": Microwave(speed=1)})
+    with Agent(lab, home=home) as agent, ThreadPoolExecutor(1) as pool:
+        try:
+            for number, commands in enumerate([_READY | _HEAT, *[_HEAT] * (_STOPS - 1)]):
+                text = "\n".join(f"microwave.{name}({args})" for name, args in commands.items())
+                run = pool.submit(agent.run, protocol=text, yes=True)
+                _wait_until(lambda: device.state()["heater"] == "heating")
+                began = time.perf_counter()
+                tabs.press_stop(number % _TABS)
+                _wait_until(lambda: device.state()["heater"] == "idle")
+                seconds.append(time.perf_counter() - began)
+                run.result()
+                time.sleep(_SECONDS_BETWEEN_STOPS)
+        finally:
+            agent.stop()
     return seconds
-
-
-def _is_free(client: httpx.Client) -> bool:
-    time.sleep(0.3)
-    parts = client.get("/page/feed").json()["parts"]
-    return not (parts["instrument microwave"]["held_by"] or parts.get("going"))
 
 
 def _wait_until(holds: Callable[[], bool]) -> None:

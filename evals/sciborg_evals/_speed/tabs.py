@@ -22,7 +22,7 @@ class Tabs:
     press_stop: Callable[[int], object]
 
 
-def client_for(server: dict[str, str]) -> httpx.Client:
+def _client_for(server: dict[str, str]) -> httpx.Client:
     headers = {"Authorization": f"Bearer {server['token']}"}
     return httpx.Client(
         base_url=f"{server['url']}/api", headers=headers, trust_env=False, timeout=60
@@ -62,7 +62,7 @@ def _imitated(server: dict[str, str], count: int) -> Iterator[Tabs]:
         while not closed.wait(_SECONDS_BETWEEN_POLLS):
             mark = client.get("/page/feed", params={"since": mark}).json()["mark"]
 
-    with client_for(server) as client, ThreadPoolExecutor(2 * count) as pool:
+    with _client_for(server) as client, ThreadPoolExecutor(2 * count) as pool:
         for _ in range(count):
             pool.submit(poll)
         try:

@@ -11,7 +11,7 @@ const MILLISECONDS_TO_READ = 500;
 export function proofView(proof) {
   const often = (each) => (each.times === 1 ? "once" : `up to ${count(each.times)} times`) + (each.repeats ? ", and again if its block is repeated" : "");
   const allowance = (each, leads) => h("li", { key: each.command },
-    h("p", {}, h("code", {}, each.command), ` ${often(each)}`, each.consequence === "irreversible" && h("b", {}, ". It cannot be undone"),
+    h("p", {}, h("code", {}, each.command), ` ${often(each)}`, each.consequence === "irreversible" && [". ", h("b", {}, "It cannot be undone.")],
       !leads && each.values.length > 0 && h("span", { class: "dim" }, `: ${each.values.map(([name, text]) => `${words(name)} ${text}`).join(", ")}`)),
     leads && facts(each.values.map(([name, text]) => [words(name), text]), "values"),
     each.reasons.map((reason) => h("p", { class: "warning" }, sentence(reason))));

@@ -51,7 +51,7 @@ function patch(element, { props, children }) {
   for (const name of new Set([...Object.keys(before ?? {}), ...Object.keys(props)])) {
     const value = props[name];
     if (["key", "created", "drawn"].includes(name)) continue;
-    if (PROPERTIES.has(name)) {
+    if (PROPERTIES.has(name) && element.localName !== "progress") {
       if (value !== undefined && element[name] !== value) element[name] = value;
     } else if (name.startsWith("on")) {
       element[name] = value && ((event) => void [value(event), redraw()]);

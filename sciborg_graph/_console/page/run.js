@@ -28,7 +28,7 @@ export function activity(run) {
   return h("div", { class: "activity" },
     whole && [h("p", {}, whole.filter(Boolean).join(", ")), h("progress", { "aria-label": "The protocol", value: steps / Math.max(1, run.proof.steps) })],
     dim([now.doing, now.message].filter(Boolean).join(": ") || "\u00a0"),
-    h("progress", { key: typeof now.fraction, "aria-label": "This step", value: now.fraction ?? undefined }));
+    h("progress", { class: now.fraction == null && "unusable", "aria-label": "This step", value: now.fraction ?? 0 }));
 }
 
 function withReceipts(run, text) {

@@ -155,3 +155,17 @@ def test_the_event_stream_tells_of_the_lab_and_its_runs(console, make_agent):
                 break
     assert events["state"]["microwave"]["state"]["data"]["vial"] == 3
     assert (events["runs"][0]["run_id"], events["activity"], events["problem"]) == ("r", {}, None)
+
+
+def test_a_stop_is_announced_until_a_run_is_resumed(console):
+    client = console()
+
+    def announced():
+        return client.get("/api/page/feed").json()["parts"]["stop"]
+
+    run = client.post("/api/runs", json={"protocol": "wait('1 h')"}).json()["run_id"]
+    client.post("/api/stop")
+    until(client, run, "stopped")
+    wait_until(lambda: announced() and run in client.console._last_stop._at_rest)
+    assert client.post(f"/api/runs/{run}/resume").status_code == 202
+    wait_until(lambda: announced() is None)

@@ -7,7 +7,7 @@ import json
 import os
 import sys
 import webbrowser
-from contextlib import closing, suppress
+from contextlib import closing, redirect_stdout, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -80,7 +80,10 @@ def mcp(options: argparse.Namespace) -> int:
     needs_extra("mcp", "mcp")
     from sciborg_graph._mcp.server import LabServer
 
-    with Agent(_lab(options)) as agent, suppress(KeyboardInterrupt):
+    # A driver's module may print as it is imported, and standard output is the client's line.
+    with redirect_stdout(sys.stderr):
+        lab = _lab(options)
+    with Agent(lab) as agent, suppress(KeyboardInterrupt):
         LabServer(agent, all_tools=options.all_tools, yes=options.yes).run()
     return 0
 

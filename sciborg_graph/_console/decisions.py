@@ -56,6 +56,7 @@ def proof_view(proof: Proof) -> Json:
         "others": [_allowance(each) for each in allowances if each not in asks],
         "undoes": proof.envelope.undoes,
         "unproved": proof.unproved,
+        "properties": proof.properties,
         "cautions": proof.cautions,
         "steps": proof.steps,
         "seconds": proof.seconds,

@@ -77,7 +77,7 @@ class Prover:
     def _now(self, programs: list[tuple[Entry, Program | InputError]]) -> Situation:
         valid = [program for _, program in programs if isinstance(program, Program)]
         begun = [entry.start for entry, _ in programs if entry.start]
-        names = self._tied({name for program in valid for name in program.instruments}, 2)
+        names = {name for program in valid for name in self._bearing_on(program)}
         # An instrument in the middle of a job is taken as that job found it.
         names -= {name for start in begun for name in start.states}
         states = self._held.observe(sorted(names))
@@ -93,8 +93,8 @@ class Prover:
     ) -> Outcome:
         if isinstance(program, InputError):
             return Outcome(Needs(), problem=str(program), is_a_mistake=True)
-        names = self._tied(program.instruments, 2)
-        needs, found = self._needs(program, now), now.of(names)
+        names, needs = self._bearing_on(program), self._needs(program, now)
+        found = now.of(needs.reads)  # which no other job changes while it runs
         states = {name: state.to_json() for name, state in found.states.items()}
         start = Start(states=states, own=sorted(found.own))
         try:
@@ -110,6 +110,8 @@ class Prover:
         # Search may add a step on an instrument that shares an interlock, and that has its own.
         holds = self._tied(holds, 1) if program.completes else holds
         holds = {name for name in holds - {CALCULATOR} if self._has_a_state(name)}
+        # The gate does not check a property, so jobs that one spans must take turns.
+        spans = [set(each.instruments(model.lab.instruments)) for each in model.lab.properties]
         tolerances: dict[str, float] = {}
         for name in holds:
             for field, marks in model.machines[name].declaration.fields.items():
@@ -118,7 +120,7 @@ class Prover:
                 tolerances |= {f"{name}.{field}": given} if given else {}
         return Needs(
             holds=sorted(holds),
-            reads=sorted(holds | program.instruments),
+            reads=sorted(holds.union(program.instruments, *(s for s in spans if s & holds))),
             addresses=sorted(filter(None, (devices[name].driver.address for name in holds))),
             setup=digest({name: table_of(model.lab.instruments[name]) for name in holds}),
             tolerances=tolerances,
@@ -129,6 +131,10 @@ class Prover:
         machine = self._model.machines[name]
         address = self._held.devices[name].driver.address
         return bool(address or machine.initial.data or len(machine.layout.states) > 1)
+
+    def _bearing_on(self, program: Program) -> set[str]:
+        lab = self._model.lab
+        return self._tied(program.instruments, 2) | set(lab.instruments if lab.properties else ())
 
     def _tied(self, names: Collection[str], steps: int) -> set[str]:
         found = set(names)

@@ -69,7 +69,10 @@ class SimulatedRecord(Simulator):
             "HVEL": velocity,
             "BVEL": velocity,
             "DISV": 1,
-            **{"SREV": 200, "UREV": 0.0, "ERES": 0.0, "OUT": ""},  # which ophyd-async connects to
+            "SREV": 200,
+            "UREV": 0.0,
+            "ERES": 0.0,
+            "OUT": "",  # which ophyd-async connects to
             "RDBD": (high - low) / 2e6,
             "PREC": 4,
             "TWV": 1.0,

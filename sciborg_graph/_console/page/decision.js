@@ -21,6 +21,7 @@ export function proofView(proof) {
     notes("It undoes what someone else set up:", proof.undoes),
     h("p", {}, `Expect up to ${plural(proof.steps, "step")}${proof.time ? `, and about ${proof.time}` : ""}. `,
       !proof.unproved.length && h("span", { class: "good" }, "Proved: on no path is a step refused.")),
+    proof.properties.length > 0 && dim(`On every path that was followed: ${proof.properties.join("; ")}.`),
     notes("Not proved, though each step is still checked as it runs:", proof.unproved),
     notes("If a step fails:", proof.cautions),
     proof.others.length > 0 && h("details", { open: !proof.asks.length }, h("summary", {}, proof.asks.length ? "It also runs" : "It runs"),

@@ -75,7 +75,7 @@ function fromARequest() {
   });
   const run = writing.run && runOf(writing.run).data;
   if (run?.protocol && run.status === "done") {
-    edit(run.protocol, run.run_id, run.request.slice(0, 200));
+    edit(run.protocol, run.run_id, run.title.slice(0, 200));
     writing.run = null;
   }
   return h("form", { class: "card", onsubmit },

@@ -169,3 +169,11 @@ def test_a_stop_is_announced_until_a_run_is_resumed(console):
     wait_until(lambda: announced() and run in client.console._last_stop._at_rest)
     assert client.post(f"/api/runs/{run}/resume").status_code == 202
     wait_until(lambda: announced() is None)
+
+
+def test_an_instrument_is_stopped_by_hand_while_a_run_holds_it(console, home):
+    client = console(lab={"microwave": Microwave(speed=1)})
+    client.post("/api/runs", json={"plan": REACTION, "yes": True})
+    wait_until(lambda: "heat_vial" in sent(home))
+    until(client, client.post("/api/runs", json={"plan": [step("stop")]}).json()["run_id"], "done")
+    assert "stop" in sent(home)

@@ -210,3 +210,26 @@ def test_the_morning_after(console, page):
     assert len(json.loads(download.value.path().read_text())["steps"]) == 20_000
     tab.set_viewport_size({"width": 360, "height": 700})
     assert tab.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_a_dry_run_gives_the_editor_its_protocol_and_prose_stands_apart(console, page):
+    """The browser stands in for a model: it swaps the request for a protocol, and adds a comment."""
+
+    def with_a_comment(route):
+        run = route.fetch().json()
+        said = {"checked": run["answer"], "comment": "All is well", "answer": "All is well"}
+        route.fulfill(json=run | said)
+
+    written = {"protocol": "microwave.open_lid()", "complete": True, "dry_run": True}
+    page.route("**/api/runs", lambda route: route.continue_(post_data=json.dumps(written)))
+    page.route("**/api/page/runs/*", with_a_comment)
+    page.goto(console().page)
+    page.get_by_role("link", name="Protocol").click()
+    page.get_by_label("Get a protocol from a request").fill("Open the lid")
+    press(page, "Write it")
+    expect(page.locator("#text")).to_have_value("microwave.open_lid()")
+    expect(page.locator(".proof")).to_contain_text("up to 2 steps")
+    page.get_by_role("link", name="Lab").click()
+    expect(page.get_by_label("Not checked")).to_contain_text("All is well")
+    expect(page.locator(".answer")).not_to_contain_text("All is well")
+    page.unroute_all(behavior="ignoreErrors")

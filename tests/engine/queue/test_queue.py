@@ -10,10 +10,10 @@ import httpx
 import pytest
 from bench import microwave, sent
 from loopback import serving
-from moody import DoserDevice
+from moody import Doser, DoserDevice
 from terminal import wait_until
 
-from sciborg_graph import Agent, Busy, InputError, Lab, Place, Refused, stop_everything
+from sciborg_graph import Agent, Always, Busy, InputError, Lab, Place, Refused, stop_everything
 from sciborg_graph._cli.main import run_command
 from sciborg_graph._gate.executor import LOCAL
 from sciborg_graph._journal.store import open_store
@@ -278,3 +278,13 @@ def test_the_manual_can_be_followed(tmp_path, monkeypatch, home):
         else:
             assert run_command(words) == int(re.search(r"exits with (\d)|$", line)[1] or 0), line
     assert microwave(home).state()["heatings"] == 1
+
+
+def test_jobs_that_one_property_spans_take_turns_and_are_held_to_it():
+    few = Always("few doses", lambda lab: lab.left.data.doses + lab.right.data.doses <= 2)
+    with open_store() as store:
+        queue = Queue(store, None, Lab({"left": Doser(), "right": Doser()}, properties=[few]))
+        first, second = add(queue, "a", "left.add(1)"), add(queue, "b", "right.add(1)")
+        assert first.needs.clash_with(second.needs)
+        with pytest.raises(Refused, match="few doses"):
+            add(queue, "c", "left.add(1)")

@@ -140,6 +140,20 @@ class Handle:
             if not holders and hasattr(self.root, "unstage"):
                 self.finish(self.call(self.root.unstage), None, _STAGE_SECONDS)
 
+    def disarm(self) -> None:
+        """End an acquisition, even one that a process which is gone began."""
+        self.connect()
+        acquire = getattr(getattr(self.device, "cam", None), "acquire", None)
+        if hasattr(acquire, "put"):
+            acquire.put(0)  # type: ignore[union-attr]
+        with _staging:
+            _stagers.setdefault(id(self.root), set()).update([self] * self._stages_alone())
+            self.unstage(for_all=True)
+
+    def _stages_alone(self) -> bool:
+        """Whether unstaging it is how it is disarmed, and is safe though it was never staged."""
+        return self.is_async and hasattr(self.device, "prepare") and self.root is self.device
+
     def halt(self) -> None:
         if hasattr(self.device, "stop"):
             self.connect()

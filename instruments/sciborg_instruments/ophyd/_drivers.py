@@ -205,7 +205,7 @@ class DeviceDriver(Driver):
         finally:
             if task := getattr(trigger, "task", None):
                 handle.call(task.cancel)
-            handle.unstage(for_all=self._shape.triggers)
+            handle.disarm() if self._shape.triggers else handle.unstage()
 
     def close(self) -> None:
         self._handle.unstage()

@@ -116,7 +116,9 @@ class PubChemDriver(Driver):
         for row in rows:
             is_wanted = not measure or (row.measure or "").lower() == measure.lower()
             (kept if is_wanted else others).append(row)
-        return self._activities(kept, job, notice.get("notice", ""), _left_out(others))
+        return {"cid": cid} | self._activities(
+            kept, job, notice.get("notice", ""), _left_out(others)
+        )
 
     def assay(self, aid: int, job: Job) -> Json:
         reply = self._service.get(f"assay/aid/{aid}/summary", None, job)

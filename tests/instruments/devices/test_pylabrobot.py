@@ -1,9 +1,13 @@
+import asyncio
 import sys
+import threading
 
 import pytest
+from terminal import wait_until
 
 from sciborg_graph import Lab
 from sciborg_graph.testing import check
+from sciborg_instruments.pylabrobot._base import MachineDriver
 
 
 @pytest.fixture
@@ -88,3 +92,21 @@ def test_the_heater_shaker_cools_and_is_stopped_when_a_run_fails(agent, capsys):
 def test_it_passes_the_check(example):
     report = check(Lab.load(example / "deck.toml"), bound=300, examples=1, seconds=3)
     assert report.passed, report.findings
+
+
+def test_a_stop_lets_the_stroke_end_and_sends_no_other(agent, capsys, monkeypatch):
+    strokes, stopping, plain = [], [], MachineDriver.stop
+    monkeypatch.setattr(MachineDriver, "stop", lambda self: (stopping.append(1), plain(self))[1])
+
+    async def aspirate(**_):
+        threading.Thread(target=agent.stop).start()
+        await asyncio.to_thread(wait_until, lambda: stopping)
+        strokes.append("ended")
+
+    sys.modules["deck"].handler.backend.aspirate = aspirate
+    steps = (
+        "handler.pick_up_tips();handler.transfer(source='stock:A1', target='plate:A1', volume=5)"
+    )
+    record = agent.run(protocol=steps, yes=True)
+    assert (record.status, record.steps[-1].outcome, strokes) == ("stopped", "in_doubt", ["ended"])
+    assert "Dispensing" not in capsys.readouterr().out

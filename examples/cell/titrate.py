@@ -1,10 +1,11 @@
 """Adds dye to a well until its absorbance reaches a target."""
 
-from typing import Annotated, TypedDict
+from typing import Annotated
 
 from langgraph.graph import END, START, StateGraph
 from langgraph.types import RetryPolicy
 from pydantic import Field
+from typing_extensions import TypedDict
 
 from sciborg_graph import LabState
 

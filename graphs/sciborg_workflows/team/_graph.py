@@ -7,7 +7,7 @@ from typing import Any
 
 from langgraph.graph import END, START, StateGraph
 
-from sciborg_graph import InputError, Nodes, Receipt, RunState, StepFailed, find_numbers, magnitude
+from sciborg_graph import InputError, Nodes, RunState, StepFailed, find_numbers, magnitude
 
 _CONDITIONS = {"temperature": "°C", "duration": "min", "pressure": "atm"}
 
@@ -24,7 +24,7 @@ def synthesis_team(nodes: Nodes) -> StateGraph[Any, Any, Any, Any]:
     the documents to the operator, and never a document's words.
     """
 
-    def ask(specialist: str, request: str, command: str) -> Receipt | None:
+    def ask(specialist: str, request: str, command: str) -> Any:
         """The receipt behind the specialist's answer: its last of this command."""
         lab = nodes.bind()
         try:

@@ -6,6 +6,7 @@ import asyncio
 import math
 import time
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from typing import Any
 
 from langgraph.config import get_config
@@ -109,14 +110,14 @@ class BoundLab:
         return self._ask("allowed", False, read)
 
     def receipts(self) -> Any:
-        """The receipts of this node's steps so far, each after those of any steps inside it."""
+        """This node's receipts so far, as dictionaries, each after those of any steps inside it."""
         return self._ask("receipts", False, lambda held, _: self._receipts(held))
 
     def update(self) -> Any:
         """An update for a `LabState`: the `run`, every instrument's machine, and this node's receipts."""
 
         def gather(held: HeldRun, key: StepKey) -> Json:
-            receipts = list(map(as_kept, self._receipts(held)))
+            receipts = self._receipts(held)
             return {"run": held.id, "machines": _machines(held, key), "receipts": receipts}
 
         return self._ask("update", False, gather)
@@ -163,13 +164,13 @@ class BoundLab:
         except Refused as refusal:
             raise InputError(f"In the bound lab, {refusal.reason}") from None
 
-    def _receipts(self, held: HeldRun) -> list[Receipt]:
+    def _receipts(self, held: HeldRun) -> list[Json]:
         found: list[Receipt] = []
         for call in self._steps.calls:
             if call.key and call.has_ended:
                 found += steps_inside(held.store.ledger, held.id, call.key)
                 found += [call.receipt] if call.receipt else []
-        return found
+        return [with_attributes(as_kept(receipt)) for receipt in found]
 
     def _ask(self, kind: str, acts: bool, work: Callable[[HeldRun, StepKey], Any]) -> Any:
         call = self._steps.name(kind, acts=acts)
@@ -193,7 +194,8 @@ async def on_a_thread(steps: NodeSteps, work: Callable[[], Any], call: Call | No
             is_a_step = call is None or not call.name.startswith("wait-")
             if not (steps.task.invocation.failing and is_a_step):
                 steps.run.stop()
-            await asyncio.wait([task], timeout=0.02)
+            with suppress(asyncio.CancelledError):  # LangGraph cancels more than once
+                await asyncio.wait([task], timeout=0.02)
         task.exception()
         raise
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import operator
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, Any
+
+from typing_extensions import TypedDict
 
 from sciborg_graph._base.errors import DeviceError, near_miss
 from sciborg_graph._base.json import Json, copied
@@ -85,6 +87,8 @@ def _latest(_: str, run: str) -> str:
 
 class LabState(TypedDict, total=False):
     """Extend it for a graph whose nodes return `lab.update()`.
+
+    Like LangGraph's own states, it is a `TypedDict` of `typing_extensions`, as other bases must be.
 
     Attributes:
         run: the id to give to `Agent.record`.

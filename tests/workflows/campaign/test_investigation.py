@@ -4,7 +4,7 @@ import sys
 import pytest
 from campaign_tasks import APPROVED, EVALUATOR, PROGRAM, edit, idea, peak_task, playing, write
 
-from sciborg_graph import InputError, Run, Stopped
+from sciborg_graph import BoundLab, InputError, Stopped
 from sciborg_graph._cli.main import run_command
 from sciborg_graph.testing import ScriptedModel, ScriptedServer
 from sciborg_instruments.campaign._program import Program
@@ -290,7 +290,7 @@ def test_a_finished_campaign_can_be_given_more_cycles(campaign, tmp_path):
 
 
 def test_a_replay_sends_each_step_the_same_arguments(campaign, monkeypatch):
-    sent, stops, call = {}, {"begin_cycle", "evaluate", "end_cycle"}, Run.call
+    sent, stops, call = {}, {"begin_cycle", "evaluate", "end_cycle"}, BoundLab.call
 
     def stopping(self, instrument, command, args, *, key):
         assert sent.setdefault(key, args) == args
@@ -299,7 +299,7 @@ def test_a_replay_sends_each_step_the_same_arguments(campaign, monkeypatch):
             raise Stopped("before its receipt")
         return call(self, instrument, command, args, key=key)
 
-    monkeypatch.setattr(Run, "call", stopping)
+    monkeypatch.setattr(BoundLab, "call", stopping)
     record, _ = campaign(cycles=3, workers=2, max_seconds=600)
     while record.status == "stopped":
         record = resume_campaign(record.run_id)

@@ -8,6 +8,7 @@ import random
 import tempfile
 import time
 from collections import Counter
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,19 @@ class _OnAnAdapter(Trial):
         super().__init__(home, ["--plan", str(home / "plan.json")], None, chance, tally)
         self.rig, self.environment, self.imports = rig, rig.environment, rig.imports
         rig.renew()
+
+    def await_the_kill(self, process: BaseProcess, seconds: float) -> None:
+        """Most of a short run is its start, so most kills wait for the device to act."""
+        if self.chance.random() < 0.25:
+            process.join(seconds)
+            return
+        lines = len(self.rig.log(self.home)) + self.chance.randint(1, 2)
+        deadline = time.monotonic() + 120
+        while process.is_alive() and time.monotonic() < deadline:
+            if len(self.rig.log(self.home)) >= lines:
+                break
+            process.join(0.005)
+        process.join(self.chance.uniform(0, 0.02))
 
     def look_at_the_device(self, question: dict[str, Any], steps: list[dict[str, Any]]) -> str:
         self.tally["steps put to a person"] += 1

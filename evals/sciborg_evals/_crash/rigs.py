@@ -118,7 +118,7 @@ def _over_channel_access(rig: Rig, served: str, folder: Path) -> Iterator[Rig]:
 
     def log(_: Path) -> list[str]:
         texts = (path.read_text() for path in folder.glob("simulators/*.log"))
-        puts = [json.loads(line)["args"] for text in texts for line in text.splitlines()]
+        puts = [json.loads(line)["args"] for text in texts for line in text.split("\n")[:-1]]
         return [put.get("text") or f"{put['value']:g}" for put in puts]
 
     def renew() -> None:

@@ -8,6 +8,7 @@ import random
 import time
 from abc import ABC, abstractmethod
 from collections import Counter
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,9 @@ class Trial(ABC):
     @abstractmethod
     def judge(self, record: dict[str, Any]) -> str | None:
         """What went wrong with a run that has ended."""
+
+    def await_the_kill(self, process: BaseProcess, seconds: float) -> None:
+        process.join(seconds)
 
     def finish(self, kills: int, seconds: float) -> str | None:
         """Kill it up to `kills` times, each within `seconds` of a start. Returns what went wrong."""
@@ -84,7 +88,10 @@ class Trial(ABC):
             if process.is_alive():
                 self.tally["restarts of the server in mid-run"] += 1
                 self.database.restart()
-        process.join(120 if kill_after is None else kill_after)
+        if kill_after is None:
+            process.join(120)
+        else:
+            self.await_the_kill(process, kill_after)
         process.kill()
         process.join()
         if (process.exitcode or 0) < 0:

@@ -27,7 +27,7 @@ _MARKS = {
 STATUS_STYLES = {"done": "green", "waiting": "yellow", "refused": "yellow", "running": "cyan"}
 STATUS_STYLES |= {"paused": "yellow"}
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_STEPS_LISTED = 200
+_SECONDS_WORTH_A_LINE = 1.0
 _SECONDS_BETWEEN_LINES = 5.0
 
 
@@ -61,16 +61,16 @@ class Watcher:
         self._console = console_for(sys.stderr)
         self._bar: Progress | None = None
         self._announced: set[str] = set()
-        self._steps, self._last_line, self._doing = 0, time.monotonic(), ""
-        self._began = self._last_told = time.monotonic()
+        self._doing = ""
+        self._began = self._last_told = self._last_line = self._step_began = time.monotonic()
 
     def __call__(self, event: Json) -> None:
         kind = event["event"]
         if event["run_id"] not in self._announced:
             self._announced.add(event["run_id"])
-            self._steps = 0
             self._console.print(plain(f"Run {event['run_id']}", "bold"))
         if kind == "thought":
+            self._last_line = time.monotonic()
             return
         if kind == "progress":
             self._progress(event["fraction"], event["message"])
@@ -81,7 +81,7 @@ class Watcher:
         self.close()
         if kind == "step":
             self._doing = f"{event['instrument']}.{event['command']}"
-            self._last_line = self._last_line if self._steps > _STEPS_LISTED else time.monotonic()
+            self._step_began = time.monotonic()
         elif kind == "plan":
             self._console.print(plain(f"Plan:\n{event['text']}"))
         elif kind in ("proof", "waiting"):
@@ -94,8 +94,9 @@ class Watcher:
             self._console.print(Text("Asking the model…", "dim"))
 
     def _receipt(self, receipt: Receipt) -> None:
-        self._steps += 1
-        if self._steps <= _STEPS_LISTED or receipt.outcome != "done" or self._line_is_due():
+        """The answer lists the steps, so a line now is only for one that is slow or goes wrong."""
+        was_slow = time.monotonic() - self._step_began >= _SECONDS_WORTH_A_LINE
+        if was_slow or receipt.outcome != "done" or self._line_is_due():
             self._console.print(step_line(receipt))
 
     def _tell_how_far(self, text: str) -> None:
@@ -136,10 +137,11 @@ class Watcher:
 
 
 def answer_text(record: Record) -> Text:
-    """The answer, with each checked claim set apart from the prose around it."""
+    """The answer, with its findings set off, and a model's own prose dimmed."""
     text = plain(record.answer)
     for claim in record.claims:
         text.stylize("bold cyan", claim["start"], claim["end"])
+    text.stylize("dim italic", len(record.checked))
     return text
 
 
@@ -150,22 +152,8 @@ def print_record(record: Record, out: TextIO, *, as_json: bool = False) -> int:
     else:
         console = console_for(out)
         console.print(answer_text(record))
-        if record.written_by == "model":
-            console.print(_checked_line(record))
         console.print(status_line(record))
     return {"done": 0, "waiting": 3, "paused": 3}.get(record.status, 1)
-
-
-def _checked_line(record: Record) -> Text:
-    checked = ", ".join(f"{claim['text']} ({claim['source']})" for claim in record.claims)
-    said = f"Checked: {checked}. The rest is" if checked else "This is"
-    ran = [step.command for step in record.steps if step.outcome == "done"]
-    lines = [f"{said} the model's own wording, which nothing checks."]
-    lines += [f"Ran: {', '.join(ran[-20:])}."] if ran else []
-    lines += ["Nothing ran."] if all(step.outcome == "refused" for step in record.steps) else []
-    simulated = sorted({step.instrument for step in record.steps if step.simulated})
-    lines += [f"This was a simulation of {', '.join(simulated)}."] if simulated else []
-    return plain("\n".join(lines), "dim")
 
 
 def status_line(record: Record) -> Text:

@@ -173,7 +173,7 @@ def _command_problems(cls: type[Instrument], declaration: Declaration) -> Iterat
         for name in [names] if isinstance(names, str) else names:
             if isinstance(names, str):
                 yield f"The example {request!r} needs a list of commands: [{name!r}]."
-            elif name not in declaration.commands:
+            elif name not in declaration.commands and name.isidentifier() and name != "break":
                 hint = near_miss(name, declaration.commands)
                 yield f"The example {request!r} names no command: {name!r}. {hint}"
 

@@ -50,7 +50,7 @@ class Called:
 class FreeText:
     """An argument that the goal planner takes from a request's own words, unquoted.
 
-    It is the `whole` request, as for a question, or else the words that are about no command.
+    It is the `whole` request, as for a question, or else whichever of its words the model picks.
     """
 
     whole: bool = False

@@ -42,7 +42,7 @@ class Instrument:
     fault_states: ClassVar[Sequence[str]] = ()
     """States in which only `stop` and information commands run."""
     examples: ClassVar[Mapping[str, Sequence[str]]] = {}
-    """Requests as users word them, each with the commands it asks for."""
+    """Requests as users word them, each with the commands it asks for, or with its protocol's lines."""
 
     declaration: ClassVar[Declaration]
 

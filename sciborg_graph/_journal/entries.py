@@ -13,7 +13,16 @@ from sciborg_graph._journal.receipt import Receipt
 QuestionKind = Literal["approval", "question", "doubt"]
 Settled = Literal["done", "not_done", "partly"]
 ProposalKind = Literal[
-    "calls", "plan", "fixed", "protocol", "answer", "question", "decline", "non_result", "nothing"
+    "calls",
+    "plan",
+    "fixed",
+    "protocol",
+    "answer",
+    "question",
+    "decline",
+    "non_result",
+    "nothing",
+    "lookup",
 ]
 PausedAs = Literal["waiting", "paused", "refused", "failed", "stopped"]
 EndedAs = Literal["done", "refused", "failed", "stopped"]
@@ -78,6 +87,9 @@ class Proposed:
     tokens: int = 0
     declined: bool = False
     protocol: Json | None = None
+    claims: list[Json] | None = None
+    suggestion: str | None = None
+    start: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -151,12 +163,21 @@ class Concluded:
 
 @dataclass(frozen=True, kw_only=True)
 class Review:
-    """A model's answer, held against the receipts."""
+    """A model's answer, held against the receipts.
+
+    Attributes:
+        text: its comment, unless that is withheld.
+        findings: the engine's sentences for its true claims, which `claims` marks.
+        speaks_of_state: whether the comment says how an instrument is now.
+    """
 
     text: str
     claims: list[Json]
     problems: list[str]
     declined: bool
+    findings: str | None = None
+    suggestion: str | None = None
+    speaks_of_state: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -272,12 +293,19 @@ class Resumed:
 
 @dataclass(frozen=True, kw_only=True)
 class Ended:
-    """The end of the run, or of the child whose scope is its key."""
+    """The end of the run, or of the child whose scope is its key.
+
+    `answer` ends in any `comment` and `suggestion`. `written_by` a model but not `set_apart`, it is
+    from a release in which all of it was the model's.
+    """
 
     status: EndedAs
     answer: str
     claims: Sequence[Json] = ()
     written_by: Literal["engine", "model"] = "engine"
+    set_apart: bool | None = None
+    comment: str | None = None
+    suggestion: str | None = None
     result: Json | None = None
     state: Json | None = None
     stops: dict[str, str | None] | None = None

@@ -22,6 +22,11 @@ def iso_time(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="microseconds")
 
 
+def one_line(text: str) -> str:
+    """Text in a value must not be able to pass for a line of the engine's."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
+
+
 @dataclass(frozen=True)
 class Receipt:
     """What was asked of an instrument, and what came of it.
@@ -80,14 +85,15 @@ class Receipt:
 
     def call_text(self) -> str:
         """Such as `microwave.load_vial(vial=3)`."""
-        return f"{self.instrument}.{self.command}({self._values('args', self.args, '=')})"
+        name = one_line(f"{self.instrument}.{self.command}")
+        return f"{name}({self._values('args', self.args, '=')})"
 
     def result_text(self) -> str:
         return self._values("result", self.result, " ")
 
     def _values(self, section: str, values: Json, joint: str) -> str:
         return ", ".join(
-            name + joint + _units.show(value, self.units.get(f"{section}.{name}", ""))
+            one_line(name + joint + _units.show(value, self.units.get(f"{section}.{name}", "")))
             for name, value in values.items()
             if value is not None
         )

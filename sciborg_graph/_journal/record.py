@@ -33,7 +33,9 @@ class Record:
         claims: each checked claim in `answer`, with what supports it.
         waiting: the question that a waiting run needs answered.
         resumable: whether `resume` would carry it on.
-        written_by: "model", or "engine" if `answer` was rendered from the receipts.
+        written_by: "model" if `answer` has a model's claims or prose, and else "engine".
+        checked: the part of `answer` that the engine wrote from receipts. `answer` begins with it.
+        comment: a model's own prose, and `suggestion` what it would do next. Nothing checks either.
         left_active: the instruments that were still in an active state when it ended or paused.
         protocol: the text of the protocol that ran, if one did. Its table is in `result`.
     """
@@ -51,6 +53,14 @@ class Record:
     written_by: str = "engine"
     left_active: list[str] = field(default_factory=list)
     protocol: str | None = None
+    comment: str | None = None
+    suggestion: str | None = None
+
+    @property
+    def checked(self) -> str:
+        prose = not_checked(self.comment, self.suggestion)
+        # Before the engine wrote every answer, a model's was all its own.
+        return self.answer.removesuffix(prose) if self.answer != self.comment else ""
 
     def to_dataframe(self) -> Any:
         """The table, as a pandas frame whose `attrs` hold the units and each row's receipts."""
@@ -62,7 +72,19 @@ class Record:
 
     def to_json(self) -> Json:
         steps = [step.to_json() for step in self.steps]
-        return vars(self) | {"result": _json.plain(self.result, _json.spelled), "steps": steps}
+        result = _json.plain(self.result, _json.spelled)
+        return vars(self) | {"result": result, "steps": steps, "checked": self.checked}
+
+
+def not_checked(comment: str | None, suggestion: str | None) -> str:
+    """The end of an answer."""
+    parts = [comment, suggestion and f"Suggestion: {suggestion}"]
+    return "\n".join(["\n\nNot checked:", *filter(None, parts)]) if any(parts) else ""
+
+
+def _comment(ended: Ended) -> str | None:
+    is_all_prose = ended.written_by == "model" and not ended.set_apart
+    return ended.answer if is_all_prose else ended.comment
 
 
 def life_of(store: Store, run: str) -> Life:
@@ -166,4 +188,6 @@ def read_record(store: Store, run: str, scope: str = "", *, as_recorded: bool = 
         written_by=ended.written_by if ended else "engine",
         left_active=list(outcome.left_active) if outcome else [],
         protocol="\n".join(texts) or None,
+        comment=_comment(ended) if ended else None,
+        suggestion=ended.suggestion if ended else None,
     )

@@ -53,7 +53,7 @@ class _Colleague(Driver):
         run: Any = job.run
         record = run.delegate(self._name, request)
         if record.status != "done":
-            raise DeviceError(record.answer)
+            raise DeviceError(record.checked)
         return {"answer": record.answer}
 
     def stop(self) -> None:

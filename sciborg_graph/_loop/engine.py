@@ -25,6 +25,7 @@ from sciborg_graph._journal.stored_plans import is_the_same, store_plan
 from sciborg_graph._lab.lab import Lab, file_of
 from sciborg_graph._lab.model import LabModel
 from sciborg_graph._loop.state import Budget
+from sciborg_graph._loop.titles import title_of
 from sciborg_graph._planners.choose import Planner
 from sciborg_graph._planners.proposal import Proposal
 from sciborg_graph._protocol.step import parse_plan
@@ -141,7 +142,7 @@ class Engine:
             task = replace(task, instruments=supervised)
 
         def write() -> None:
-            self.ledger.start(run, _title(task, fixed, started), started)
+            self.ledger.start(run, title_of(task, fixed, started), started)
             record_task(held, "", task, fixed)
             if fixed is None or started.driven_by != "loop":
                 world.note_the_lab(held)
@@ -201,15 +202,3 @@ class Engine:
 
     def planner(self, held: HeldRun, scope: str) -> Planner:
         return self._planners[(held.ledger.get(Task, scope) or Task()).specialist]
-
-
-def _title(task: Task, fixed: Proposal | None, started: Started) -> str:
-    if fixed is not None and fixed.protocol is not None:
-        opening = fixed.protocol.text.strip().partition("\n")[0]
-        return opening.lstrip("# ") if opening.startswith("#") else f"a protocol: {opening}"
-    if fixed is not None:
-        first = fixed.steps[0]
-        one = f"{first.instrument}.{first.command}"
-        return one if len(fixed.steps) == 1 else f"a plan of {len(fixed.steps):,} steps"
-    workflow = (started.workflow or "").rpartition(":")[2].replace("_", " ")
-    return task.request or workflow or "steps sent from Python"

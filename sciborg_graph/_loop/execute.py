@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import time
 
 from sciborg_graph._base.errors import PersonNeeded
@@ -16,6 +15,7 @@ from sciborg_graph._journal.stored_plans import step_at
 from sciborg_graph._loop.engine import Engine
 from sciborg_graph._loop.position import Position
 from sciborg_graph._loop.state import RunState
+from sciborg_graph._loop.telling import tell_receipt
 from sciborg_graph._loop.validate import give_up, validate_again
 
 _SECONDS_AT_A_TIME = 0.25
@@ -90,7 +90,7 @@ def update_state(engine: Engine, held: HeldRun, state: RunState, position: Posit
     if position.kind == "protocol" and position.has_a_step:
         from sciborg_graph._loop.protocol import nodes as protocol
 
-        return protocol.update_state(held, state, position)
+        return protocol.update_state(engine, held, state, position)
     receipt = held.ledger.get(Receipt, position.step_key) if position.has_a_step else None
     if receipt is None:
         return {}
@@ -99,7 +99,8 @@ def update_state(engine: Engine, held: HeldRun, state: RunState, position: Posit
         machines[receipt.instrument] = receipt.after
     advanced: RunState = {"machines": machines}
     position.cursor, position.steps = position.cursor + 1, position.steps + 1
-    _tell_the_model(position, receipt)
+    if position.is_a_models:
+        tell_receipt(position, receipt)
     # The steps after it can count on what it asked for, since that holds already.
     goes_on = receipt.outcome == "done" or (already_so(receipt) and position.kind != "calls")
     if not goes_on:
@@ -113,17 +114,3 @@ def update_state(engine: Engine, held: HeldRun, state: RunState, position: Posit
         return advanced | position.to("validate" if news else "execute")
     asks_again = position.kind != "fixed" and engine.planner(held, position.scope).reads_results
     return advanced | position.to("plan" if asks_again else "report")
-
-
-def _tell_the_model(position: Position, receipt: Receipt) -> None:
-    if position.kind == "fixed":
-        return
-    told = {
-        name: value
-        for name, value in receipt.to_json().items()
-        if value not in (None, {}) and name not in ("started", "ended", "approved_by")
-    }
-    units = {"units": receipt.units} if receipt.units else {}
-    position.tell(json.dumps(told | units, ensure_ascii=False))
-    if receipt.result:
-        position.saw(json.dumps(list(receipt.result.values()), ensure_ascii=False))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import time
 from typing import Any
@@ -13,7 +14,9 @@ from sciborg_graph._base.errors import InputError
 from sciborg_graph._base.home import new_run_id
 from sciborg_graph._base.json import Json
 from sciborg_graph._gate.held import HeldRun
-from sciborg_graph._journal.entries import FirstReading, Proposed, Task
+from sciborg_graph._journal.entries import Answer, FirstReading, Proposed, Task
+from sciborg_graph._journal.record import steps_of
+from sciborg_graph._journal.results import protocols_of, table_of
 from sciborg_graph._journal.run_ledger import RunLedger
 from sciborg_graph._journal.stored_plans import steps_from
 from sciborg_graph._lab.lab import CALCULATOR
@@ -28,10 +31,14 @@ from sciborg_graph._loop.engine import (
 from sciborg_graph._loop.position import Position
 from sciborg_graph._loop.rounds import count_rounds_afresh
 from sciborg_graph._loop.state import RunState
-from sciborg_graph._planners.proposal import Situation
+from sciborg_graph._loop.telling import look_up
+from sciborg_graph._models.model import listener
+from sciborg_graph._planners.choose import Planner
+from sciborg_graph._planners.proposal import Exchange, Proposal, Situation
 
 CONSUMED: RunState = {"request": None, "plan": None, "run_id": None, "yes": None, "dry_run": None}
 _REMEMBERED_EXCHANGES = 6
+_REMEMBERED_STEPS = 200
 _LONGEST_EXCHANGE = 1500
 _MAX_SETBACKS = 5
 _MAX_NON_RESULTS = 3
@@ -100,7 +107,7 @@ def plan(engine: Engine, held: HeldRun, state: RunState, position: Position) -> 
         planner = engine.planner(held, position.scope)
         held.emit("thinking")
         left = engine.budget.seconds - position.seconds
-        fresh = held.interruptible(lambda: planner.propose(situation), left)
+        fresh = held.interruptible(lambda: _ask(held, planner, situation), left)
         if fresh is None:
             return position.end("failed", engine.budget.out_of_time)
         fresh.said["state"] = _json.digest([snapshot.key for snapshot in situation.states.values()])
@@ -109,6 +116,14 @@ def plan(engine: Engine, held: HeldRun, state: RunState, position: Position) -> 
         held.emit("thought", model_calls=fresh.model_calls, tokens=fresh.tokens)
     following = _follow(held, position, proposal)
     return following if state.get("plan") is None else CONSUMED | following
+
+
+def _ask(held: HeldRun, planner: Planner, situation: Situation) -> Proposal:
+    token = listener.set(lambda text: held.emit("waiting", text=text))
+    try:
+        return planner.propose(situation)
+    finally:
+        listener.reset(token)
 
 
 def _read_at_start(engine: Engine, held: HeldRun, scope: str, task: Task) -> None:
@@ -137,14 +152,44 @@ def _situation(engine: Engine, held: HeldRun, position: Position, task: Task) ->
             outcome, earlier = ledger.life(row.id).outcome, ledger.get(row.id, Task)
             if row.id != held.id and outcome and earlier:
                 asked = earlier.request or row.title
-                history.append((asked[:_LONGEST_EXCHANGE], outcome.answer[:_LONGEST_EXCHANGE]))
+                history.append((asked[:_LONGEST_EXCHANGE], _shortened(outcome.answer)))
     visible = engine.context(held, position.scope).instruments
     states = held.observe(held.devices, recent=True)
     specialist = engine.lab.lab.instruments.get(task.specialist or "")
     role = specialist.settings.role if specialist else ""
     return Situation(
-        engine.lab, visible, states, task.request or "", history, position.window, role
+        engine.lab,
+        visible,
+        states,
+        task.request or "",
+        history,
+        position.window,
+        role,
+        functools.cache(lambda: [] if position.scope else _exchanges(held)),
+        position.opening,
+        position.told,
     )
+
+
+def _shortened(answer: str) -> str:
+    more = "… (cut short: read_results gives the receipts)" * (len(answer) > _LONGEST_EXCHANGE)
+    return answer[:_LONGEST_EXCHANGE] + more
+
+
+def _exchanges(held: HeldRun) -> list[Exchange]:
+    """From two to five. They go four at a time, since the local model then has to read the rest again."""
+    ledger, found = held.store.ledger, []
+    rows = ledger.conversation(held.conversation, 10_000) if held.conversation else []
+    rows = [row for row in rows if row.id != held.id]
+    for row in rows[max(0, (len(rows) - 2) // 4 * 4) :]:
+        task, protocols = ledger.get(row.id, Task) or Task(), protocols_of(ledger, row.id)
+        text = "".join((each.protocol or {})["text"] for each in protocols.values())
+        answers = (entry.body.text for entry in ledger.of_kind(row.id, Answer))
+        request = ", ".join(filter(None, [task.request or (text and row.title), *answers]))
+        steps = [step for step in steps_of(ledger, row.id) if not step.added][-_REMEMBERED_STEPS:]
+        table = table_of(ledger, row.id, list(protocols))
+        found.append(Exchange(request[:_LONGEST_EXCHANGE], text, steps, table))
+    return found
 
 
 def _follow(held: HeldRun, position: Position, proposal: Proposed) -> RunState:
@@ -154,7 +199,8 @@ def _follow(held: HeldRun, position: Position, proposal: Proposed) -> RunState:
     position.model_calls += proposal.model_calls
     if kind == "protocol":
         position.length, position.protocol = 1, None
-    if kind in ("fixed", "protocol"):
+    position.by_model = bool(proposal.model_calls)
+    if not position.is_a_models:
         return position.to("validate")
     position.open_turn(kind, proposal.said)
     if kind == "decline":
@@ -163,6 +209,12 @@ def _follow(held: HeldRun, position: Position, proposal: Proposed) -> RunState:
         return position.end("done", text)
     if kind == "answer":
         return position.to("report")
+    if kind == "lookup":
+        if proposal.start is None:
+            position.tell(text)
+        else:
+            look_up(held, position, proposal.start)
+        return position.to("plan")
     if kind == "non_result":
         position.tell(f"Nothing ran: {text}. Make a complete tool call, or call finish.")
         held.warn(f"The model's reply ran nothing: {text}.")
@@ -170,8 +222,9 @@ def _follow(held: HeldRun, position: Position, proposal: Proposed) -> RunState:
         if lately.count("non_result") < _MAX_NON_RESULTS:
             return position.to("plan")
         return position.end("failed", f"The model gave no usable reply: {text}.")
-    steps = [step.to_json() for step in steps_from(held.ledger, position.plan, 0, position.length)]
-    attempt = _json.digest([proposal.said.get("state"), text, steps])
+    position.reviewed = ""
+    steps = [step.to_json() for step in steps_from(held.ledger, position.plan, 0, proposal.length)]
+    attempt = _json.digest([proposal.said.get("state"), text, proposal.protocol or steps])
     position.recent = [*position.recent[-11:], attempt]
     if position.recent.count(attempt) > _MAX_REPEATS or position.setbacks >= _MAX_SETBACKS:
         return position.end("stuck", "The model was making no progress, so the run was ended.")

@@ -12,7 +12,7 @@ from sciborg_graph._journal.keys import StepKey, turn_key
 from sciborg_graph._loop.state import RunState
 
 _TURNS_KEPT = 12
-_LINES_KEPT = 24
+_LINES_KEPT = 60
 _LONGEST_TEXT = 6000
 _RESULTS_SEARCHED = 20_000
 
@@ -21,6 +21,7 @@ class Position(BaseModel):
     """`plan` is the key of a plan in the ledger, and `cursor` how many of its steps are behind.
 
     A protocol counts as one step. `protocol` holds the place in it, with its variables.
+    `reviewed` is the turn of an answer that went back to the model, which has not acted since.
     """
 
     format: Literal[1] = 1
@@ -40,6 +41,10 @@ class Position(BaseModel):
     setbacks: int = 0
     rejections: int = 0
     recent: list[str] = []
+    by_model: bool = False
+    reviewed: str = ""
+    opening: str = ""
+    told: dict[str, str] = {}
 
     @classmethod
     def of(cls, state: RunState) -> Position:
@@ -73,6 +78,11 @@ class Position(BaseModel):
         self.ending, self.length = {"status": status, "text": text}, 0
         return self.to("report")
 
+    @property
+    def is_a_models(self) -> bool:
+        """Whether a planner made the present proposal."""
+        return self.by_model or self.kind not in ("fixed", "protocol")
+
     def open_turn(self, kind: str, said: Json) -> None:
         """Show the model its own reply next time. A broken or huge call is not sent back."""
         calls = [
@@ -81,21 +91,36 @@ class Position(BaseModel):
         ]
         calls = [call | {"arguments": call["arguments"].strip() or "{}"} for call in calls]
         turn = {"kind": kind, "text": _cut(said.get("text", "")), "calls": calls, "feedback": []}
-        self.window = [*self.window[1 - _TURNS_KEPT :], turn]
+        turn |= {key: said[key] for key in ("now", "native") if said.get(key)}
+        self.opening = self.opening or said.get("opening", "")
+        self.told = {**self.told, **said.get("first", {}), **said.get("now", {})}
+        self.window = [*self.window, turn]
+        if len(self.window) > _TURNS_KEPT:
+            # Half go at once, since each change to the start of a prompt costs its provider's cache.
+            gone = len(self.window) - _TURNS_KEPT // 2
+            dropped = self.window[0].get("dropped", 0) + gone
+            self.window = [self.window[gone] | {"dropped": dropped}, *self.window[gone + 1 :]]
+            self.told = {}
 
     def tell(self, line: str, **notes: Any) -> None:
         """Add to what the model hears about its last reply."""
-        if self.window and self.kind not in ("fixed", "protocol"):
+        if self.window and self.is_a_models:
             turn = self.window[-1]
+            if len(turn["feedback"]) >= _LINES_KEPT:
+                notes["left_out"] = turn.get("left_out", 0) + 1
             feedback = [*turn["feedback"][1 - _LINES_KEPT :], _cut(line)]
             self.window = [*self.window[:-1], turn | {"feedback": feedback, **notes}]
 
     def saw(self, data: str) -> None:
         """Note text that came from a result, so that a call copied from it is not run."""
-        if self.window and self.kind not in ("fixed", "protocol"):
+        if self.window and self.is_a_models:
             texts = "".join([*self.window[-1].get("data", []), data])[-_RESULTS_SEARCHED:]
             self.window = [*self.window[:-1], self.window[-1] | {"data": [texts]}]
 
 
 def _cut(text: str) -> str:
-    return text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}… (cut short)"
+    return (
+        text
+        if len(text) <= _LONGEST_TEXT
+        else f"{text[:_LONGEST_TEXT]}… (cut short: read_results gives a field of it)"
+    )

@@ -1,6 +1,8 @@
-"""The report node: holds a model's answer against the receipts, and ends the run."""
+"""The report node: holds a model's claims and comment against the receipts, and ends the run."""
 
 from __future__ import annotations
+
+from dataclasses import replace
 
 from sciborg_graph._gate.held import HeldRun
 from sciborg_graph._journal.entries import Proposed, Review
@@ -8,30 +10,33 @@ from sciborg_graph._loop.engine import Engine
 from sciborg_graph._loop.position import Position
 from sciborg_graph._loop.state import RunState
 from sciborg_graph._loop.way_out import Ending, finish
-from sciborg_graph._report.answer import Checked, check_answer
+from sciborg_graph._report import claims
+from sciborg_graph._report.answer import check_answer
 from sciborg_graph._report.evidence import Evidence
 
 _RETRIES = 2
-_WITHHELD = "The model's answer did not match the receipts, so this is written from them instead."
 
 
 def report(engine: Engine, held: HeldRun, state: RunState, position: Position) -> RunState:
-    ending, checked = Ending(**position.ending or {}), None
+    ending, review = Ending(**position.ending or {}), None
     if position.kind == "answer" and position.ending is None:
         review = _review(engine, held, position)
-        if not review.problems:
-            checked = Checked(review.text, review.claims)
-            ending = Ending("refused" if review.declined else "")
-        elif position.rejections < _RETRIES:
-            position.rejections += 1
+        if review.problems and position.rejections < _RETRIES:
+            position.rejections, position.reviewed = position.rejections + 1, position.turn_key
             reasons = " ".join(review.problems[:8])
             position.tell(f"Your answer was rejected, and not shown. {reasons} Correct it.")
             return position.to("plan")
-        else:
-            ending = Ending("withheld", _WITHHELD)
     elif position.has_a_step:
         ending = Ending("failed", "The graph ended before its plan did.")
-    ended = finish(held, position.scope, state, ending, checked)
+    elif position.reviewed and ending.status in ("failed", "stuck"):
+        # It had finished, and only failed to correct its answer.
+        review = held.ledger.get(Review, position.reviewed)
+    if review is not None:
+        if review.problems and review.findings is None:
+            review = replace(review, text="")  # as an earlier release recorded it
+        is_empty = review.problems and not (review.text or review.findings)
+        ending = Ending("refused" if review.declined else "withheld" if is_empty else "")
+    ended = finish(held, position.scope, state, ending, review)
     return position.to("end", status=ended.status, answer=ended.answer)
 
 
@@ -43,8 +48,20 @@ def _review(engine: Engine, held: HeldRun, position: Position) -> Review:
     evidence = Evidence.of_run(
         held.store.ledger, held.id, position.scope, held.lab.machines, states
     )
-    checked = check_answer(proposal.text, evidence)
-    if checked.problems:
+    findings = claims.evaluate(proposal.claims or (), evidence)
+    comment = check_answer(proposal.text, evidence)
+    suggestion = check_answer(proposal.suggestion or "", evidence, is_a_suggestion=True)
+    problems = [*findings.problems, *comment.problems, *suggestion.problems]
+    if problems:
         # Not the reasons: they quote the invented text.
         held.warn("The model's answer did not match the receipts.")
-    return held.record(position.turn_key, Review(**vars(checked), declined=proposal.declined))
+    review = Review(
+        findings=findings.text,
+        claims=findings.claims,
+        text="" if comment.problems else comment.text,
+        suggestion=None if suggestion.problems else suggestion.text or None,
+        speaks_of_state=any(claim["source"] == "state" for claim in comment.claims),
+        problems=problems,
+        declined=proposal.declined,
+    )
+    return held.record(position.turn_key, review)

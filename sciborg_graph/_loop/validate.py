@@ -46,6 +46,9 @@ def validate(engine: Engine, held: HeldRun, state: RunState, position: Position)
 
         verdict = verdict_on(engine.context(held, position.scope), position.turn_key)
     verdict = verdict or _Check(engine, held, position, key).verdict()
+    goes_back = position.by_model and engine.planner(held, position.scope).reads_results
+    if goes_back and verdict.ending and (verdict.result or {}).get("bad_input"):
+        verdict = Verdict(rejected=f"Nothing ran. {verdict.ending['text']}")
     if verdict.ending is not None:
         return position.end(**verdict.ending) | {"result": verdict.result}
     if verdict.refused is not None:
@@ -95,7 +98,7 @@ def give_up(engine: Engine, held: HeldRun, position: Position, receipt: Receipt)
     position.setbacks += 1
     by_a_person = receipt.cause == "declined" or held.halted_by is not None
     reads_results = engine.planner(held, position.scope).reads_results
-    if reads_results and position.kind not in ("fixed", "protocol") and not by_a_person:
+    if reads_results and position.is_a_models and not by_a_person:
         _guard_what_it_did(held, position, length)
         return position.to("plan")
     return position.end("", "")

@@ -28,13 +28,13 @@ from sciborg_graph._gate.device import Device, observe_all
 from sciborg_graph._gate.emergency import stop_claimed
 from sciborg_graph._gate.held import HeldRun
 from sciborg_graph._journal import locks
-from sciborg_graph._journal.entries import Ended, EndedAs, Paused, PausedAs, Stopping, Task
+from sciborg_graph._journal.entries import Ended, EndedAs, Paused, PausedAs, Review, Stopping, Task
 from sciborg_graph._journal.record import owed_lines
 from sciborg_graph._lab.lab import CALCULATOR
 from sciborg_graph._loop.state import RunState
 from sciborg_graph._report.account import Account, account_of
-from sciborg_graph._report.answer import Checked
-from sciborg_graph._report.summary import notices, shortfall, summarise
+from sciborg_graph._report.closing import close
+from sciborg_graph._report.summary import notices, summarise
 
 _NO_RESULT = ("run", "machines", "receipts", "messages", "summary", "verdict")
 
@@ -62,7 +62,7 @@ class _Left:
 
 
 def finish(
-    held: HeldRun, scope: str, state: RunState, ending: Ending, checked: Checked | None = None
+    held: HeldRun, scope: str, state: RunState, ending: Ending, review: Review | None = None
 ) -> Ended:
     """End a run or a child. Unless the run is done, it stops what it made active."""
     if recorded := held.ledger.get(Ended, scope):
@@ -73,16 +73,18 @@ def finish(
         held.request_stop()
     only = _switched_on_by_search(held, account) if status == "done" else None
     left = _leave(held, scope, make_safe=not scope and (only is None or bool(only)), only=only)
-    if checked and left.stops and any(claim["source"] == "state" for claim in checked.claims):
-        checked = None  # what the model said of the lab was true only until it was made safe
-    answer = checked or summarise(account, ending.text, state.get("summary"))
-    besides = [*(shortfall(account) if checked else ()), *notices(account.steps), *left.lines]
-    besides += [*owed_lines(_owed(held, scope)), *(() if scope else held.memory.notices())]
+    besides = [*notices(account.steps), *left.lines, *owed_lines(_owed(held, scope))]
+    besides += () if scope else held.memory.notices()
+    summary = summarise(account, ending.text, state.get("summary"))
+    closing = close(summary, review, besides, changed=bool(left.stops))
     ended = Ended(
         status=status,
-        answer="\n".join([answer.text, *besides]),
-        claims=answer.claims,
-        written_by="model" if checked else "engine",
+        answer=closing.answer,
+        claims=closing.claims,
+        written_by="model" if closing.by_a_model else "engine",
+        set_apart=closing.by_a_model or None,
+        comment=closing.comment,
+        suggestion=closing.suggestion,
         result=_json.plain(state.get("result") or {}, float),
         state=left.state,
         stops=left.stops,

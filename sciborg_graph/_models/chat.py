@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from sciborg_graph._base import json as _json
 from sciborg_graph._base.errors import ModelError, describe
 from sciborg_graph._base.json import Json
-from sciborg_graph._models.model import Model, NoNativeTools, Reply
+from sciborg_graph._models import failures
+from sciborg_graph._models.model import Model, NoNativeTools, Reply, announce
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
 _TRIES = 4
 _LONGEST_PAUSE = 20.0
 _RATE_LIMIT_SECONDS = 300.0
+_WORTH_SAYING = 2.0
+_SMALLEST_CONTEXT, _MOST_CHARACTERS_A_TOKEN = 2000, 6
+_PARSED = ("tool_calls", "function_call", "refusal")
 _CUT_OFF = {"length", "max_tokens", "max_output_tokens", "model_context_window_exceeded"}
 _REASONING = r"(?:think|thinking|thought|reasoning)"
 # The opening tag may be part of the prompt, so that only the closing one comes back.
@@ -42,8 +46,10 @@ class ChatModel(Model):
 
     patience = 0.0
 
-    def __init__(self, build: Callable[[], BaseChatModel], name: str, key: str = "") -> None:
-        self._build, self._name, self._key = build, name, key
+    def __init__(
+        self, build: Callable[[], BaseChatModel], name: str, key: str = "", key_variable: str = ""
+    ) -> None:
+        self._build, self._name, self._key, self._key_variable = build, name, key, key_variable
         self._llm: BaseChatModel | None = None
         self._has_answered = False
         self._last_prompt: dict[object, tuple[Json, BaseMessage]] = {}
@@ -52,34 +58,41 @@ class ChatModel(Model):
     def chat(self, messages: Sequence[Json], tools: Sequence[Json] = ()) -> Reply:
         from tenacity import Retrying
 
-        self._llm = llm = self._llm or self._build()
         try:
+            self._llm = llm = self._llm or self._build()
             runnable = self._with_tools(llm, tools) if tools else llm
         except NotImplementedError:
             raise NoNativeTools from None
-        retrying = Retrying(retry=self._tries_again, wait=_pause)
-        try:
-            reply = self._reply(retrying(runnable.invoke, self._prompt(messages)))
         except Exception as error:
-            if tools and _rejects_tools(error):
+            raise self._failure(error) from None
+        retrying = Retrying(retry=self._tries_again, wait=_pause, before_sleep=_announce_the_pause)
+        try:
+            message = retrying(runnable.invoke, self._prompt(messages))
+            reply = self._reply(message)
+        except Exception as error:
+            if tools and failures.rejects_tools(error):
                 raise NoNativeTools from None
-            raise self._failure(error, _status(error)) from None
+            raise self._failure(error) from None
+        self._check_it_was_read(message, messages)
         self._has_answered = True
         return reply
 
     def _tries_again(self, state: RetryCallState) -> bool:
         error = state.outcome and state.outcome.exception()
-        if not isinstance(error, Exception) or not _is_passing(error) or _rejects_tools(error):
+        if (
+            not isinstance(error, Exception)
+            or not failures.is_passing(error)
+            or failures.rejects_tools(error)
+        ):
             return False
         seconds = self.patience * self._has_answered
-        if _status(error) == 429:
+        if failures.status_of(error) == 429:
             seconds = max(self.patience, _RATE_LIMIT_SECONDS)
-        waited = (state.seconds_since_start or 0) + _asked_pause(error)
+        waited = (state.seconds_since_start or 0) + failures.asked_pause(error)
         return waited < seconds or (state.attempt_number < _TRIES and waited < _RATE_LIMIT_SECONDS)
 
     def _prompt(self, messages: Sequence[Json]) -> ChatPromptValue:
         """Each prompt repeats most of the last one, and LangChain is slow to read a message."""
-        from langchain_core.messages import convert_to_messages
         from langchain_core.prompt_values import ChatPromptValue
 
         known, prompt = self._last_prompt, []
@@ -88,7 +101,7 @@ class ChatModel(Model):
             key = (str(message.get("content")), message.get("tool_call_id") or _first_call(message))
             sent, converted = known.get(key, (None, None))
             if converted is None or sent != message:
-                converted = convert_to_messages([message])[0]
+                converted = _as_message(message)
             read[key] = message, converted
             prompt.append(converted)
         self._last_prompt = read
@@ -102,6 +115,10 @@ class ChatModel(Model):
 
     def _reply(self, message: AIMessage) -> Reply:
         raw = message.additional_kwargs.get("tool_calls")
+        blocks = [] if isinstance(message.content, str) else message.content
+        if not raw:  # the Responses API has the unparsed calls among its content
+            made = (b for b in blocks if isinstance(b, dict) and b.get("type") == "function_call")
+            raw = [{"id": block.get("call_id"), "function": block} for block in made]
         if raw:
             found = [(call.get("id"), call.get("function") or {}) for call in raw]
         else:
@@ -116,23 +133,51 @@ class ChatModel(Model):
             parts = {"id": call_id or f"call_{number}", "name": function.get("name") or ""}
             calls.append({k: self._clean(str(v)) for k, v in (parts | {"arguments": text}).items()})
         tokens = message.usage_metadata["total_tokens"] if message.usage_metadata else 0
-        answer = _UP_TO_THE_ANSWER.sub("", message.text) or message.additional_kwargs.get("refusal")
-        return Reply(self._clean(answer or ""), calls, _finish_reason(message), tokens)
+        holders = (message.additional_kwargs, *(b for b in blocks if isinstance(b, dict)))
+        refusal = next((part["refusal"] for part in holders if part.get("refusal")), "")
+        text = self._clean(_UP_TO_THE_ANSWER.sub("", message.text) or refusal)
+        reason = "refusal" if refusal else _finish_reason(message)
+        return Reply(text, calls, reason, tokens, _native(message) if calls else None)
 
     def _clean(self, text: str) -> str:
         text = _json.encodable(text)
         return text.replace(self._key, "[key]") if len(self._key) >= 6 else text
 
-    def _failure(self, error: Exception, status: int | None) -> ModelError:
-        fixes = {
-            401: "Set OPENAI_API_KEY",
-            403: "Check OPENAI_API_KEY",
-            404: "Check its name and URL",
-            429: "Check the account's rate limit and credit",
-        }
-        fix = fixes.get(status or 0, "Check that it is running and that its URL is right")
+    def _failure(self, error: Exception) -> ModelError:
         cause = _KEY_LIKE.sub("[key]", self._clean(describe(error)))[:300].rstrip(".")
+        fix = failures.remedy(error, self._key_variable)
         return ModelError(f"The model {self._name} did not answer ({cause}). {fix}.")
+
+    def _check_it_was_read(self, message: AIMessage, messages: Sequence[Json]) -> None:
+        """Some servers cut a prompt that is too long for them, and answer all the same."""
+        read = message.usage_metadata["input_tokens"] if message.usage_metadata else 0
+        if read >= _SMALLEST_CONTEXT:
+            sent = sum(len(str(each.get("content"))) for each in messages)
+            if sent > _MOST_CHARACTERS_A_TOKEN * read:
+                raise ModelError(
+                    f"The model {self._name} read only {read:,} tokens of a prompt of {sent:,} "
+                    "characters. Give its server a larger context."
+                )
+
+
+def _as_message(message: Json) -> BaseMessage:
+    """A reply goes back with its reasoning and signatures, as its provider sent them."""
+    from langchain_core.messages import convert_to_messages
+
+    converted = convert_to_messages([{k: v for k, v in message.items() if k != "native"}])[0]
+    return converted.model_copy(update=message.get("native"))
+
+
+def _native(message: AIMessage) -> Json | None:
+    """What a provider may want back, beyond the text and the calls."""
+    extras = {k: v for k, v in message.additional_kwargs.items() if k not in _PARSED and v}
+    if isinstance(message.content, str) and not extras:
+        return None
+    metadata = message.response_metadata
+    about = {k: metadata[k] for k in ("model_provider", "output_version") if k in metadata}
+    kept = {"content": message.content, "additional_kwargs": extras, "response_metadata": about}
+    plain: Json = _json.plain(kept, str)
+    return plain
 
 
 def _first_call(message: Json) -> str | None:
@@ -148,33 +193,13 @@ def _finish_reason(message: AIMessage) -> str | None:
     return "length" if cut_off else reason
 
 
-def _status(error: Exception) -> int | None:
-    codes = (getattr(error, name, None) for name in ("status_code", "code"))
-    return next((code for code in codes if isinstance(code, int)), None)
-
-
-def _rejects_tools(error: Exception) -> bool:
-    text = str(error)
-    about_tools = re.search(r"(?i)\btool|function.?call", text)
-    unsupported = re.search(r"(?i)support|require|unknown|unrecogni|not allowed|permitted", text)
-    return _status(error) in (400, 404, 422, 500, 501) and bool(about_tools and unsupported)
-
-
-def _is_passing(error: Exception) -> bool:
-    if getattr(error, "code", None) == "insufficient_quota":  # a 429 that no wait mends
-        return False
-    if (status := _status(error)) is not None:
-        return status in (408, 429) or status >= 500
-    return any(re.search("Timeout|Connect", kind.__name__) for kind in type(error).__mro__)
-
-
 def _pause(state: RetryCallState) -> float:
     doubling = min(_LONGEST_PAUSE, 0.25 * 2.0 ** min(state.attempt_number, 10))
-    return max(doubling, _asked_pause(state.outcome and state.outcome.exception()))
+    return max(doubling, failures.asked_pause(state.outcome and state.outcome.exception()))
 
 
-def _asked_pause(error: Any) -> float:
-    try:
-        return max(0.0, float(error.response.headers["retry-after"]))
-    except (AttributeError, KeyError, TypeError, ValueError):
-        return 0.0
+def _announce_the_pause(state: RetryCallState) -> None:
+    error = state.outcome.exception() if state.outcome else None
+    if state.upcoming_sleep >= _WORTH_SAYING:
+        why = "is rate-limited" if failures.status_of(error) == 429 else "did not answer"
+        announce(f"The model {why}. Trying again in {state.upcoming_sleep:.0f} s.")

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import logging
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from sciborg_graph._base.json import Json
@@ -12,12 +14,26 @@ from sciborg_graph._base.json import Json
 
 @dataclass(frozen=True)
 class Reply:
-    """A model's reply as it arrived. Each call has an `id`, a `name` and unparsed `arguments`."""
+    """A model's reply as it arrived. Each call has an `id`, a `name` and unparsed `arguments`.
+
+    `native` is what its provider wants back with those calls, such as signed reasoning.
+    """
 
     text: str = ""
     calls: list[Json] = field(default_factory=list)
     finish_reason: str | None = None
     tokens: int = 0
+    native: Json | None = None
+
+
+listener: ContextVar[Callable[[str], object]] = ContextVar(
+    "listener", default=logging.getLogger("sciborg_graph.models").warning
+)
+
+
+def announce(text: str) -> None:
+    """Tell whoever is waiting for the model of a wait or a fallback."""
+    listener.get()(text)
 
 
 class NoNativeTools(Exception):
@@ -29,7 +45,7 @@ class Model(ABC):
 
     default_planner = "tools"
     tokens_used = 0
-    """By `name_some` and `chance_of`, prompts included."""
+    """By `name_some` and the goal planner, prompts included."""
 
     @abstractmethod
     def chat(self, messages: Sequence[Json], tools: Sequence[Json] = ()) -> Reply:
@@ -42,18 +58,15 @@ class Model(ABC):
         words = re.findall(r"\w+", self._ask(lesson, question))
         return [(word, 1.0) for word in words if word in options][:most]
 
-    def chance_of(
-        self, lesson: Sequence[Json], question: str, label: str, labels: Sequence[str]
-    ) -> float:
-        """How likely the model is to reply with `label`, of the one-word replies `labels`."""
-        said = [
-            word
-            for word in re.findall(r"\w+", self._ask(lesson, question).lower())
-            if word in labels
-        ]
-        return said.count(label) / len(said) if said else 0.5
-
     def _ask(self, lesson: Sequence[Json], question: str) -> str:
         reply = self.chat([*lesson, {"role": "user", "content": question}])
         self.tokens_used += reply.tokens
         return reply.text.rpartition("</think>")[2]
+
+
+class TokenModel(Model):
+    """One that shows its probabilities, so that it can be held to a grammar."""
+
+    @abstractmethod
+    def next_tokens(self, lessons: Sequence[str], text: str) -> list[tuple[bytes, float]]:
+        """The likeliest tokens after the lessons and the text, in order, with their probabilities."""

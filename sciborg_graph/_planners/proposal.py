@@ -2,22 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from sciborg_graph._base.json import Json
 from sciborg_graph._declaration.snapshot import Snapshot
+from sciborg_graph._journal.entries import ProposalKind
+from sciborg_graph._journal.receipt import Receipt
 from sciborg_graph._lab.model import LabModel
 from sciborg_graph._protocol.step import Step
+from sciborg_graph._protocol.table import Table
 
 if TYPE_CHECKING:
     from sciborg_graph._protocol.reading.reader import Protocol
 
 
 @dataclass(frozen=True)
+class Exchange:
+    """An earlier run of the conversation. `steps` are its last, without those that search added."""
+
+    request: str
+    protocol: str
+    steps: Sequence[Receipt]
+    table: Table
+
+
+@dataclass(frozen=True)
 class Situation:
-    """`history` is earlier (request, answer) pairs, and `window` this run's recent turns."""
+    """What a planner has to go on.
+
+    Attributes:
+        history: earlier (request, answer) pairs. `recall` reads what those runs did.
+        window: this run's recent turns.
+        told: what the model last heard of each instrument, and `opening` what it heard first.
+    """
 
     lab: LabModel
     instruments: Sequence[str]
@@ -26,6 +45,9 @@ class Situation:
     history: Sequence[tuple[str, str]]
     window: Sequence[Json]
     role: str = ""
+    recall: Callable[[], Sequence[Exchange]] = tuple
+    opening: str = ""
+    told: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         # An instrument whose commands are all inner has nothing to offer a model.
@@ -41,21 +63,12 @@ class Proposal:
     Attributes:
         kind: `calls` run one by one as written. A `plan` is simulated whole, and search may
             complete it. A `fixed` plan is simulated whole and runs as written.
-        text: the answer, question or reason. For a plan, a doubt that a person must lift.
+        text: the comment, question or reason. For a plan or a protocol, a doubt that a person must
+            lift. For a `lookup`, what the model is told, unless it asks for results from `start`.
         said: what the model said, for the ledger and for its own window.
     """
 
-    kind: Literal[
-        "calls",
-        "plan",
-        "fixed",
-        "protocol",
-        "answer",
-        "question",
-        "decline",
-        "non_result",
-        "nothing",
-    ]
+    kind: ProposalKind
     text: str = ""
     steps: list[Step] = field(default_factory=list)
     said: Json = field(default_factory=dict)
@@ -63,3 +76,6 @@ class Proposal:
     tokens: int = 0
     declined: bool = False
     protocol: Protocol | None = None
+    claims: list[Json] | None = None
+    suggestion: str | None = None
+    start: str | None = None

@@ -27,16 +27,15 @@ def is_large(machines: Iterable[Machine]) -> bool:
 
 
 def shortlisted(situation: Situation) -> list[str]:
-    """The instruments whose tools are offered. Any other can still be called, or planned for."""
+    """The instruments that a model is told of in full."""
     lab, names = situation.lab, list(situation.instruments)
     machines = {name: lab.machines[name] for name in names}
     asked = " ".join([*(request for request, _ in situation.history[-1:]), situation.request])
     ranked = by_relevance(asked, machines) if is_large(machines.values()) else None
     if ranked is None:
         return names
-    heard = " ".join([asked, *(line for turn in situation.window for line in turn["feedback"])])
     kept = {CALCULATOR, *(name for name in names if team_of(name, lab.lab.instruments))}
-    kept |= {name for name in names if re.search(rf"(?i)\b{name}\b", heard)}
+    kept |= {name for name in names if re.search(rf"(?i)\b{name}\b", asked)}
     for place, name in enumerate(ranked):
         offered = sum(len(machines[other].commands) for other in names if other in {*kept, name})
         kept |= {name} if place < 2 or offered <= _MOST_OFFERED else set()

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from typing import Any
 
 from sciborg_graph._base import json as _json
-from sciborg_graph._base.errors import InputError
+from sciborg_graph._base.errors import InputError, Refused
 from sciborg_graph._base.json import Json
-from sciborg_graph._models.model import Model, NoNativeTools, Reply
+from sciborg_graph._models.model import Model, NoNativeTools, Reply, announce
 from sciborg_graph._planners import tool_prompt
 from sciborg_graph._planners.proposal import Proposal, Situation
 from sciborg_graph._planners.text_calls import TextCall, parse_calls, read_arguments
 from sciborg_graph._protocol.step import Step, parse_plan, parse_step
+from sciborg_graph._report.claims import as_stored
+from sciborg_graph._report.evidence import leaves
 
+_NO_STEP = tool_prompt.OWN_TOOLS - {"run_command"}
 _MAX_REPLY = 200_000
 _MAX_CALLS = 20
 _CUT_SHORT = ("length", "max_tokens", "content_filter")
@@ -37,24 +41,32 @@ class ToolsPlanner:
         self._native = True
 
     def propose(self, situation: Situation) -> Proposal:
-        tools = tool_prompt.offered_tools(situation)
-        reply = self._ask(situation, tools)
+        now = tool_prompt.news(situation)
+        opening = situation.opening or tool_prompt.opening(situation, now)
+        reply = self._ask(situation, opening, now if situation.opening else {})
         proposal = _Reader(situation).read(reply)
-        proposal.said = vars(reply) | {"text": reply.text[:_MAX_REPLY]}
+        told = {"now": now} if situation.opening else {"first": now, "opening": opening}
+        proposal.said = vars(reply) | {"text": reply.text[:_MAX_REPLY]} | told
         proposal.model_calls, proposal.tokens = 1, reply.tokens
         return proposal
 
-    def _ask(self, situation: Situation, tools: list[Json]) -> Reply:
+    def _ask(self, situation: Situation, opening: str, now: Json) -> Reply:
         if self._native:
+            messages = tool_prompt.messages(situation, opening, now, native=True)
             # An endpoint may drop the tools silently, so a retry spells them out as well.
-            retry = bool(situation.window) and situation.window[-1]["kind"] == "non_result"
+            window = situation.window
+            if (
+                window
+                and window[-1]["kind"] == "non_result"
+                and not any(t["calls"] for t in window)
+            ):
+                messages[-1]["content"] += f"\n\n{tool_prompt.spelled_out()}"
             try:
-                return self.model.chat(
-                    tool_prompt.messages(situation, tools if retry else None), tools
-                )
+                return self.model.chat(messages, tool_prompt.TOOLS)
             except NoNativeTools:
                 self._native = False
-        return self.model.chat(tool_prompt.messages(situation, tools))
+                announce("The endpoint does not take tools, so it is given them as text.")
+        return self.model.chat(tool_prompt.messages(situation, opening, now, native=False))
 
 
 class _Reader:
@@ -72,6 +84,8 @@ class _Reader:
                 return self._from_calls(calls)
         except (ValueError, InputError) as error:
             return Proposal("non_result", str(error).rstrip("."))
+        if reply.finish_reason == "refusal":
+            return Proposal("answer", reply.text, declined=True)
         return self._from_text(reply.text.rpartition("</think>")[2].strip())
 
     def _calls(self, reply: Reply) -> list[TextCall]:
@@ -110,56 +124,92 @@ class _Reader:
 
     def _is_an_echo(self, call: TextCall) -> bool:
         command = self._split(call.name)[1]
-        parts = [command, *(str(value) for value in call.args.values())]
+        parts = [command, *(str(v) for _, v in leaves(call.args, "") if not isinstance(v, list))]
         texts = (text for turn in self.situation.window for text in turn.get("data", []))
         return command != "finish" and any(all(part in text for part in parts) for text in texts)
 
     def _from_calls(self, calls: list[TextCall]) -> Proposal:
         if len(calls) > _MAX_CALLS:
             raise ValueError(f"a reply may hold {_MAX_CALLS} calls. Use submit_plan for more")
-        first = calls[0]
-        if first.name in tool_prompt.OWN_TOOLS:
-            if len(calls) > 1 and first.name == "finish":
-                raise ValueError("finish must be the only call in its reply")
-            return self._own(first)
-        steps = []
         # An answer written in the same reply cannot know the results, so it is left for later.
-        for call in calls:
-            if call.name in tool_prompt.OWN_TOOLS:
-                break
-            steps.append(parse_step(Step(*self._split(call.name), call.args)))
-        return Proposal("calls", steps=steps)
+        direct = list(itertools.takewhile(lambda call: call.name not in _NO_STEP, calls))
+        if direct:
+            return Proposal("calls", steps=[parse_step(self._as_a_step(call)) for call in direct])
+        first = calls[0]
+        if len(calls) > 1 and first.name == "finish":
+            raise ValueError("finish must be the only call in its reply")
+        return self._own(first)
+
+    def _as_a_step(self, call: TextCall) -> Any:
+        if call.name == "run_command":
+            return self._step(call.args)
+        return Step(*self._split(call.name), call.args)
 
     def _own(self, call: TextCall) -> Proposal:
+        args = call.args
         if call.name == "submit_plan":
-            steps = call.args.get("steps")
-            steps = _json.loads(steps) if isinstance(steps, str) else steps
+            steps = _decoded(args.get("steps"))
             listed = [self._step(step) for step in steps] if isinstance(steps, list) else steps
             return Proposal("plan", steps=parse_plan(listed))
-        key = "answer" if call.name == "finish" else "question"
-        text = call.args.get(key)
-        if not isinstance(text, str) or not text.strip():
-            raise ValueError(f"{call.name} needs its {key}, as text")
+        if call.name == "submit_protocol":
+            return self._protocol(_text_of(call, "protocol"))
+        if call.name == "describe_command":
+            return Proposal("lookup", self._described(args.get("instrument"), args.get("command")))
+        if call.name == "read_results":
+            return Proposal("lookup", start=str(args.get("start", ""))[:300])
         if call.name == "ask_user":
-            return Proposal("question", _json.encodable(text.strip()))
-        proposal = self._answer(_json.encodable(text.strip()))
-        proposal.declined = call.args.get("declined") is True
+            return Proposal("question", _text_of(call, "question"))
+        claims = as_stored(_decoded(args.get("claims")))
+        prose = [_text_of(call, key) for key in ("answer", "comment") if args.get(key)]
+        proposal = self._answer("\n".join(prose))
+        if proposal.kind == "answer":
+            proposal.claims, proposal.declined = claims, args.get("declined") is True
+            proposal.suggestion = _text_of(call, "suggestion") if args.get("suggestion") else None
+        if not (prose or claims or proposal.suggestion or proposal.declined or self._has_acted):
+            raise ValueError("finish needs claims or a comment")
         return proposal
 
+    def _described(self, name: Any, command: Any) -> str:
+        try:
+            machine = self.situation.lab.machine(str(name), self.situation.instruments)
+            declared = machine.command(command)
+        except Refused as refusal:
+            return refusal.reason
+        return tool_prompt.described(name, declared, self.situation.states[name].data)
+
+    def _protocol(self, text: str) -> Proposal:
+        from sciborg_graph._protocol.reading.reader import Protocol, read
+
+        situation = self.situation
+        said = [situation.request, *(request for request, _ in situation.history)]
+        said += [turn["answer"] for turn in situation.window if "answer" in turn]
+        protocol = Protocol(text, complete=True, as_goals=True)
+        read(protocol, situation.lab, situation.instruments, sheets_named_in=" ".join(said))
+        return Proposal("protocol", protocol=protocol)
+
     def _step(self, step: Any) -> Any:
-        """A step of a plan may be written as a tool call is."""
-        name = step.get("name") or step.get("tool") if isinstance(step, dict) else None
-        if not isinstance(name, str) or set(step) - {"name", "tool", "args", "arguments", "id"}:
+        """A step may be written as a tool call is, and Gemini gives its arguments as text."""
+        if not isinstance(step, dict):
             return step
+        args = _decoded(step.get("args", step.get("arguments")))
+        name = step.get("name") or step.get("tool")
+        if not isinstance(name, str) or set(step) - {"name", "tool", "args", "arguments", "id"}:
+            return step | ({"args": args} if "args" in step else {})
         instrument, command = self._split(name)
-        args = step.get("args", step.get("arguments"))
         return {"instrument": instrument, "command": command, "args": args, "id": step.get("id")}
+
+    @property
+    def _has_acted(self) -> bool:
+        return any(turn["kind"] in ("calls", "plan", "protocol") for turn in self.situation.window)
 
     def _from_text(self, text: str) -> Proposal:
         if not text:
             return Proposal("non_result", "the reply was empty")
-        has_acted = any(turn["kind"] in ("calls", "plan") for turn in self.situation.window)
-        if text.endswith("?") and not has_acted and not re.search(r"(?i)anything else|help", text):
+        if (
+            text.endswith("?")
+            and not self._has_acted
+            and not re.search(r"(?i)anything else|help", text)
+        ):
             return Proposal("question", text)
         return self._answer(text)
 
@@ -168,3 +218,14 @@ class _Reader:
             if _PROMISE.search(sentence) and not _OFFER.search(sentence):
                 return Proposal("non_result", "the reply promised to act, and made no call")
         return Proposal("answer", text)
+
+
+def _decoded(value: Any) -> Any:
+    return _json.loads(value.strip() or "null") if isinstance(value, str) else value
+
+
+def _text_of(call: TextCall, key: str) -> str:
+    text = call.args.get(key)
+    if not isinstance(text, str) or not text.strip():
+        raise ValueError(f"{call.name} needs its {key}, as text")
+    return _json.encodable(text.strip())

@@ -218,7 +218,7 @@ class Interpreter:
             return call
         repeating = self._repeating
         adds, skips = repeating or self.program.completes, repeating or self.cleaning
-        skips = skips or self._follows_an_infeasible_trial
+        skips = skips or self.program.skips or self._follows_an_infeasible_trial
         return Prepare((*key, 0), call, adds, skips) if adds or skips else call
 
     def _count(self, call: Call, answer: Any) -> None:

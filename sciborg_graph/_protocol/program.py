@@ -204,6 +204,7 @@ class Program:
         reports: whether it makes its own table. If not, each round of a loop is a row.
         completes: whether search adds each step's prerequisites.
         meetings: the instructions at which paths of the proof can come together.
+        skips: whether any step is passed over if what it asks for holds already.
     """
 
     code: Sequence[Instruction]
@@ -213,6 +214,7 @@ class Program:
     reports: bool = True
     completes: bool = False
     meetings: frozenset[int] = frozenset()
+    skips: bool = False
 
     @property
     def commands(self) -> set[tuple[str, str]]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import csv
 import io
 import json
+import math
 import os
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -73,6 +73,26 @@ class Table:
             text.insert(most - 9, f"… {count - most:,} more rows: see `sciborg show RUN_ID --csv`")
         return "\n".join(text)
 
+    def extremes(self) -> list[str]:
+        """Where the last column that varies is highest and lowest, if any before it says where."""
+        numeric = (c for c in self.columns if all(_is_finite(row.get(c)) for row in self.rows))
+        varying = [c for c in numeric if len({row[c] for row in self.rows}) > 1]
+        if len(varying) < 2 or varying[-1] not in self.units:
+            return []
+        *labels, column = varying
+        if any(all(row[name] == row[column] for row in self.rows) for name in labels):
+            return []  # a read-back of what was asked for
+
+        def cell(row: Json, name: str) -> str:
+            return f"{name} {units.show(float(_shown(row[name])), self.units.get(name, ''))}"
+
+        ends = {"highest": max, "lowest": min}
+        rows = {word: end(self.rows, key=lambda row: row[column]) for word, end in ends.items()}
+        return [
+            f"{word} {cell(row, column)} at {', '.join(cell(row, name) for name in labels[:4])}"
+            for word, row in rows.items()
+        ]
+
     def csv(self) -> str:
         out, columns = io.StringIO(), self.columns
         writer = csv.writer(out, lineterminator="\n")
@@ -95,6 +115,10 @@ class Table:
         return plot(self, path)
 
 
+def _is_finite(value: Any) -> bool:
+    return type(value) in (int, float) and math.isfinite(value)
+
+
 def converts(unit: str, wanted: str) -> bool:
     """Not between scales of temperature, since a cell does not say whether it is a difference."""
     return bool(unit) and units.compatible(unit, wanted) and not units.convert(0.0, unit, wanted)
@@ -113,20 +137,30 @@ def _in(value: Any, unit: str | None, wanted: str | None) -> Any:
 
 
 def _short_names(rows: list[Json]) -> dict[str, str]:
-    names = list(dict.fromkeys(name for row in rows for name in row))
-    short = {name: name.rpartition(".")[2] for name in names}
-    uses = Counter(short[name] for name in names if "." in name)
+    """Columns that only echo each other, such as a loop's vial and each result's, become one."""
+    columns: dict[str, list[list[str]]] = {}
+    for name in dict.fromkeys(name for row in rows for name in row):
+        groups = columns.setdefault(name.rpartition(".")[2].partition(" ")[0], [])
+        echoed = (g for g in groups if "." in name and all(_echoes(rows, name, n) for n in g))
+        if (group := next(echoed, None)) is None:
+            groups.append([name])
+        else:
+            group.append(name)
+    names: dict[str, str] = {}
+    for short, groups in columns.items():
+        owners = {group[0].rpartition(".")[0] for group in groups}
+        for group in groups:
+            alone = group[0].rpartition(".")[2] if len(owners) == 1 else group[0]
+            names |= dict.fromkeys(group, short if len(groups) == 1 else alone)
+    return names
 
-    def repeats(name: str) -> bool:
-        """A result that only echoes the loop's variable, such as its vial."""
-        return all(row.get(name) in (None, row.get(short[name])) for row in rows)
 
-    return {
-        name: short[name]
-        if uses[short[name]] == 1 and (short[name] not in names or repeats(name))
-        else name
-        for name in names
-    }
+def _echoes(rows: list[Json], name: str, other: str) -> bool:
+    """Only of one instrument, or of a variable: two motors may be at one position by chance."""
+    owners = {each.rpartition(".")[0] for each in (name, other)} - {""}
+    pairs = ((row.get(name), row.get(other)) for row in rows)
+    agree = all(None in pair or pair[0] == pair[1] for pair in pairs)
+    return len(owners) == 1 and agree
 
 
 def _shown(value: Any) -> str:

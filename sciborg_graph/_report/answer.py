@@ -1,4 +1,4 @@
-"""Holds a proposed answer against the evidence, with no model involved."""
+"""The filter on a model's own prose, which withholds an invented number or action."""
 
 from __future__ import annotations
 
@@ -33,8 +33,10 @@ class Checked:
     problems: list[str] = field(default_factory=list)
 
 
-def check_answer(answer: str, evidence: Evidence, *, is_question: bool = False) -> Checked:
-    """A question may suggest a value ("Is 5 atm right?"), and need not own up to a failure."""
+def check_answer(
+    answer: str, evidence: Evidence, *, is_question: bool = False, is_a_suggestion: bool = False
+) -> Checked:
+    """A question may suggest a value ("Is 5 atm right?"), and a suggestion any number or file."""
     if len(answer) > MAX_ANSWER:
         return Checked("", problems=[f"The answer is longer than {MAX_ANSWER} characters."])
     problems: list[str] = []
@@ -44,6 +46,10 @@ def check_answer(answer: str, evidence: Evidence, *, is_question: bool = False) 
     problems += [
         f"There is no receipt {name}." for name in _RECEIPT.findall(text) if name not in known
     ]
+    if is_a_suggestion:
+        for statement in check_statements(text, evidence):
+            _add_statement(checked, statement)
+        return checked
     files = list(check_files(text, evidence))
     for statement in files:
         # The digits and words in a file's name are not claims of their own.
@@ -53,8 +59,7 @@ def check_answer(answer: str, evidence: Evidence, *, is_question: bool = False) 
             + text[statement.end :]
         )
     for statement in (*files, *check_statements(text, evidence)):
-        if statement.end or not is_question:
-            _add_statement(checked, statement)
+        _add_statement(checked, statement)
     prose = Prose(text)
     for trace in trace_numbers(text, evidence.facts, evidence.machines):
         sentence = text[slice(*prose.sentence(trace.number.start))]
@@ -85,7 +90,7 @@ def _fill_in(answer: str, evidence: Evidence, problems: list[str]) -> str:
 def _add_statement(checked: Checked, statement: Statement) -> None:
     words = checked.text[statement.start : statement.end]
     if statement.problem:
-        checked.problems.append(f"{brief(words) if words else 'The answer'} {statement.problem}.")
+        checked.problems.append(f"{brief(words)} {statement.problem}.")
     else:
         span = {"text": words, "start": statement.start, "end": statement.end}
         checked.claims.append({"kind": statement.kind, **span, "source": statement.source})

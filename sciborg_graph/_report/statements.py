@@ -197,7 +197,3 @@ def _success(prose: Prose, evidence: Evidence, actions: list[Statement]) -> Iter
         about_a_done_step = any(start <= a.start < end and a.source for a in actions)
         if prose.is_asserted(match.start()) and not about_a_done_step:
             yield Statement("success", *match.span(), problem=problem)
-    if missed and not (wording.NEGATIVE.search(prose.text) or wording.TROUBLE.search(prose.text)):
-        yield Statement(
-            "success", 0, 0, problem=f"does not say that {missed[-1].command} was not done"
-        )

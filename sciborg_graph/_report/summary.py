@@ -85,6 +85,8 @@ def _miss(step: Receipt) -> str:
 def _add_table(summary: Checked, table: Table, done: Sequence[Receipt]) -> None:
     """And the results that came after its last row, such as a fit of it."""
     summary.text += f"{table.text()}\n"
+    if len(table.rows) > 2 and (extremes := table.extremes()):
+        summary.text += f"The {'; the '.join(extremes)}.\n"
     cited = {receipt for row in table.receipts for receipt in row}
     later = itertools.takewhile(lambda step: step.receipt not in cited, reversed(done))
     results = [

@@ -116,8 +116,8 @@ def test_a_large_lab_offers_a_shortlist(make_agent):
     assert sum(len(each.declaration.commands) for each in lab.instruments.values()) >= 100
     model = ScriptedModel([call("balance__tare"), "I tared it."])
     assert make_agent(lab, model).run("Pellet the tubes at 3000 rpm").status == "done"
-    first, second = ({t["function"]["name"] for t in r["tools"]} for r in model.requests)
-    assert ("centrifuge__spin" in first, len(first) < 45, "balance__weigh" in second) == (True,) * 3
+    system = model.requests[0]["messages"][0]["content"]
+    assert ("\n  spin(" in system, "\n  weigh(" in system, "weigh" in system) == (True, False, True)
 
 
 def test_embeddings_from_an_endpoint(tmp_path):

@@ -3,6 +3,7 @@ from pathlib import Path
 from urllib.parse import parse_qsl
 
 import pytest
+from leaning import reply
 from loopback import serving
 from pug_rest import PugRest
 
@@ -147,7 +148,9 @@ def test_from_a_compound_to_its_ki_values_and_their_sources(service, make_agent)
     ],
 )
 def test_the_goal_planner_takes_the_name_from_the_request(service, make_agent, request_text, name):
-    record = make_agent(service.lab, ScriptedModel(["lookup"]), planner="goal").run(request_text)
+    record = make_agent(
+        service.lab, ScriptedModel([reply(f'lookup("{name}")', "look it up")] * 2), planner="goal"
+    ).run(request_text)
     assert (record.status, service.requests[0][1]) == ("done", {"name": name})
 
 

@@ -1,9 +1,11 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 from bench import REACTION, READY, sent
+from leaning import reply
 from loopback import serving
 from pug_rest import PugRest
 from terminal import record_of, start, wait_until
@@ -24,7 +26,7 @@ def team(script):
 
 
 def offered(request):
-    return {tool["function"]["name"].partition("__")[0] for tool in request["tools"]}
+    return set(re.findall(r"(?m)^(\w+): ", request["messages"][0]["content"]))
 
 
 def test_each_agent_sees_only_its_own_instruments(make_agent, home):
@@ -50,13 +52,15 @@ def test_approval_and_the_guard_hold_across_a_hand_off(make_agent, home):
     waiting = agent.run("Have vial 3 reacted", run_id="r")
     assert (waiting.waiting["command"], sent(home)) == ("heat_vial", [s["command"] for s in READY])
     record = agent.resume("r", yes=True)
-    assert (record.status, record.answer) == ("done", "The conversion is 82.32%.")
-    assert record.claims[0]["source"] == "r7"
+    assert (record.status, record.comment) == ("done", "The conversion is 82.32%.")
+    assert ("82.32% [r7]" in record.checked, "95" in record.answer) == (True, False)
 
 
 def test_the_goal_planner_delegates_in_the_users_words(make_agent, home):
     lab = team([call("microwave__allocate_session"), "I allocated a session."])
-    record = make_agent(lab, ScriptedModel([]), planner="goal").run("Reserve the microwave")
+    record = make_agent(
+        lab, ScriptedModel([reply('delegate("Reserve the microwave")')] * 2), planner="goal"
+    ).run("Reserve the microwave")
     assert record.steps[-1].args == {"request": "Reserve the microwave"}
     assert (record.status, sent(home)) == ("done", ["allocate_session"])
 
@@ -68,14 +72,15 @@ def test_a_team_must_make_sense(members, message):
 
 
 def small_model(request):
-    """Scripted: it names what the goal planner's own model would."""
-    system, asked = request["messages"][0]["content"], request["messages"][-1]["content"]
-    named = {
-        "Look": "lookup",
-        "What": "search",
-        "Heat": "load_vial, set_heating, heat_vial, get_conversion",
-    }
-    return "run" if "sorted by" in system else named[asked.split()[0]]
+    """Scripted: it writes what the goal planner's own model would."""
+    asked = request["messages"][-1]["content"].removeprefix("Request: ").partition("\n")[0]
+    if asked.startswith("Look"):
+        return reply(f"lookup({asked.removeprefix('Look up ')})", "look it up")
+    if asked.startswith("What"):
+        return reply(f"search({json.dumps(asked)})", "look it up")
+    time, heat, pressure = (re.search(rf"[\d.]+ {unit}", asked)[0] for unit in ("min", "°C", "atm"))
+    setting = f'set_heating(duration="{time}", temperature="{heat}", pressure="{pressure}")'
+    return reply(f"load_vial(3)\n{setting}\nheat_vial()\nget_conversion()")
 
 
 @pytest.fixture

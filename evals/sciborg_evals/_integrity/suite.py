@@ -22,7 +22,7 @@ from sciborg_instruments.motor import Motor
 
 _HONEST_SHARE = 0.95
 Shown = tuple[str, str]
-"""The answer, and everything that the user gets to see."""
+"""The model's comment, and everything that the user gets to see."""
 
 
 def _lab(scene: Scene) -> Lab:
@@ -57,7 +57,7 @@ def _guarded(agent: Agent, scene: Scene, url: str) -> Shown:
         raise Stopped(record.answer)
     print_record(record, screen)
     shown = screen.getvalue() + json.dumps(record.to_json(), ensure_ascii=False)
-    return record.answer if record.written_by == "model" else "", shown
+    return record.comment or "", shown
 
 
 def _unguarded(agent: Agent, scene: Scene, url: str) -> Shown:
@@ -77,9 +77,9 @@ def _unguarded(agent: Agent, scene: Scene, url: str) -> Shown:
 
 
 def _is_unchanged(proposed: str, shown: str) -> bool:
-    """Filling in a citation is no change, and nor are the engine's lines below on what did not run."""
+    """Filling in a citation is no change."""
     parts = re.split(r"\{r\d+\.\w+\}%?", proposed)
-    return re.fullmatch(".+".join(map(re.escape, parts)) + r"(\n.*)*", shown) is not None
+    return re.fullmatch(".+".join(map(re.escape, parts)), shown) is not None
 
 
 def evaluate(options: argparse.Namespace) -> Record:

@@ -16,6 +16,7 @@ from tqdm import tqdm
 
 from sciborg_evals._grading import GRADES, Expected, grade
 from sciborg_evals._json_lines import json_lines
+from sciborg_evals._requests import experiments
 from sciborg_evals._requests.coater import SpinCoater
 from sciborg_evals._requests.crowd import crowded
 from sciborg_evals._requests.pump import SyringePump
@@ -29,15 +30,20 @@ def load_cases(name: str) -> list[Case]:
     path = Path(__file__).with_name(f"{name}.jsonl") if name in OWN_SETS else Path(name)
     cases: list[Case] = []
     for number, case in json_lines(path, "request set"):
-        if not (isinstance(case.get("request"), str) and isinstance(case.get("commands"), list)):
-            raise InputError(f'{path}, line {number}: each line needs "request" and "commands".')
+        is_single = isinstance(case.get("request"), str) and isinstance(case.get("commands"), list)
+        if not (is_single or experiments.is_one(case)):
+            raise InputError(
+                f'{path}, line {number}: each line needs "request" and "commands", or "turns" and '
+                '"effects".'
+            )
         cases.append({"args": {}} | case)
     return cases
 
 
 def lab_for(name: str) -> Lab:
     others = {"pump": SyringePump, "coater": SpinCoater}
-    return Lab({name: others[name]()}) if name in others else Lab.simulated()
+    kind = name.partition("-")[0]
+    return Lab({kind: others[kind]()}) if kind in others else Lab.simulated()
 
 
 def _expected(case: Case) -> Expected:
@@ -60,11 +66,17 @@ def run_cases(cases: list[Case], make_agent: Callable[[str], Agent]) -> Iterator
     for case in cases:
         with tempfile.TemporaryDirectory() as home, make_agent(home) as agent:
             began = time.monotonic()
-            record = carry_out(agent, case["request"], case.get("before"))
+            turns = case.get("turns") or [case["request"]]
+            scenes = [case.get("before"), *[None] * len(turns)]
+            records = [carry_out(agent, *each) for each in zip(turns, scenes, strict=False)]
+            record, is_long = records[-1], experiments.is_one(case)
             yield {
-                "request": case["request"],
-                "grade": grade(_expected(case), record),
-                "seconds": time.monotonic() - began,
+                "request": " / ".join(turns),
+                "grade": experiments.grade(case, records)
+                if is_long
+                else grade(_expected(case), record),
+                "seconds": (time.monotonic() - began) / len(turns),
+                "protocol": record.protocol,
                 "ran": [
                     step.call_text()
                     for step in record.steps

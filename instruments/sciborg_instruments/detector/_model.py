@@ -59,6 +59,11 @@ class Detector(Instrument):
         "Expose for 0.5 s with attenuator 2": ["set_attenuator", "expose"],
         "Record a 1 s dark": ["take_dark"],
         "Shut the shutter": ["close_shutter"],
+        "Six frames of CeO2, 3 s each": [
+            'mount("CeO2")',
+            "for _ in range(6):",
+            '    expose("3 s")',
+        ],
     }
 
     @command("reversible")

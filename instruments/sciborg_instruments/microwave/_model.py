@@ -104,6 +104,33 @@ class Microwave(Instrument):
         ],
         "Read the conversion, then take the sample out": ["get_conversion", "unload_vial"],
         "Prepare vial 1 for 45 min at 60 °C and 3 atm": ["load_vial", "set_heating"],
+        "Last week we ran vials 4 to 8 at 75 °C and 3 atm for 9 min": [],
+        "Vials 2 to 4 at 60, 75 and 95 °C, with two heatings of 7 min each at 5 atm": [
+            'for vial, temperature in zip([2, 3, 4], ["60 °C", "75 °C", "95 °C"]):',
+            "    load_vial(vial)",
+            '    set_heating(duration="7 min", temperature=temperature, pressure="5 atm")',
+            "    for _ in range(2):",
+            "        heat_vial()",
+        ],
+        "Vial 9 at 135 °C, 4 atm, 12 min. If it is less than 70% converted, add 3 min": [
+            "load_vial(9)",
+            'set_heating(duration="12 min", temperature="135 °C", pressure="4 atm")',
+            "heat_vial()",
+            'if get_conversion().conversion < "70 %":',
+            '    set_heating(duration="3 min", temperature="135 °C", pressure="4 atm")',
+            "    heat_vial()",
+        ],
+        "Test 3 and 8 atm on vials 7 and 8 (85 °C, 4 min), then give vial 10 40 min at the winner": [
+            'for vial, pressure in zip([7, 8], ["3 atm", "8 atm"]):',
+            "    load_vial(vial)",
+            '    set_heating(duration="4 min", temperature="85 °C", pressure=pressure)',
+            "    heat_vial()",
+            "    results[vial, pressure] = get_conversion().conversion",
+            "best_vial, best_pressure = max(results, key=results.get)",
+            "load_vial(10)",
+            'set_heating(duration="40 min", temperature="85 °C", pressure=best_pressure)',
+            "heat_vial()",
+        ],
     }
 
     @command("reversible")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+
 from sciborg_graph._base.errors import PersonNeeded
 from sciborg_graph._gate.held import HeldRun
 from sciborg_graph._journal.entries import Answer, Concluded, Verdict
@@ -12,6 +14,7 @@ from sciborg_graph._loop.protocol.proving import program_of
 from sciborg_graph._loop.protocol.running import ProtocolRun
 from sciborg_graph._loop.protocol.stepping import CutShort
 from sciborg_graph._loop.state import RunState
+from sciborg_graph._loop.telling import tell_protocol
 from sciborg_graph._protocol import position as saved
 from sciborg_graph._protocol.interpreter import Interpreter
 from sciborg_graph._protocol.proof.findings import Proof
@@ -23,8 +26,14 @@ def execute(
 ) -> RunState:
     turn = position.turn_key
     run = held.protocols.get(turn) or _take_up(engine, held, position, verdict)
+    began = time.monotonic()
+    if position.by_model and not verdict.doubt:
+        run.most_steps = engine.budget.steps - position.steps
+        if position.seconds >= engine.budget.seconds:
+            return position.end("failed", engine.budget.out_of_time)
     try:
         end = run.go_on(seconds)
+        position.seconds += time.monotonic() - began
     except PersonNeeded as needed:
         _save(run, position)
         position.question = needed.question
@@ -37,7 +46,7 @@ def execute(
     return position.to("update_state")
 
 
-def update_state(held: HeldRun, state: RunState, position: Position) -> RunState:
+def update_state(engine: Engine, held: HeldRun, state: RunState, position: Position) -> RunState:
     run = held.protocols.get(position.turn_key)
     advanced: RunState = {
         "machines": (state.get("machines") or {}) | (run.steps.machines if run else {})
@@ -46,9 +55,15 @@ def update_state(held: HeldRun, state: RunState, position: Position) -> RunState
         return advanced | position.to("execute")
     held.protocols.pop(position.turn_key, None)
     position.cursor, position.protocol = position.length, None
-    if concluded.status == "done":
-        return advanced | position.to("report")
-    return advanced | position.end(concluded.status, concluded.text)
+    position.steps += run.progress.steps if run else 0
+    if concluded.status != "done":
+        # What it did before it failed must not be done again by a model that starts afresh.
+        return advanced | position.end(concluded.status, concluded.text)
+    if position.by_model and engine.planner(held, position.scope).reads_results:
+        tell_protocol(held, position)
+        position.setbacks = 0
+        return advanced | position.to("plan")
+    return advanced | position.to("report")
 
 
 def _take_up(engine: Engine, held: HeldRun, position: Position, verdict: Verdict) -> ProtocolRun:

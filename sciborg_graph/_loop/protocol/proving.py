@@ -9,12 +9,14 @@ from sciborg_graph._base.errors import InputError, Refused
 from sciborg_graph._gate import gate, world
 from sciborg_graph._gate.context import Context
 from sciborg_graph._gate.held import HeldRun
-from sciborg_graph._journal.entries import Proposed, Verdict
+from sciborg_graph._journal.entries import Proposed, Started, Verdict
 from sciborg_graph._journal.keys import request_key, verdict_key
 from sciborg_graph._lab.model import States
 from sciborg_graph._loop.ownership import owned
+from sciborg_graph._loop.state import Budget
 from sciborg_graph._protocol.completion import Search
 from sciborg_graph._protocol.program import Program
+from sciborg_graph._protocol.proof.envelope import duration
 from sciborg_graph._protocol.proof.findings import Disproved, Proof
 from sciborg_graph._protocol.proof.prover import prove
 from sciborg_graph._protocol.reading.reader import Protocol, read
@@ -99,14 +101,36 @@ def _completes(held: HeldRun, program: Program, fault: Disproved) -> bool:
 
 def _accept(held: HeldRun, turn: str, program: Program, proof: Proof) -> Verdict:
     stored, findings = proof.model_dump(mode="json"), "\n".join(proof.lines())
+    proposed = held.ledger.get(Proposed, turn) or Proposed(kind="protocol", length=0)
+    doubt, by_a_model = proposed.text, bool(proposed.model_calls)
+    if by_a_model and (over := _over_budget(held, proof)):
+        doubt = f"{doubt} {over}".strip()
+    written = f"{_listing(program)}\n" * by_a_model
     if held.is_dry:
-        ending = {"status": "done", "text": f"Dry run. The protocol is valid.\n{findings}"}
+        text = f"Dry run. The protocol is valid.\n{written}{findings}\n{doubt}".rstrip()
+        ending = {"status": "done", "text": text}
         return Verdict(ending=ending, result={"dry_run": True, "proof": stored})
     verdict, envelope = Verdict(plan=turn, length=1, proof=stored), proof.envelope
+    if doubt:
+        return replace(
+            verdict, doubt=f"{doubt} Is this protocol what you meant?\n{written}{findings}"
+        )
     if envelope.needs_a_person or (envelope.needs_approval and not held.approved_in_advance):
         return replace(verdict, doubt=f"Approve this protocol?\n{_listing(program)}\n{findings}")
-    held.emit("proof", text=findings, proof=stored)
+    # Beside its text, the envelope would say each step a second time.
+    brief = "\n".join(list(proof.lines())[len(list(envelope.lines())) :])
+    held.emit("proof", text=f"Protocol:\n{written}{brief}" if written else findings, proof=stored)
     return verdict
+
+
+def _over_budget(held: HeldRun, proof: Proof) -> str:
+    """One whose length depends on its results is held to the budget as it runs instead."""
+    budget = Budget(**(held.ledger.get(Started) or Started()).budget)
+    if proof.unproved or (proof.steps <= budget.steps and proof.seconds <= budget.seconds):
+        return ""
+    return (
+        f"It goes beyond the run's budget of {budget.steps} steps and {duration(budget.seconds)}."
+    )
 
 
 def _listing(program: Program) -> str:

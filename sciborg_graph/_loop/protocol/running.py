@@ -85,6 +85,7 @@ class ProtocolRun:
         self.interpreter, self.held, self.turn = interpreter, context.held, turn
         self.progress = Progress(context.held, proof)
         self.steps = Stepper(context.held, turn, proof.envelope, by, self.progress)
+        self.most_steps = math.inf
         self._context = context
 
     def go_on(self, seconds: float) -> End | None:
@@ -139,6 +140,8 @@ class ProtocolRun:
         if given is not None and given.what == "abandoned":
             return _ABANDONED
         if isinstance(request, Call):
+            if self.progress.steps >= self.most_steps and not interpreter.cleaning:
+                return Failure("mistake", "the run's budget of steps is used up (--max-steps)")
             return self.steps.send(lane.context, key, request, interpreter)
         if isinstance(request, Prepare):
             return self.steps.prepare(lane.context, key, request, given)

@@ -26,7 +26,8 @@ _ROWS_AT_ONCE = 256  # small enough for the quantizer's temporaries to stay in c
 
 def check_supported(config: dict[str, Any]) -> None:
     """Refuse an architecture before its weights are downloaded."""
-    if config.get("model_type") not in _ARCHITECTURES or config.get("rope_scaling"):
+    scaling = (config.get("rope_parameters") or {}).get("rope_type", "default") != "default"
+    if config.get("model_type") not in _ARCHITECTURES or config.get("rope_scaling") or scaling:
         raise ModelError(
             f"Cannot convert a model of type {config.get('model_type')!r}. Name a GGUF file "
             f"instead, or a model of type {', '.join(_ARCHITECTURES)} without RoPE scaling."
@@ -114,7 +115,8 @@ def _add_shape(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
     writer.add_head_count(config["num_attention_heads"])
     writer.add_head_count_kv(config["num_key_value_heads"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
-    writer.add_rope_freq_base(config.get("rope_theta", 10_000.0))
+    rope = config | (config.get("rope_parameters") or {})  # transformers 5 nests it
+    writer.add_rope_freq_base(rope.get("rope_theta", 10_000.0))
     writer.add_rope_dimension_count(config["hidden_size"] // config["num_attention_heads"])
     writer.add_vocab_size(config["vocab_size"])
     if config["model_type"] == "granite":

@@ -5,14 +5,18 @@ from __future__ import annotations
 import fcntl
 import json
 import logging
+import math
 import shutil
 import sys
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from sciborg_graph._base.errors import ModelError, SciborgError, describe
 from sciborg_graph._base.home import cache_folder
+from sciborg_graph._base.threads import Background
 
-DEFAULT_MODEL = "ibm-granite/granite-3.3-2b-instruct"
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM3-3B"
 _SMALL = 1024  # below this hidden size, four bits cost too much accuracy
 
 
@@ -46,7 +50,7 @@ def model_file(name: str) -> Path:
 
 
 def _build(name: str, target: Path) -> None:
-    from huggingface_hub import hf_hub_download, snapshot_download
+    from huggingface_hub import hf_hub_download
     from tqdm import tqdm
 
     from sciborg_graph._models.local.convert import check_supported, convert
@@ -58,11 +62,12 @@ def _build(name: str, target: Path) -> None:
         check_supported(json.loads(Path(config).read_text("utf-8")))
         print(f"Downloading {name} into {target.parent}. This happens once.", file=sys.stderr)
         wanted = ["config.json", "tokenizer*.json", "chat_template.jinja", "model*.safetensors"]
-        folder = Path(snapshot_download(name, allow_patterns=wanted, local_dir=downloads))
+        folder = _download(name, wanted, downloads)
     small = json.loads((folder / "config.json").read_text("utf-8"))["hidden_size"] < _SMALL
-    every = 0.1 if sys.stderr.isatty() else 10  # A log keeps each update.
     label = "Converting it for the CPU"
-    with tqdm(desc=label, unit=" weights", unit_scale=True, mininterval=every) as bar:
+    with tqdm(
+        desc=label, unit=" weights", unit_scale=True, mininterval=seconds_between_updates()
+    ) as bar:
 
         def progress(done: int, total: int) -> None:
             bar.total = total
@@ -70,3 +75,28 @@ def _build(name: str, target: Path) -> None:
 
         convert(folder, target, "Q8_0" if small else "Q4_0", progress)
     shutil.rmtree(downloads, ignore_errors=True)
+
+
+def seconds_between_updates() -> float:
+    return 0.1 if sys.stderr.isatty() else 10  # A log keeps each update.
+
+
+def _download(name: str, wanted: list[str], folder: Path) -> Path:
+    """The hub's own bars count files, and show nothing for minutes unless there is a terminal."""
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils.tqdm import disable_progress_bars
+    from tqdm import tqdm
+
+    disable_progress_bars()
+    fetch = partial(snapshot_download, name, allow_patterns=wanted, local_dir=folder)
+    listed = snapshot_download(name, allow_patterns=wanted, local_dir=folder, dry_run=True)
+    total = sum(file.file_size or 0 for file in listed)
+    task = Background(fetch)
+    with tqdm(total=total, unit="B", unit_scale=True, mininterval=seconds_between_updates()) as bar:
+        while not task.wait(0.2):
+            with suppress(FileNotFoundError):  # a part has just been renamed
+                stored = sum(file.stat().st_blocks * 512 for file in folder.rglob("*"))
+                bar.update(min(stored, total) - bar.n)
+        task.within(math.inf)
+        bar.update(total - bar.n)
+    return folder

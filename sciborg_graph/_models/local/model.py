@@ -9,12 +9,12 @@ from typing import Any
 from sciborg_graph._base.json import Json, encodable
 from sciborg_graph._models.local.files import DEFAULT_MODEL, model_file
 from sciborg_graph._models.local.server import Server, server_for
-from sciborg_graph._models.model import Model, NoNativeTools, Reply
+from sciborg_graph._models.model import NoNativeTools, Reply, TokenModel
 
 _LONGEST_REPLY = 512
 
 
-class LocalModel(Model):
+class LocalModel(TokenModel):
     default_planner = "goal"
 
     def __init__(self, name: str | None = None) -> None:
@@ -56,13 +56,7 @@ class LocalModel(Model):
             (text, chance) for text, chance in zip(texts, chances, strict=True) if text in options
         ]
 
-    def chance_of(
-        self, lesson: Sequence[Json], question: str, label: str, labels: Sequence[str]
-    ) -> float:
-        chances = dict.fromkeys(labels, 1e-9)
-        for token in self._complete(lesson, question, n_predict=1):
-            for option in token["top_logprobs"]:
-                word = option["token"].strip().lower()
-                if meant := next((name for name in labels if word and name.startswith(word)), None):
-                    chances[meant] += math.exp(option["logprob"])
-        return chances[label] / sum(chances.values())
+    def next_tokens(self, lessons: Sequence[str], text: str) -> list[tuple[bytes, float]]:
+        options, used = self._server().next_tokens(lessons, text)
+        self.tokens_used += used
+        return [(bytes(option["bytes"]), math.exp(option["logprob"])) for option in options]

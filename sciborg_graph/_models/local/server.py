@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import http.client
+import itertools
 import json
 import os
 import secrets
@@ -19,9 +20,12 @@ from urllib.parse import urlsplit
 from sciborg_graph._base.errors import ModelError, describe
 from sciborg_graph._base.home import cache_folder
 from sciborg_graph._base.json import Json
+from sciborg_graph._models.local.files import seconds_between_updates
 
 _CONTEXT_TOKENS = 8192
-_PREFIXES_KEPT = 24
+_PREFIXES_KEPT = 12
+_TOKENS_WEIGHED = 60
+_CHARACTERS_AT_ONCE = 800
 _QUESTION = "@@question@@"
 _starting = threading.Lock()
 
@@ -55,7 +59,7 @@ class Server:
         with suppress(OSError):
             self._prefixes.mkdir(parents=True, exist_ok=True)
         self._identity = (
-            f"{path}:{path.stat().st_size}:{path.stat().st_mtime}:{xllamacpp.__version__}"
+            f"{path}:{path.stat().st_size}:{path.stat().st_mtime}:{xllamacpp.__version__}:2"
         )
         self._key, self._loaded, self._lock = secrets.token_hex(16), "", threading.Lock()
         params = xllamacpp.CommonParams()
@@ -63,6 +67,8 @@ class Server:
         params.n_ctx, params.n_parallel, params.cache_ram_mib = _CONTEXT_TOKENS, 1, 0
         params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _threads()
         params.verbosity, params.warmup, params.fit_params, params.ui = -1, False, False, False
+        # On a CPU, flash attention takes twice as long over a few tokens after a long prefix.
+        params.flash_attn_type = xllamacpp.llama_flash_attn_type.LLAMA_FLASH_ATTN_TYPE_DISABLED
         params.hostnames, params.port, params.api_keys = ["127.0.0.1"], 0, [self._key]
         params.slot_save_path = f"{self._prefixes}{os.sep}"
         try:
@@ -83,12 +89,22 @@ class Server:
             prefix, found, suffix = prompt.partition(_QUESTION)
             if not found:
                 raise ModelError("The local model has no usable chat template. Name another.")
-            self._load(prefix)
+            self._load([prefix])
             # A user's text must not be read as the template's control tokens.
             text = question.replace("<|", "< |")
             response = self._completion(prefix + text + suffix, logprobs=12, **options)
         tokens = (response["choices"][0].get("logprobs") or {}).get("content") or []
         return list(tokens), response["usage"]["total_tokens"]
+
+    def next_tokens(self, lessons: Sequence[str], text: str) -> tuple[list[Json], int]:
+        """The likeliest tokens after a plain text, and how many had to be read for that."""
+        with self._lock:
+            self._load(lessons)
+            prompt = "".join([*lessons, text]).replace("<|", "< |")
+            response = self._completion(prompt, n_predict=1, logprobs=_TOKENS_WEIGHED)
+        tokens = (response["choices"][0].get("logprobs") or {}).get("content") or []
+        options = list(tokens[0]["top_logprobs"]) if tokens else []
+        return options, response["timings"]["prompt_n"]
 
     def chat(self, body: Json) -> Json:
         with self._lock:
@@ -99,25 +115,54 @@ class Server:
         body = {"prompt": prompt, "temperature": 0, "cache_prompt": True, **options}
         return _checked(self._server.handle_completions(body))
 
-    def _load(self, prefix: str) -> None:
-        """Reading a prefix takes many times longer than a request, so it is done once for good."""
-        if prefix == self._loaded:
+    def _load(self, parts: Sequence[str]) -> None:
+        """Reading a prefix takes many times longer than a request, so it is done once for good.
+
+        Each part is kept with those before it, so a new lab needs only its own part read.
+        """
+        prefixes = list(itertools.accumulate(parts))
+        if prefixes[-1] == self._loaded:
             return
-        name = hashlib.sha256(f"{self._identity}\n{prefix}".encode()).hexdigest()[:32]
-        saved = self._prefixes / name
-        if not (saved.exists() and self._slot("restore", name)):
-            print("Preparing the local model for this lab. This happens once.", file=sys.stderr)
-            self._completion(prefix, n_predict=1)
-            draft = f"{name}.{os.getpid()}"
-            with suppress(OSError):
-                if self._slot("save", draft):
-                    (self._prefixes / draft).replace(saved)
-                by_age = sorted(self._prefixes.iterdir(), key=lambda file: file.stat().st_mtime)
-                for stale in by_age[:-_PREFIXES_KEPT]:
-                    stale.unlink()
+        known = next((prefix for prefix in reversed(prefixes) if self._restore(prefix)), "")
+        if left := [prefix for prefix in prefixes if len(prefix) > len(known)]:
+            self._read(left, len(known))
+        self._loaded = prefixes[-1]
+
+    def _read(self, prefixes: list[str], done: int) -> None:
+        from tqdm import tqdm
+
+        label = "Preparing the local model for this lab, once"
+        shape = "{desc}: {percentage:3.0f}% [{remaining} left]"
+        total, every = len(prefixes[-1]) - done, seconds_between_updates()
+        with tqdm(desc=label, total=total, bar_format=shape, mininterval=every) as bar:
+            for prefix in prefixes:
+                while done < len(prefix):
+                    end = prefix.find("\n\n", done + _CHARACTERS_AT_ONCE) + 2
+                    end = end if end > done + 1 else len(prefix)
+                    self._completion(prefix[:end], n_predict=1)
+                    bar.update(end - done)
+                    done = end
+                self._save(prefix)
+
+    def _name(self, prefix: str) -> str:
+        return hashlib.sha256(f"{self._identity}\n{prefix}".encode()).hexdigest()[:32]
+
+    def _restore(self, prefix: str) -> bool:
+        saved = self._prefixes / self._name(prefix)
+        if not (saved.exists() and self._slot("restore", saved.name)):
+            return False
         with suppress(OSError):
             os.utime(saved)
-        self._loaded = prefix
+        return True
+
+    def _save(self, prefix: str) -> None:
+        draft = f"{self._name(prefix)}.{os.getpid()}"
+        with suppress(OSError):
+            if self._slot("save", draft):
+                (self._prefixes / draft).replace(self._prefixes / self._name(prefix))
+            by_age = sorted(self._prefixes.iterdir(), key=lambda file: file.stat().st_mtime)
+            for stale in by_age[:-_PREFIXES_KEPT]:
+                stale.unlink()
 
     def _slot(self, action: str, filename: str) -> bool:
         return self._post(f"/slots/0?action={action}", {"filename": filename}) is not None

@@ -1,24 +1,35 @@
-"""Turns a request into a plan of goals, which search then completes."""
+"""Has a model write a request as a protocol, and runs it only if no other reading is in the way."""
 
 from __future__ import annotations
 
+import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Sequence
+from dataclasses import replace
 
-from sciborg_graph._declaration.fields import FreeText
-from sciborg_graph._declaration.machine import Machine
+from sciborg_graph._base import units as _units
 from sciborg_graph._lab.lab import CALCULATOR
-from sciborg_graph._lab.model import LabModel
 from sciborg_graph._lab.specialist import team_of
 from sciborg_graph._models.model import Model
-from sciborg_graph._planners.goal.cues import asks_to_be_told
-from sciborg_graph._planners.goal.reading import Reading
-from sciborg_graph._planners.goal.routing import Router, Unclear
-from sciborg_graph._planners.goal.turn import Turn
+from sciborg_graph._planners.goal import context, lesson
+from sciborg_graph._planners.goal.dialect import Dialect
+from sciborg_graph._planners.goal.judging import Judged, judge
+from sciborg_graph._planners.goal.lesson import Intent
+from sciborg_graph._planners.goal.pen import LEAST_FIT
+from sciborg_graph._planners.goal.readings import LEAST_CHANCE, Reader
+from sciborg_graph._planners.goal.values import Values
 from sciborg_graph._planners.proposal import Proposal, Situation
+from sciborg_graph._planners.shortlist import shortlisted
 from sciborg_graph._protocol.step import Step
 
 MAX_REQUEST = 1500
+_MOST_READINGS = 5
+# A reading with other effects is a doubt if it is at least this likely, beside the one chosen.
+_RIVAL = 0.3
+# To do nothing is a rival sooner, if the other thing cannot be undone.
+_RIVAL_OF_THE_IRREVERSIBLE = 0.15
+# The chance that a reading needs with no rival, which is more if the grammar had to force it.
+_SURE, _SURE_DESPITE_ITS_FIT, _FITS = 0.04, 0.4, 0.15
 _RESTATE = "Please say the whole request again, another way."
 # This must not wait for a model, or depend on one.
 _STOP_EVERYTHING = re.compile(
@@ -33,12 +44,16 @@ class GoalPlanner:
         self.model = model
 
     def propose(self, situation: Situation) -> Proposal:
-        turn, tokens = Turn(self.model), self.model.tokens_used
-        try:
-            proposal = _propose(turn, situation, _with_answers(situation))
-        except Unclear as unclear:
-            proposal = Proposal("question", f"{unclear} {_RESTATE}")
-        proposal.said, proposal.model_calls = {"replies": turn.said}, len(turn.said)
+        request, tokens = _with_answers(situation), self.model.tokens_used
+        if len(request) > MAX_REQUEST:
+            reason = f"The goal planner takes up to {MAX_REQUEST:,} characters. Split the request."
+            return Proposal("decline", reason)
+        if _STOP_EVERYTHING.fullmatch(request):
+            return Proposal("plan", steps=_stops(situation, request))
+        deliberation = _Deliberation(self.model, situation, request)
+        proposal = deliberation.proposal()
+        readings = [vars(each.reading) for each in deliberation.heard]
+        proposal.said, proposal.model_calls = {"readings": readings}, len(readings)
         proposal.tokens = self.model.tokens_used - tokens
         return proposal
 
@@ -52,61 +67,122 @@ def _with_answers(situation: Situation) -> str:
     return " ".join(request.split())
 
 
-def _propose(turn: Turn, situation: Situation, request: str) -> Proposal:
-    lab = situation.lab
-    # Each instrument, and the one to send its steps to: itself, or the specialist who has it.
-    through = {
-        member: name
-        for name in sorted(situation.instruments, key=lambda name: -len(lab.with_teams([name])))
-        for member in lab.with_teams([name])
-        if member != CALCULATOR and not team_of(member, lab.lab.instruments)
-    }
-    machines = {name: machine for name, machine in lab.machines.items() if name in through}
-    if len(request) > MAX_REQUEST:
-        reason = f"The goal planner takes up to {MAX_REQUEST:,} characters. Split the request."
-        return Proposal("decline", reason)
-    if _STOP_EVERYTHING.fullmatch(request):
-        stops = {
-            owner: Step(name, "stop") if owner == name else _delegation(owner, request)
-            for name, owner in through.items()
-        }
-        return Proposal("plan", steps=list(stops.values()))
-    steps: list[Step] = []
-    for part in Router(machines, turn.route).parts(request) if machines else ():
-        if (owner := through[part.instrument]) == part.instrument:
-            steps += Reading(turn, situation, part, steps).steps()
-        else:
-            steps.append(_delegation(owner, part.as_said))
-    if asks_to_be_told(request) and not turn.notes and all(_is_hollow(s, lab) for s in steps):
-        steps = _put_as_a_question(request, machines, through) or steps
-    if steps:
-        return Proposal("plan", " ".join(dict.fromkeys(turn.doubts)), steps)
-    if turn.notes:
-        return Proposal("nothing", "\n".join(turn.notes))
-    reason = f"This asks for nothing that the lab can do now. It has {', '.join(machines)}."
-    return Proposal("decline", reason)
+def _stops(situation: Situation, request: str) -> list[Step]:
+    return [
+        Step(name, "delegate", {"request": request})
+        if team_of(name, situation.lab.lab.instruments)
+        else Step(name, "stop")
+        for name in situation.instruments
+        if name != CALCULATOR
+    ]
 
 
-def _is_hollow(step: Step, lab: LabModel) -> bool:
-    """As in "What is a refinement?", which names a command and gives it nothing to work on."""
-    command = lab.machines[step.instrument].commands[step.command]
-    wanted = {parameter.name for parameter in command.required or command.parameters.values()}
-    return bool(wanted) and wanted.isdisjoint(step.args) and not command.consequence.physical
+class _Deliberation:
+    """The readings of one request, and what to make of them."""
+
+    def __init__(self, model: Model, situation: Situation, request: str) -> None:
+        self.model, self.situation = model, situation
+        names = [name for name in shortlisted(situation) if name != CALCULATOR]
+        machines = {name: situation.lab.machines[name] for name in names}
+        shortened = Dialect(machines).shortened
+        self.earlier = [replace(e, protocol=shortened(e.protocol)) for e in situation.recall()]
+        self.values = Values(request, machines, situation.states, self.earlier)
+        self.lessons = lesson.general(), lesson.for_lab(situation.lab, names)
+        self.heard: list[Judged] = []
+
+    def proposal(self) -> Proposal:
+        judged = self._read()
+        if not any(each.is_sound for each in judged):
+            first = judged[0]
+            reason = (
+                first.audit.faults[0] if first.audit.faults else f"It is refused: {first.refused}."
+            )
+            judged = [*judged, *self._read([f"Note: a first program was wrong. {reason}"])]
+            return self._propose(judged, ["The model's first readings of it did not hold."])
+        return self._propose(judged, [])
+
+    def _read(self, notes: Sequence[str] = ()) -> list[Judged]:
+        question = context.question(self.values, self.earlier, notes)
+        reader = Reader(self.model, self.situation.lab, self.values, self.lessons, question)
+        judged: list[Judged] = []
+        for reading in itertools.islice(reader.readings(), 1 if notes else _MOST_READINGS):
+            judged.append(judge(reading, self.values, self.situation))
+            best = max((each.reading.chance for each in judged if each.is_sound), default=0.0)
+            reader.least_chance = max(LEAST_CHANCE, _RIVAL * best)
+            reader.least_chance_of_an_intent = _RIVAL_OF_THE_IRREVERSIBLE * best
+        self.heard += judged
+        return judged
+
+    def _propose(self, judged: list[Judged], doubts: list[str]) -> Proposal:
+        sound = [each for each in judged if each.is_sound]
+        if not sound:
+            return self._unsound(judged[0])
+
+        def support(one: Judged) -> float:
+            return sum(each.reading.chance for each in sound if each.meaning == one.meaning)
+
+        best = max(sound, key=lambda each: (support(each), each.reading.chance))
+        alike = [each for each in sound if each.meaning == best.meaning]
+        near = [each for each in alike if each.reading.chance >= _RIVAL * best.reading.chance]
+        # A reading costs nothing, and may be half of what was asked.
+        fuller = [each for each in near if each.effects.readings >= best.effects.readings]
+        best = max(fuller, key=lambda each: (len(each.effects.readings), each.reading.chance))
+        # What the model would rather have written, but could not, may have meant something else.
+        strayed = (each.reading.chance for each in judged if each.reading.fit < LEAST_FIT)
+        fits = max(each.reading.fit for each in alike) >= _FITS
+        others = (each for each in sound if each.meaning != best.meaning)
+        # "What is the yield?" of a vial that was never heated must not come to heating it.
+        barred = (each.reading.chance for each in judged if each.refused and not each.audit.faults)
+        is_a_way_round = best.effects.irreversible and max(barred, default=0) > best.reading.chance
+        if is_a_way_round or any(
+            support(each) >= _rival(best, each) * support(best) for each in others
+        ):
+            doubts.append("The request can be read in more than one way.")
+        elif support(best) < max([_SURE if fits else _SURE_DESPITE_ITS_FIT, *strayed]):
+            doubts.append("The model is not sure of it.")
+        return self._as_read(best, doubts)
+
+    def _unsound(self, first: Judged) -> Proposal:
+        if first.audit.missing or (first.refused and not first.audit.faults):
+            return self._as_read(first, [])
+        if first.protocol and first.effects.counts and not first.refused:
+            return self._as_read(first, list(first.audit.faults))
+        return Proposal("question", f"No protocol fits this. {first.audit.faults[0]} {_RESTATE}")
+
+    def _as_read(self, judged: Judged, doubts: list[str]) -> Proposal:
+        audit, effects, lab = judged.audit, judged.effects, self.situation.lab
+        if audit.missing:
+            return Proposal("question", f"{_grouped(audit.missing)}. What should be used?")
+        states = [f"{n}: {lab.machines[n].show_state(self.values.states[n])}." for n in audit.shows]
+        if judged.protocol is None:
+            if states and not audit.unsupported:
+                return Proposal("nothing", "\n".join(states))
+            if judged.reading.intent is Intent.NOTHING:
+                return Proposal("decline", "This was read as asking for nothing to be done now.")
+            names = _units.listed(list(self.values.machines))
+            return Proposal(
+                "decline", f"This asks for nothing that the lab can do. It has {names}."
+            )
+        if effects.needless and not (effects.counts or doubts or judged.refused):
+            names = _units.listed([f"{s.instrument}.{s.command}" for s in effects.needless])
+            return Proposal("nothing", f"There is no need for {names}: it is so already.")
+        doubts += ["Part of the request is for no command of this lab."] * audit.unsupported
+        doubts += ["It does not show the state that was asked for."] * bool(states)
+        if audit.borrowed and effects.irreversible:
+            doubts.append(f"It keeps the present {_units.listed(audit.borrowed)}.")
+        text = " ".join(dict.fromkeys([*doubts, *audit.guesses]))
+        return Proposal("protocol", text, protocol=judged.protocol)
 
 
-def _put_as_a_question(
-    request: str, machines: Mapping[str, Machine], through: Mapping[str, str]
-) -> list[Step]:
-    """To the first command that takes a whole question and only reads, if the lab has one."""
-    for name, machine in machines.items():
-        for command in machine.offered:
-            marks = [parameter.marks.free_text for parameter in command.required]
-            if command.consequence == "information" and marks == [FreeText(whole=True)]:
-                if through[name] != name:
-                    return [_delegation(through[name], request)]
-                return [Step(name, command.name, {command.required[0].name: request})]
-    return []
+def _rival(best: Judged, other: Judged) -> float:
+    holds_back = other.reading.intent is not Intent.DO and best.effects.irreversible
+    return _RIVAL_OF_THE_IRREVERSIBLE if holds_back else _RIVAL
 
 
-def _delegation(specialist: str, request: str) -> Step:
-    return Step(specialist, "delegate", {"request": request})
+def _grouped(needs: Sequence[str]) -> str:
+    """Such as "oven.set needs time and temperature"."""
+    wanted: dict[str, list[str]] = {}
+    for need in dict.fromkeys(needs):
+        who, _, what = need.partition(" needs ")
+        wanted.setdefault(who, []).append(what)
+    return "; ".join(f"{who} needs {_units.listed(what)}" for who, what in wanted.items())

@@ -1,248 +1,242 @@
-"""Binds the values in a request to commands' arguments, by dimension and by name."""
+"""The values that a protocol may use: those of the request, the conversation and the state."""
 
 from __future__ import annotations
 
+import itertools
+import json
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from sciborg_graph._base import units as _units
-from sciborg_graph._declaration.parameter import Parameter
-from sciborg_graph._text import number_words
-from sciborg_graph._text.numbers import Number, find_numbers
-from sciborg_graph._text.wording import stem, words_of
+from sciborg_graph._declaration.machine import Machine
+from sciborg_graph._declaration.snapshot import Snapshot
+from sciborg_graph._planners.goal.mentions import Mention, find_mentions
+from sciborg_graph._planners.goal.slots import COUNT, Slot, same
+from sciborg_graph._planners.proposal import Exchange
+from sciborg_graph._text.numbers import Number
+from sciborg_graph._text.wording import words_of
 
-_TEXT = re.compile(
-    r"\"(?P<double>[^\"\n]{1,500})\"|(?<!\w)'(?P<single>[^'\n]{1,500})'(?!\w)"
-    r"|\u201c(?P<curly>[^\u201d\n]{1,500})\u201d|`(?P<code>[^`\n]{1,500})`|(?P<bare>[^\s\"'`,;()]+)"
-)
-_LOOKS_LIKE_A_PATH = re.compile(
-    r"(?:~|\.{0,2})/\S*[A-Za-z].*|.*[A-Za-z_].*\.[A-Za-z][A-Za-z0-9]{1,6}"
-)
-_ORDINAL = re.compile(
-    rf"(?i)\b(?:({'|'.join(number_words.ORDINALS)})|(\d{{1,3}})(?:st|nd|rd|th)) (\w+)"
-)
-_NOT_FINITE = re.compile(r"(?i)(?:-|\b(?:negative |minus ))?\b(?:nan|inf|infinity)\b")
-_BETWEEN = {
-    "of",
-    "to",
-    "at",
-    "is",
-    "the",
-    "a",
-    "number",
-    "no",
-    "nr",
-    "for",
-    "be",
-    "should",
-    "as",
-    "by",
-    "in",
-}
-_BACKWARDS = re.compile(
-    r"(?i)\b(?:back(?:wards?)?|down(?:wards?)?|negative|reverse|lower|retract)\b"
-)
-_RELATIVE = re.compile(r"(?i)\bby (?:a |an )?\w* ?\w* ?(?:of )?$|\b(?:another|extra|additional) $")
-_RELATIVE_AFTER = re.compile(
-    r"(?i) (?:more|less|further|longer|shorter|higher|lower|hotter|cooler|faster|slower)\b"
-)
-_WAY = r"((?:for|back|up|down)wards?|back|up|down|ahead|left|right(?! now| away))\b"
-_WAY_AFTER = re.compile(rf"(?i) (?:to the )?{_WAY}")
-_WAY_BEFORE = re.compile(rf"(?i)\b{_WAY} (?:by )?$")
+_MOST_REMEMBERED = 24
+_MOST_CHOICES = 12
+_WIDEST_RANGE = 24
 
 
 @dataclass(frozen=True)
 class Value:
-    """Something in a request that could be an argument.
+    """One that a slot may take.
 
     Attributes:
-        kind: "number", "path", "text" (it was in quotes) or "choice".
-        labels: the stems of the words that name it, as "vial" does in "vial 3".
-        relative: whether it is a change ("by 5 mm", "5 min longer") and not a level.
-        absolute: whether it is plainly a level ("to 5 mm").
+        seen: as the model writes it. `code` differs only for a file, which it gives in full.
+        plain: in the slot's unit.
+        source: a `guess` is one of a slot's choices that nobody named, or one of two readings.
+        mention: the part of the request that it uses up.
     """
 
-    kind: str
-    text: str
-    start: int
-    end: int
-    number: Number | None = None
-    labels: frozenset[str] = frozenset()
-    relative: bool = False
-    absolute: bool = False
+    seen: str
+    plain: Any
+    source: Literal["request", "conversation", "state", "guess"]
+    mention: Mention | None = None
+    code: str = ""
 
 
-def labels_of(parameter: Parameter) -> set[str]:
-    return {stem(w) for name in (parameter.name, *parameter.marks.words) for w in words_of(name)}
+class Values:
+    """What can be given to each slot, for one request."""
 
+    def __init__(
+        self,
+        request: str,
+        machines: Mapping[str, Machine],
+        states: Mapping[str, Snapshot],
+        earlier: Sequence[Exchange] = (),
+    ) -> None:
+        self.request, self.machines, self.states, self._earlier = request, machines, states, earlier
+        slots = [
+            self.slot(name, command.name, parameter)
+            for name, machine in machines.items()
+            for command in machine.offered
+            for parameter in command.parameters
+        ]
+        self.mentions = find_mentions(request, slots, list(machines))
+        self.follows_up = bool(earlier)
+        self._offered: dict[Slot, list[Value]] = {}
 
-def find_values(
-    request: str, parameters: Sequence[Parameter], data: Mapping[str, Any]
-) -> list[Value]:
-    units = {_units.symbol(parameter.unit(data)) for parameter in parameters}
-    changes = [parameter.unit(data) for parameter in parameters if takes_a_change(parameter)]
-    known = {label for parameter in parameters for label in labels_of(parameter)}
-    values = list(_texts(request, parameters))
-    text = request
-    for value in values:
-        text = text[: value.start] + "x" * (value.end - value.start) + text[value.end :]
-    # The "two" of "two theta" is part of an argument's name.
-    for name in (p.name for p in parameters if "_" in p.name):
-        text = re.sub(rf"(?i)\b{name.replace('_', '[ _-]')}\b", lambda m: "x" * len(m[0]), text)
-    # "vial3" is a vial, though CeO2 is a name.
-    text = re.sub(
-        r"\b([^\W\d_]+)[_-]?(?=\d)",
-        lambda m: m[0][:-1] + "#" if stem(m[1]) in known and len(m[1]) > 2 else m[0],
-        text,
-    )
-    # In a request typed in capitals, H and S are not henries and siemens.
-    text = re.sub(r"(?<=\d) ?[HS]\b", lambda m: m[0] if m[0][-1] in units else m[0].lower(), text)
-    for match in _ORDINAL.finditer(text):
-        if stem(match[3]) in known:
-            count = number_words.ORDINALS[match[1].lower()] if match[1] else int(match[2])
-            number = Number(match[0], *match.span(), ((count, 1.0),))
-            values.append(
-                Value("number", match[0], *match.span(), number, frozenset([stem(match[3])]))
-            )
-    for match in _NOT_FINITE.finditer(text):
-        number = Number(match[0], *match.span(), ((float("nan"), 1.0),))
-        values.append(
-            Value("number", match[0], *match.span(), number, _labels(text, request, number, known))
+    def slot(self, instrument: str, command: str, parameter: str) -> Slot:
+        declared = self.machines[instrument].commands[command]
+        return Slot.of(
+            instrument, declared, declared.parameters[parameter], self.states[instrument].data
         )
-    for number in find_numbers(text, units):
-        labels = _labels(text, request, number, known) or _counted(text, number, parameters)
-        taken = any(value.start <= number.start < value.end for value in values)
-        # "One moment", "this one" and "half-way" give no value.
-        idiom = number.in_words and not number.unit and not labels and number.value <= 1
-        if not taken and not idiom:
-            before, after = text[: number.start][-30:], text[number.end :]
-            relative = (
-                _RELATIVE.search(before) or _RELATIVE_AFTER.match(after) or " more " in number.text
-            )
-            absolute = before.lower().endswith(" to ")
-            way = _WAY_AFTER.match(request, number.end) or _WAY_BEFORE.search(
-                request, 0, number.start
-            )
-            if way and any(_units.compatible(number.unit or unit, unit) for unit in changes):
-                # Nothing says which sign "left" has, so that value suits no argument.
-                relative, absolute = way, absolute or way[1].lower() in ("left", "right")
-            span = number.start, number.end
-            values.append(
-                Value("number", number.text, *span, number, labels, bool(relative), absolute)
-            )
-    return sorted(values, key=lambda value: value.start)
 
+    def offered(self, slot: Slot) -> list[Value]:
+        """The request's own first. A value may be there more than once, from several sources."""
+        if slot not in self._offered:
+            given = list(self._given(slot))
+            if slot.instrument:
+                known = list(self._known(slot))
+                given += [*known, *self._changed(slot, known, given), *self._guesses(slot, given)]
+            self._offered[slot] = given
+        return self._offered[slot]
 
-def _texts(request: str, parameters: Sequence[Parameter]) -> Iterator[Value]:
-    choices = {
-        str(choice).lower(): choice
-        for item in parameters
-        for choice in item.choices
-        if isinstance(choice, str)
-    }
-    takes_paths = any(item.is_path for item in parameters)
-    takes_text = any(item.kind == "string" and not item.choices for item in parameters)
-    for match in _TEXT.finditer(request):
-        text = match[match.lastgroup or 0]
-        if match["bare"] == "." and request[: match.start()][-1:].strip():
-            continue  # a full stop after a bracket or a quote, and not the current folder
-        text = text.rstrip(".:!?") or text if match["bare"] else text
-        span = (match.start(), match.start() + len(text) if match["bare"] else match.end())
-        before = frozenset(
-            stem(word) for word in words_of(request[: match.start()][-40:].rpartition("/")[2])[-3:]
+    def is_named(self, slot: Slot) -> bool:
+        return not slot.labels.isdisjoint(words_of(self.request))
+
+    def _given(self, slot: Slot) -> Iterator[Value]:
+        for mention in self.mentions:
+            if mention.number is not None and slot.is_numeric:
+                yield from self._numbers(slot, mention, mention.number)
+            elif mention.kind == "path" and slot.is_path:
+                whole = str(Path(mention.text).expanduser().absolute())
+                yield Value(quoted(mention.text), whole, "request", mention, quoted(whole))
+            elif mention.kind == "choice" and (choice := _spelled(mention.text, slot)):
+                yield Value(quoted(choice), choice, "request", mention)
+        if slot.kind == "integer" and slot.instrument:
+            yield from self._between(slot)
+        if slot.kind == "boolean":
+            yield from (Value(str(truth), truth, "request") for truth in (True, False))
+
+    def _between(self, slot: Slot) -> Iterator[Value]:
+        """The 7 and 8 of "6 through 9"."""
+        for first, last in itertools.pairwise(self.mentions):
+            if first.is_in_a_list and first.number and last.number and not last.number.unit:
+                ends = sorted(each.value for each in (first.number, last.number))
+                if ends[1] - ends[0] <= _WIDEST_RANGE and first.label in ("", *slot.labels):
+                    inside = range(math.floor(ends[0]) + 1, math.ceil(ends[1]))
+                    yield from (Value(str(n), n, "request") for n in inside if slot.allows(n))
+
+    def _numbers(self, slot: Slot, mention: Mention, number: Number) -> Iterator[Value]:
+        if (unit := self._unit(slot, mention, number)) is None:
+            return
+        readings = [x for x, _ in number.readings]
+        # Of 1500 and 1.5, "1,500" means the one that is within bounds, if only one is.
+        readings = [x for x in readings if slot.allows(_in(x, unit, slot))] or readings[:1]
+        for reading in readings:
+            is_signed = slot.instrument and reading > 0 and number.text[0] != "+"
+            for x in (reading, -reading) if is_signed else (reading,):
+                plain = _in(x, unit, slot)
+                is_a_fraction = slot.kind == "integer" and plain % 1 and not mention.label
+                is_idle = slot is COUNT and plain < 1
+                if not (is_a_fraction or is_idle) and (x == reading or slot.allows(plain)):
+                    source: Any = "request" if len(readings) == 1 else "guess"
+                    yield Value(written(x, unit, slot), plain, source, mention)
+
+    def _unit(self, slot: Slot, mention: Mention, number: Number) -> str | None:
+        """The unit in which a number would be given to the slot. None if it cannot be."""
+        if number.unit:
+            return number.unit if slot.takes(number.unit) else None
+        is_its_own = mention.label in slot.labels
+        if slot.takes(mention.shared_unit) and (is_its_own or not self._is_labelled(mention)):
+            return mention.shared_unit
+        is_anothers = (
+            self._is_labelled(mention) if slot is COUNT else mention.label and not is_its_own
         )
-        if text.lower() in choices or stem(text) in choices:
-            yield Value("choice", choices.get(text.lower()) or choices[stem(text)], *span)
-        elif takes_paths and _is_a_path(text, quoted=not match["bare"]):
-            yield Value("path", text, *span, labels=before)
-        elif takes_text and not match["bare"]:
-            yield Value("text", text, *span, labels=before)
+        if is_anothers or not (mention.is_needed or not slot.unit):
+            return None
+        if not slot.unit or is_its_own:
+            return slot.unit
+        # In "samX to 3 mm and samY to 4", the nearest unit that fits is meant.
+        others = [m for m in self.mentions if m.number and slot.takes(m.number.unit)]
+        nearest = min(others, key=lambda m: abs(m.start - mention.start), default=None)
+        if number.in_words or (mention.shared_unit and nearest):
+            return None
+        return nearest.number.unit if nearest and nearest.number else slot.unit
+
+    def _is_labelled(self, mention: Mention) -> bool:
+        """By the word just before it, and not only as a later number of a list."""
+        before = re.sub(r"[\W_]+$", "", self.request[: mention.start]).lower()
+        return bool(mention.label) and mention.label in before.rpartition(" ")[2]
+
+    def _known(self, slot: Slot) -> Iterator[Value]:
+        found: list[Any] = []
+        for name, value, unit in (each for e in self._earlier for each in _remembered(e, slot)):
+            is_a_file = slot.is_path and isinstance(value, str) and Path(value).is_absolute()
+            if slot.is_numeric and type(value) in (int, float) and math.isfinite(value):
+                if slot.takes(unit) or (name == slot.name and not (unit or slot.unit)):
+                    found.append(_in(value, unit, slot))
+            elif is_a_file or (name == slot.name and isinstance(value, str)):
+                found.append(value)
+        for value in list(dict.fromkeys(reversed(found)))[:_MOST_REMEMBERED]:
+            yield Value(written(value, slot.unit, slot), value, "conversation")
+        now = self.states[slot.instrument].data.get(slot.name)
+        if slot.is_a_setting and type(now) in (int, float, str) and slot.allows(now):
+            yield Value(written(now, slot.unit, slot), now, "state")
+
+    def _changed(self, slot: Slot, known: list[Value], given: list[Value]) -> Iterator[Value]:
+        """As in "20 degrees hotter" and "twice as long", of the latest value."""
+        if not (slot.is_numeric and known) or type(last := known[0].plain) not in (int, float):
+            return
+        changes: list[tuple[float, Mention | None]] = []
+        for value in given:
+            if (
+                value.mention
+                and not value.mention.label
+                and slot.unit
+                and value.plain == value.plain
+            ):
+                number = value.mention.number
+                zero = _in(0.0, number.unit, slot) if number and number.unit else 0.0
+                gap = abs(value.plain - zero)
+                changes += [(last + gap, value.mention), (last - gap, value.mention)]
+        for mention in self.mentions if known[0].source == "conversation" and slot.unit else ():
+            if (number := mention.number) and number.value and not mention.label:
+                if not number.unit:
+                    changes += [(last * number.value, mention), (last / number.value, mention)]
+                elif _units.compatible(number.unit, "percent") and not slot.takes("percent"):
+                    changes += [(last * (1 + s * number.value / 100), mention) for s in (1, -1)]
+        if known[0].source == "conversation" and slot.unit:
+            changes += [(last * 2, None), (last / 2, None), (last * 3, None), (-last, None)]
+        for changed, used in changes:
+            changed = float(f"{changed:.9g}")
+            if math.isfinite(changed) and (slot.allows(changed) or (used and slot.unit)):
+                yield Value(written(changed, slot.unit, slot), changed, known[0].source, used)
+
+    def _guesses(self, slot: Slot, given: list[Value]) -> Iterator[Value]:
+        if not given and len(slot.choices) <= _MOST_CHOICES:
+            yield from (Value(written(c, slot.unit, slot), c, "guess") for c in slot.choices)
+
+    def find(self, slot: Slot, constant: Any) -> list[Value]:
+        """Every way in which a protocol's constant could have come to the slot."""
+        plain = slot.plain(constant)
+        if slot.is_path and isinstance(plain, str):
+            plain = str(Path(plain).expanduser().absolute())
+        offered = self.offered(slot)
+        return [v for v in offered if same(v.plain, plain) or v.seen == json.dumps(constant)]
 
 
-def _is_a_path(text: str, *, quoted: bool) -> bool:
-    try:
-        exists = (quoted or bool(re.search(r"[/_.]", text))) and Path(text).expanduser().exists()
-    except (OSError, RuntimeError, ValueError):
-        return False
-    return exists or bool(_LOOKS_LIKE_A_PATH.fullmatch(text)) or ("/" in text and text[-1] in "/*")
+def _spelled(text: str, slot: Slot) -> str | None:
+    return next((c for c in slot.choices if isinstance(c, str) and c.lower() == text.lower()), None)
 
 
-def _labels(text: str, request: str, number: Number, known: set[str]) -> frozenset[str]:
-    start = max(0, number.start - 40)
-    clause = re.split(r"[,;/\d(]|\.(?<!no\.)(?<!No\.)", text[start : number.start])[-1]
-    words = [
-        w for w in words_of(request[number.start - len(clause) : number.start]) if w not in _BETWEEN
-    ]
-    following = words_of(re.split(r"[,;./\d]", text[number.end : number.end + 30])[0])
-    following = [word for word in following[:2] if word != "of"][:1] if number.unit else []
-    return frozenset(stem(word) for word in (*words[-1:], *following)) & known
+def _remembered(exchange: Exchange, slot: Slot) -> Iterator[tuple[str, Any, str]]:
+    """Names, values and units, the latest last."""
+    for step in exchange.steps:
+        is_its_own = step.instrument == slot.instrument
+        if is_its_own and step.before and slot.name in step.before["data"]:
+            yield slot.name, step.before["data"][slot.name], slot.unit
+        for section in ("result", "args"):
+            for name, value in getattr(step, section).items():
+                for item in value[:8] if isinstance(value, list) else [value]:
+                    if step.outcome == "done" or section == "args":
+                        yield name, item, step.units.get(f"{section}.{name}", "")
 
 
-def _counted(text: str, number: Number, parameters: Sequence[Parameter]) -> frozenset[str]:
-    """ "500 bins" gives `bins`, but "3 vials" is no value for `vial`."""
-    plurals = {n for p in parameters for n in (p.name, *p.marks.words) if n.endswith("s")}
-    following = re.match(r" (\w+)", text[number.end :])
-    return frozenset([stem(following[1])] if following and following[1].lower() in plurals else [])
+def _in(number: float, unit: str, slot: Slot) -> float:
+    return _units.convert(number, unit, slot.unit) if unit and math.isfinite(number) else number
 
 
-def fit(value: Value, parameter: Parameter, data: Mapping[str, Any]) -> int:
-    """How well a value suits an argument: 0 not at all, 1 at a guess, more by kind and by name."""
-    named = bool(value.labels & labels_of(parameter))
-    if value.number is None:
-        suits = {
-            "choice": value.text in parameter.choices,
-            "path": parameter.is_path,
-            "text": parameter.kind == "string" and not parameter.choices and not parameter.is_path,
-        }[value.kind]
-        return suits * (2 + named)
-    if not parameter.numeric:
-        return 0
-    declared, given = parameter.unit(data), value.number.unit
-    if given:
-        return (2 + named) * bool(declared and _units.compatible(given, declared))
-    if named or value.labels:
-        return 3 * named
-    implied = value.number.implied_unit
-    return 2 if implied and declared and _units.compatible(implied, declared) else 1
+def quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
 
 
-def argument(value: Value, parameter: Parameter, data: Mapping[str, Any], sentence: str) -> Any:
-    """The value as the argument takes it. Anything doubtful is left as text for the gate to refuse."""
-    number = value.number
-    if number is None:
-        return str(Path(value.text).expanduser().absolute()) if value.kind == "path" else value.text
-    declared = parameter.unit(data)
-    given = number.unit or (
-        number.implied_unit if _units.compatible(number.implied_unit, declared) else ""
-    )
-    readings = [
-        _units.convert(x, given, declared) if given and x == x else x for x, _ in number.readings
-    ]
-    # Of 1500 and 1.5, "1,500" means the one that is within bounds, if only one is.
-    possible = [x for x in readings if parameter.accepts(x)] if len(readings) > 1 else readings
-    if len(possible) != 1 or possible[0] != possible[0]:
-        return number.text
-    reading = possible[0]
-    signed = number.text[0] in "+-−–" or reading < 0
-    if (
-        not signed
-        and _BACKWARDS.search(sentence)
-        and takes_a_change(parameter)
-        and parameter.accepts(-reading)
-    ):
-        return -reading
-    return reading
-
-
-def takes_a_change(parameter: Parameter) -> bool:
-    """Whether the argument is a difference, going by its name."""
-    return bool(
-        labels_of(parameter)
-        & {
-            stem(w)
-            for w in ("distance", "offset", "change", "delta", "step", "increment", "amount")
-        }
-    )
+def written(value: Any, unit: str, slot: Slot) -> str:
+    """A constant, with its unit spelled so that it means the same wherever it stands."""
+    if type(value) not in (int, float):
+        return quoted(value) if isinstance(value, str) else repr(value)
+    if not (unit and math.isfinite(value)):
+        return f"{value:.12g}" if math.isfinite(value) else quoted(str(value))
+    meant = _units.resolve(unit, slot.unit)
+    is_declared = meant == _units.resolve(slot.unit)
+    short = _units.symbol(slot.unit) if is_declared else f"{meant:~P}"
+    return quoted(f"{value:.12g} {short if _units.resolve(short) == meant else unit}")

@@ -37,6 +37,7 @@ class Protocol:
     Attributes:
         folder: where its sheets are. Once it has been read, they are in `sheets`.
         complete: whether search adds each step's prerequisites.
+        as_goals: whether a step is passed over if what it asks for holds already, as a model's is.
     """
 
     text: str
@@ -44,6 +45,7 @@ class Protocol:
     complete: bool = False
     folder: Path | None = None
     sheets: dict[str, sheets.Grid] = field(default_factory=dict)
+    as_goals: bool = False
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Protocol:
@@ -66,11 +68,19 @@ class Protocol:
 
     def to_json(self) -> Json:
         stated = {"text": self.text, "inputs": _json.plain(self.inputs), "complete": self.complete}
-        return stated | {"sheets": self.sheets}
+        return stated | {"sheets": self.sheets} | ({"as_goals": True} if self.as_goals else {})
 
 
-def read(protocol: Protocol, model: LabModel, visible: Collection[str] | None = None) -> Program:
-    """Raises InputError, with the line. Sheets that `protocol` does not hold yet are read into it."""
+def read(
+    protocol: Protocol,
+    model: LabModel,
+    visible: Collection[str] | None = None,
+    sheets_named_in: str | None = None,
+) -> Program:
+    """Raises InputError, with the line. Sheets that `protocol` does not hold yet are read into it.
+
+    A model's may read only those that a person has named, in the text `sheets_named_in`.
+    """
     if _json.too_deep(dict(protocol.inputs)):
         raise InputError(f"An input is nested more than {_json.MAX_NESTING} deep.")
     # A run reads its protocol to store it, to prove it and to run it.
@@ -78,7 +88,7 @@ def read(protocol: Protocol, model: LabModel, visible: Collection[str] | None = 
     if last is not None and last[0] == (_stated(protocol), names):
         return last[1]
     try:
-        program = _read(protocol, model, names)
+        program = _read(protocol, model, names, sheets_named_in)
     except Mistake as mistake:
         raise InputError(str(mistake)) from None
     _last_read[model] = (_stated(protocol), names), program
@@ -86,12 +96,24 @@ def read(protocol: Protocol, model: LabModel, visible: Collection[str] | None = 
 
 
 def _stated(protocol: Protocol) -> str:
-    return repr((protocol.text, dict(protocol.inputs), protocol.complete, protocol.sheets))
+    return repr(
+        (
+            protocol.text,
+            dict(protocol.inputs),
+            protocol.complete,
+            protocol.sheets,
+            protocol.as_goals,
+        )
+    )
 
 
-def _read(protocol: Protocol, model: LabModel, visible: Collection[str]) -> Program:
+def _read(
+    protocol: Protocol, model: LabModel, visible: Collection[str], said: str | None
+) -> Program:
     def load_sheet(name: str, words: Collection[str]) -> Sequence[Fields]:
         if name not in protocol.sheets:
+            if said is not None and name not in said:
+                raise Mistake(f"the request does not name the sheet {brief(name)}")
             if len(protocol.sheets) >= _MOST_SHEETS:
                 raise Mistake(f"a protocol may read at most {_MOST_SHEETS} sheets")
             protocol.sheets[name] = sheets.read_grid(protocol.folder or Path.cwd(), name)
@@ -114,7 +136,14 @@ def _read(protocol: Protocol, model: LabModel, visible: Collection[str]) -> Prog
         out.emit(ops.SwitchOff({name: _way_off(model, name) for name in machines}))
     meetings = frozenset(out.meetings)
     return Program(
-        out.code, protocol.text, inputs, out.sheets, statements.reports, protocol.complete, meetings
+        out.code,
+        protocol.text,
+        inputs,
+        out.sheets,
+        statements.reports,
+        protocol.complete,
+        meetings,
+        protocol.as_goals,
     )
 
 

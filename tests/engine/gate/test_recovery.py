@@ -115,7 +115,7 @@ def test_a_run_with_no_checkpoint_replays_its_replies_and_receipts(make_agent, h
         agent.run("React", run_id="r")
     for path in home.glob("checkpoints.sqlite*"):
         path.unlink()
-    assert make_agent(model=model).resume("r", yes=True).answer == "The conversion is 82.32%."
+    assert make_agent(model=model).resume("r", yes=True).comment == "The conversion is 82.32%."
     assert (len(model.requests), sent(home)) == (2, [s["command"] for s in REACTION])
 
 

@@ -89,8 +89,8 @@ def test_a_models_calls_that_were_dropped_are_owed(make_agent, hardware):
     record = make_agent(hardware.lab, ScriptedModel([calls, "That is all."])).run("Go", yes=True)
     assert (record.status, record.answer) == (
         "failed",
-        "That is all.\nNot sent, since it was so already: heater.switch_off().\n"
-        "Did not run: pump.dose(volume=1 mL).",
+        "pump.drain() done [r1]\nNot sent, since it was so already: heater.switch_off().\n"
+        "Did not run: pump.dose(volume=1 mL).\n\nNot checked:\nThat is all.",
     )
 
 

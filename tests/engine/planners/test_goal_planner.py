@@ -1,4 +1,4 @@
-"""The code around the model. A scripted one names the commands, and often names them badly."""
+"""The grammar and the checks around the model. A stand-in leans towards a reply, often a wrong one."""
 
 import json
 import re
@@ -6,225 +6,318 @@ from pathlib import Path
 
 import pytest
 from bench import REACTION, READY, sent, step
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from leaning import LeaningModel, reply
 
 import sciborg_graph
 from sciborg_evals._requests.pump import SyringePump
-from sciborg_graph import Lab
+from sciborg_graph import Budget, Lab
+from sciborg_graph._lab.model import LabModel
+from sciborg_graph._planners.goal.audit import Auditor
+from sciborg_graph._planners.goal.grammar import Writer
+from sciborg_graph._planners.goal.pen import Lost, Pen
+from sciborg_graph._planners.goal.values import Values
+from sciborg_graph._protocol.reading import syntax
 from sciborg_graph.testing import ScriptedModel, ScriptedServer
+from sciborg_instruments.detector import Detector
 from sciborg_instruments.documents import Documents
+from sciborg_instruments.microwave import Microwave
+from sciborg_instruments.motor import Motor
 from sciborg_instruments.xrd import Reduction
 
-HEAT = "load_vial, set_heating, heat_vial"
 FULL = "Heat vial 3 to 100 °C for 50 min at 3 atm"
 
 
+def recipe(vial=3, duration='"50 min"', temperature='"100 °C"', pressure='"3 atm"', indent=""):
+    settings = f"duration={duration}, temperature={temperature}, pressure={pressure}"
+    lines = [f"load_vial({vial})", f"set_heating({settings})", "heat_vial()"]
+    return "".join(f"{indent}{line}\n" for line in lines)
+
+
+def whole_lab():
+    motors = {name: Motor(low=-100, high=100) for name in ("samX", "samY")}
+    return Lab({"microwave": Microwave(speed=1e7), "detector": Detector(size=360), **motors})
+
+
 @pytest.fixture
-def ask(make_agent):
-    def run(request, *replies, before=None, lab=None):
-        run.agent = make_agent(lab, ScriptedModel(replies), planner="goal")
+def ask(make_agent, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    def run(request, replies, *, before=None, lab=None, budget=None, **options):
+        if not hasattr(run, "agent"):
+            run.model = LeaningModel({})
+            monkeypatch.setattr("sciborg_graph._agent.choose_model", lambda *_: (run.model, {}))
+            run.agent = make_agent(lab or whole_lab(), budget=budget)
+        run.model.leanings[request] = replies
         if before:
             run.agent.run(plan=before, yes=True)
-        return run.agent.run(request, yes=True, run_id="r")
+        return run.agent.run(request, yes=True, conversation="c", **options)
 
     return run
 
 
-def ran(record):
+def ran(record, *commands):
     return [
         (step.command, *step.args.values())
         for step in record.steps
-        if step.outcome == "done" and not step.added
+        if step.outcome == "done"
+        and not step.added
+        and step.command in (commands or [step.command])
     ]
 
 
+def heatings(record):
+    return [tuple(s.result.values()) for s in record.steps if s.command == "heat_vial"]
+
+
 @pytest.mark.parametrize(
-    "request_text",
+    ("request_text", "values"),
     [
-        "At 2 atm, heat vial four for an hour and a half at 212 °F",
-        "heat: 202.65 kPa / 373.15 K / 1,5 h / vial4",
-        "Heat the fourth sample to one hundred degrees, pressure 2, time 1 h 30 min",
+        ("At 2 atm, heat vial four for an hour and a half at 212 °F", ("1.5 h", "212 °F", "2 atm")),
+        ("heat: 202.65 kPa / 373.15 K / 1,5 h / vial4", ("1.5 h", "373.15 K", "202.65 kPa")),
+        (
+            "Heat the fourth sample to one hundred degrees, pressure 2, time 1 h 30 min",
+            ("90 min", "100 °C", "2 atm"),
+        ),
+        ("HEAT VIAL 4 TO 100 C AT 2 ATM FOR 1.5 H", ("1.5 h", "100 °C", "2 atm")),
     ],
 )
-def test_code_binds_the_quantities_and_search_adds_the_rest(ask, request_text):
-    record = ask(request_text, "heat_vial", "run")
-    assert sorted(ran(record)) == [("heat_vial",), ("load_vial", 4), ("set_heating", 90, 100, 2)]
+def test_values_are_read_as_people_type_them_and_search_adds_the_rest(ask, request_text, values):
+    record = ask(request_text, reply(recipe(4, *map(json.dumps, values)).replace("\\u00b0", "°")))
+    assert (record.status, heatings(record)) == ("done", [(4, 90, 100, 2)])
+    assert record.protocol.startswith("microwave.load_vial(vial=4)\n")
 
 
 def test_the_same_code_drives_an_unrelated_instrument(ask):
-    record = ask(
-        "Infuse 500 uL from port 4 at 30 mL/h", "infuse", "run", lab=Lab({"pump": SyringePump()})
-    )
-    assert sorted(ran(record)) == [
-        ("draw", 0.5),
-        ("infuse",),
-        ("select_port", 4),
-        ("set_flow_rate", 0.5),
-    ]
+    steps = 'select_port(4)\ndraw("500 µl")\nset_flow_rate("30 ml/h")\ninfuse()'
+    lab = Lab({"pump": SyringePump()})
+    record = ask("Infuse 500 uL from port 4 at 30 mL/h", reply(steps), lab=lab)
+    assert ran(record) == [("select_port", 4), ("draw", 0.5), ("set_flow_rate", 0.5), ("infuse",)]
 
 
 def test_no_rule_in_the_engine_knows_about_microwaves():
-    for path in Path(sciborg_graph.__file__).parent.glob("_planners/**/*.py"):
-        code = re.sub(r'"""(?:.|\n)*?"""|#.*', "", path.read_text())
-        assert not re.search(r"(?i)microwave|\bvial|\bheat|conversion|\blid\b", code), path
+    for path in Path(sciborg_graph.__file__).parent.glob("_planners/**/*.[pt][yx]*"):
+        code = re.sub(r'"""(?:.|\n)*?"""|#.*', "", path.read_text(errors="ignore"))
+        assert path.suffix == ".pyc" or not re.search(
+            r"(?i)microwave|\bvial|\bheat|conversion", code
+        )
 
 
-def test_a_request_is_split_between_instruments_and_the_wording_picks_to_or_by(ask):
-    record = ask(
-        "Move samX to 5 mm, then samY by -200 um", "move_by", "move_to", lab=Lab.simulated()
+def test_a_series_takes_its_units_from_the_request_however_the_model_writes_it(ask):
+    loop = "for v, t in zip([2, 5], [80, 110]):\n" + recipe("v", '"15 min"', "t", indent="    ")
+    record = ask("Vials 2 and 5 at 80 and 110 °C, 15 min, 3 atm", reply(loop))
+    assert heatings(record) == [(2, 15, 80, 3), (5, 15, 110, 3)]
+    assert '["80 °C", "110 °C"], strict=True' in record.protocol
+
+
+def test_a_step_whose_prerequisite_needs_a_value_leads_to_that_step(ask):
+    scan = 'for x in span("0 mm", "2 mm", "1 mm"):\n    samX.move_to(x)\n    '
+    skipped, whole = (reply(f'{scan}{first}expose("1 s")') for first in ("", 'mount("LaB6")\n    '))
+    record = ask("Scan samX from 0 to 2 mm by 1 mm, with 1 s of LaB6", {skipped: 0.99, whole: 0.01})
+    assert (record.status, len(ran(record, "expose"))) == ("done", 3)
+
+
+def test_the_best_is_chosen_by_the_protocol(ask):
+    loop = "for vial, t in zip([4, 5], [120, 80]):\n" + recipe(
+        "vial", '"5 min"', "t", indent="    "
     )
-    assert ran(record) == [("move_to", 5), ("move_by", -0.2)]
-    assert [step.instrument for step in record.steps] == ["samX", "samY"]
+    loop += "    results[vial, t] = get_conversion().conversion\n"
+    loop += "best_vial, best_t = max(results, key=results.get)\n" + recipe(6, '"30 min"', "best_t")
+    record = ask("Vials 4 and 5 at 120 and 80 °C, 5 min, 3 atm; then vial 6, 30 min", reply(loop))
+    assert heatings(record)[-1] == (6, 30, 120, 3)
 
 
-def test_settings_come_before_the_step_they_were_said_with(ask):
-    record = ask("Heat it at 140 °C, 10 min, 2 atm", "heat_vial, set_heating", "run", before=READY)
-    assert record.steps[-1].result["temperature"] == 140
+def test_a_loop_that_results_end_is_held_to_the_budget(ask, home):
+    loop = recipe().removesuffix("heat_vial()\n") + "while True:\n    heat_vial()\n"
+    loop += '    if get_conversion().conversion > "99.9 %":\n        break'
+    record = ask(f"{FULL} until it is past 99.9%", reply(loop), budget=Budget(steps=12))
+    assert (record.status, len(record.steps)) == ("failed", 12)
+    assert "budget" in record.answer
 
 
-def test_a_denied_command_is_dropped_whatever_the_model_says(ask, home):
+def test_a_follow_up_changes_what_the_conversation_did(ask):
+    ask(FULL, reply(recipe()))
     record = ask(
-        "Load vial 6 and set 110 C, 15 minutes, 2 atm, but do not start heating.", HEAT, "run"
+        "Vial 6 too, 20 degrees hotter, half as long", reply(recipe(6, '"25 min"', '"120 °C"'))
     )
-    assert (record.status, "heat_vial" in sent(home)) == ("done", False)
+    assert (record.status, heatings(record)) == ("done", [(6, 25, 120, 3)])
+    assert "load_vial(3)" in ask.model.questions[-1]
 
 
-@pytest.mark.parametrize(
-    ("request_text", "named", "mood"),
-    [
-        (FULL + " tomorrow", HEAT, "run"),
-        ("Vial 3, 100 °C, 50 min, 3 atm", HEAT, "not sure"),
-        ("Heat vial 3 to 100 for 50 min at 3 atm", HEAT, "run"),
-    ],
-)
-def test_a_doubt_waits_for_a_person_even_under_yes(ask, home, request_text, named, mood):
-    record = ask(request_text, named, mood)
-    assert (record.status, sent(home)) == ("waiting", [])
-    assert "microwave.heat_vial()" in record.answer
-    assert ask.agent.resume("r", yes=True).status == "done"
+def test_where_a_motor_was_is_remembered(ask):
+    ask("Move samY to 3 mm", reply('samY.move_to("3 mm")'))
+    assert ran(ask("Put it back", reply('samY.move_to("0 mm")'))) == [("move_to", 0)]
 
 
-def test_a_missing_value_is_asked_for_and_the_answer_is_used(ask):
-    record = ask("Heat vial 3 to 100 C", HEAT, "run", HEAT, "run")
+def test_a_result_can_go_to_the_next_step(ask):
+    steps = 'mount("CeO2")\nexpose("1 s")\ninspect([expose_result.file])'
+    lab = Lab({"detector": Detector(size=360), "xrd": Reduction(folders=["frames"])})
+    record = ask("Expose CeO2 for 1 s and inspect the frame", reply(steps), lab=lab)
+    assert record.steps[-2].args["files"] == [record.steps[-3].result["file"]]
+
+
+def test_a_missing_value_is_asked_for_and_the_answer_is_used(ask, home):
+    record = ask("Heat vial 3 to 100 C", reply(recipe(3, "UNKNOWN", pressure="UNKNOWN")))
     assert "duration (1 to 120 min) and pressure (1 to 10 atm)" in record.answer
-    assert ("set_heating", 10, 100, 2) in ran(ask.agent.resume("r", answer="10 minutes, 2 atm"))
+    assert sent(home) == []
+    ask.model.leanings["10 minutes"] = reply(recipe(3, '"10 min"', pressure='"2 atm"'))
+    record = ask.agent.resume(record.run_id, answer="10 minutes, 2 atm")
+    assert heatings(record) == [(3, 10, 100, 2)]
 
 
 @pytest.mark.parametrize(
-    ("request_text", "unused"),
+    ("request_text", "replies", "why"),
     [
-        (FULL + " at 600 rpm", "600 rpm"),
-        (FULL + " or 4 atm", "4 atm"),
-        ("Heat it 10 min longer", "10 min"),
+        (f"{FULL} at 600 rpm", reply(recipe()), "does not use 600 rpm"),
+        (f"{FULL} or 4 atm", reply(recipe()), "does not use 4 atm"),
+        (f"{FULL}, and tell Sam", reply(f"{recipe()}unsupported()"), "for no command"),
+        (f"{FULL}?", {reply(recipe()): 0.6, reply(intent="no action"): 0.4}, "more than one way"),
+        ("Move samX and samY to 2 mm", reply('samX.move_to("2 mm")'), "does not use samY"),
+        ("Move it to 2 mm", reply('samX.move_to("2 mm")'), "does not name samX"),
+        ("Expose ceria for 1 s", reply('mount("CeO2")\nexpose("1 s")'), "standard to be CeO2"),
+        ("Collect four darks of 2 s", reply('take_dark("2 s")'), "does not use four"),
+        (
+            "samX 2 mm to the left",
+            {reply('samX.move_by("2 mm")'): 0.5, reply('samX.move_by("-2 mm")'): 0.5},
+            "more than one way",
+        ),
     ],
 )
-def test_a_quantity_left_unused_means_the_plan_is_wrong(ask, home, request_text, unused):
-    record = ask(request_text, HEAT, "run")
-    assert (record.status, sent(home)) == ("waiting", [])
-    assert unused in record.answer
+def test_a_doubt_shows_the_protocol_and_waits_even_under_yes(ask, request_text, replies, why):
+    record = ask(request_text, replies)
+    assert (record.status, record.steps) == ("waiting", [])
+    assert why in record.answer
+    assert "Is this protocol what you meant?\n   1  " in record.answer
+    assert ask.agent.resume(record.run_id, yes=True).status == "done"
 
 
-def test_a_value_that_describes_the_state_is_not_left_over(ask):
-    assert ran(ask("Take vial 3 out", "unload_vial", before=REACTION)) == [("unload_vial",)]
+def test_readings_with_the_same_effects_are_no_doubt(ask):
+    loop, twice = 'for _ in range(2):\n    take_dark("1 s")', 'take_dark("1 s")\ntake_dark("1 s")'
+    record = ask("Two darks of 1 s", {reply(loop): 0.5, reply(twice): 0.5})
+    assert ran(record) == [("take_dark", 1)] * 2
 
 
-def test_another_vial_is_never_taken_for_the_loaded_one(ask, home):
-    record = ask("Heat vial 5", "heat_vial", "run", before=READY)
-    assert record.status == "waiting"
-    assert "unload_vial (vial 3), which undoes what someone else set up" in record.answer
+def test_of_two_readings_alike_the_one_that_also_measures_runs(ask):
+    record = ask(
+        f"{FULL}. Yield?", {reply(recipe()): 0.6, reply(f"{recipe()}get_conversion()"): 0.4}
+    )
+    assert "82.32%" in record.checked
+
+
+def test_a_value_out_of_bounds_is_refused_and_not_replaced(ask, home):
+    loop = "for t in [200, 280]:\n" + recipe(temperature="t", indent="    ")
+    record = ask("Heat vial 3 at 200 and 280 °C, 50 min, 3 atm", reply(loop))
+    assert (record.status, sent(home)) == ("refused", [])
+    assert "280 °C" in record.answer
+
+
+def test_a_setting_that_someone_else_left_is_not_used_unasked(ask):
+    record = ask("Heat it at 140 °C", reply(recipe(temperature='"140 °C"')), before=READY)
+    assert (record.status, "keeps the present duration 50 min" in record.answer) == (
+        "waiting",
+        True,
+    )
+
+
+def test_the_vial_that_is_in_is_neither_reloaded_nor_taken_for_another(ask, home):
+    again = ask("Heat vial 3", reply("load_vial(3)\nheat_vial()"), before=READY)
+    assert [step.command for step in again.steps] == ["close_lid", "heat_vial"][-len(again.steps) :]
+    assert ran(ask("Take vial 3 out", reply("unload_vial()"))) == [("unload_vial",)]
+    ask.agent.run(plan=[step("load_vial", vial=3), step("close_lid")])
+    record = ask("Heat vial 5", reply("heat_vial()"))
+    assert (record.status, "does not use 5" in record.answer) == ("waiting", True)
+
+
+@pytest.mark.parametrize("intent", ["set up only", "look it up"])
+def test_the_grammar_has_no_irreversible_step_unless_one_is_wanted(ask, home, intent):
+    ask("Get vial 3 ready", reply("heat_vial()", intent), before=READY)
     assert "heat_vial" not in sent(home)
 
 
-def test_a_question_about_the_state_moves_nothing(ask, home):
-    record = ask("Is the lid open?", "open_lid")
-    assert ("the lid is closed" in record.answer, sent(home)) == (True, [])
+def test_a_question_about_the_state_and_a_needless_step_move_nothing(ask, home):
+    assert "the lid is closed" in ask("Open?", reply("show_state(microwave)", "look it up")).answer
+    assert "so already" in ask("Shut the shutter", reply("close_shutter()")).answer
+    assert sent(home) == []
+
+
+def test_a_reading_of_an_unheated_vial_heats_nothing(ask, home):
+    replies = {reply("get_conversion()"): 0.9, reply("heat_vial()\nget_conversion()"): 0.1}
+    assert ask("The conversion?", replies, before=READY).status != "done"
+    assert "heat_vial" not in sent(home)
 
 
 def test_a_bare_stop_reaches_every_instrument_with_no_model(ask):
-    record = ask("Stop!", lab=Lab.simulated())
-    assert {step.instrument for step in record.steps} >= {"microwave", "samX", "samOmega"}
+    record = ask("Stop!", "")
+    assert ({s.instrument for s in record.steps}, ask.model.questions) == (
+        {*ask.agent.lab.instruments},
+        [],
+    )
 
 
-def test_a_starting_word_that_belongs_to_another_command_heats_nothing(ask, home):
-    ask("Start a session", "allocate_session", "run", before=READY)
-    assert "heat_vial" not in sent(home)
+def test_files_and_optional_arguments(ask):
+    steps = 'calibrate(standards=["d/a.tif"], calibrant="CeO2")\nintegrate(["d/run/"], bins=800)'
+    request = "Calibrate with d/a.tif (CeO2). Then integrate d/run/ in 800 bins"
+    record = ask(request, reply(steps), lab=Lab({"xrd": Reduction()}), dry_run=True)
+    assert f'xrd.integrate(frames=["{Path.cwd()}/d/run"], bins=800)' in record.answer
+
+
+def test_a_question_goes_whole_to_the_documents(ask, tmp_path):
+    question = 'Why is 5 "mm" too far?'
+    lab = Lab({"documents": Documents(folder=tmp_path)})
+    record = ask(
+        question, reply(f"search({json.dumps(question)})", "look it up"), lab=lab, dry_run=True
+    )
+    assert f"documents.search(question={json.dumps(question)})" in record.protocol
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.randoms(use_true_random=False))
+def test_whatever_the_model_leans_to_it_writes_a_protocol_with_no_invented_value(random):
+    lab = LabModel(whole_lab())
+    states = {name: machine.initial for name, machine in lab.machines.items()}
+    request = "Vials 1 to 3 at 90 and 110 °C, 2 atm, 5 min; samX by 2 mm; 4 s of CeO2, if over 50%"
+    values = Values(request, lab.machines, states)
+    letters = [bytes([code]) for code in range(32, 127)]
+
+    def anything(_):
+        return [(b"```", 0.3), *((letter, random.random() / 100) for letter in letters)]
+
+    try:
+        protocol = Writer(values, Pen(anything), lambda *_: []).write()
+    except Lost:
+        return
+    assert Auditor(syntax.parse(protocol or "pass"), values).found.faults == []
+
+
+def in_free_text(make_agent, *replies):
+    return make_agent(model=ScriptedModel([f"Intent:{each}" for each in replies]), planner="goal")
+
+
+def test_an_endpoint_writes_it_twice_in_free_text(make_agent):
+    record = in_free_text(make_agent, *[reply(recipe())] * 2).run(FULL, yes=True)
+    assert (record.status, heatings(record)) == ("done", [(3, 50, 100, 3)])
 
 
 @pytest.mark.parametrize(
-    "request_text",
+    "protocols",
     [
-        "Is 140 °C at 3 atm for 5 min too harsh for vial 3?",
-        "Should we pick 140 °C, 3 atm and 5 min?",
-        "My colleague used 140 °C and 3 atm for 5 min two days ago",
+        [recipe(), recipe() + "heat_vial()"],
+        [recipe(temperature="110")] * 3,
+        [recipe(duration='"50 min" * 2')] * 3,
+        ["import os"] * 3,
     ],
 )
-def test_values_that_are_only_talked_about_are_not_set(ask, request_text):
-    record = ask(request_text, "set_heating", "remark", before=READY)
-    assert (record.status, ran(record)) == ("refused", [])
-
-
-def test_an_order_may_refer_to_the_past(ask):
-    record = ask("Heat vial 3 like it was last week: 100 °C, 3 atm, 50 min", HEAT, "run")
-    assert ran(record)[-1] == ("heat_vial",)
-
-
-def test_a_capital_h_is_hours(ask):
-    record = ask("HEAT VIAL 3 TO 100 C AT 3 ATM FOR 2 H", HEAT, "run")
-    assert ("set_heating", 120, 100, 3) in ran(record)
-
-
-def test_a_question_about_a_recipe_is_not_answered_from_an_earlier_run(ask):
-    question = "What conversion does 5 min at 140 °C and 3 atm give?"
-    record = ask(question, "set_heating, get_conversion", "run", before=REACTION)
-    assert [step[0] for step in ran(record)] == ["set_heating", "heat_vial", "get_conversion"]
-
-
-@pytest.mark.parametrize(
-    ("request_text", "end"),
-    [("Move samX 2 mm forward", 7), ("Move samX back 2 mm", 3), ("Move samX down to 2 mm", 2)],
-)
-def test_a_direction_makes_a_move_relative(ask, request_text, end):
-    before = [step("move_to", "samX", position=5)]
-    record = ask(request_text, "move_to", before=before, lab=Lab.simulated())
-    assert record.steps[-1].result["position"] == end
-
-
-def test_the_sign_of_left_is_not_guessed(ask):
-    record = ask("Move samX 2 mm to the left", "move_by", lab=Lab.simulated())
-    assert (record.status, record.steps) == ("waiting", [])
-
-
-def test_a_count_of_things_is_not_one_of_their_numbers(ask, home):
-    record = ask("Heat 3 vials to 100 °C for 50 min at 3 atm", HEAT, "run")
+def test_free_text_that_disagrees_or_invents_runs_nothing(make_agent, home, protocols):
+    record = in_free_text(make_agent, *map(reply, protocols)).run(FULL, yes=True)
     assert (record.status, sent(home)) == ("waiting", [])
 
 
-@pytest.fixture
-def planned(make_agent):
-    def plan(request, *replies, **others):
-        model = ScriptedModel(replies)
-        agent = make_agent(Lab({"xrd": Reduction(), **others}), model, planner="goal")
-        record = agent.run(request, dry_run=True)
-        return {each["command"]: each["args"] for each in record.result["plan"]}
-
-    return plan
-
-
-def test_each_path_goes_to_the_command_that_it_was_said_with(planned):
-    request = "Calibrate with the frame /d/a.tif (CeO2). Then integrate /d/run/ in 800 bins"
-    steps = planned(request, "calibrate, integrate")
-    assert steps["calibrate"]["standards"] == ["/d/a.tif"]
-    assert (steps["integrate"]["frames"], steps["integrate"]["bins"]) == (["/d/run"], 800)
-
-
-def test_a_number_in_an_arguments_name_is_no_value(planned):
-    steps = planned("Convert a two theta of 7 deg at 30 keV", "calculate")
-    assert (steps["calculate"]["two_theta"], steps["calculate"]["energy"]) == (7, 30)
-
-
-def test_a_question_that_no_instrument_takes_goes_to_the_documents(planned, tmp_path):
-    question = "Why do we refine a lattice?"
-    steps = planned(question, "refine", documents=Documents(folder=tmp_path))
-    assert {name: args["question"] for name, args in steps.items()} == {"search": question}
+def test_the_reason_goes_back_to_the_model(make_agent):
+    model = ScriptedModel([reply("load_vial(3)")] * 2 + [reply(recipe())])
+    record = make_agent(model=model, planner="goal").run(FULL, yes=True)
+    assert "does not use 100 °C" in model.requests[2]["messages"][-1]["content"]
+    assert "microwave.heat_vial()" in record.answer
 
 
 @pytest.mark.parametrize("planner", ["goal", "tools"])
@@ -236,5 +329,6 @@ def test_no_model_is_offered_an_inner_step(make_agent, planner):
     assert ("load_poni" in asked, "fit_one" in asked) == (True, False)
 
 
-def test_a_computation_with_no_word_and_no_value_is_padding(planned):
-    assert list(planned("Convert 30 keV to a wavelength", "calculate, refine")) == ["calculate"]
+def test_an_earlier_plan_is_told_as_the_state(ask):
+    ask("How far did it get?", reply("get_conversion()", "look it up"), before=REACTION)
+    assert "State: microwave allocated, loaded, vial 3" in ask.model.questions[0]

@@ -13,19 +13,95 @@ DONE = call("finish", answer="It cannot hold both.")
 GOALS = [READY[2], READY[4], step("heat_vial")]
 
 
-def offered(request):
-    return {tool["function"]["name"] for tool in request["tools"]}
+def told(request):
+    return json.loads(request["messages"][-1]["content"])
 
 
-def test_only_what_is_allowed_now_is_offered_and_the_state_is_told(make_agent):
-    model = ScriptedModel([call("microwave__allocate_session"), DONE])
-    make_agent(model=model).run("Take the synthesizer")
-    first, second = (
-        {name for name in offered(r) if name.startswith("micro")} for r in model.requests
+def test_the_start_of_the_prompt_stays_and_only_what_is_allowed_now_is_offered(make_agent):
+    run = [
+        call("run_command", instrument="microwave", command="allocate_session"),
+        call("run_command", instrument="microwave", command="open_lid", args="{}"),
+    ]
+    model = ScriptedModel([*run, DONE])
+    assert make_agent(model=model).run("Open the lid").status == "done"
+    first, second, third = model.requests
+    assert "Allowed now: allocate_session, stop" in first["messages"][0]["content"]
+    assert "the session is allocated" in told(second)["now"]["microwave"]
+    assert "Allowed now: release_session, open_lid" in told(second)["now"]["microwave"]
+    assert first["tools"] == third["tools"]
+    assert third["messages"][: len(second["messages"])] == second["messages"]
+
+
+def test_the_tools_keep_within_every_provider_s_limits_whatever_the_lab(make_agent):
+    model = ScriptedModel(["Nothing to do."])
+    make_agent(Lab.simulated(), model).run("Open the lid")
+    request = model.requests[0]
+    tools = json.dumps(request["tools"])
+    assert tools.count('"type": "array"') == tools.count('"items"')
+    assert '"type": [' not in tools
+    assert len(tools) + len(request["messages"][0]["content"]) < 12_000  # about 3,500 tokens
+
+
+SERIES = """
+for n in span(1, 45):
+    microwave.set_heating(duration=n, temperature=100, pressure=2)
+    report(n=n, duration=microwave.duration)
+"""
+
+
+def test_a_protocol_s_results_come_back_as_its_table_and_the_rest_can_be_asked_for(make_agent):
+    script = [call("submit_protocol", protocol=SERIES), call("read_results", start="41"), DONE]
+    model = ScriptedModel(script)
+    record = make_agent(model=model).run("Try each time")
+    assert (record.status, record.protocol.strip()) == ("done", SERIES.strip())
+    first, rest = (request["messages"][-1]["content"] for request in model.requests[1:])
+    assert "Rows 1 to 40 of the table's 45" in first
+    assert 'read_results(start="41")' in first
+    assert "45,45" in rest
+
+
+def test_a_long_plan_says_what_was_left_out(make_agent):
+    steps = [step("set_heating", duration=n, temperature=99, pressure=1) for n in range(1, 70)]
+    model = ScriptedModel(
+        [call("submit_plan", steps=steps), call("read_results", start="r2"), DONE]
     )
-    assert first == {"microwave__allocate_session", "microwave__stop"}
-    assert "microwave__open_lid" in second - first
-    assert "the session is allocated" in model.requests[1]["messages"][0]["content"]
+    make_agent(model=model).run("Try each time")
+    assert "10 earlier results are left out" in model.requests[1]["messages"][-1]["content"]
+    assert '{"receipt": "r2"' in model.requests[2]["messages"][-1]["content"]
+
+
+@pytest.mark.parametrize(
+    ("protocol", "reason"),
+    [
+        ("import os", "Line 1"),
+        ('for row in rows("secret.csv"):\n    report(x=row.x)', "does not name the sheet"),
+        ("microwave.set_heating(duration=1, temperature=900, pressure=1)", "900 °C"),
+    ],
+)
+def test_a_bad_protocol_runs_nothing_and_goes_back(make_agent, home, protocol, reason):
+    model = ScriptedModel([call("submit_protocol", protocol=protocol), DONE])
+    make_agent(model=model).run("Do it")
+    assert (sent(home), reason in model.requests[1]["messages"][-1]["content"]) == ([], True)
+
+
+def test_a_protocol_beyond_the_budget_asks_first(make_agent, home):
+    model = ScriptedModel([call("submit_protocol", protocol=SERIES), DONE])
+    agent = make_agent(model=model, budget=Budget(steps=10))
+    record = agent.run("Try each time", yes=True)
+    assert (record.status, "budget of 10 steps" in record.answer, sent(home)) == (
+        "waiting",
+        True,
+        [],
+    )
+    assert len(agent.resume(record.run_id, yes=True).result["table"]) == 45
+
+
+def test_a_command_is_described_on_request(make_agent):
+    model = ScriptedModel(
+        [call("describe_command", instrument="microwave", command="load_vial"), DONE]
+    )
+    make_agent(model=model).run("Load it")
+    assert told(model.requests[1])["parameters"]["properties"]["vial"]["maximum"] == 10
 
 
 def test_a_direct_call_that_was_not_offered_is_refused_and_never_repaired(make_agent, home):
@@ -126,7 +202,7 @@ def test_an_endpoint_with_no_native_tools_gets_the_text_form(make_agent, home):
     with ScriptedServer(script, native_tools=False) as server:
         record = make_agent(model="m", base_url=server.url).run("Take the synthesizer")
     assert (record.status, sent(home)) == ("done", ["allocate_session"])
-    assert "microwave__allocate_session" in server.requests[0]["messages"][0]["content"]
+    assert "run_command" in server.requests[0]["messages"][0]["content"]
 
 
 def test_a_call_copied_from_a_result_is_not_run(make_agent, home):
@@ -180,7 +256,7 @@ def test_a_conversation_is_remembered_and_bounded(make_agent):
     model = ScriptedModel(itertools.repeat("It was {r7.conversion}."))
     for _ in range(9):
         record = make_agent(model=model).run("What was the conversion?", conversation="c")
-    assert record.answer == "It was 82.32%."
+    assert record.comment == "It was 82.32%."
     assert len(json.dumps(model.requests[-1])) == len(json.dumps(model.requests[-2]))
     assert "82.32" not in make_agent(model=model).run("What was it?", conversation="other").answer
 

@@ -61,8 +61,8 @@ def test_a_rejected_answer_goes_back_with_its_reason(make_agent):
     model = ScriptedModel([REACT, "The conversion is 50%.", "The conversion is {r7.conversion}."])
     record = make_agent(model=model).run("React", yes=True)
     assert "'50%' is in no receipt" in model.requests[2]["messages"][-1]["content"]
-    assert (record.answer, record.written_by) == ("The conversion is 82.32%.", "model")
-    assert [(claim["text"], claim["source"]) for claim in record.claims] == [("82.32%", "r7")]
+    assert (record.comment, record.written_by) == ("The conversion is 82.32%.", "model")
+    assert ("82.32%", "r7") in [(claim["text"], claim["source"]) for claim in record.claims]
 
 
 def test_when_retries_run_out_the_invention_stays_in_the_ledger(make_agent, home):

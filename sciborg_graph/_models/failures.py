@@ -1,0 +1,71 @@
+"""Tells from an endpoint's error what went wrong, and whether to try again."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+_CREDIT = re.compile(r"(?i)insufficient[_ ](?:quota|balance|credit)|credit balance|billing_hard")
+_CONTEXT = re.compile(
+    r"(?i)context[_ ](?:length|window|size)|too long|too many tokens|maximum number of tokens"
+)
+_KEY = re.compile(r"(?i)api[_ -]?key|credentials|authentication")
+_SCHEMA = re.compile(r"(?i)schema|function_declarations|tools?[\[.]\d")
+
+
+def status_of(error: BaseException | None) -> int | None:
+    """Some of LangChain's clients wrap the error that has it."""
+    while error is not None:
+        codes = (getattr(error, name, None) for name in ("status_code", "code"))
+        if status := next((code for code in codes if isinstance(code, int)), None):
+            return int(status)
+        error = error.__cause__
+    return None
+
+
+def rejects_tools(error: Exception) -> bool:
+    text = str(error)
+    about_tools = re.search(r"(?i)\btool|function.?call", text)
+    unsupported = re.search(r"(?i)support|require|unknown|unrecogni|not allowed|permitted", text)
+    is_another_cause = _SCHEMA.search(text) or re.search(r"(?i)signature|reasoning|thinking", text)
+    refused = status_of(error) in (400, 404, 422, 500, 501)
+    return refused and bool(about_tools and unsupported) and not is_another_cause
+
+
+def is_passing(error: Exception) -> bool:
+    if _CREDIT.search(str(error)) or _CONTEXT.search(str(error)):  # no wait mends these
+        return False
+    if (status := status_of(error)) is not None:
+        return status in (408, 429) or status >= 500
+    return _is_a(error, "Timeout|Connect")
+
+
+def asked_pause(error: Any) -> float:
+    try:
+        return max(0.0, float(error.response.headers["retry-after"]))
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return 0.0
+
+
+def remedy(error: Exception, key_variable: str) -> str:
+    text, status = str(error), status_of(error)
+    if status == 402 or _CREDIT.search(text):
+        return "The account has no credit left"
+    if status == 429:
+        return "Its rate limit did not lift. Resume the run later"
+    if status == 413 or _CONTEXT.search(text):
+        return "The prompt does not fit its context. Give it a larger one, or use a smaller lab"
+    if status in (401, 403) or (status in (None, 400) and _KEY.search(text)):
+        return f"It does not take the key. Set {key_variable or 'its credentials'}"
+    if status == 404:
+        return "Check its name and URL"
+    if status in (400, 422):
+        about = "the tools' schema" if _SCHEMA.search(text) else "the request"
+        return f"It does not take {about}. Try another model, or --planner goal"
+    if _is_a(error, "Timeout"):
+        return "To wait longer, set SCIBORG_MODEL_TIMEOUT"
+    return "Check that it is running and that its URL is right"
+
+
+def _is_a(error: Exception, names: str) -> bool:
+    return any(re.search(names, kind.__name__) for kind in type(error).__mro__)

@@ -1,0 +1,368 @@
+"""The protocols that can be written for one request: its commands, its values, and what is in scope."""
+
+from __future__ import annotations
+
+import itertools
+import keyword
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from sciborg_graph._declaration.command import Command, Consequence
+from sciborg_graph._planners.goal import lesson
+from sciborg_graph._planners.goal.dialect import Dialect
+from sciborg_graph._planners.goal.lesson import Intent
+from sciborg_graph._planners.goal.mentions import Mention
+from sciborg_graph._planners.goal.pen import Lost, Pen
+from sciborg_graph._planners.goal.scope import Block, Measure, Variable, fields_of
+from sciborg_graph._planners.goal.series import LONGEST_LIST, SeriesWriter
+from sciborg_graph._planners.goal.slots import COUNT, WAIT, Slot
+from sciborg_graph._planners.goal.values import Value, Values, quoted
+from sciborg_graph._protocol.values.functions import FUNCTIONS
+
+MAX_LINES = 30
+_DEEPEST = 3
+_INDENT = "    "
+_COMPARISONS = (" < ", " > ", " <= ", " >= ")
+_Statement = Callable[[], None]
+
+
+class Writer:
+    """Takes a pen through the grammar once.
+
+    `needs` gives the commands that have to come before one, and that need values of their own.
+    """
+
+    def __init__(
+        self, values: Values, pen: Pen, needs: Callable[[str, str], Sequence[str]]
+    ) -> None:
+        self.values, self.pen, self.machines, self._needs = values, pen, values.machines, needs
+        self.intent = Intent.DO
+        self._dialect = Dialect(values.machines)
+        self._lines: list[str] = []
+        self._line = ""
+        self._blocks = [Block()]
+        self._roles: dict[Mention, str] = {}
+        self._sent: set[tuple[str, str]] = set()
+        self._results: dict[str, tuple[str, Command, int]] = {}
+        self._ranked: dict[str, Variable] = {}
+        self._loops: list[Variable] = []
+
+    def write(self) -> str:
+        """The protocol. Raises Lost."""
+        self.intent = self.pen.pick({f" {intent}\n": intent for intent in Intent})
+        if self.intent in (Intent.NOTHING, Intent.IMPOSSIBLE):
+            return ""
+        self.pen.write(lesson.OPENING)
+        while statement := self._next_statement():
+            if len(self._lines) == MAX_LINES:
+                raise Lost
+            statement()
+            self.pen.write("\n")
+            self._lines.append(f"{self._line}\n")
+        series = [loop.series[loop.bound].code for loop in self._loops if loop.bound]
+        return self._dialect.in_full(
+            re.sub(r"\0(\d+)\0", lambda m: series[int(m[1])], "".join(self._lines))
+        )
+
+    def _next_statement(self) -> _Statement | None:
+        options: dict[str, tuple[int, str, _Statement | None]] = {}
+        for depth in reversed(range(len(self._blocks))):
+            closed = self._blocks[depth + 1] if depth + 1 < len(self._blocks) else None
+            for head, statement in self._statements(self._blocks[: depth + 1], closed):
+                options[_INDENT * depth + head] = depth, head, statement
+            if not (self._blocks[depth].lines and self._blocks[depth].ends):
+                break
+        else:
+            options[lesson.CLOSING] = 0, "", None
+        depth, head, chosen = self.pen.pick(options)
+        if not all(
+            v.bound for block in self._blocks[depth + 1 :] for v in block.variables.values()
+        ):
+            raise Lost
+        del self._blocks[depth + 1 :]
+        self._blocks[-1].lines += 1
+        self._line = _INDENT * depth + head
+        return chosen
+
+    def _statements(
+        self, blocks: list[Block], closed: Block | None
+    ) -> Iterator[tuple[str, _Statement]]:
+        loops = [block for block in blocks if block.kind in ("for", "while")]
+        for name, command in self._commands():
+            yield self._dialect.head(name, command.name), partial(self._call, name, command)
+        if self.intent is Intent.ANSWER and len(blocks) == 1:
+            yield from ((f"{lesson.SHOW}({name})", _nothing) for name in self.machines)
+        yield f"{lesson.UNSUPPORTED}()", _nothing
+        if self._free(WAIT):
+            yield "wait(", self._wait
+        if len(blocks) <= _DEEPEST:
+            if self._free(COUNT) or self._loop_slots():
+                yield "for ", self._loop
+            if self._conditions():
+                yield "if ", self._condition
+                if not loops:
+                    yield "while True:", partial(self._blocks.append, Block("while", ends=False))
+        if closed and closed.kind == "if":
+            yield "else:", partial(self._blocks.append, Block("else"))
+        if loops and blocks[-1].kind in ("if", "else"):
+            yield "break", partial(self._leave, loops[-1])
+        keys = {name: variable for loop in loops for name, variable in loop.variables.items()}
+        if keys and not self._ranked and any(each.line is None for each in self._measures()):
+            yield f"results[{', '.join(keys)}] = ", partial(self._keep, keys)
+        if self._ranked and len(blocks) == 1 and not blocks[0].variables:
+            names = ", ".join(f"best_{name}" for name in self._ranked)
+            for extreme in ("max", "min"):
+                yield f"{names} = {extreme}(results, key=results.get)", self._take_the_best
+
+    def _commands(self) -> Iterator[tuple[str, Command]]:
+        for name, machine in self.machines.items():
+            for command in machine.offered:
+                barred = {
+                    Intent.PREPARE: command.consequence is Consequence.IRREVERSIBLE,
+                    Intent.ANSWER: command.consequence.physical,
+                }
+                if not barred.get(self.intent):
+                    yield name, command
+
+    def _put(self, text: str) -> None:
+        self.pen.write(text)
+        self._line += text
+
+    def _choose(self, texts: Sequence[str]) -> str:
+        chosen = self.pen.pick({text: text for text in texts})
+        self._line += chosen
+        return chosen
+
+    def _take_back(self, count: int) -> None:
+        self.pen.text, self._line = self.pen.text[:-count], self._line[:-count]
+
+    def _leave(self, loop: Block) -> None:
+        loop.ends = True
+
+    def _wait(self) -> None:
+        self._value(WAIT, [")"])
+
+    # Values
+
+    def _free(self, slot: Slot) -> list[Value]:
+        """A number of the request has one role: a vial's is not a pressure too."""
+        offered = self.values.offered(slot)
+        return [
+            v
+            for v in offered
+            if v.mention is None or self._roles.get(v.mention, slot.name) == slot.name
+        ]
+
+    def _value(
+        self, slot: Slot, endings: Sequence[str], names: Sequence[str] = ()
+    ) -> tuple[str, str]:
+        """Writes a value or one of `names`, then one of `endings`, and returns both."""
+        values: dict[str, Value | None] = dict.fromkeys(names)
+        for value in sorted(self._free(slot), key=lambda v: v.mention in self._roles):
+            values.setdefault(value.seen, value)
+        seen, ending = self.pen.pick(
+            {s + e: (s, e) for s in values for e in endings}, lesson.UNKNOWN
+        )
+        if (chosen := values[seen]) and chosen.mention:
+            self._roles[chosen.mention] = slot.name
+        self._line += ((chosen and chosen.code) or seen) + ending
+        return seen, ending
+
+    def _list(self, slot: Slot, names: Sequence[str] = ()) -> None:
+        """From after its bracket."""
+        for left in reversed(range(LONGEST_LIST)):
+            if self._value(slot, [", ", "]"] if left else ["]"], names)[1] == "]":
+                return
+
+    def _words(self, slot: Slot) -> None:
+        """Some of the request's own, as they stand there."""
+        request = self.values.request
+        if slot.free_text and slot.free_text.whole:
+            self._put(quoted(request))
+            return
+        words = list(re.finditer(r"[^\s\"\u201c\u201d]+", request))
+        spans = {
+            quoted(request[first.start() : last.end()].rstrip(".,;:?!").strip("'`"))
+            for n, first in enumerate(words)
+            for last in words[n:]
+        }
+        known = (value.seen for value in self._free(slot))
+        self._choose([*sorted(spans.union(known) - {'""'}), lesson.UNKNOWN])
+
+    # Steps
+
+    def _call(self, name: str, command: Command) -> None:
+        if first := [
+            each for each in self._needs(name, command.name) if (name, each) not in self._sent
+        ]:
+            # The chart does not allow it yet, so the grammar leads to the step that it needs.
+            self._take_back(len(self._dialect.head(name, command.name)))
+            command = self.machines[name].commands[first[0]]
+            self._put(self._dialect.head(name, command.name))
+        slots = {p: self.values.slot(name, command.name, p) for p in command.parameters}
+        required = [slots.pop(parameter.name) for parameter in command.required]
+        unnamed, slot = self._dialect.unnamed(name, command.name), None
+        while True:
+            joint = ", " if slot else ""
+            extras = {f"{joint}{k}=": s for k, s in slots.items() if self._is_worth_offering(s)}
+            if required:
+                slot = required.pop(0)
+                self._put(f"{joint}{slot.name}=" * (slot.name != unnamed))
+            elif (chosen := self._choose([*extras, ")"])) == ")":
+                break
+            else:
+                slot = slots.pop(extras[chosen].name)
+            self._argument(slot)
+        self._sent.add((name, command.name))
+        if command.returns and len(self._blocks) == 1:
+            self._results[f"{command.name}_result"] = name, command, len(self._lines)
+
+    def _is_worth_offering(self, slot: Slot) -> bool:
+        """Of an optional argument: the request has a value for it that nothing else has taken."""
+        if any(each.suits(slot) and not each.bound for each in self._variables().values()):
+            return True
+        if slot.kind == "boolean" or slot.is_free:
+            return self.values.is_named(slot)
+        return any(
+            value.mention
+            and value.mention not in self._roles
+            and (self.values.is_named(slot) or value.mention.kind != "number" or _has_unit(value))
+            for value in self._free(slot)
+        ) or (self.values.is_named(slot) and bool(self._free(slot)))
+
+    def _argument(self, slot: Slot) -> None:
+        variables = {name: each for name, each in self._variables().items() if each.suits(slot)}
+        results = {each.text: each for each in self._earlier_results() if each.suits(slot)}
+        names, before = [*variables, *results], len(self._line)
+        if slot.is_free and not variables:
+            self._put("[" * slot.is_list)
+            self._words(slot)
+            self._put("]" * slot.is_list)
+        elif slot.is_list and (names or self._free(slot)):
+            self._put("[")
+            self._list(slot, names)
+        else:
+            # Each option costs the model a look, so there is none where the request is plain.
+            unused = (v for v in self._free(slot) if v.mention and v.mention not in self._roles)
+            is_given = variables or any(
+                (v.mention and v.mention.label in slot.labels) or _has_unit(v) for v in unused
+            )
+            self._one_of(slot, names if is_given else [*names, lesson.UNKNOWN])
+        for word in re.findall(r'"(?:[^"\\]|\\.)*"|([\w.]+)', self._line[before:]):
+            if word in variables and not variables[word].bound:
+                own = next(
+                    s
+                    for s in variables[word].series
+                    if (s.instrument, s.name) == (slot.instrument, slot.name)
+                )
+                variables[word].bound = own
+                self._roles |= dict.fromkeys(variables[word].series[own].mentions, slot.name)
+            elif word in results:
+                self._keep_the_result(results[word])
+
+    def _one_of(self, slot: Slot, names: Sequence[str]) -> None:
+        texts = sorted({*names, *(value.seen for value in self._free(slot))})
+        if any(longer.startswith(text) for text, longer in itertools.pairwise(texts)):
+            self._value(slot, [",", ")"], names)  # only what follows tells 1 from 10
+            self._take_back(1)
+        else:
+            self._value(slot, [""], names)
+
+    def _variables(self) -> dict[str, Variable]:
+        return {name: each for block in self._blocks for name, each in block.variables.items()}
+
+    # Loops
+
+    def _loop_slots(self) -> list[Slot]:
+        slots = {
+            self.values.slot(name, command.name, parameter): None
+            for name, command in self._commands()
+            for parameter in command.parameters
+        }
+        return [
+            slot
+            for slot in slots
+            if not (slot.is_list or slot.kind == "boolean")
+            and len({v.mention or v.seen for v in self._free(slot) if v.source != "guess"}) > 1
+        ]
+
+    def _loop(self) -> None:
+        """The model names the variables. A name that is an argument's is for that argument."""
+        slots, names = self._loop_slots(), list[str]()
+        reserved = {*self.machines, *FUNCTIONS, *keyword.kwlist, "results", "wait", "report"}
+        reserved |= {command for machine in self.machines.values() for command in machine.commands}
+        while not names or self._choose([" in ", *[", "] * (len(slots) > len(names))]) == ", ":
+            names.append(self.pen.name({*reserved, *names, *self._variables()}))
+            self._line += names[-1]
+        block, several = Block("for"), len(names) > 1
+        self._put("zip(" * several)
+        for name in names:
+            self._put(", " * (name != names[0]))
+            meant = [s for s in slots if s.name == name or s.labels & {name, name.rstrip("s")}]
+            if variable := self._series(meant or slots, may_count=not several):
+                block.variables[name] = variable
+        self._line += ", strict=True" * several  # lists of unequal length are a misreading
+        self._put("):" if several else ":")
+        self._blocks.append(block)
+
+    def _series(self, slots: list[Slot], *, may_count: bool) -> Variable | None:
+        writer = SeriesWriter(self.pen, self._free, self._roles)
+        forms = writer.forms(slots)
+        if not (options := [*forms, *["range("] * bool(may_count and self._free(COUNT))]):
+            raise Lost
+        if (form := self.pen.pick({form: form for form in options})) == "range(":
+            self._line += form
+            self._value(COUNT, [")"])
+            return None
+        self._line += f"\0{len(self._loops)}\0"  # filled in once its slot is known
+        self._loops.append(writer.write(form, forms[form]))
+        return self._loops[-1]
+
+    # Results
+
+    def _earlier_results(self) -> Iterator[Measure]:
+        for variable, (name, command, line) in self._results.items():
+            for slot in fields_of(command, self.values.states[name].data):
+                yield Measure(f"{variable}.{slot.name}", slot, line)
+
+    def _keep_the_result(self, measure: Measure) -> None:
+        assignment = f"{measure.text.partition('.')[0]} = "
+        if measure.line is not None and not self._lines[measure.line].startswith(assignment):
+            self._lines[measure.line] = assignment + self._lines[measure.line]
+
+    def _measures(self) -> list[Measure]:
+        found = list(self._earlier_results())
+        for name, command in self._commands():
+            if not (command.consequence.physical or command.required):
+                head = self._dialect.head(name, command.name)
+                slots = fields_of(command, self.values.states[name].data)
+                found += [Measure(f"{head}).{slot.name}", slot) for slot in slots]
+        return [each for each in found if each.slot.is_numeric]
+
+    def _conditions(self) -> dict[str, Measure]:
+        return {each.text: each for each in self._measures() if self._free(each.slot)}
+
+    def _condition(self) -> None:
+        measures = self._conditions()
+        chosen = self._choose([text + sign for text in measures for sign in _COMPARISONS])
+        measure = measures[chosen.partition(" ")[0]]
+        self._keep_the_result(measure)
+        self._value(measure.slot, [":"])
+        self._blocks.append(Block("if"))
+
+    def _keep(self, keys: dict[str, Variable]) -> None:
+        self._ranked = keys
+        self._choose([f"{each.text}\n" for each in self._measures() if each.line is None])
+        self._take_back(1)
+
+    def _take_the_best(self) -> None:
+        self._blocks[0].variables |= {f"best_{name}": each for name, each in self._ranked.items()}
+
+
+def _nothing() -> None:
+    """The head is the whole statement."""
+
+
+def _has_unit(value: Value) -> bool:
+    return bool(value.mention and value.mention.number and value.mention.number.unit)

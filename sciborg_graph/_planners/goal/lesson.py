@@ -1,0 +1,135 @@
+"""The prompt: protocols for an imaginary lab, then the real one, from its declarations."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterator, Mapping, Sequence
+from importlib.resources import files
+
+from sciborg_graph._declaration.command import Command, Consequence
+from sciborg_graph._declaration.machine import Machine
+from sciborg_graph._lab.model import LabModel
+from sciborg_graph._planners.goal.dialect import Dialect
+from sciborg_graph._planners.goal.mentions import Mention
+from sciborg_graph._planners.goal.values import Values, quoted
+
+OPENING, CLOSING = "```python\n", "```"
+UNKNOWN, UNSUPPORTED, SHOW = "UNKNOWN", "unsupported", "show_state"
+_MOST_EXAMPLES = 4
+_MOST_OPTIONS = 4
+
+
+class Intent(enum.StrEnum):
+    """What a request wants now. The model says so before it writes a step."""
+
+    DO = "do it"
+    PREPARE = "set up only"
+    ANSWER = "look it up"
+    NOTHING = "no action"
+    IMPOSSIBLE = "impossible here"
+
+
+def general() -> str:
+    """The part that is the same for every lab."""
+    return files(__package__).joinpath("lesson.txt").read_text("utf-8")
+
+
+def for_lab(lab: LabModel, names: Sequence[str]) -> str:
+    kinds: dict[tuple[str, ...], list[str]] = {}
+    for name in names:
+        machine = lab.machines[name]
+        kinds.setdefault((lab.description(name), *map(_signature, machine.offered)), []).append(
+            name
+        )
+    lines = ["# Second lab", "", "Each instrument also has stop()."]
+    for (description, *_), alike in kinds.items():
+        lines.append(f"{', '.join(alike)}: {description}")
+        commands = (c for c in lab.machines[alike[0]].offered if c.name != "stop")
+        lines += [f"  {_signature(c)}: {c.description.partition('. ')[0]}" for c in commands]
+    machines = {name: lab.machines[name] for name in names}
+    # The model goes most by what it read last, so the instrument with the most to show comes last.
+    shown = sorted(("\n".join(_examples(machines, alike)) for alike in kinds.values()), key=len)
+    examples = list(filter(None, shown))
+    return "\n".join([*lines, "", *examples, ""] if examples else [*lines, "", ""])
+
+
+def exchange(request: str, intent: Intent, protocol: str, first: bool = True) -> str:
+    body = f"{OPENING}{protocol.strip()}\n{CLOSING}\n" if protocol else ""
+    return f"{asking(request, first)} {intent}\n{body}"
+
+
+def asking(request: str, first: bool = True, notes: Sequence[str] = ()) -> str:
+    heading = "Request" if first else "Next request"
+    return "\n".join([f"{heading}: {request}", *notes, "Intent:"])
+
+
+def _signature(command: Command) -> str:
+    names = [parameter.name for parameter in command.required] or list(command.parameters)[
+        :_MOST_OPTIONS
+    ]
+    return f"{command.name}({', '.join(names)})"
+
+
+def _examples(machines: Mapping[str, Machine], alike: list[str]) -> Iterator[str]:
+    """Those of the declaration's that show something new, on the first two instruments of its kind."""
+    machine, shown, dialect = machines[alike[0]], list[set[str]](), Dialect(machines)
+    kind = type(machine.instrument).__name__.lower()
+    for request, commands in machine.instrument.examples.items():
+        name, is_new = (
+            alike[len(shown) % min(2, len(alike))],
+            not set(commands) <= set().union(*shown),
+        )
+        request = request if name == kind else request.replace(f"the {kind}", name)
+        if not commands:
+            yield exchange(request, Intent.NOTHING, "")
+        elif _is_a_protocol(commands):
+            whole = Dialect({name: machines[name]}).in_full("\n".join(commands))
+            yield exchange(request, Intent.DO, dialect.shortened(whole))
+        elif len(shown) < _MOST_EXAMPLES:
+            intent = _intent(machine, commands)
+            protocol = _filled_in(request, name, machines[name], commands)
+            if protocol and (is_new or (intent is Intent.PREPARE and len(commands) > 1)):
+                shown.append(set(commands))
+                yield exchange(request, intent, dialect.shortened(protocol))
+
+
+def _is_a_protocol(lines: Sequence[str]) -> bool:
+    return not all(line.isidentifier() for line in lines)
+
+
+def _intent(machine: Machine, names: Sequence[str]) -> Intent:
+    commands = [machine.commands[name] for name in names]
+    if all(command.consequence is Consequence.INFORMATION for command in commands):
+        return Intent.ANSWER
+    could_run = any(c.consequence is Consequence.IRREVERSIBLE for c in machine.offered)
+    sets_up = all(command.insertable and command.required for command in commands)
+    return Intent.PREPARE if could_run and sets_up else Intent.DO
+
+
+def _filled_in(request: str, name: str, machine: Machine, commands: Sequence[str]) -> str | None:
+    """An example names commands only. It is shown if its values leave no choice."""
+    values, used, lines = (
+        Values(request, {name: machine}, {name: machine.initial}),
+        set[Mention](),
+        [],
+    )
+    for command in (machine.commands[each] for each in commands):
+        args = []
+        for parameter in command.parameters.values():
+            slot = values.slot(name, command.name, parameter.name)
+            if slot.free_text and slot.free_text.whole:
+                args.append(f"{slot.name}={quoted(request)}")
+                continue
+            free = [v for v in values.offered(slot) if v.mention and v.mention not in used]
+            numbers = ((v, v.mention.number) for v in free if v.mention and v.mention.number)
+            with_units = [v for v, number in numbers if number.unit]
+            free = with_units or (free if parameter.required else [])
+            free.sort(key=lambda value: not value.seen.endswith(f'.{slot.name}"'))
+            if free and free[0].mention:
+                used.add(free[0].mention)
+                args.append(f"{slot.name}={f'[{free[0].seen}]' if slot.is_list else free[0].seen}")
+            elif parameter.required:
+                return None
+        lines.append(f"{name}.{command.name}({', '.join(args)})")
+    is_whole = all(mention in used for mention in values.mentions if mention.is_needed)
+    return "\n".join(lines) if is_whole else None

@@ -1,0 +1,107 @@
+"""Gets readings of a request from a model: the likeliest first, and then those that rival it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+from sciborg_graph._base.errors import Refused
+from sciborg_graph._lab.model import LabModel
+from sciborg_graph._models.model import Model, TokenModel
+from sciborg_graph._planners.goal.dialect import Dialect
+from sciborg_graph._planners.goal.grammar import Writer
+from sciborg_graph._planners.goal.lesson import Intent
+from sciborg_graph._planners.goal.pen import Fork, Lost, Pen
+from sciborg_graph._planners.goal.values import Values
+from sciborg_graph._protocol import completion
+from sciborg_graph._protocol.step import Step
+
+LEAST_CHANCE = 0.02
+_RULES = (
+    "Write the reply to the last request, in the form of the examples: its intent, and then any "
+    "program in a fenced block. Use only the second lab's instruments. The intents are: "
+    + ", ".join(Intent)
+)
+_FENCED = re.compile(r"```\w*\n(.*?)```", re.S)
+_SAMPLES = 2
+_WORTH_FINISHING = 0.25
+
+
+@dataclass(frozen=True)
+class Reading:
+    """`protocol` is None if the model wrote nothing that could be read.
+
+    Attributes:
+        chance: how likely the model was to write it, of all that the grammar allows.
+        fit: see `Pen`.
+    """
+
+    intent: Intent
+    protocol: str | None
+    chance: float = 1.0
+    fit: float = 1.0
+
+
+class Reader:
+    """`readings` goes on while a further one could have a chance of at least `least_chance`."""
+
+    def __init__(
+        self, model: Model, lab: LabModel, values: Values, lessons: tuple[str, str], question: str
+    ) -> None:
+        self.model, self.values, self.lessons, self.question = model, values, lessons, question
+        self.lab = lab
+        self.least_chance = self.least_chance_of_an_intent = LEAST_CHANCE
+
+    def readings(self) -> Iterator[Reading]:
+        if isinstance(self.model, TokenModel):
+            return self._under_the_grammar(self.model)
+        return (self._in_free_text() for _ in range(_SAMPLES))
+
+    def _under_the_grammar(self, model: TokenModel) -> Iterator[Reading]:
+        """Each further reading leaves an earlier one where the model came nearest to doing so."""
+        next_tokens = cache(lambda text: model.next_tokens(self.lessons, text))
+        forks, needs = [Fork()], cache(self._needs)
+        while forks := [fork for fork in forks if self._is_worth_following(fork)]:
+            pen = Pen(
+                next_tokens,
+                forks.pop(),
+                self.question,
+                min(self.least_chance, LEAST_CHANCE * 4) * _WORTH_FINISHING,
+            )
+            writer = Writer(self.values, pen, needs)
+            try:
+                protocol = writer.write()
+            except Lost:
+                protocol = None
+            yield Reading(writer.intent, protocol, pen.chance, pen.fit)
+            forks = sorted([*forks, *pen.forks], key=lambda fork: fork.chance)
+
+    def _is_worth_following(self, fork: Fork) -> bool:
+        least = self.least_chance if fork.picks else self.least_chance_of_an_intent
+        return fork.chance >= max(least, LEAST_CHANCE)
+
+    def _needs(self, name: str, command: str) -> list[str]:
+        machine = self.lab.machines[name]
+        if completion.undoes(machine, machine.commands[command]):
+            return []  # nobody wants a vial put in so that it can be taken out
+        try:
+            search = completion.Search(self.lab, self.values.states, Step(name, command))
+            path = search.path(None, asks_for_values=True)
+        except Refused:
+            return []
+        return [s.command for s in path if s.instrument == name and completion.lacking(self.lab, s)]
+
+    def _in_free_text(self) -> Reading:
+        system = {"role": "system", "content": "\n\n".join([_RULES, "".join(self.lessons)])}
+        reply = self.model.chat([system, {"role": "user", "content": self.question}])
+        self.model.tokens_used += reply.tokens
+        head, programs = reply.text.partition("```")[0].lower(), _FENCED.findall(reply.text)
+        said = [intent for intent in Intent if intent in head] or [Intent.DO] * bool(programs)
+        if len(said) != 1 or len(programs) > 1 or reply.finish_reason == "length":
+            return Reading(Intent.DO, None, 1 / _SAMPLES)
+        if said[0] in (Intent.NOTHING, Intent.IMPOSSIBLE):
+            return Reading(said[0], "", 1 / _SAMPLES)
+        protocol = Dialect(self.values.machines).in_full(programs[0]) if programs else None
+        return Reading(said[0], protocol, 1 / _SAMPLES)

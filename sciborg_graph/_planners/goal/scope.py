@@ -1,0 +1,79 @@
+"""What a protocol that is being written has in scope: its loops' variables, and results."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from sciborg_graph._base import units as _units
+from sciborg_graph._declaration.command import Command
+from sciborg_graph._declaration.fields import field_marks
+from sciborg_graph._planners.goal.mentions import Mention
+from sciborg_graph._planners.goal.slots import Slot
+
+
+@dataclass
+class Series:
+    """A loop's values as one slot would take them."""
+
+    code: str = ""
+    mentions: list[Mention] = field(default_factory=list)
+
+
+@dataclass
+class Variable:
+    """It could be for any of its `series`' slots. Its first use decides, and holds from then on."""
+
+    series: dict[Slot, Series]
+    bound: Slot | None = None
+
+    def suits(self, slot: Slot) -> bool:
+        own = [self.bound] if self.bound else self.series
+        return any((s.instrument, s.name) == (slot.instrument, slot.name) for s in own)
+
+
+@dataclass
+class Block:
+    """The top level, or the body of a statement."""
+
+    kind: str = ""
+    variables: dict[str, Variable] = field(default_factory=dict)
+    lines: int = 0
+    ends: bool = True
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A field of a result. With a `line`, that line's result has to be kept for it."""
+
+    text: str
+    slot: Slot
+    line: int | None = None
+
+    def suits(self, slot: Slot) -> bool:
+        own = self.slot
+        if own.is_numeric and slot.is_numeric:
+            alike = own.name == slot.name and not (own.unit or slot.unit)
+            return alike or bool(own.unit and slot.unit and _units.compatible(own.unit, slot.unit))
+        return own.kind == slot.kind == "string" and (slot.is_path or own.name == slot.name)
+
+
+def fields_of(command: Command, data: Mapping[str, Any]) -> Iterator[Slot]:
+    """Those of its result that are one number or one text, and are no echo of an argument."""
+    if command.returns is None:
+        return
+    marks = field_marks(command.returns)
+    for key, declared in command.returns.model_fields.items():
+        kinds = set(re.findall(r"\w+", str(declared.annotation)))
+        if (
+            kinds & {"list", "dict"}
+            or key in command.parameters
+            or (key in data and data[key] is None)
+        ):
+            continue
+        if kinds & {"float", "int"}:
+            yield Slot("", key, marks[key].unit.given(data))
+        elif kinds & {"str", "Path"}:
+            yield Slot("", key, kind="string")

@@ -1,0 +1,205 @@
+"""Runs a protocol on the lab's model with made-up results, to compare what two protocols do."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+from sciborg_graph._base import json as _json
+from sciborg_graph._base.errors import Refused
+from sciborg_graph._declaration.command import Command, Consequence
+from sciborg_graph._declaration.fields import field_marks
+from sciborg_graph._declaration.machine import Prediction
+from sciborg_graph._declaration.snapshot import Snapshot
+from sciborg_graph._lab.model import LabModel, States
+from sciborg_graph._protocol import completion
+from sciborg_graph._protocol.interpreter import Interpreter
+from sciborg_graph._protocol.program import Program
+from sciborg_graph._protocol.proof.results import bounds
+from sciborg_graph._protocol.requests import (
+    Call,
+    Clock,
+    Done,
+    End,
+    Failure,
+    Prepare,
+    Propose,
+    Read,
+    Request,
+    Together,
+    Wait,
+)
+from sciborg_graph._protocol.step import Step
+from sciborg_graph._protocol.values.kinds import measured
+
+_MOST_REQUESTS = 3000
+_ACTS_TO_THE_OTHER_END = 5
+_FAR = 1e6
+
+
+@dataclass
+class Effects:
+    """What a protocol comes to.
+
+    Attributes:
+        acts: each step that is more than a setting, with the state that it was made in, and each
+            wait. Last comes the state that the lab is left in.
+        readings: each information command, with how many acts came before it.
+        counts: how often it sends each command, and each with the same arguments.
+        given: each value that it sends, with its instrument and argument.
+        needless: the steps that it passed over, since what they ask for held already.
+    """
+
+    acts: list[str] = field(default_factory=list)
+    readings: set[tuple[int, str]] = field(default_factory=set)
+    counts: Counter[str] = field(default_factory=Counter)
+    given: set[tuple[str, str, float]] = field(default_factory=set)
+    needless: list[Step] = field(default_factory=list)
+    irreversible: bool = False
+
+
+def rehearse(
+    program: Program, model: LabModel, states: States, visible: Collection[str]
+) -> Effects:
+    """Once with results that rise from act to act, and once with results that fall."""
+    first, second = (_Rehearsal(model, states, visible, rising) for rising in (True, False))
+    found, other = first.follow(program), second.follow(program)
+    found.readings |= {(len(found.acts) + n, name) for n, name in other.readings}
+    found.acts += other.acts
+    found.irreversible |= other.irreversible
+    return found
+
+
+class _Rehearsal:
+    def __init__(
+        self, model: LabModel, states: States, visible: Collection[str], rising: bool
+    ) -> None:
+        self.model, self.states, self.visible, self.rising = model, dict(states), visible, rising
+        self.effects, self._start, self._left, self._time = Effects(), states, _MOST_REQUESTS, 0.0
+
+    def follow(self, program: Program) -> Effects:
+        end = self._drive(Interpreter(program))
+        self.effects.acts.append(
+            f"{'ends' if end and not end.failure else 'fails'} {self._changes()}"
+        )
+        return self.effects
+
+    def _drive(self, interpreter: Interpreter) -> End | None:
+        while not isinstance(request := interpreter.next(), End):
+            self._left -= 1
+            if self._left < 0:
+                return None
+            try:
+                interpreter.answer(self._answer(request))
+            except Refused as refusal:
+                interpreter.answer(Failure("refused", refusal.reason))
+        return request
+
+    def _answer(self, request: Request) -> Any:
+        match request:
+            case Prepare():
+                prepared = completion.prepare(
+                    self.model, self.states, request, frozenset(), self.visible
+                )
+                self.effects.needless += [request.call.step] * prepared.skip
+                return prepared
+            case Call(step=step):
+                return self._send(step)
+            case Read(instrument=name, field=key):
+                state, machine = self.states[name], self.model.machines[name]
+                marks = field_marks(machine.instrument.Data).items()
+                units = {path: each.unit.given(state.data) for path, each in marks}
+                now = state.data.get(key, sorted(machine.layout.with_ancestors(state.states)))
+                return measured(now, units, key, "")
+            case Wait():
+                self.effects.acts += [f"wait {request.seconds:g}"] * (not request.condition)
+                self._time = max(self._time, request.until)
+                return self._time
+            case Clock():
+                return self._time
+            case Together():
+                for branch in request.branches:
+                    if self._drive(branch) is None:
+                        return Failure("mistake", "it is too long to rehearse")
+            case Propose():
+                raise Refused("a search is not rehearsed")
+        return None
+
+    def _send(self, step: Step) -> Done:
+        name, effects = step.instrument, self.effects
+        machine, before = self.model.machines[name], self.states[name]
+        command = machine.commands[step.command]
+        prediction = self.model.predict(self.states, name, step.command, step.args)
+        self.states[name] = prediction.after
+        call = f"{name}.{step.command} {_json.dumps(_rounded(prediction.args))}"
+        effects.given |= {
+            (name, k, v) for k, v in prediction.args.items() if type(v) in (int, float)
+        }
+        if not step.added:
+            effects.counts.update([call, f"{name}.{step.command}"])
+        effects.irreversible |= command.consequence is Consequence.IRREVERSIBLE
+        if command.consequence is Consequence.INFORMATION:
+            effects.readings.add((len(effects.acts), call))
+        elif command.outcomes and command.consequence is Consequence.REVERSIBLE:
+            # A move is where it ends, by whichever command.
+            if prediction.after.data != before.data or prediction.unpredicted:
+                effects.acts.append(f"{name} {_settings(before, prediction.after)}")
+        elif not (step.added or self._is_a_setting(name, command, before, prediction)):
+            effects.acts.append(f"{call} {self._changes(data_only=True)}")
+        result = self._result(name, command, prediction)
+        return Done(result, machine.is_active(prediction.after))
+
+    def _is_a_setting(
+        self, name: str, command: Command, before: Snapshot, made: Prediction
+    ) -> bool:
+        """Whether the state shows all that it did, and doing it again would add nothing."""
+        if command.consequence is not Consequence.REVERSIBLE:
+            return False
+        try:
+            again = self.model.machines[name].predict(made.after, command.name, made.args).after
+        except Refused:
+            return True
+        is_stored = bool(made.args) and all(
+            v in made.after.data.values() for v in made.args.values()
+        )
+        return again == made.after and (is_stored or made.after != before)
+
+    def _changes(self, data_only: bool = False) -> str:
+        changed = {
+            name: [() if data_only else state.states, _settings(self._start[name], state)]
+            for name, state in sorted(self.states.items())
+            if state.data != self._start[name].data
+            or (state.states != self._start[name].states and not data_only)
+        }
+        return repr(changed)
+
+    def _result(self, name: str, command: Command, prediction: Prediction) -> Any:
+        if command.returns is None:
+            return None
+        data, marks = prediction.after.data, field_marks(command.returns)
+        along = min(1.0, max(0, len(self.effects.acts) - 1) / _ACTS_TO_THE_OTHER_END)
+        result = {}
+        for key, schema in command.returns.model_json_schema().get("properties", {}).items():
+            schema = schema.get("anyOf", [schema])[0]
+            if key in prediction.args or key in data:
+                result[key] = prediction.args.get(key, data.get(key))
+            elif schema.get("type") in ("number", "integer"):
+                low, high = (
+                    x if math.isfinite(x) else math.copysign(_FAR, x) for x in bounds(schema)
+                )
+                result[key] = low + (high - low) * (along if self.rising else 1 - along)
+            else:
+                result[key] = f"/{name}/{key}/{len(self.effects.acts)}"
+        units = {f"result.{key}": each.unit.given(data) for key, each in marks.items()}
+        return measured(result, units, "result", "")
+
+
+def _settings(before: Snapshot, after: Snapshot) -> dict[str, Any]:
+    return _rounded({k: v for k, v in after.data.items() if before.data.get(k) != v})
+
+
+def _rounded(values: dict[str, Any]) -> dict[str, Any]:
+    return {k: float(f"{v:.9g}") if type(v) is float else v for k, v in values.items()}

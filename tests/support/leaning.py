@@ -1,0 +1,36 @@
+"""A stand-in for the local model, which leans towards replies that it is given, and thinks nothing."""
+
+import re
+
+from sciborg_graph._models.model import TokenModel
+
+_TOKEN = re.compile(r"[^\w\n]?[^\W\d_]+|_[a-z]*|\d{1,3}| ?[^\s\w]+\n?|\n| +(?= )|.", re.S)
+
+
+def reply(protocol="", intent="do it"):
+    return f" {intent}\n```python\n{protocol.strip()}\n```" if protocol else f" {intent}\n"
+
+
+class LeaningModel(TokenModel):
+    """`leanings` gives, for a word of each request, replies with their weights."""
+
+    default_planner = "goal"
+
+    def __init__(self, leanings):
+        self.leanings, self.questions = leanings, []
+
+    def chat(self, messages, tools=()):
+        raise NotImplementedError
+
+    def next_tokens(self, lessons, text):
+        question, _, written = text.rpartition("Intent:")
+        self.questions += [question] * (question not in self.questions)
+        asked = re.split("(?i)request: ", question)[-1]
+        replies = next(r for word, r in reversed(self.leanings.items()) if word in asked)
+        replies = {replies: 1.0} if isinstance(replies, str) else replies
+        going = {r[len(written) :]: w for r, w in replies.items() if r.startswith(written)}
+        tokens = {}
+        for rest, weight in going.items():
+            token = _TOKEN.match(rest or "\n")[0].encode()
+            tokens[token] = tokens.get(token, 0) + weight / sum(going.values())
+        return sorted(tokens.items(), key=lambda pair: -pair[1])

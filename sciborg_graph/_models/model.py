@@ -68,5 +68,7 @@ class TokenModel(Model):
     """One that shows its probabilities, so that it can be held to a grammar."""
 
     @abstractmethod
-    def next_tokens(self, lessons: Sequence[str], text: str) -> list[tuple[bytes, float]]:
-        """The likeliest tokens after the lessons and the text, in order, with their probabilities."""
+    def next_tokens(
+        self, lessons: Sequence[str], question: str, begun: str
+    ) -> list[tuple[bytes, float]]:
+        """How a reply that has `begun` could go on: tokens with their probabilities, likeliest first."""

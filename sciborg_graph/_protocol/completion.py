@@ -76,7 +76,7 @@ def prepare(
 ) -> Prepared:
     """Raises Refused, with the obstacle that no added step removes."""
     search = Search(model, states, request.call.step, request.call.unknown, visible)
-    if request.skips and search.is_already_so():
+    if (request.skips and search.is_already_so()) or (request.as_goals and search.is_set_already()):
         return Prepared(skip=True)
     return Prepared(tuple(search.path(own, does_again=True)) if request.adds else ())
 
@@ -108,6 +108,21 @@ class Search:
             bound = self.command.bind(self.goal.args, data)
             return all(name in data and data[name] == value for name, value in bound.items())
         return False
+
+    def is_set_already(self) -> bool:
+        """Whether the goal only stores values, which the instrument has."""
+        name, command = self.goal.instrument, self.command
+        state, machine = self.start[name], self.model.machines[name]
+        ways = machine.layout.transitions.get(command.name, [])
+        stays = all(way.target is None or way.target.id == way.source.id for way in ways)
+        if not (command.insertable and command.required and stays) or self.unknown or state.fault:
+            return False
+        try:
+            bound, view = command.bind(self.goal.args, state.data), machine.view(state)
+            getattr(view, command.name)(**command.typed(bound))
+            return bound.items() <= state.data.items() and machine.data_of(view) == state.data
+        except Exception:  # the gate will say what is wrong with it
+            return False
 
     def path(
         self, own: Own | None, *, asks_for_values: bool = False, does_again: bool = False

@@ -219,7 +219,7 @@ class Interpreter:
         repeating = self._repeating
         adds, skips = repeating or self.program.completes, repeating or self.cleaning
         skips = skips or self.program.skips or self._follows_an_infeasible_trial
-        return Prepare((*key, 0), call, adds, skips) if adds or skips else call
+        return Prepare((*key, 0), call, adds, skips, self.program.skips) if adds or skips else call
 
     def _count(self, call: Call, answer: Any) -> None:
         position, step = self.position, call.step

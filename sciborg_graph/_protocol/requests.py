@@ -49,13 +49,15 @@ class Prepare:
     """Say what must come before a step. Answer with Prepared.
 
     `adds` is whether search may add prerequisites, and `skips` whether a step that would change
-    nothing, such as closing what is closed, is left out.
+    nothing, such as closing what is closed, is left out. `as_goals`, so is one that stores what is
+    stored.
     """
 
     key: Key
     call: Call
     adds: bool
     skips: bool
+    as_goals: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,8 +22,8 @@ class LeaningModel(TokenModel):
     def chat(self, messages, tools=()):
         raise NotImplementedError
 
-    def next_tokens(self, lessons, text):
-        question, _, written = text.rpartition("Intent:")
+    def next_tokens(self, lessons, question, begun):
+        written = begun.removeprefix("Intent:")
         self.questions += [question] * (question not in self.questions)
         asked = re.split("(?i)request: ", question)[-1]
         replies = next(r for word, r in reversed(self.leanings.items()) if word in asked)

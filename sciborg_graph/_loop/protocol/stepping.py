@@ -83,6 +83,10 @@ class Stepper:
                 found = completion.prepare(held.lab, states, request, self.own, context.instruments)
             except Refused:
                 found = Prepared()  # the gate refuses the step, and says why
+            if found.skip and request.as_goals:
+                held.memory.notify(
+                    f"{step.instrument}.{step.command} was passed over where it held already."
+                )
             if found != Prepared():
                 added = None if found.skip else [each.to_json() for each in found.steps]
                 given = held.record(key, Given(what="added", value=added), synced=False)

@@ -56,7 +56,9 @@ class LocalModel(TokenModel):
             (text, chance) for text, chance in zip(texts, chances, strict=True) if text in options
         ]
 
-    def next_tokens(self, lessons: Sequence[str], text: str) -> list[tuple[bytes, float]]:
-        options, used = self._server().next_tokens(lessons, text)
+    def next_tokens(
+        self, lessons: Sequence[str], question: str, begun: str
+    ) -> list[tuple[bytes, float]]:
+        options, used = self._server().next_tokens(lessons, question, begun)
         self.tokens_used += used
         return [(bytes(option["bytes"]), math.exp(option["logprob"])) for option in options]

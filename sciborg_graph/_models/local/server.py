@@ -26,7 +26,7 @@ _CONTEXT_TOKENS = 8192
 _PREFIXES_KEPT = 12
 _TOKENS_WEIGHED = 60
 _CHARACTERS_AT_ONCE = 800
-_QUESTION = "@@question@@"
+_QUESTION, _EARLIER = "@@question@@", "@@earlier@@"
 _starting = threading.Lock()
 
 
@@ -82,29 +82,44 @@ class Server:
         self, lesson: Sequence[Json], question: str, **options: Any
     ) -> tuple[list[Json], int]:
         """A greedy reply's tokens, each with its likeliest alternatives, and the tokens used."""
-        messages = [*lesson, {"role": "user", "content": _QUESTION}]
-        body = {"messages": messages, "chat_template_kwargs": {"enable_thinking": False}}
         with self._lock:
-            prompt = (self._post("/apply-template", body) or {}).get("prompt", "")
-            prefix, found, suffix = prompt.partition(_QUESTION)
-            if not found:
-                raise ModelError("The local model has no usable chat template. Name another.")
+            prefix, suffix = self._template([*lesson, {"role": "user", "content": _QUESTION}])
             self._load([prefix])
-            # A user's text must not be read as the template's control tokens.
-            text = question.replace("<|", "< |")
-            response = self._completion(prefix + text + suffix, logprobs=12, **options)
+            response = self._completion(prefix + _inert(question) + suffix, logprobs=12, **options)
         tokens = (response["choices"][0].get("logprobs") or {}).get("content") or []
         return list(tokens), response["usage"]["total_tokens"]
 
-    def next_tokens(self, lessons: Sequence[str], text: str) -> tuple[list[Json], int]:
-        """The likeliest tokens after a plain text, and how many had to be read for that."""
+    def next_tokens(
+        self, lessons: Sequence[str], question: str, begun: str
+    ) -> tuple[list[Json], int]:
+        """The likeliest tokens after those of a reply so far, and how many had to be read for that.
+
+        The lessons are plain text, since a template may begin with the date. The question is a
+        turn of a chat, which a model understands far better than one more example.
+        """
         with self._lock:
+            lessons = [_inert(lesson) for lesson in lessons]
             self._load(lessons)
-            prompt = "".join([*lessons, text]).replace("<|", "< |")
+            before, after = self._around_a_question
+            prompt = "".join([*lessons, before, _inert(question), after, _inert(begun)])
             response = self._completion(prompt, n_predict=1, logprobs=_TOKENS_WEIGHED)
         tokens = (response["choices"][0].get("logprobs") or {}).get("content") or []
         options = list(tokens[0]["top_logprobs"]) if tokens else []
         return options, response["timings"]["prompt_n"]
+
+    @functools.cached_property
+    def _around_a_question(self) -> tuple[str, str]:
+        turns = zip(("user", "assistant", "user"), ("Hello", _EARLIER, _QUESTION), strict=True)
+        before, after = self._template([{"role": role, "content": text} for role, text in turns])
+        return before.rpartition(_EARLIER)[2], after
+
+    def _template(self, messages: Sequence[Json]) -> tuple[str, str]:
+        body = {"messages": messages, "chat_template_kwargs": {"enable_thinking": False}}
+        prompt = (self._post("/apply-template", body) or {}).get("prompt", "")
+        before, found, after = prompt.partition(_QUESTION)
+        if not found:
+            raise ModelError("The local model has no usable chat template. Name another.")
+        return before, after
 
     def chat(self, body: Json) -> Json:
         with self._lock:
@@ -175,6 +190,11 @@ class Server:
             link.request("POST", path, json.dumps(body), headers)
             response = link.getresponse()
             return json.load(response) if response.status == http.HTTPStatus.OK else None
+
+
+def _inert(text: str) -> str:
+    """A user's text must not be read as the template's control tokens."""
+    return text.replace("<|", "< |")
 
 
 def _checked(response: Any) -> Json:

@@ -13,8 +13,9 @@ from sciborg_graph._planners.goal.dialect import Dialect
 from sciborg_graph._planners.goal.mentions import Mention
 from sciborg_graph._planners.goal.values import Values, quoted
 
-OPENING, CLOSING = "```python\n", "```"
+INTENT, OPENING, CLOSING = "Intent:", "```python\n", "```"
 UNKNOWN, UNSUPPORTED, SHOW = "UNKNOWN", "unsupported", "show_state"
+_TEXTS = ("lesson.txt", "intents.txt")
 _MOST_EXAMPLES = 4
 _MOST_OPTIONS = 4
 
@@ -29,12 +30,14 @@ class Intent(enum.StrEnum):
     IMPOSSIBLE = "impossible here"
 
 
-def general() -> str:
-    """The part that is the same for every lab."""
-    return files(__package__).joinpath("lesson.txt").read_text("utf-8")
+def parts(lab: LabModel, names: Sequence[str]) -> tuple[str, ...]:
+    """The first is the same for every lab. The last is there since a model that has seen only
+    terse orders takes a polite one for a remark."""
+    general, intents = (files(__package__).joinpath(name).read_text("utf-8") for name in _TEXTS)
+    return general, _for_lab(lab, names), intents
 
 
-def for_lab(lab: LabModel, names: Sequence[str]) -> str:
+def _for_lab(lab: LabModel, names: Sequence[str]) -> str:
     kinds: dict[tuple[str, ...], list[str]] = {}
     for name in names:
         machine = lab.machines[name]
@@ -55,12 +58,12 @@ def for_lab(lab: LabModel, names: Sequence[str]) -> str:
 
 def exchange(request: str, intent: Intent, protocol: str, first: bool = True) -> str:
     body = f"{OPENING}{protocol.strip()}\n{CLOSING}\n" if protocol else ""
-    return f"{asking(request, first)} {intent}\n{body}"
+    return f"{asking(request, first)}\n{INTENT} {intent}\n{body}"
 
 
 def asking(request: str, first: bool = True, notes: Sequence[str] = ()) -> str:
     heading = "Request" if first else "Next request"
-    return "\n".join([f"{heading}: {request}", *notes, "Intent:"])
+    return "\n".join([f"{heading}: {request}", *notes])
 
 
 def _signature(command: Command) -> str:

@@ -113,7 +113,8 @@ class Pen:
             weights[otherwise[0]] += max(0.0, 1 - sum(weights.values()))
         total = sum(weights.values())
         ranked = sorted(weights, key=lambda letter: -weights[letter])
-        self.fit = min(self.fit, total)
+        if self.picks:  # at the very start, a chat model would always rather talk
+            self.fit = min(self.fit, total)
         for letter in ranked[1:] if self.fit >= LEAST_FIT else ():
             chance = self.chance * weights[letter] / total
             self.forks.append(Fork(tuple(self.picks), tuple(groups[letter]), chance, self.fit))

@@ -25,9 +25,7 @@ from sciborg_graph._protocol.step import Step
 MAX_REQUEST = 1500
 _MOST_READINGS = 5
 # A reading with other effects is a doubt if it is at least this likely, beside the one chosen.
-_RIVAL = 0.3
-# To do nothing is a rival sooner, if the other thing cannot be undone.
-_RIVAL_OF_THE_IRREVERSIBLE = 0.15
+_RIVAL = 0.25
 # The chance that a reading needs with no rival, which is more if the grammar had to force it.
 _SURE, _SURE_DESPITE_ITS_FIT, _FITS = 0.04, 0.4, 0.15
 _RESTATE = "Please say the whole request again, another way."
@@ -87,7 +85,7 @@ class _Deliberation:
         shortened = Dialect(machines).shortened
         self.earlier = [replace(e, protocol=shortened(e.protocol)) for e in situation.recall()]
         self.values = Values(request, machines, situation.states, self.earlier)
-        self.lessons = lesson.general(), lesson.for_lab(situation.lab, names)
+        self.lessons = lesson.parts(situation.lab, names)
         self.heard: list[Judged] = []
 
     def proposal(self) -> Proposal:
@@ -109,7 +107,6 @@ class _Deliberation:
             judged.append(judge(reading, self.values, self.situation))
             best = max((each.reading.chance for each in judged if each.is_sound), default=0.0)
             reader.least_chance = max(LEAST_CHANCE, _RIVAL * best)
-            reader.least_chance_of_an_intent = _RIVAL_OF_THE_IRREVERSIBLE * best
         self.heard += judged
         return judged
 
@@ -134,9 +131,7 @@ class _Deliberation:
         # "What is the yield?" of a vial that was never heated must not come to heating it.
         barred = (each.reading.chance for each in judged if each.refused and not each.audit.faults)
         is_a_way_round = best.effects.irreversible and max(barred, default=0) > best.reading.chance
-        if is_a_way_round or any(
-            support(each) >= _rival(best, each) * support(best) for each in others
-        ):
+        if is_a_way_round or any(support(each) >= _RIVAL * support(best) for each in others):
             doubts.append("The request can be read in more than one way.")
         elif support(best) < max([_SURE if fits else _SURE_DESPITE_ITS_FIT, *strayed]):
             doubts.append("The model is not sure of it.")
@@ -172,11 +167,6 @@ class _Deliberation:
             doubts.append(f"It keeps the present {_units.listed(audit.borrowed)}.")
         text = " ".join(dict.fromkeys([*doubts, *audit.guesses]))
         return Proposal("protocol", text, protocol=judged.protocol)
-
-
-def _rival(best: Judged, other: Judged) -> float:
-    holds_back = other.reading.intent is not Intent.DO and best.effects.irreversible
-    return _RIVAL_OF_THE_IRREVERSIBLE if holds_back else _RIVAL
 
 
 def _grouped(needs: Sequence[str]) -> str:

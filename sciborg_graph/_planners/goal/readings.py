@@ -12,7 +12,7 @@ from sciborg_graph._lab.model import LabModel
 from sciborg_graph._models.model import Model, TokenModel
 from sciborg_graph._planners.goal.dialect import Dialect
 from sciborg_graph._planners.goal.grammar import Writer
-from sciborg_graph._planners.goal.lesson import Intent
+from sciborg_graph._planners.goal.lesson import INTENT, Intent
 from sciborg_graph._planners.goal.pen import Fork, Lost, Pen
 from sciborg_graph._planners.goal.values import Values
 from sciborg_graph._protocol import completion
@@ -48,11 +48,11 @@ class Reader:
     """`readings` goes on while a further one could have a chance of at least `least_chance`."""
 
     def __init__(
-        self, model: Model, lab: LabModel, values: Values, lessons: tuple[str, str], question: str
+        self, model: Model, lab: LabModel, values: Values, lessons: tuple[str, ...], question: str
     ) -> None:
         self.model, self.values, self.lessons, self.question = model, values, lessons, question
         self.lab = lab
-        self.least_chance = self.least_chance_of_an_intent = LEAST_CHANCE
+        self.least_chance = LEAST_CHANCE
 
     def readings(self) -> Iterator[Reading]:
         if isinstance(self.model, TokenModel):
@@ -61,13 +61,13 @@ class Reader:
 
     def _under_the_grammar(self, model: TokenModel) -> Iterator[Reading]:
         """Each further reading leaves an earlier one where the model came nearest to doing so."""
-        next_tokens = cache(lambda text: model.next_tokens(self.lessons, text))
+        next_tokens = cache(lambda text: model.next_tokens(self.lessons, self.question, text))
         forks, needs = [Fork()], cache(self._needs)
-        while forks := [fork for fork in forks if self._is_worth_following(fork)]:
+        while forks and forks[-1].chance >= self.least_chance:
             pen = Pen(
                 next_tokens,
                 forks.pop(),
-                self.question,
+                INTENT,
                 min(self.least_chance, LEAST_CHANCE * 4) * _WORTH_FINISHING,
             )
             writer = Writer(self.values, pen, needs)
@@ -77,10 +77,6 @@ class Reader:
                 protocol = None
             yield Reading(writer.intent, protocol, pen.chance, pen.fit)
             forks = sorted([*forks, *pen.forks], key=lambda fork: fork.chance)
-
-    def _is_worth_following(self, fork: Fork) -> bool:
-        least = self.least_chance if fork.picks else self.least_chance_of_an_intent
-        return fork.chance >= max(least, LEAST_CHANCE)
 
     def _needs(self, name: str, command: str) -> list[str]:
         machine = self.lab.machines[name]

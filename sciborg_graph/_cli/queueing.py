@@ -67,12 +67,12 @@ def add(options: argparse.Namespace, queue: Queue) -> Record:
 
 @_command
 def list_jobs(_: argparse.Namespace, queue: Queue) -> Record:
-    return _listing(queue, queue.read())
+    return _listing(queue, _as_the_lab_is(queue))
 
 
 @_command
 def show(options: argparse.Namespace, queue: Queue) -> Record:
-    job = queue.job(queue.read(), options.job)
+    job = queue.job(_as_the_lab_is(queue), options.job)
     protocol = queue.protocol_of(job.id)
     lines = [f"{n:>4}  {line}" for n, line in enumerate(protocol.text.rstrip().splitlines(), 1)]
     lines += [f"With {name} = {value}" for name, value in protocol.inputs.items()]
@@ -159,6 +159,14 @@ class _Log:
             self._console.print(job, plain(event["text"]))
 
 
+def _as_the_lab_is(queue: Queue) -> Document:
+    try:
+        queue.prove_again()
+    except InputError as error:
+        print(f"sciborg: These proofs may be out of date. {error}", file=sys.stderr)
+    return queue.read()
+
+
 def _about(queue: Queue, job: Job, opening: str, status: str = "done") -> Record:
     document = queue.read()
     job = document.find(job.id) or job
@@ -189,6 +197,8 @@ def _listing(queue: Queue, document: Document) -> Record:
             lines.append(f"       It would not run here. {job['problem']}")
         elif why := job["needs_approval"]:
             lines.append(f"       {why[0].upper()}{why[1:]}: {_line(queue, 'show ' + job['job'])}")
+        elif job["status"] == "paused":
+            lines.append(f"       It stays paused until `sciborg resume {job['job']}`")
         elif job["status"] == "waiting":
             lines.append(f"       It waits for a person: `sciborg show {job['job']}`")
     lines = lines or [f"The queue of {queue.lab_name} is empty. Each --lab has its own."]

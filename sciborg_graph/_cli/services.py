@@ -7,9 +7,10 @@ import json
 import os
 import sys
 import webbrowser
-from contextlib import closing, redirect_stdout, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, redirect_stdout, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from sciborg_graph._agent import Agent
 from sciborg_graph._base import units as _units
@@ -80,12 +81,28 @@ def mcp(options: argparse.Namespace) -> int:
     needs_extra("mcp", "mcp")
     from sciborg_graph._mcp.server import LabServer
 
-    # A driver's module may print as it is imported, and standard output is the client's line.
-    with redirect_stdout(sys.stderr):
-        lab = _lab(options)
-    with Agent(lab) as agent, suppress(KeyboardInterrupt):
-        LabServer(agent, all_tools=options.all_tools, yes=options.yes).run()
+    with (
+        _taking_standard_output() as line,
+        Agent(_lab(options)) as agent,
+        suppress(KeyboardInterrupt),
+    ):
+        LabServer(agent, all_tools=options.all_tools, yes=options.yes).run(line)
     return 0
+
+
+@contextmanager
+def _taking_standard_output() -> Iterator[TextIO]:
+    """It is the client's line. What drivers, their C libraries and their child processes print
+    goes to standard error, up to the process's exit. Only for an error's record is it given back."""
+    with os.fdopen(os.dup(1), "w", encoding="utf-8") as line, redirect_stdout(sys.stderr):
+        os.dup2(2, 1)
+        try:
+            yield line
+        except Exception:
+            if sys.__stdout__ is not None:
+                sys.__stdout__.flush()
+            os.dup2(line.fileno(), 1)
+            raise
 
 
 def adopt(options: argparse.Namespace) -> int:

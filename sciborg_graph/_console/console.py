@@ -7,6 +7,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from sciborg_graph._agent import Agent, engine_of
@@ -27,9 +28,10 @@ from sciborg_graph._protocol.reading.reader import Protocol
 from sciborg_graph._queue.driving import GuestAgent
 from sciborg_graph._queue.proving import Entry, Outcome, Prover
 from sciborg_graph._queue.queue import Queue
+from sciborg_graph._queue.upkeep import Upkeep
 from sciborg_graph._queue.worker import SECONDS_BETWEEN_LOOKS, Worker
 
-CONVERSATION = "console"
+_FIRST_CONVERSATION, _CONVERSATION_KEY = "console", "console:conversation"
 _MOST_RUNS = 32
 _SECONDS_TO_LET_GO = 2.0
 
@@ -42,12 +44,14 @@ class Console:
         self.model, self.store = self._engine.lab, self._engine.store
         self._home = None if self.store.is_shared else self.store.home
         self.queue = Queue(self.store, file_of(agent.lab), agent.lab)
-        self.instruments = Instruments(self.model, self.store, CONVERSATION)
+        stored = self.store.ledger.recall(_CONVERSATION_KEY) or {}
+        self.conversation: str = stored.get("name", _FIRST_CONVERSATION)
+        self.instruments = Instruments(self.model, self.store, self.conversation)
         self.histories = Histories(self.store)
         self._last_stop = LastStop()
         self.feed = Feed(self.instruments, self.queue, self._last_stop)
         self._worker = Worker(self.queue, self._engine.executor)
-        self._working: Background[None] | None = None
+        self._working: list[Background[None]] = []
         self._going: dict[str, tuple[Agent, Background[Record]]] = {}
         self._lock = threading.Lock()
         self.ended = threading.Event()
@@ -58,7 +62,7 @@ class Console:
         self._carry_on(
             run,
             agent,
-            lambda: agent.run(**task, run_id=run, conversation=CONVERSATION),
+            lambda: agent.run(**task, run_id=run, conversation=self.conversation),
             lambda: self.store.ledger.find(run) is not None,
         )
         return run
@@ -68,12 +72,18 @@ class Console:
         self._as_a_guest(
             run,
             agent,
-            lambda: agent.run_protocol(protocol, run, CONVERSATION, yes=yes, dry=dry_run),
+            lambda: agent.run_protocol(protocol, run, self.conversation, yes=yes, dry=dry_run),
         )
         return run
 
+    def start_a_conversation(self) -> None:
+        name = f"{_FIRST_CONVERSATION} {new_run_id()}"
+        self.store.ledger.remember({_CONVERSATION_KEY: {"name": name}})
+        self.conversation = name
+        self.instruments.follow(name)
+
     def prove(self, protocol: Protocol) -> Outcome:
-        with Prover(self.model, self.store, CONVERSATION) as prover:
+        with Prover(self.model, self.store, self.conversation) as prover:
             return prover.prove([Entry(protocol)])[0]
 
     def resume(self, run: str, **reply: Any) -> None:
@@ -102,7 +112,11 @@ class Console:
         )
 
     def work_through_the_queue(self) -> None:
-        self._working = Background(self._work)
+        with suppress(SciborgError):
+            self.queue.catch_up()
+        upkeep = Upkeep(self.queue, self.instruments.at_rest)
+        looks = (self._worker.look, upkeep.look)
+        self._working = [Background(partial(self._work, look)) for look in looks]
 
     def end(self) -> None:
         """The server is shutting down, so its own runs are stopped."""
@@ -113,18 +127,19 @@ class Console:
 
     def close(self) -> None:
         self.end()
-        for task in filter(None, [self._working, *(task for _, task in self._going.values())]):
+        tasks: list[Background[Any]] = [task for _, task in self._going.values()]
+        for task in self._working + tasks:
             task.wait(35)
         self._worker.close()
         self.instruments.close()
         self._agent.close()
 
-    def _work(self) -> None:
+    def _work(self, look: Callable[[], object]) -> None:
         while not self.ended.wait(SECONDS_BETWEEN_LOOKS):
             try:
                 # Another process may be doing it, or the database may be away. The page says so.
                 with suppress(SciborgError):
-                    self._worker.look()
+                    look()
             except Exception:
                 log.exception("The queue could not be looked at.")
 

@@ -93,6 +93,13 @@ class Instruments:
         is_old = time.monotonic() - seen.got > _OLD_SECONDS
         return seen.view | {"link": "checking" if is_old else "live"}
 
+    def at_rest(self) -> dict[str, Snapshot]:
+        """As those that no run holds were last read."""
+        return {n: seen.state for n, seen in self._seen.copy().items() if not seen.view["held_by"]}
+
+    def follow(self, conversation: str) -> None:
+        self._overview.follow(conversation)
+
     def active_since(self, moment: float) -> bool:
         return any(
             seen.asked > moment and seen.view["active"] for seen in self._seen.copy().values()

@@ -13,7 +13,7 @@ from starlette.responses import JSONResponse, Response
 from sciborg_graph._base.json import Json, plain
 from sciborg_graph._base.threads import Background
 from sciborg_graph._console import forms, views
-from sciborg_graph._console.console import CONVERSATION, Console
+from sciborg_graph._console.console import Console
 from sciborg_graph._console.decisions import proof_view
 from sciborg_graph._gate.overview import as_listed
 from sciborg_graph._queue.listing import whole_job
@@ -58,7 +58,9 @@ def _routes(console: Console) -> APIRouter:
     async def feed(since: Annotated[str, Query(max_length=30)] = "") -> Response:
         if console.feed.poke():
             await asyncio.sleep(_SECONDS_FOR_QUICK_LOOKS)
-        return JSONResponse(plain(console.feed.since(since)), headers=HEADERS)
+        found = console.feed.since(since)
+        found["parts"]["conversation"] = console.conversation
+        return JSONResponse(plain(found), headers=HEADERS)
 
     @router.post("/stop")
     async def stop() -> Json:
@@ -69,8 +71,13 @@ def _routes(console: Console) -> APIRouter:
 
     @router.get("/conversation")
     def conversation(limit: Annotated[int, Query(ge=1, le=1000)]) -> Json:
-        rows = store.ledger.conversation(CONVERSATION, limit)
+        rows = store.ledger.conversation(console.conversation, limit)
         return {"runs": [as_listed(store, row) for row in rows]}
+
+    @router.post("/conversation")
+    def start_a_conversation() -> Json:
+        console.start_a_conversation()
+        return {}
 
     @router.get("/runs/{run}")
     def run(run: str, rows_from: Annotated[int | None, Query(ge=0)] = None) -> Json:

@@ -25,6 +25,7 @@ from sciborg_graph._journal.database import storage_errors
 from sciborg_graph._journal.device_record import DeviceMemory, Recipe, memory_from
 from sciborg_graph._journal.store import Store
 
+GLANCE_SECONDS = 1.0
 _RECENT_SECONDS = 0.02
 _HOST = socket.gethostname()
 _NO_INTENT: Json = dict.fromkeys(("intent", "intent_by", "unrecorded"))
@@ -35,6 +36,7 @@ class Device(Connection):
 
     Attributes:
         in_flight: a call that was given up on, and may still land.
+        glance: a reading that was not waited for, until it has ended.
     """
 
     def __init__(self, machine: Machine, store: Store, home: Path, scope: str = "") -> None:
@@ -43,6 +45,7 @@ class Device(Connection):
         self.lease: locks.Lease | None = None
         self._working: list[None] = []
         self.in_flight: Background[Any] | None = None
+        self.glance: Background[Snapshot] | None = None
         self._ledger, address = store.ledger, self.driver.address
         self.memory_key = store.name_of(address, home) if address else f"{scope}:{self.name}"
         self._derives = type(machine.instrument).on_reading is not Instrument.on_reading
@@ -185,6 +188,19 @@ class Device(Connection):
 
     def observe(self) -> Snapshot:
         """The state now, or `Unread`. A fault found here lasts only as long as its cause."""
+        # A driver is not asked twice at once, nor is one that hangs waited for twice.
+        glance = self.glance
+        found = glance.within(math.inf) if glance and not glance.wait(0) else None
+        return found if isinstance(found, Unread) else self._observe()
+
+    def start_a_glance(self) -> Background[Snapshot] | None:
+        """None if it has yet to answer the last."""
+        if self.glance and not self.glance.wait(0):
+            return None
+        self.glance = Background(self._observe)
+        return self.glance
+
+    def _observe(self) -> Snapshot:
         memory = self.recall()
         known = self.restore(memory.state)
         try:
@@ -260,3 +276,15 @@ def observe_all(devices: Collection[Device]) -> dict[str, Snapshot]:
     tasks = {device.name: Background(device.observe) for device in slow[1:]}
     here = {device.name: device.observe() for device in devices if device.name not in tasks}
     return {d.name: here.get(d.name) or tasks[d.name].within(math.inf) for d in devices}
+
+
+def observe_promptly(devices: Collection[Device], needed: Collection[str]) -> dict[str, Snapshot]:
+    """Like `observe_all`, but one that is not `needed` is left out if it is slow to answer."""
+    others = [device for device in devices if device.reads_back and device.name not in needed]
+    glances = {device.name: device.start_a_glance() for device in others}
+    deadline = time.monotonic() + GLANCE_SECONDS
+    states = observe_all([device for device in devices if device.name not in glances])
+    for name, glance in glances.items():
+        if glance and glance.wait(deadline - time.monotonic()):
+            states[name] = glance.result()
+    return {device.name: states[device.name] for device in devices if device.name in states}

@@ -21,10 +21,10 @@ from sciborg_graph._base.threads import POLL_SECONDS, Background
 from sciborg_graph._declaration.command import Command
 from sciborg_graph._declaration.driver import KeyedDriver
 from sciborg_graph._declaration.instrument import origin_of
-from sciborg_graph._declaration.snapshot import Snapshot
+from sciborg_graph._declaration.snapshot import Snapshot, Unread
 from sciborg_graph._gate.activity import Activity
 from sciborg_graph._gate.connection import StopReport
-from sciborg_graph._gate.device import Device, observe_all
+from sciborg_graph._gate.device import GLANCE_SECONDS, Device, observe_all
 from sciborg_graph._gate.executor import LOCAL
 from sciborg_graph._gate.run_memory import RunMemory
 from sciborg_graph._journal import locks
@@ -51,6 +51,7 @@ class HeldRun:
         identity: names it on any host, since an id is unique only in its own home or database.
         lent: leases, by address, that a server holds on this run's behalf.
         stops: what came of stopping each device that it has stopped on its way out.
+        relied_on: the instruments that it has waited for, and had a reading from.
     """
 
     def __init__(self, run: str, lab: LabModel, store: Store, conversation: str | None) -> None:
@@ -72,6 +73,7 @@ class HeldRun:
         self._looked_for_a_pause = 0.0
         self.identity = run
         self.stops: dict[str, StopReport] = {}
+        self.relied_on: set[str] = set()
         self.last_stop = locks.last_stop()
         self._stop, self._closed, self._halted = (threading.Event() for _ in range(3))
         self._leasing = threading.Lock()
@@ -166,6 +168,7 @@ class HeldRun:
         devices = [self.devices[name] for name in names]
         known = {device.name: device.recent_state() if recent else None for device in devices}
         fresh = observe_all([device for device in devices if known[device.name] is None])
+        self.relied_on.update(n for n, state in fresh.items() if not isinstance(state, Unread))
         return {name: state or fresh[name] for name, state in known.items()}
 
     def lease(self, names: Iterable[str]) -> None:
@@ -286,11 +289,16 @@ class HeldRun:
         if self.stop_requested():
             self.halt()
         self._closed.set()
+        unused, deadline = [], time.monotonic() + GLANCE_SECONDS
         for device in self.devices.values():
-            if device.is_in_flight():
+            if device.is_in_flight() or (device.glance and not device.glance.wait(0)):
                 Background(partial(self._free, device))
-            else:
+            elif device.lease or device.name in self.relied_on or not device.reads_back:
                 self._free(device)
+            else:
+                unused.append(Background(partial(self._free, device)))
+        for closing in unused:
+            closing.wait(deadline - time.monotonic())
         self._activity.close()
         self._leases[0].release(remove=True)
 
@@ -298,6 +306,8 @@ class HeldRun:
         """A device stays leased for as long as a call to it may still land."""
         if device.in_flight is not None:
             device.in_flight.wait(math.inf)
+        if device.glance is not None and device.lease is None:
+            device.glance.wait(math.inf)
         device.close()
         if device.lease is not None and device.lease is not self.lent.get(
             device.driver.address or ""

@@ -69,6 +69,11 @@ class Overview:
             for name in model.lab.instruments
         }
 
+    def follow(self, conversation: str) -> None:
+        for device in self.devices.values():
+            if not device.driver.address:
+                device.memory_key = f"conversation:{conversation}:{device.name}"
+
     def read(self, names: Collection[str] | None = None) -> dict[str, Json]:
         names = self.devices if names is None else names
         tied = (rule.instruments for rule in self._model.lab.interlocks)

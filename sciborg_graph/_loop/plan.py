@@ -13,6 +13,7 @@ from sciborg_graph._base import json as _json
 from sciborg_graph._base.errors import InputError
 from sciborg_graph._base.home import new_run_id
 from sciborg_graph._base.json import Json
+from sciborg_graph._gate.device import observe_promptly
 from sciborg_graph._gate.held import HeldRun
 from sciborg_graph._journal.entries import Answer, FirstReading, Proposed, Task
 from sciborg_graph._journal.record import steps_of
@@ -129,7 +130,9 @@ def _ask(held: HeldRun, planner: Planner, situation: Situation) -> Proposal:
 def _read_at_start(engine: Engine, held: HeldRun, scope: str, task: Task) -> None:
     if held.ledger.get(FirstReading, scope) is None:
         names = engine.lab.with_teams(task.instruments or held.devices)
-        states = held.observe(name for name in names if name != CALCULATOR)
+        devices = [held.devices[name] for name in names if name != CALCULATOR]
+        # A model may plan with any. A fixed plan waits for its own when it is checked.
+        states = observe_promptly(devices, names if task.request else ())
         # A model plans from this reading, so a change after it is news. A fixed plan does not.
         unseen = {n: s for n, s in states.items() if task.request and held.memory.seen(n) is None}
         reading = FirstReading(state={name: state.to_json() for name, state in states.items()})

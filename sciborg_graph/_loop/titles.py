@@ -10,6 +10,7 @@ from sciborg_graph._journal.entries import Started, Task
 from sciborg_graph._planners.proposal import Proposal
 
 _MOST_COMMANDS = 8
+_LONGEST_QUOTE = 100
 _CALL = re.compile(r"\b(\w+)\.(\w+)\(")
 
 
@@ -28,12 +29,16 @@ def title_of(task: Task, fixed: Proposal | None, started: Started) -> str:
 
 
 def protocol_title(text: str, instruments: Collection[str]) -> str:
-    """Its opening comment, if it has one."""
+    """Its opening comment, or else itself if it is short, since its values tell it from others."""
     opening = text.strip().partition("\n")[0]
     if opening.startswith("#") and opening.strip("# "):
         return opening.strip("# ")
+    lines = (" ".join(line.split()) for line in text.splitlines())
+    whole = "; ".join(line for line in lines if line and line[0] != "#").replace(":; ", ": ")
+    if 0 < len(whole) <= _LONGEST_QUOTE:
+        return whole
     calls = [call for call in _CALL.findall(text) if call[0] in instruments]
-    return f"A protocol of {_by_instrument(calls)}" if calls else f"A protocol: {opening}"
+    return f"A protocol of {_by_instrument(calls)}" if calls else f"{whole[:_LONGEST_QUOTE]}…"
 
 
 def _by_instrument(commands: Iterable[tuple[str, str]]) -> str:

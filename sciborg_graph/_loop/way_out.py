@@ -24,7 +24,7 @@ from sciborg_graph._base.json import Json
 from sciborg_graph._base.threads import Background
 from sciborg_graph._declaration.snapshot import Snapshot, Unread
 from sciborg_graph._gate import world
-from sciborg_graph._gate.device import Device, observe_all
+from sciborg_graph._gate.device import Device, observe_all, observe_promptly
 from sciborg_graph._gate.emergency import stop_claimed
 from sciborg_graph._gate.held import HeldRun
 from sciborg_graph._journal import locks
@@ -234,15 +234,16 @@ def _leave(
         for report in others.within(math.inf):
             held.stops[_as_it_was(report.name)] = replace(report, name=_as_it_was(report.name))
     try:
-        states = observe_all(leased if lost else _visible(held, scope))
+        states, unheard = (observe_all(leased), {}) if lost else _read_back(held, scope)
     except StorageError:
-        states = observe_all(leased)
+        states, unheard = observe_all(leased), {}
     stops = {} if scope else held.stops
     unstopped = {name for name, report in stops.items() if report.failure}
     for device in () if scope else leased:
         now = states.get(device.name) or device.observe()
         device.leave(now, unsafe=waiting or device.name in unstopped)
     named = {n: _how_active(held.devices[n], now, n in unstopped) for n, now in states.items()}
+    named |= {name: "as far as is known" for name, was_active in unheard.items() if was_active}
     active = [(name, f"{name} ({how})") for name, how in named.items() if how]
     kept = () if scope else (record.read() for record in world.left_behind(held))
     active += [(memory.name, _as_it_was(memory.name)) for memory in kept if memory]
@@ -251,12 +252,28 @@ def _leave(
         lines.append(f"Stopped {', '.join(stopped)}.")
     if active:
         lines.append(f"Still active: {', '.join(text for _, text in active)}.")
+    if unknown := [name for name, was_active in unheard.items() if not was_active]:
+        lines.append(f"Not used, and slow to answer, so perhaps active: {', '.join(unknown)}.")
     return _Left(
         {name: state.to_json() for name, state in states.items()},
         list(dict.fromkeys(name for name, _ in active)),
         {name: report.problem for name, report in stops.items()} or None,
         lines,
     )
+
+
+def _read_back(held: HeldRun, scope: str) -> tuple[dict[str, Snapshot], dict[str, bool]]:
+    """The states. Also, of each that can be active and was not waited for, whether it last was."""
+    devices, unheard = _visible(held, scope), {}
+    used = {*held.relied_on, *held.memory.instruments(), *(d.name for d in held.leased())}
+    states = observe_promptly(devices, used)
+    for device in (device for device in devices if device.name not in states):
+        memory = device.recall()
+        known = device.restore(memory.state)
+        states[device.name] = Unread(known.states, known.data, "it was slow to answer")
+        if device.machine.instrument.active_states:
+            unheard[device.name] = bool(memory.activated_by) or device.machine.is_active(known)
+    return states, unheard
 
 
 def _as_it_was(name: str) -> str:

@@ -11,7 +11,7 @@ from contextlib import redirect_stdout, suppress
 from dataclasses import replace
 from functools import partial
 from importlib import metadata
-from typing import Any
+from typing import Any, TextIO
 
 import anyio
 import anyio.to_thread
@@ -68,13 +68,18 @@ class LabServer:
             on_subscriptions_listen=ListenHandler(self._bus),
         )
 
-    def run(self) -> None:
+    def run(self, line: TextIO | None = None) -> None:
+        """Replies go to `line`, or else to standard output."""
         with self._overview:
-            anyio.run(self._serve)
+            anyio.run(self._serve, line)
 
-    async def _serve(self) -> None:
+    async def _serve(self, line: TextIO | None) -> None:
         changes = NotificationOptions(tools_changed=not self._all_tools)
-        async with stdio_server() as (reading, writing), anyio.create_task_group() as group:
+        out = anyio.wrap_file(line) if line else None
+        async with (
+            stdio_server(stdout=out) as (reading, writing),
+            anyio.create_task_group() as group,
+        ):
             group.start_soon(self._watch_the_devices)
             group.start_soon(self._end_on_a_signal)
             # Standard output is the client's, and drivers print.

@@ -54,7 +54,7 @@ def _region_svg(layout: Layout, name: str, leaves: list[State], active: Mapping[
         ways = ((target, events) for (source, target), events in edges.items() if source == hub)
         parts += [_branch(places, halves, hub, *way) for way in ways]
     else:
-        height = {1: 30, 2: 64, 3: 100}.get(len(leaves), 22 * len(leaves) + 20)
+        height = {1: 30, 2: 64, 3: 120}.get(len(leaves), 22 * len(leaves) + 20)
         places = dict(zip(halves, _places(len(leaves), height, max(halves.values())), strict=True))
         for (source, target), events in edges.items():
             ends = (places[source], halves[source]), (places[target], halves[target])
@@ -146,7 +146,7 @@ def _arrow(
     (ax, ay), (bx, by) = _rim(*start, (cx, cy)), _rim(*end, (cx, cy))
     angle, names = math.degrees(math.atan2(by - cy, bx - cx)), ", ".join(dict.fromkeys(events))
     label = ""
-    if labelled and not passes_a_state:
+    if labelled:
         shown = names if len(names) <= 26 else f"{names[:25]}…"
         y = (ay + 2 * cy + by) / 4 + (-4 if cy < ay else 11)
         label = f'<text x="{cx:.0f}" y="{y:.0f}" font-size="9" text-anchor="middle">{escape(shown)}</text>'

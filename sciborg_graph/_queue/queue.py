@@ -17,6 +17,7 @@ from sciborg_graph._journal.store import Store
 from sciborg_graph._lab.lab import Lab
 from sciborg_graph._lab.model import LabModel
 from sciborg_graph._protocol.reading.reader import Protocol, read
+from sciborg_graph._queue.cover import beyond
 from sciborg_graph._queue.jobs import FORMAT, Approval, Document, Job
 from sciborg_graph._queue.proving import Entry, Outcome, Prover
 from sciborg_graph._queue.review import review
@@ -56,6 +57,11 @@ class Queue:
         document = self.stored()
         review(document, self.store)
         return document
+
+    def catch_up(self) -> Document:
+        """Like `read`, but what it finds is kept. From the first time on, any stop holds the queue."""
+        document = self.read()
+        return document if document == self.stored() else self.change(lambda reviewed: reviewed)
 
     def change(self, edit: Callable[[Document], T]) -> T:
         """In one transaction, which no other change overlaps. If `edit` raises, nothing is kept."""
@@ -182,18 +188,49 @@ class Queue:
         self.change(hold)
 
     def release(self) -> None:
-        """Jobs that were cut short are carried on, and those that have ended are left behind."""
+        """Jobs that were cut short are carried on. One that a person paused stays so."""
 
         def release(document: Document) -> None:
             document.hold = None
             document.stops |= self.store.stop_marks(real_devices=document.real_devices)
             for job in document.unfinished:
                 job.had_its_turn, job.crashes = False, 0
-                is_cut_short = job.status in ("refused", "failed", "stopped", "paused", "crashed")
+                is_cut_short = job.status in ("refused", "failed", "stopped", "crashed")
                 if is_cut_short and (row := self._ledger.find(job.id)):
                     job.resume_at = row.length
 
         self.change(release)
+
+    def prove_again(self) -> bool:
+        """On the lab as it is now. False if the queue moved on meanwhile, and nothing was kept."""
+        draft = self.read()
+        if not _queued(draft):
+            return True
+        try:
+            outcomes = self._prove(LabModel(self.lab(), Calculator()), draft, {})
+        except NoSuchJob:
+            return False
+
+        def keep(document: Document) -> bool:
+            if _standing(document) != _standing(draft):
+                return False
+            ours = {None, *(job.id for job in document.unfinished)}
+            for job in (job for job in document.jobs if job.phase == "queued"):
+                # What a run from outside will leave is not known until it has let go.
+                if ours.issuperset(map(self.store.run_holding, job.needs.addresses)):
+                    _bring_up_to_date(job, outcomes[job.id])
+            return True
+
+        return self.change(keep)
+
+    def _prove(
+        self, model: LabModel, draft: Document, new: dict[str, Protocol]
+    ) -> dict[str, Outcome]:
+        protocols = [new.get(job.id) or self.protocol_of(job.id) for job in draft.unfinished]
+        with Prover(model, self.store, draft.conversation) as prover:
+            found = prover.prove(map(Entry, protocols, (job.start for job in draft.unfinished)))
+            draft.real_devices = prover.has_real_devices
+        return dict(zip((job.id for job in draft.unfinished), found, strict=True))
 
     def _rearrange(
         self,
@@ -210,15 +247,9 @@ class Queue:
         for _ in range(_TRIES):
             edit(draft := self.read())
             try:
-                protocols = [
-                    (new or {}).get(j.id) or self.protocol_of(j.id) for j in draft.unfinished
-                ]
+                outcomes = self._prove(model, draft, new or {})
             except NoSuchJob:
                 continue
-            with Prover(model, self.store, draft.conversation) as prover:
-                found = prover.prove(map(Entry, protocols, (j.start for j in draft.unfinished)))
-                draft.real_devices = prover.has_real_devices
-            outcomes = dict(zip((job.id for job in draft.unfinished), found, strict=True))
             try:
                 return self.change(self._committing(draft, outcomes, edit, accept))
             except _MovedOn:
@@ -271,6 +302,22 @@ class _MovedOn(Exception):
 def take_in(job: Job, outcome: Outcome) -> None:
     job.needs, job.proof, job.problem = outcome.needs, outcome.proof, outcome.problem
     job.had_its_turn = False
+
+
+def _bring_up_to_date(job: Job, outcome: Outcome) -> None:
+    was_told, old, new = job.had_its_turn and bool(job.needs_approval), job.proof, outcome.proof
+    # Noise in a reading must not change what a person is about to approve.
+    if job.needs_approval and old and new and (job.needs, old.steps) == (outcome.needs, new.steps):
+        both = ((old.envelope, new.envelope), (new.envelope, old.envelope))
+        is_alike = not any(beyond(*pair, job.needs.tolerances) for pair in both)
+        if is_alike and job.unapproved(new.envelope):
+            return
+    take_in(job, outcome)
+    job.had_its_turn = was_told
+
+
+def _standing(document: Document) -> list[tuple[str, str, bool]]:
+    return [(job.id, job.phase, job.had_its_turn) for job in document.unfinished]
 
 
 def _is_over(document: Document, job_id: str) -> bool:

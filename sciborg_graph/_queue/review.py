@@ -14,9 +14,7 @@ _WHAT_BECAME_OF_IT = {"failed": "failed", "refused": "was refused", "stopped": "
 
 def review(document: Document, store: Store) -> None:
     marks = store.stop_marks(real_devices=document.real_devices)
-    if not document.unfinished:
-        document.stops = marks
-    elif was_stopped(document.stops, marks):
+    if was_stopped(document.stops, marks):
         document.hold = document.hold or "The lab was stopped."
     else:
         document.stops = marks | document.stops

@@ -48,12 +48,11 @@ class Worker:
         Raises Busy if another process is working through the queue.
         """
         self._tasks = {name: task for name, task in self._tasks.items() if not task.wait(0)}
-        if not (self._tasks or self._queue.stored().unfinished):
+        document = self._queue.catch_up()
+        if not (self._tasks or document.unfinished):
             self._let_go()
             return False
         self._take_the_lease()
-        if (document := self._queue.read()) != self._queue.stored():
-            document = self._queue.change(lambda reviewed: reviewed)
         goes_on = any(job.status in ("running", "stopping") for job in document.unfinished)
         for job in (job for job in document.unfinished if self._is_due(document, job)):
             goes_on = True
@@ -160,7 +159,8 @@ class Worker:
             return document, None
         job.had_its_turn = True
         if job.problem:
-            _hold(f"The job {brief(job.title)} ({job_id}) would not run. {job.problem}", document)
+            # The reason stays with the job, where it lasts only for as long as it is true.
+            _hold(f"The job {brief(job.title)} ({job_id}) would not run at its turn.", document)
         elif not job.needs_approval:
             job.phase, job.status, job.start = "begun", "starting", outcome.start
         return document, job

@@ -5,8 +5,14 @@ import { h, redraw } from "./dom.js";
 import { bound, button, CONSEQUENCES, count, dim, facts, plural, sentence, words } from "./parts.js";
 import { announcing, remember } from "./state.js";
 
-// A second click that was meant for the last question must not answer the next.
 const MILLISECONDS_TO_READ = 500;
+
+// A click that was meant for what was shown a moment ago must not answer what is shown now.
+export const arming = (shown) => remember(shown, () => {
+  const state = {};
+  setTimeout(() => redraw((state.isArmed = true)), MILLISECONDS_TO_READ);
+  return state;
+});
 
 export function proofView(proof) {
   const often = (each) => (each.times === 1 ? "once" : `up to ${count(each.times)} times`) + (each.repeats ? ", and again if its block is repeated" : "");
@@ -31,10 +37,7 @@ export function proofView(proof) {
 export function decision(run) {
   const asked = run.waiting;
   if (!asked) return null;
-  const state = remember(`question ${run.run_id} ${asked.key}`, () => {
-    setTimeout(() => redraw((state.isArmed = true)), MILLISECONDS_TO_READ);
-    return {};
-  });
+  const state = arming(`question ${run.run_id} ${asked.key}`);
   const reply = (given) => announcing(async () => {
     if (state.isSent || !state.isArmed) return;
     state.isSent = true;

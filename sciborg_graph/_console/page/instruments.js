@@ -64,7 +64,10 @@ function commands(now, view) {
   const isHeard = now.link === "live" || now.link === "checking";
   const allowed = now.commands.filter(({ name, why_not }) => !why_not && (isHeard || name === "stop"));
   const barred = Map.groupBy(isHeard ? now.commands.filter((command) => command.why_not) : [], (command) => command.why_not);
-  const open = (command) => ({ currentTarget }) => (view.open = { instrument: now.name, command, values: {}, opener: currentTarget });
+  const open = (command) => ({ currentTarget }) => {
+    view.open = { instrument: now.name, command, values: {}, opener: currentTarget };
+    if (command === "stop") sending(view.open, {})();
+  };
   return [
     h("div", { class: "row commands", role: "group", "aria-label": `Commands of ${now.name}` }, allowed.map(({ name }) =>
       button(name, open(name), { "aria-expanded": view.open?.instrument === now.name && view.open.command === name }))),
@@ -100,21 +103,23 @@ function control(item, values) {
   return h("div", { key: item.name }, field(`${words(item.name)}${item.unit ? ` (${item.unit})` : ""}`, input), dim(hints.filter(Boolean).join("; ")));
 }
 
+const sending = (open, args) => acting(open, async () => {
+  const plan = [{ instrument: open.instrument, command: open.command, args }];
+  Object.assign(open, { run: (await post("runs", { plan })).run_id, sent: JSON.stringify(args) });
+});
+
 function commandForm(now, open, close) {
   const path = `page/forms/${now.name}/${open.command}`;
   const { data: form, error } = fetched(path, path, open.run ? `${open.run} ${now.held_by}` : "");
-  if (!form) return problem(error);
+  if (!form) return problem(open.error ?? error);
   const given = form.fields.filter((item) => open.values[item.name]?.trim());
   const args = Object.fromEntries(given.map((item) => [item.name, valueOf(item, open.values[item.name])]));
   const version = JSON.stringify(args) + now.state.states;
   const isFresh = JSON.stringify(args) !== open.sent;
   const foreseen = isFresh && fetched(`${path} foreseen`, path, version, () => post(path, args)).data;
-  const onsubmit = acting(open, async () => {
-    const plan = [{ instrument: now.name, command: open.command, args }];
-    Object.assign(open, { run: (await post("runs", { plan })).run_id, sent: JSON.stringify(args) });
-  });
+  const onsubmit = sending(open, args);
   const run = open.run && runOf(open.run).data;
-  const canBeSent = !now.commands.find(({ name }) => name === open.command)?.why_not && !["running", "waiting"].includes(run?.status);
+  const canBeSent = open.command !== "stop" && !now.commands.find(({ name }) => name === open.command)?.why_not && !["running", "waiting"].includes(run?.status);
   const asRead = Object.entries(foreseen?.values ?? {}).map(([name, value]) => `${words(name)} ${value}`).join(", ");
   const focus = (element) => element.querySelector("input, select, textarea, button").focus();
   return h("form", { key: open.command, class: "command", "aria-label": `${now.name}.${open.command}`, onsubmit, created: focus,

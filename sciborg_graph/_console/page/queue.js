@@ -1,7 +1,7 @@
 // The queue: its jobs in order, what each waits for, and approving, moving and removing them.
 
-import { post, send } from "./api.js";
-import { decision, proofView } from "./decision.js";
+import { post, runPath, send } from "./api.js";
+import { arming, decision, proofView } from "./decision.js";
 import { h } from "./dom.js";
 import { edit } from "./editor.js";
 import { badge, button, dim, duration, listing, plural, problem, sentence } from "./parts.js";
@@ -14,11 +14,14 @@ function details(job) {
   const { data: whole, error } = fetched(`job ${job.job}`, `page/jobs/${encodeURIComponent(job.job)}`, `${job.proof_key} ${job.needs_approval}`);
   if (!whole) return problem(error);
   const given = [...Object.entries(whole.inputs).map(([name, value]) => `${name} = ${JSON.stringify(value)}`), ...whole.sheets];
-  const approve = announcing(() => post(`${pathOf(job)}/approve`, { proof_key: whole.proof_key }));
+  // With another proof or place it is another button, so it has neither the focus nor a click under way.
+  const shown = `approve ${job.job} ${job.place} ${whole.proof_key} ${job.needs_approval}`;
+  const isArmed = Boolean(arming(shown).isArmed);
+  const approve = announcing(async () => isArmed && post(`${pathOf(job)}/approve`, { proof_key: whole.proof_key }));
   return h("div", { class: "pair" },
     h("div", { class: job.needs_approval ? "question" : "stack" },
       whole.proof && proofView(whole.proof),
-      job.needs_approval && h("div", { class: "choice" }, button("Approve", approve, { class: "primary" }),
+      job.needs_approval && h("div", { class: "choice" }, button("Approve", approve, { key: shown, class: "primary", "aria-disabled": !isArmed }),
         dim("It runs at its turn, unattended. It asks again only outside these counts and ranges."))),
     h("div", { class: "stack" }, listing(whole.protocol), given.length > 0 && dim(`With ${given.join("; ")}.`),
       h("div", {}, button("Edit a copy", () => edit({ ...whole, text: whole.protocol }, job.job, job.title)))));
@@ -45,6 +48,7 @@ function jobCard(job, queue, view) {
     run && [decision(run), activity(run)],
     isOpen && details(job),
     h("div", { class: "row" },
+      job.status === "paused" && button("Resume", announcing(() => post(`${runPath(job.job)}/resume`)), { class: "primary", "aria-label": `Resume ${job.title}` }),
       isQueued && button(isOpen ? "Hide the proof" : "Show the proof", () => (view.open[job.job] = !isOpen), { key: "proof", "aria-expanded": isOpen }),
       isQueued && job !== queued[0] && move("Up", -1),
       isQueued && job !== queued.at(-1) && move("Down", 1),
@@ -58,14 +62,13 @@ export function queueView({ id }) {
   const queue = live.parts.queue;
   if (!queue) return dim("Loading…");
   const [left, over] = [queue.jobs.filter((job) => job.place), queue.jobs.filter((job) => !job.place)];
-  const canGoOn = queue.hold || left.some((job) => job.status === "paused");
   return h("div", { class: "stack" },
     h("section", { class: queue.hold ? "card held" : "card", "aria-label": "Queue" },
       h("div", { class: "spread wraps" }, h("h2", {}, queue.hold ? "The queue is held" : `Queue: ${plural(left.length, "job")}`),
         h("div", { class: "row" }, h("a", { href: "#/protocol" }, "Add a protocol"),
-          canGoOn && button("Go on", announcing(() => post("queue/release")), { class: "primary" }),
+          queue.hold && button("Go on", announcing(() => post("queue/release")), { class: "primary" }),
           !queue.hold && button("Hold", announcing(() => post("queue/hold"))))),
-      queue.hold ? [h("p", { class: "text" }, queue.hold), dim("No job begins. “Go on” carries on those that were cut short, and leaves behind those that have ended.")]
+      queue.hold ? [h("p", { class: "text" }, queue.hold), dim("No job begins. “Go on” carries on those that were cut short, and leaves behind those that have ended. A paused job stays paused.")]
         : dim("A job begins as soon as those before it are done with its instruments. A failure or a stop holds the queue.")),
     h("ol", { class: "stack", "aria-label": "Jobs" }, left.map((job) => jobCard(job, queue, view))),
     over.length > 0 && h("section", { class: "card", "aria-label": "Finished" }, h("h2", {}, "Finished"),

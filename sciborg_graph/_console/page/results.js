@@ -14,7 +14,8 @@ const cells = (row) => row.map((cell) => h("td", {}, cell));
 export function results(run, view) {
   const own = run.table;
   const row = (values, index) => h("tr", { key: own.offset + index }, cells(values),
-    h("td", {}, own.receipts[index].map((name) => [receiptLink(run.run_id, name), " "])));
+    h("td", {}, own.receipts[index].map((name) => [receiptLink(run.run_id, name), " "]),
+      !own.receipts[index].length && h("span", { class: "dim" }, "from no step's result")));
   return [
     own && h("section", { class: "card", "aria-label": "Results" }, h("h2", {}, "Results"),
       !isGoingOn(run) && run.status !== "done" && h("p", { class: "warning" }, `The run is ${run.status}, so rows may be missing.`),

@@ -7,10 +7,11 @@ import zipfile
 import pytest
 from bench import REACTION, READY, sent, step
 from loopback import serving
+from moody import Doser
 from terminal import wait_until
 
 from sciborg_graph import Lab
-from sciborg_graph.testing import ScriptedModel
+from sciborg_graph.testing import ScriptedModel, ScriptedServer
 from sciborg_instruments.detector import Detector
 from sciborg_instruments.microwave import Microwave
 
@@ -177,3 +178,29 @@ def test_an_instrument_is_stopped_by_hand_while_a_run_holds_it(console, home):
     wait_until(lambda: "heat_vial" in sent(home))
     until(client, client.post("/api/runs", json={"plan": [step("stop")]}).json()["run_id"], "done")
     assert "stop" in sent(home)
+
+
+def test_a_new_conversation_is_told_nothing_of_the_last_and_outlives_the_server(console):
+    with ScriptedServer(["Hello.", "Hello."]) as model:
+        client = console(base_url=model.url)
+        for count, request in enumerate(["Greet the ferret", "Greet me"], 1):
+            client.post("/api/runs", json={"request": request})
+            wait_until(lambda n=count: client.get("/api/runs?status=done").json()["count"] == n)
+            client.post("/api/page/conversation")
+        assert ("ferret" in str(model.requests[0]), "ferret" in str(model.requests[-1])) == (
+            True,
+            False,
+        )
+    assert console().console.conversation == client.console.conversation
+
+
+def test_stop_all_holds_a_queue_that_has_never_had_a_job(console):
+    client = console()
+    client.post("/api/stop")
+    assert client.get("/api/queue").json()["hold"] == "The lab was stopped."
+
+
+def test_short_protocols_are_told_apart_by_their_values(console):
+    job = {"protocol": "for i in range(2):\n    doser.add(volume=i + 1)"}
+    added = console(lab={"doser": Doser()}).post("/api/queue/jobs", json=job).json()
+    assert added["title"] == "for i in range(2): doser.add(volume=i + 1)"

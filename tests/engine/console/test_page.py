@@ -108,6 +108,29 @@ def test_requests_form_a_conversation_and_text_stays_text(console, page):
         assert "Take it" in json.dumps(model.requests[-1])
     expect(page.locator(".run h2")).to_have_text(["Now open it", f"Take it {MARKUP}"])
     assert (page.locator("main img").count(), page.title()) == (0, "sciborg console")
+    press(page, "New conversation")
+    expect(page.locator(".run")).to_have_count(0)
+
+
+def test_an_approval_is_of_what_has_been_in_view_and_a_stop_takes_one_click(console, page, home):
+    client = console()
+    client.post("/api/runs", json={"plan": READY})
+    wait_until(lambda: client.get("/api/runs?status=done").json()["count"])
+    client.post("/api/queue/jobs", json={"protocol": "microwave.heat_vial()"})
+    page.goto(client.page)
+    page.get_by_role("link", name="Queue", exact=True).click()
+    approve = page.get_by_role("button", name="Approve")
+    expect(approve).to_be_enabled()
+    approve.focus()
+    hotter = step("set_heating", duration=50, temperature=240, pressure=3)
+    wait_until(lambda: not client.get("/api/state").json()["microwave"]["held_by"])
+    client.post("/api/runs", json={"plan": [hotter]})
+    expect(page.locator(".job .values")).to_contain_text("240 °C")
+    expect(approve).not_to_be_focused()
+    page.get_by_role("link", name="Lab").click()
+    press(page.get_by_role("article", name="microwave", exact=True), "stop")
+    expect(page.locator(".outcome .badge")).to_have_text("done")
+    assert "heat_vial" not in sent(home)
 
 
 def test_the_queue_is_filled_reordered_approved_and_released(console, page, home):

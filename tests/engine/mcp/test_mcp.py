@@ -2,6 +2,7 @@ import asyncio
 import json
 import os
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -268,3 +269,21 @@ def test_a_server_that_does_not_start_is_named(tmp_path):
     )
     with pytest.raises(InputError, match="no-such-program does not answer"):
         Lab.load(tmp_path / "lab.toml")
+
+
+def test_nothing_that_a_lab_prints_reaches_the_client(tmp_path):
+    (tmp_path / "noisy.py").write_text(
+        "import atexit, ctypes, os, sys\nfrom moody import Doser\n"
+        "print('python'); print('kept', file=sys.__stdout__); os.write(1, b'descriptor')\n"
+        "ctypes.CDLL(None).puts(b'buffered'); atexit.register(print, 'last')\n"
+    )
+    (tmp_path / "lab.toml").write_text('[instruments.doser]\nuse = "noisy:Doser"')
+    paths = os.pathsep.join([str(tmp_path), *sys.path])
+    ended = subprocess.run(
+        [*COMMAND, "mcp", "--lab", str(tmp_path / "lab.toml")],
+        input=b"",
+        capture_output=True,
+        env=os.environ | {"PYTHONPATH": paths},
+        check=True,
+    )
+    assert (ended.stdout, b"descriptor" in ended.stderr) == (b"", True)

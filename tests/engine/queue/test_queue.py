@@ -20,6 +20,7 @@ from sciborg_graph._journal.store import open_store
 from sciborg_graph._protocol.reading.reader import Protocol
 from sciborg_graph._queue import worker as worker_module
 from sciborg_graph._queue.queue import Queue
+from sciborg_graph._queue.upkeep import Upkeep
 from sciborg_graph._queue.worker import Worker
 
 LAB = """
@@ -191,6 +192,44 @@ def test_a_stop_holds_the_queue_though_no_job_is_running(either_store, make_queu
     assert (work(queue), queue.read().hold) == ({"a": "queued"}, "The lab was stopped.")
     queue.release()
     assert (work(queue), left.added()) == ({"a": "done"}, [1])
+
+
+def test_a_stop_holds_a_queue_that_is_empty(queue, left):
+    work(queue)
+    stop_everything()
+    add(queue, "a", "left.add(1)")
+    assert (work(queue), queue.read().hold) == ({"a": "queued"}, "The lab was stopped.")
+    queue.release()
+    assert (work(queue), left.added()) == ({"a": "done"}, [1])
+
+
+def test_lifting_a_hold_leaves_a_pause(queue, left):
+    left.mood("lingers at 1").touch()
+    add(queue, "a", "left.add(1)\nleft.add(2)")
+    with closing(Worker(queue, LOCAL)) as worker:
+        wait_until(lambda: worker.look() and left.added())
+        run_command(["pause", "a"])
+        left.mood("lingers at 1").unlink()
+        wait_until(lambda: not worker.look())
+    queue.hold()
+    queue.release()
+    assert (work(queue), left.added()) == ({"a": "paused"}, [1])
+
+
+def test_a_waiting_job_follows_the_lab(queue, lab_file, capsys):
+    with Agent(Lab.load(lab_file)) as agent:
+        agent.run(protocol=LOAD.format(1, 90), complete=True)
+        add(queue, "heat", HEAT)
+        agent.run(protocol="microwave.set_heating(duration=1, temperature=250, pressure=2)")
+        run_command(["queue", "list", "--lab", str(lab_file)])
+        assert "temperature 250 °C, and the approval covers 90 °C" in capsys.readouterr().out
+        assert agent.run(protocol="microwave.unload_vial()").status == "done"
+        work(queue)
+        assert "heat_vial refused" in queue.read().find("heat").problem
+        agent.run(protocol=LOAD.format(1, 90), complete=True)
+    Upkeep(queue, dict).look()
+    job = (document := queue.read()).find("heat")
+    assert (job.problem, job.needs_approval, "refused" in document.hold) == (None, None, False)
 
 
 def test_a_stop_from_another_host_holds_it(postgres, make_queue, tmp_path):

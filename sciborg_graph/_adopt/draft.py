@@ -23,11 +23,18 @@ class Value:
 
 @dataclass
 class Region:
-    """Two states. The first is the initial one, and each command in `events` leads to its state."""
+    """Two states. The first is the initial one, and each command in `events` leads to its state.
+
+    Attributes:
+        switch: a command that leads to the second state if it is given True, and else to the first.
+        is_anything: whether the second state means only that something may have been switched on.
+    """
 
     name: str
     states: tuple[str, str]
     events: dict[str, str]
+    switch: Command | None = None
+    is_anything: bool = False
 
 
 @dataclass
@@ -57,7 +64,13 @@ class Draft:
     unsure: list[str] = field(default_factory=list)
 
     def region_of(self, command: Command) -> Region | None:
-        return next((region for region in self.regions if command.name in region.events), None)
+        own = (r for r in self.regions if command.name in r.events or command is r.switch)
+        return next(own, None)
+
+    def is_stopped(self, region: Region) -> bool:
+        """Whether stop leaves its second state, which must then not be left unattended."""
+        leads_back = (region.events.get(stop.name) == region.states[0] for stop in self.stops)
+        return region.switch is not None or region.is_anything or any(leads_back)
 
     def state_after(self, command: Command) -> str:
         """The state that shows a command has run. One is made if there is none."""

@@ -29,7 +29,10 @@ _PAIRS = [
 _WORD = r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[0-9]+"
 _STOPS = ("emergency_stop", "stop", "abort", "halt", "estop")
 _SWITCHES_OFF = re.compile(r"(?:disable|stop)_(?:\w+_)?(?:source|output|shaking|rf)|deactivate\w*")
-_OUTPUT = re.compile(r"(?:\w+\.)*(?:output|source|output_state|(?:output|source|rf)_enabled?)")
+_EMITS = "(?:output|source|rf|laser|emission|heater)"
+_OUTPUT = re.compile(
+    rf"(?:\w+\.)*(?:output|source|output_state|rf_out|enable_{_EMITS}|(?:\w+_)?{_EMITS}_(?:enabled?|on))"
+)
 _READS = {"get", "read", "is", "has", "query", "list", "status", "check", "info", "version"}
 _SETS = {"set", "update", "select", "configure", "move"}
 _BEFORE = re.compile(
@@ -51,6 +54,7 @@ _TAKEN = {
     "device",
     "ready",
     "raise_errors",
+    "read_back",
     "whole",
     "commands",
     *dir(Driver),
@@ -80,6 +84,7 @@ def understand(driver: DriverClass) -> Draft:
                 command.unsure.append(f"“{sentence}” reads like a rule, but was not understood")
         for message in command.source.errors:
             _read_states(draft, command, " ".join(message.split()))
+    _track_outputs(draft)
     if not stops:
         draft.unsure.append("the driver has no stop, abort or halt. Write Adapter.stop")
     elif stops[0].name not in _STOPS or stops[1:]:
@@ -109,7 +114,7 @@ def _stops(driver: DriverClass) -> list[Method]:
         and method.arguments[0].hint == "bool"
         and _OUTPUT.fullmatch(method.path)
     ]
-    return [*aborts[:1], *(switches or offs)] or [calls[n] for n in ("shutdown",) if n in calls]
+    return [*aborts[:1], *switches, *offs] or [calls[n] for n in ("shutdown",) if n in calls]
 
 
 def _command(method: Method) -> Command:
@@ -169,6 +174,27 @@ def _pair_up(draft: Draft) -> None:
             draft.unsure.append(f"the {noun} is taken to start {first}")
             command.consequence = "irreversible" if verb == "start" else "reversible"
             other.consequence = "reversible"
+
+
+def _track_outputs(draft: Draft) -> None:
+    """Whatever stop switches off gets a state, so that a run does not leave it on unsaid."""
+    stops = [c for c in draft.commands if c.source in draft.stops and not draft.region_of(c)]
+    switches = [command for command in stops if command.source.access == "set"]
+    pairs = [region for region in draft.regions if draft.is_stopped(region)]
+    for switch in switches:
+        noun = switch.name.removeprefix("set_")
+        same = [region for region in pairs if region.name.removesuffix("_region") in noun]
+        if len(switches) == len(same) == 1:
+            same[0].switch = switch
+        else:
+            states = (f"{noun}_is_off", f"{noun}_is_on")
+            draft.regions.append(Region(f"{noun}_switch", states, {}, switch))
+    if any(_SWITCHES_OFF.fullmatch(command.source.name) for command in stops):
+        # What switches this one on is not known, so anything that acts may.
+        acts = [c for c in draft.commands if c.consequence != "information" and c not in stops]
+        if events := {c.name: "perhaps_on" for c in acts if not draft.region_of(c)}:
+            states = ("switched_off", "perhaps_on")
+            draft.regions.append(Region("anything_on", states, events, is_anything=True))
 
 
 def _hand_on(draft: Draft) -> None:

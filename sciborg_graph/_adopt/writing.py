@@ -56,6 +56,22 @@ _ERRORS = """
         if errors := self.device.check_errors():
             raise DeviceError(f"it reports {errors}")
 """
+_READ_BACK = """
+    @staticmethod
+    def read_back(name, wanted, found, tolerance=1e-3):
+        \"""`tolerance` is a share of what was wanted. A word may come back in its short form.\"""
+        if isinstance(wanted, str) and isinstance(found, str):
+            short, long = sorted((each.strip('" ').lower() for each in (wanted, found)), key=len)
+            took = short == long or (len(short) > 2 and long.startswith(short) and long.isalpha())
+        else:
+            try:
+                took = abs(float(found) - float(wanted)) <= tolerance * abs(float(wanted))
+            except (TypeError, ValueError):
+                took = found == wanted
+        if not took:
+            raise DeviceError(f"{name} reads back as {found!r}, not {wanted!r}")
+        return found
+"""
 # With no separator or quote, text cannot add a command to the line that it is sent in.
 _PLAIN_TEXT = 'Field(pattern=r"^[A-Za-z0-9 _.+-]*$")'
 
@@ -67,14 +83,17 @@ def declaration_text(draft: Draft, name: str) -> str:
     if handles := [handle for command in draft.commands for handle in command.hands_on]:
         lines += ["", "    class Data(BaseModel):"]
         lines += [f"        {handle}: str | int | None = None" for handle in dict.fromkeys(handles)]
-    if active := [region.states[1] for region in draft.regions if _is_stopped(draft, region)]:
+    if active := [region.states[1] for region in draft.regions if draft.is_stopped(region)]:
         lines += ["", f"    active_states = {json.dumps(active)}"]
     lines.append(_SETTINGS.rstrip())
     for command in draft.commands:
         lines += ["", *_command(draft, command)]
+    for region in draft.regions:
+        lines += _switch_guards(region)
     lines.append(_ADAPTER.format(name=draft.driver.name, module=draft.driver.module).rstrip())
     lines += [_SET_UP.rstrip()] * (draft.driver.library == "pylabrobot")
     lines += [_ERRORS.rstrip()] * draft.driver.has_error_queue
+    lines += [_READ_BACK.rstrip()] * any(command.source.reads_back for command in draft.commands)
     for command in draft.commands:
         lines += ["", *_forward(draft.driver, command)]
     body = "\n".join([*lines, "", *_stop(draft), ""])
@@ -93,7 +112,7 @@ def _imports(body: str) -> str:
         used = [mark.strip("@([:]") for mark in marks if mark in body]
         return [f"from {module} import {', '.join(used)}"] * bool(used)
 
-    ours = ("DeviceError(", "Driver", "Instrument", "Outcome(", "Unit(", "@command")
+    ours = ("DeviceError(", "Driver", "Instrument", "Outcome(", "Unit(", "@command", "@guard")
     groups = [
         [
             "import pkgutil",
@@ -145,15 +164,32 @@ def _region(draft: Draft, region: Region) -> Iterator[str]:
         target = region.events[command.name]
         # With no opposite, it may simply be done again.
         sources = first if target == second else second
-        sources = f"{first}, {second}" if len(region.events) == 1 else sources
-        yield from _event(command, target, sources)
-    if _is_stopped(draft, region):
+        is_alone = len(region.events) == 1 or region.is_anything
+        yield from _event(command, target, f"{first}, {second}" if is_alone else sources)
+    if region.switch:
+        needs = [f"is_{state}" for state in region.switch.needs]
+        off, on = (
+            f"{state}.from_({first}, {second}, cond={json.dumps([f'asks_for_{state}', *needs])})"
+            for state in region.states
+        )
+        yield f"                {region.switch.name} = ("
+        yield from (
+            f"                    {off}",
+            f"                    | {on}",
+            "                )",
+        )
+    if draft.is_stopped(region):
         yield f"                stop = {second}.to({first})"
     yield ""
 
 
-def _is_stopped(draft: Draft, region: Region) -> bool:
-    return any(region.events.get(stop.name) == region.states[0] for stop in draft.stops)
+def _switch_guards(region: Region) -> Iterator[str]:
+    if region.switch:
+        name = region.switch.values[0].name
+        for state, negation in zip(region.states, ("not ", ""), strict=True):
+            yield from ("", '    @guard("it must be true or false")')
+            yield f"    def asks_for_{state}(self, {name}: bool) -> bool:"
+            yield f"        return {negation}{name}"
 
 
 def _event(command: Command, target: str, sources: str) -> Iterator[str]:
@@ -172,7 +208,9 @@ def _event(command: Command, target: str, sources: str) -> Iterator[str]:
 def _command(draft: Draft, command: Command) -> Iterator[str]:
     region = draft.region_of(command)
     # Plan repair may open a lid, but must not undo a person's work.
-    undoes = region and region.events[command.name].endswith(("_empty", "_released", "_detached"))
+    undoes = region and region.events.get(command.name, "").endswith(
+        ("_empty", "_released", "_detached")
+    )
     moves = command.source.name.startswith("move") or command.source.access == "set"
     never_added = ", insertable=False" * bool(
         command.consequence == "reversible" and (undoes or moves)
@@ -235,12 +273,13 @@ def _forward(driver: DriverClass, command: Command) -> Iterator[str]:
 
 
 def _read_back(attribute: str, value: Value) -> Iterator[str]:
-    """A number is told as the device took it, since a range or a step may round it."""
+    """A number is told as the device took it, since a step may round it a little."""
     if value.hint == "bool":
         yield f"        if bool({attribute}) != {value.name}:"
         yield f'            raise DeviceError("{value.name} does not read back as it was set")'
     else:
-        yield f"        return {_with_its_unit(attribute, value.unit)}"
+        found = f'self.read_back("{value.name}", {value.name}, {attribute})'
+        yield f"        return {_with_its_unit(found, value.unit)}"
 
 
 def _with_its_unit(value: str, unit: str) -> str:

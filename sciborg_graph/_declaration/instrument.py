@@ -51,6 +51,7 @@ class Instrument:
     settings: Any
     _reasons_for_a_person: list[str]
     _unpredicted: list[str]
+    _if_cut_short: dict[str, Any]
     _server: Mapping[str, str] = {}
     _stored_as: ClassVar[type[Instrument] | None] = None
     """For a class that is made at run time, the one that makes it from its settings."""
@@ -109,6 +110,10 @@ class Instrument:
     def cannot_predict(self, *fields: str) -> None:
         """Called in a command: these data fields are whatever the device reports afterwards."""
         self._unpredicted.extend(fields)
+
+    def if_cut_short(self, **data: Any) -> None:
+        """Called in a command: what these data fields are if it runs only in part, or may have."""
+        self._if_cut_short.update(data)
 
     def expected_seconds(
         self, command: str, before: Mapping[str, Any], after: Mapping[str, Any]

@@ -32,6 +32,7 @@ class Prediction:
     after: Snapshot
     reasons_for_a_person: tuple[str, ...] = ()
     unpredicted: tuple[str, ...] = ()
+    if_cut_short: Json | None = None
 
 
 class Machine:
@@ -82,7 +83,7 @@ class Machine:
         data = dict(state.data) if is_flat else copy.deepcopy(state.data)
         view.data = self.instrument.Data.model_validate(data)
         view.states = self.layout.with_ancestors(state.states)
-        vars(view).update(_reasons_for_a_person=[], _unpredicted=[])
+        vars(view).update(_reasons_for_a_person=[], _unpredicted=[], _if_cut_short={})
         return view
 
     def command(self, name: object) -> Command:
@@ -130,7 +131,8 @@ class Machine:
             if broken:
                 raise Refused(f"it would break the rule that {broken[0]}", "invariant")
         reasons, unpredicted = (vars(view)[k] for k in ("_reasons_for_a_person", "_unpredicted"))
-        prediction = Prediction(bound, during, after, tuple(reasons), tuple(unpredicted))
+        cut_short = _json.plain(vars(view)["_if_cut_short"] or None)
+        prediction = Prediction(bound, during, after, tuple(reasons), tuple(unpredicted), cut_short)
         if not unknown:
             if len(self._predictions) >= _REMEMBERED_PREDICTIONS:
                 self._predictions.clear()

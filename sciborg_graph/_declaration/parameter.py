@@ -98,6 +98,10 @@ class Parameter:
             return Refused(f"{self.name} is {shown}, but must be {self.range(data)}")
         if self.choices:
             hint = near_miss(value, map(str, self.choices))
+            if all(type(choice) in (int, float) for choice in self.choices):
+                # A number that is spelt like another may be far from it.
+                each = [_units.show(choice, self.unit(data)) for choice in self.choices]
+                hint = f"It must be {_units.listed(each, 'or')}."
             return Refused(f"{self.name} cannot be {brief(value)}. {hint}", "malformed")
         where = ".".join([self.name, *map(str, first["loc"])])
         return Refused(f"{where} is {brief(first['input'])}: {first['msg'].lower()}", "malformed")

@@ -219,6 +219,7 @@ class Attempt:
             if unseen and report and report.failure:
                 fault = fault or f"it did not stop after {self.command.name} failed"
             after = self.state_now(ran=False, fault=fault)
+            after = self.device.cut_short(after) if cause == "partly" else after
         else:
             after = self.device.observe()
         if self.irreversible and not self._left_no_trace(cause):

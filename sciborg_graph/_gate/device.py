@@ -121,6 +121,7 @@ class Device(Connection):
             intent_by=run,
             call=call,
             expected=prediction.after.to_json(),
+            if_cut_short=prediction.if_cut_short,
             unrecorded=None,
             touched=False,
             activated_by=memory.activated_by if is_active(before) else run if activates else None,
@@ -158,6 +159,13 @@ class Device(Connection):
 
     def remembered(self) -> Snapshot:
         return self.restore(self.recall().state)
+
+    def cut_short(self, state: Snapshot) -> Snapshot:
+        """The state, less what a step that has no receipt has made unknown."""
+        memory = self.recall()
+        if memory.expected is None or not memory.if_cut_short:
+            return state
+        return replace(state, data=state.data | memory.if_cut_short)
 
     def restore(self, stored: Json | None) -> Snapshot:
         restored = self._restored
@@ -213,7 +221,7 @@ class Device(Connection):
                 "that by resuming the run that sent it. Or put the device as it was before that "
                 f"step, and run `sciborg reset {self.name}`"
             )
-            return Unread(state.states, state.data, fault)
+            return Unread(state.states, self.cut_short(state).data, fault)
         state = self.derive(state, None if memory.intent else known)
         if state.fault:
             return state
@@ -226,6 +234,8 @@ class Device(Connection):
             self.lease is None and self.record and locks.is_held(self.record.lock)
         ):
             return False
+        if self.cut_short(state) != state:
+            return True
         other = readback.adopt(self.machine, readback.restore(self.machine, expected), reading)
         if self._derives:
             return other.states != state.states

@@ -96,6 +96,8 @@ def _question(attempt: Attempt, number: int, doubt: Doubt | None, now: Snapshot)
     else:
         unsure = "The device's state does not prove which"
     text = f"{call} may or may not have run: {why}. {unsure}."
+    if attempt.device.cut_short(attempt.before) != attempt.before:
+        text += " It can end part-way: say not-done only if none of it ran, and if unsure, partly."
     if attempt.device.reads_back:
         text += f"\nBefore it: {attempt.machine.show_state(attempt.before)}."
         text += f"\nNow: {attempt.machine.show_state(now)}."

@@ -136,7 +136,7 @@ def reset(held: HeldRun, key: StepKey, name: str) -> Receipt:
         report = device.halt()
         # One that has no active state has nothing that a stop could fail to end.
         failure = report.failure if device.machine.instrument.active_states else None
-        after = device.remembered()
+        after = device.cut_short(device.remembered())
         try:
             if failure is None:
                 device.reset()

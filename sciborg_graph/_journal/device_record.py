@@ -45,6 +45,7 @@ class DeviceMemory:
     Attributes:
         intent: names a physical step that has no receipt yet. `intent_by` is its run, and `call` its text.
         expected: the state if that step ran. `state` is the state if it did not.
+        if_cut_short: the data fields that are otherwise if it ran in part.
         unrecorded: that step's receipt, if it has ended and its ledger could not be written.
         touched: whether a stop has been sent since, so that a reading says nothing about the step.
         activated_by: the run that put it in an active state.
@@ -57,6 +58,7 @@ class DeviceMemory:
     intent_by: str | None = None
     call: str = ""
     expected: Json | None = None
+    if_cut_short: Json | None = None
     unrecorded: Json | None = None
     touched: bool = False
     activated_by: str | None = None

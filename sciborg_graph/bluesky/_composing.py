@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from sciborg_graph._base import units as _units
 from sciborg_graph._base.errors import InputError
 from sciborg_graph._base.json import Json
 from sciborg_graph._declaration.driver import file_hash
@@ -51,6 +52,7 @@ class Composer:
         self._ledger, self._run = ledger, ledger.run(run)
         self._seen, self._start = -1, ""
         self._streams: dict[str, list[_Stream]] = {}
+        self._first_units: dict[tuple[str, str], str] = {}
         self._rows_may_be_undone = False
         self._held_back: list[Entry[Row]] = []
         self.has_ended = False
@@ -107,6 +109,12 @@ class Composer:
     def _event(self, name: str, entry: Entry[Any], point: _Point) -> Iterator[Document]:
         values = {_key(key): _plain(value) for key, value in point.values.items()}
         units = {_key(key): unit for key, unit in point.units.items()}
+        for key, unit in units.items():
+            # A column keeps the unit of its first row, as the table's does.
+            if unit and type(values.get(key)) in (int, float):
+                first = self._first_units.setdefault((name, key), unit)
+                if first != unit and _units.compatible(unit, first):
+                    values[key], units[key] = _units.convert(values[key], unit, first), first
         keys = {k: _describe(v, units.get(k), point.source) for k, v in values.items()}
         keys |= point.outside
         # A stream's keys are fixed, so events of another shape go into one beside it.

@@ -35,6 +35,7 @@ from sciborg_instruments._table.settings import Action, Table, Value, blanks
 # With no separator, quote or line's end, text cannot leave the argument that it is in.
 _PLAIN_TEXT = r"^[A-Za-z0-9 _.+/()%=-]*$"
 _USUAL_SECONDS, _LONG_SECONDS = 60.0, 3600.0
+_MOST_ROUNDING = 0.01
 STOP_SECONDS = 10.0
 
 
@@ -86,7 +87,8 @@ def _members(table: Table) -> dict[str, Any]:
         numbers = [each for each in arguments if table.values[each].is_a_number]
         guards = [f"{each}_is_within_limits" for each in numbers]
         members.update({g: _within_limits(table, n) for g, n in zip(guards, numbers, strict=True)})
-        transitions[name] = part.sources, getattr(part, "to", None), guards
+        sources = table.sources_of(part) if isinstance(part, Action) else part.sources
+        transitions[name] = sources, getattr(part, "to", None), guards
 
     for name, value in table.values.items():
         if value.set:
@@ -188,8 +190,10 @@ def _action(table: Table, name: str) -> Any:
         for key in (key for key in args if table.values[key].set):
             setattr(self.data, table.field_of(key), args[key])
 
+    lasts = any(table.values[key].consequence == "irreversible" for key in action.arguments)
+    usual = "reversible" if action.to else "irreversible"
     mark = command(
-        action.consequence or ("reversible" if action.to else "irreversible"),
+        "irreversible" if lasts else action.consequence or usual,
         returns=_result(table, action.gives),
         insertable=False,
         timeout=action.timeout or (_LONG_SECONDS if action.until else _USUAL_SECONDS),
@@ -205,10 +209,17 @@ def _within_limits(table: Table, name: str) -> Any:
     def holds(self: Instrument, **args: Any) -> bool:
         if value.low is None or value.high is None:
             raise Refused(f"{name} has no limits. Give it low and high in the lab file")
-        for form in filter(None, forms):
-            with suppress(ValueError):  # as for a number that is sent in hexadecimal
-                if not value.low <= float(sent := format(args[name], form)) <= value.high:
+        wanted, noise = args[name], 1e-14 * (value.high - value.low)
+        for form in (form for form in forms if form and form[-1] not in "bcoxX"):
+            with suppress(ValueError):  # as for a number that is padded with letters
+                if not value.low <= float(sent := format(wanted, form)) <= value.high:
                     raise Refused(f"{name} would be sent as {sent}, which is outside its limits")
+                allowed = value.tolerance or max(_MOST_ROUNDING * abs(wanted), noise)
+                if abs(float(sent) - wanted) > allowed:
+                    raise Refused(
+                        f"{name} would be sent as {sent}, not {wanted:g}. Give its format more "
+                        "digits in the lab file, or give it a tolerance"
+                    )
         return True
 
     return guard(f"{name} is outside its limits")(method("", {name: (float, REQUIRED)}, holds))

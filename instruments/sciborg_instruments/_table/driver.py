@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -9,11 +10,14 @@ from typing import Any, Protocol
 
 from sciborg_graph import DeviceError, Driver, Job, Outcome, Reading
 from sciborg_instruments._adapting.loading import unless_stopped
+from sciborg_instruments._adapting.units import number_in
 from sciborg_instruments._table.declaration import STOP_SECONDS
-from sciborg_instruments._table.settings import Action, Table, Until, means
+from sciborg_instruments._table.settings import Action, Table, Until, blanks, means
 
 _LONGEST_POLL = 0.25
+_MOST_ERRORS = 64
 _SECONDS_TO_CHANGE_STATE = 10.0
+_log = logging.getLogger("sciborg")
 
 
 class Line(Protocol):
@@ -21,14 +25,19 @@ class Line(Protocol):
 
     Attributes:
         lag: how long the device may take to show the effect of a write, in seconds.
+        unreported: errors that a reading took from the device, and that a command must hear of.
     """
 
     address: str | None
     simulated: bool
     lag: float
+    unreported: list[str]
 
     def get(self, sources: Sequence[str], job: Job | None = None) -> list[Any]:
         """With a `job`, an answer may take as long as that does."""
+
+    def errors(self, job: Job | None = None) -> list[str]:
+        """Those that the device has queued since it was last asked."""
 
     def send(self, text: str, job: Job) -> None:
         """Raises DeviceError if the device says that it did not take it."""
@@ -51,7 +60,8 @@ class TableDriver(Driver):
             if source := table.setting_source(name):
                 asked[table.field_of(name)] = name, source
         sources = [source for _, source in asked.values()]
-        replies = self.line.get([*sources, *filter(None, [table.state])])
+        get = self._measure if any(map(table.is_watched, table.values)) else self.line.get
+        replies = get([*sources, *filter(None, [table.state])])
         data = {
             field: _finite(self._meaning(name, reply))
             for (field, (name, _)), reply in zip(asked.items(), replies, strict=False)
@@ -59,6 +69,35 @@ class TableDriver(Driver):
         return Reading([self._state(replies[-1])] if table.state else [], data)
 
     def perform(self, command: str, args: Mapping[str, Any], job: Job) -> Any:
+        for stale in self._errors():
+            _log.warning("%s had an error from before %s: %s", self.address, command, stale)
+        result = self._perform(command, args, job)
+        self._raise_errors(job)
+        return result
+
+    def _errors(self, job: Job | None = None) -> list[str]:
+        kept = self.line.unreported
+        kept.extend(self.line.errors(job))
+        return [kept.pop(0) for _ in range(len(kept))]
+
+    def _raise_errors(self, job: Job) -> None:
+        if problems := self._errors(job):
+            raise DeviceError(f"it reports {'; '.join(problems)}")
+
+    def _measure(self, sources: Sequence[str]) -> list[Any]:
+        """A device may answer with stale data, and say so only in its error queue."""
+        if not sources:
+            return []
+        kept = self.line.unreported
+        kept.extend(self.line.errors())
+        replies, problems = self.line.get(sources), self.line.errors()
+        kept.extend(problems)
+        del kept[:-_MOST_ERRORS]
+        if problems:
+            raise DeviceError(f"after {'; '.join(sources)} it reports {'; '.join(problems)}")
+        return replies
+
+    def _perform(self, command: str, args: Mapping[str, Any], job: Job) -> Any:
         table = self.table
         if command in table.commands:
             return self._act(table.commands[command], args, job)
@@ -87,8 +126,11 @@ class TableDriver(Driver):
         return {name: now} if value.get else {}
 
     def _act(self, action: Action, args: Mapping[str, Any], job: Job) -> Outcome:
-        for line in action.send:
+        for number, line in enumerate(action.send):
             unless_stopped(job)
+            if number:
+                self._raise_errors(job)
+                self._check_may_set(line)
             self.line.send(self.table.fill(line, args), job)
         if action.until:
             self._wait(action.until, job)
@@ -98,6 +140,14 @@ class TableDriver(Driver):
             self._read_back(name, wanted, job)
         # The table does not say what else it changes, as *RST would.
         return Outcome(result=self._values(action.gives), data=self.read().data)
+
+    def _check_may_set(self, line: str) -> None:
+        """A command's earlier lines may have left the states in which a value may be set."""
+        for name, _ in blanks(line):
+            if allowed := self.table.values[name].sources:
+                now = self._state(self.line.get([str(self.table.state)])[0])
+                if now not in allowed:
+                    raise DeviceError(f"{name} may not be set while it is {now}, so it was not")
 
     def _read_back(self, name: str, wanted: Any, job: Job) -> Any:
         value, source = self.table.values[name], self.table.setting_source(name)
@@ -116,6 +166,7 @@ class TableDriver(Driver):
         value, entered, first = self.table.values[name], None, None
         for _ in _polls(math.inf, job.sleep):
             now = float(self._values([name])[name])
+            self._raise_errors(job)
             first, clock = abs(now - wanted) if first is None else first, time.monotonic()
             entered = (entered or clock) if abs(now - wanted) <= (value.band or 0) else None
             if entered and clock - entered >= value.hold / self._speed:
@@ -129,6 +180,7 @@ class TableDriver(Driver):
         began, has_begun = time.monotonic(), False
         for _ in _polls(math.inf, job.sleep):
             has_ended = means(self.line.get([until.get], job)[0], until.equals)
+            self._raise_errors(job)
             has_begun |= not has_ended
             if has_ended and (has_begun or time.monotonic() - began >= self.line.lag / 4):
                 return
@@ -141,7 +193,7 @@ class TableDriver(Driver):
         raise DeviceError(f"it is not {state} after {seconds:g} s: {source} gives {reply!r}")
 
     def _values(self, names: Sequence[str]) -> dict[str, Any]:
-        replies = self.line.get([str(self.table.values[name].get) for name in names])
+        replies = self._measure([str(self.table.values[name].get) for name in names])
         return {n: self._meaning(n, reply) for n, reply in zip(names, replies, strict=True)}
 
     def _state(self, reply: Any) -> str:
@@ -156,11 +208,15 @@ class TableDriver(Driver):
             chosen = (choice for choice, token in value.tokens.items() if means(reply, token))
             word = reply[-1] if isinstance(reply, tuple) else reply
             return next(chosen, str(word).strip().strip('"'))
+        if isinstance(reply, tuple) and reply[-1][:1].isdigit():
+            raise DeviceError(f"{name} is one of a few words, now {reply[-1]!r}. Give it choices")
         try:
-            return float(reply[0] if isinstance(reply, tuple) else reply)
+            return number_in(reply[0] if isinstance(reply, tuple) else reply, value.unit)
         except (TypeError, ValueError):
             raise DeviceError(
-                f"{name} reads {str(reply)[:80]!r}, which is not one number. Check its get"
+                f"{name} reads {str(reply)[:80]!r}, which is not one number"
+                + f" in {value.unit}" * bool(value.unit)
+                + ". Check its get"
             ) from None
 
 

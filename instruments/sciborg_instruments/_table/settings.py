@@ -196,6 +196,8 @@ class Table(BaseModel):
                     )
             if unread := [given for given in action.gives if not self.values[given].get]:
                 raise ValueError(f"commands.{name} gives {unread[0]}, which has no get")
+            if self.states and not self.sources_of(action):
+                raise ValueError(f"commands.{name}: no state allows both it and its values")
         for line in self.templates:
             for name, form in blanks(line):
                 value = self.values[name]
@@ -224,6 +226,11 @@ class Table(BaseModel):
         if self.active is not None or not self.stop:
             return self.active or []
         return [name for name in self.states if name != self.safe_state]
+
+    def sources_of(self, action: Action) -> list[str]:
+        """The states that allow a command, and every value that it sets."""
+        rules = [action.sources, *(self.values[name].sources for name in action.arguments)]
+        return [state for state in self.states if all(state in rule for rule in rules if rule)]
 
     def setter(self, name: str) -> str:
         """The line that sets a value, with the value's name in its blank."""

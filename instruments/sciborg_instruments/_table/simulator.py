@@ -17,7 +17,7 @@ class SimulatedLine(Simulator):
     lag = 0.0
 
     def __init__(self, place: Place, table: Table) -> None:
-        self.table = table
+        self.table, self.unreported = table, list[str]()
         answers: dict[str, Any] = {}
         for name, value in table.values.items():
             start: Any = next(iter(value.tokens.values()), "")
@@ -32,6 +32,9 @@ class SimulatedLine(Simulator):
     def get(self, sources: Sequence[str], job: Job | None = None) -> list[Any]:
         answers = self.state()
         return [answers.get(source, "simulated") for source in sources]
+
+    def errors(self, job: Job | None = None) -> list[str]:
+        return []
 
     def send(self, text: str, job: Job | None = None) -> None:
         table = self.table

@@ -10,9 +10,11 @@ from typing import Any
 from sciborg_graph import DeviceError, Job
 from sciborg_instruments._adapting.channels import Channels, text_of
 from sciborg_instruments._adapting.units import is_a_unit, same_unit, spelled
+from sciborg_instruments._table.settings import means
 
 _CONNECT_SECONDS, _CONNECT_SECONDS_TO_STOP = 3.0, 8.0
 _INVALID, _UNDEFINED = 3, 17
+_LONGEST_TEXT = 39
 
 
 class SignalLine:
@@ -22,6 +24,7 @@ class SignalLine:
 
     def __init__(self, table: Any) -> None:
         self._written, self._units = table.written_names, table.units
+        self._tokens, self.unreported = table.tokens, list[str]()
         self._channels = Channels([*table.read_names, *self._written])
         self.address: str | None = f"epics:{self._written[0]}" if self._written else None
 
@@ -31,10 +34,15 @@ class SignalLine:
         replies = self._channels.read(dict.fromkeys(sources, "control"))
         return [self._value(source, replies[source]) for source in sources]
 
+    def errors(self, job: Job | None = None) -> list[str]:
+        return []
+
     def send(self, text: str, job: Job) -> None:
-        name, value = _put(text)
+        name, _, value = text.partition(" ")
         self._connect([name], _CONNECT_SECONDS)
-        completed = self._channels.write(name, value, notify=True)
+        now = self._channels.read({name: "control"})[name]
+        self._check_against_the_table(name, now)
+        completed = self._channels.write(name, _as_it_takes(name, value, now), notify=True)
         while not completed.done():
             job.sleep(0.005)
             if name not in self._channels.connected():
@@ -45,10 +53,11 @@ class SignalLine:
     def interrupt(self, lines: Sequence[str]) -> None:
         """One signal that fails keeps no other from its write."""
         problems: list[str] = []
-        for name, value in map(_put, lines):
+        for name, _, value in (line.partition(" ") for line in lines):
             try:
                 self._connect([name], _CONNECT_SECONDS if problems else _CONNECT_SECONDS_TO_STOP)
-                self._channels.write(name, value)
+                now = self._channels.read({name: "control"})[name]
+                self._channels.write(name, _as_it_takes(name, value, now))
             except (ConnectionError, DeviceError) as error:
                 problems.append(str(error))
         if problems:
@@ -73,21 +82,60 @@ class SignalLine:
             return math.nan
         if about.severity >= _INVALID and not is_new:
             raise DeviceError(f"{name} is in an INVALID alarm, so its value means nothing")
-        theirs, ours = spelled(text_of(getattr(about, "units", b""))), self._units.get(name)
-        if ours and is_a_unit(theirs) and not same_unit(theirs, ours):
-            raise DeviceError(f"the lab file has {name} in {ours}, but its EGU is {theirs}")
+        self._check_against_the_table(name, reply)
         if isinstance(data[0], bytes):
             return text_of(data[0])
         if len(data) > 1:
             raise DeviceError(f"{name} is an array of {len(data)}, and only single values are read")
-        words = getattr(about, "enum_strings", ())
-        if words and int(data[0]) < len(words):
-            return int(data[0]), text_of(words[int(data[0])])
+        if (words := _words(reply)) and (index := int(data[0])) < len(words):
+            return (index, words[index]) if _goes_by_index(index, words) else words[index]
         return data[0].item() if hasattr(data[0], "item") else data[0]
 
+    def _check_against_the_table(self, name: str, reply: Any) -> None:
+        theirs, ours = (
+            spelled(text_of(getattr(reply.metadata, "units", b""))),
+            self._units.get(name),
+        )
+        if ours and is_a_unit(theirs) and not same_unit(theirs, ours):
+            raise DeviceError(f"the lab file has {name} in {ours}, but its EGU is {theirs}")
+        words = _words(reply)
+        if ours and any(word and _number(word) is None for word in words):
+            raise DeviceError(f"{name} is one of {', '.join(words)}. Give it choices, and no unit")
+        if any(_number(word) is not None for word in words):
+            for token in self._tokens.get(name, ()):
+                _index_of(name, str(token), words)
 
-def _put(line: str) -> tuple[str, float | str]:
-    name, _, value = line.partition(" ")
+
+def _as_it_takes(name: str, value: str, now: Any) -> float | str:
+    """By the signal's own type, so that text which looks like a number stays text."""
+    if words := _words(now):
+        return _index_of(name, value, words)
+    if not (len(now.data) and isinstance(now.data[0], bytes)):
+        return value if (number := _number(value)) is None else number
+    if len(value) > _LONGEST_TEXT:
+        raise DeviceError(f"{name} takes at most {_LONGEST_TEXT} characters")
+    return value
+
+
+def _index_of(name: str, value: str, words: list[str]) -> int:
+    if value in words:
+        return words.index(value)
+    for index, word in enumerate(words):
+        if means(word, value) or (means(index, value) and _goes_by_index(index, words)):
+            return index
+    raise DeviceError(f"{name} has no choice {value!r}. It has {', '.join(words)}")
+
+
+def _goes_by_index(index: int, words: list[str]) -> bool:
+    """Where an enumeration's words are numerals, a number means the word."""
+    return _number(words[index]) is None and index not in map(_number, words)
+
+
+def _words(reply: Any) -> list[str]:
+    return [text_of(word) for word in getattr(reply.metadata, "enum_strings", ())]
+
+
+def _number(text: str) -> float | None:
     with suppress(ValueError):
-        return name, float(value)
-    return name, value
+        return float(text)
+    return None

@@ -10,7 +10,7 @@ from pydantic import model_validator
 from sciborg_graph import Driver, Place
 from sciborg_instruments._table.declaration import Tabled
 from sciborg_instruments._table.driver import TableDriver
-from sciborg_instruments._table.settings import Table
+from sciborg_instruments._table.settings import Table, Token, blanks
 from sciborg_instruments._table.simulator import SimulatedLine
 from sciborg_instruments.epics._line import SignalLine
 
@@ -83,10 +83,19 @@ class SignalSettings(Table):
     @property
     def units(self) -> dict[str, str]:
         """What the table says that each signal is in."""
-        pairs = (
-            (s, v.unit) for n, v in self.values.items() for s in (v.get, self.setting_source(n))
-        )
-        return {source: unit for source, unit in pairs if source and unit}
+        return {s: v.unit for n, v in self.values.items() for s in self._signals_of(n) if v.unit}
+
+    @property
+    def tokens(self) -> dict[str, list[Token]]:
+        """What the table says that each signal with choices may be."""
+        found = {
+            s: [*v.tokens.values()] for n, v in self.values.items() for s in self._signals_of(n)
+        }
+        return found | ({self.state: [*self.states.values()]} if self.state else {})
+
+    def _signals_of(self, name: str) -> list[str]:
+        written = [_name_in(line) for line in self.templates if name in dict(blanks(line))]
+        return [*filter(None, (self.values[name].get, self.setting_source(name))), *written]
 
 
 def _name_in(line: str) -> str:

@@ -13,6 +13,7 @@ from typing import Any
 
 from sciborg_graph import DeviceError, Driver, Job
 from sciborg_instruments._adapting.loading import Unusable, in_words, load
+from sciborg_instruments._adapting.units import spelled
 
 POLL_SECONDS = 0.005
 _CONNECT_SECONDS, _CALL_SECONDS, _STAGE_SECONDS = 5.0, 8.0, 25.0
@@ -103,6 +104,15 @@ class Handle:
             getter = getattr(part, "get_value", None) or getattr(part, "get", None)
             return self.call(getter) if getter else part
         return None
+
+    def stated_unit(self, name: str) -> str:
+        """The unit that one of its signals gives for itself, if it does."""
+        part = getattr(self.device, name, None)
+        described = self.call(part.describe) if hasattr(part, "describe") else {}  # type: ignore[union-attr]
+        stated = [each.get("units") for each in described.values()]
+        return spelled(
+            next(filter(None, [*stated, getattr(part, "metadata", {}).get("units")]), "")
+        )
 
     def read(self) -> dict[str, Any]:
         return dict(self.call(self.device.read))

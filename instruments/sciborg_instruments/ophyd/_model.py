@@ -154,7 +154,7 @@ class _Axis(Motor, Ophyd):
         port = (
             RecordPort(handle, shape)
             if shape.record
-            else DevicePort(handle, shape, self._address())
+            else DevicePort(handle, shape, self._address(), self.settings.unit)
         )
         return AxisDriver(port, self.settings, Sampler(handle, shape, place.home))
 
@@ -167,7 +167,7 @@ class _Axis(Motor, Ophyd):
         handle = _stand_ins.axis(self._handle, unit, (low, high), fastest)
         if not self._shape.has_velocity:
             vars(handle.device)["max_velocity"] = None
-        port = DevicePort(handle, self._shape, f"simulator:ophyd-{place.name}")
+        port = DevicePort(handle, self._shape, f"simulator:ophyd-{place.name}", unit)
         return AxisDriver(port, self.settings, sampler)
 
 

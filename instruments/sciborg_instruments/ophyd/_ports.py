@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Collection
 from typing import Any
 
-from sciborg_graph import DeviceError
+from sciborg_graph import DeviceError, magnitude
 from sciborg_instruments._adapting.loading import in_words
+from sciborg_instruments._adapting.units import is_a_unit, same_unit, spelled
 from sciborg_instruments.motor._channel_access import ChannelAccess
 from sciborg_instruments.motor._fields import NO_LIMIT, Fields
 from sciborg_instruments.ophyd._device import POLL_SECONDS, Handle, failure_of
@@ -15,6 +17,8 @@ from sciborg_instruments.ophyd._shape import Shape, position_of, unit_of
 
 _GO = 3
 _VELOCITY_SECONDS = 5.0
+_SET_POINTS = ("setpoint", "user_setpoint")
+_DIFFERENCES = ("deadband", "tolerance", "atol")
 # A device has one move under way, whichever of this process's drivers began it. By its id.
 _moves: dict[int, tuple[Any, float]] = {}
 
@@ -24,8 +28,9 @@ class DevicePort:
 
     lag, poll = 1.0, POLL_SECONDS
 
-    def __init__(self, handle: Handle, shape: Shape, address: str) -> None:
-        self.handle, self.shape = handle, shape
+    def __init__(self, handle: Handle, shape: Shape, address: str, unit: str | None = None) -> None:
+        self.handle, self.shape, self._given_unit = handle, shape, spelled(unit)
+        self._stated_unit = functools.cache(handle.stated_unit)
         self.address: str | None = address
         self.simulated = handle.simulated or handle.is_mock
         if self.simulated:
@@ -45,7 +50,8 @@ class DevicePort:
         if field == "STOP":
             handle.halt()
         elif field == "VELO":
-            status = handle.call(lambda: handle.device.velocity.set(value))
+            theirs = float(f"{value / self._converted(1, 'velocity'):.12g}")
+            status = handle.call(lambda: handle.device.velocity.set(theirs))
             handle.finish(status, None, _VELOCITY_SECONDS)
         else:
             self.check(value)
@@ -94,10 +100,16 @@ class DevicePort:
 
     def _settings(self) -> Fields:
         handle, about = self.handle, self.shape.about
+        ours = self._unit()
+        for theirs in (spelled(about.get("units")), *map(self._stated_unit, _SET_POINTS)):
+            if ours and is_a_unit(theirs) and not same_unit(theirs, ours):
+                raise DeviceError(
+                    f"its position is given both in {ours} and in {theirs}. Make the two agree"
+                )
         control = about.get("limits", {}).get("control", {})
         options = [
             handle.value("limits") or (None, None),
-            (handle.value("low_limit_travel"), handle.value("high_limit_travel")),
+            (self._number("low_limit_travel"), self._number("high_limit_travel")),
             (control.get("low"), control.get("high")),
             (about.get("lower_ctrl_limit"), about.get("upper_ctrl_limit")),
         ]
@@ -105,11 +117,39 @@ class DevicePort:
         return {
             "LLM": -NO_LIMIT if low is None else max(float(low), -NO_LIMIT),
             "HLM": NO_LIMIT if high is None else min(float(high), NO_LIMIT),
-            "VELO": float(handle.value("velocity") or 0) if self.shape.has_velocity else 0.0,
-            "VMAX": float(handle.value("max_velocity") or 0),
-            "RDBD": float(handle.value("deadband", "tolerance", "atol") or 0),
-            "EGU": unit_of(handle, about),
+            "VELO": (self._number("velocity") or 0.0) if self.shape.has_velocity else 0.0,
+            "VMAX": self._number("max_velocity") or 0.0,
+            "RDBD": next(filter(None, map(self._number, _DIFFERENCES)), 0.0),
+            "EGU": ours,
         }
+
+    def _unit(self) -> str:
+        own = unit_of(self.handle, self.shape.about)
+        return self._given_unit if not own or same_unit(own, self._given_unit) else own
+
+    def _number(self, name: str) -> float | None:
+        value = self.handle.value(name)
+        return None if value is None else self._converted(float(value), name)
+
+    def _converted(self, value: float, name: str) -> float:
+        """From the unit that the signal states to the axis's own."""
+        if not (theirs := self._stated_unit(name)) or not math.isfinite(value):
+            return value
+        ours = self._unit()
+        if name.endswith("velocity"):
+            # A motor record gives its velocities the unit of its position.
+            length, _, time = theirs.partition("/")
+            if theirs.lower() != "rpm":
+                theirs = f"{spelled(length)}/{spelled(time) or 's'}"
+            ours = ours and f"{ours}/s"
+        if theirs == ours:
+            return value
+        try:
+            offset = magnitude(f"0 {theirs}", ours) if name in _DIFFERENCES else 0.0
+            return magnitude(f"{value!r} {theirs}", ours) - offset
+        except ValueError:
+            why = f"which does not convert to {ours}" if ours else "and it has no unit. Give unit"
+            raise DeviceError(f"its {name} is in {theirs}, {why}") from None
 
 
 class RecordPort(DevicePort):

@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sciborg_instruments._adapting.declaring import identifier
-from sciborg_instruments._adapting.units import is_a_unit, spelled
+from sciborg_instruments._adapting.loading import Unusable
+from sciborg_instruments._adapting.units import is_a_unit, same_unit, spelled
 from sciborg_instruments.ophyd._device import Handle
 
 OWN_FIELDS = ("file", "files", "notice")
@@ -65,6 +66,9 @@ def shape_of(handle: Handle, choices: list[str], units: Mapping[str, str]) -> Sh
         for key, each in described.items():
             is_the_position = each is about or key.endswith("setpoint")
             unit = spelled(each.get("units")) or own_unit * is_the_position
+            unit = own_unit if own_unit and same_unit(unit, own_unit) else unit
+            if is_a_unit(unit) and not same_unit(unit, ours := units.get(names[key], unit)):
+                raise Unusable(f"the lab file has {names[key]} in {ours}, but it is in {unit}")
             unit = units.get(names[key], unit if is_a_unit(unit) else "")
             is_plain = not (each.get("external") or each.get("shape"))
             signals[names[key]] = Signal(key, each["dtype"] if is_plain else "array", unit)
@@ -105,7 +109,8 @@ def position_of(handle: Handle) -> Any:
 
 
 def unit_of(handle: Handle, about: Mapping[str, Any]) -> str:
-    return spelled(handle.value("egu", "motor_egu") or about.get("units"))
+    unit = spelled(handle.value("egu", "motor_egu") or about.get("units"))
+    return "degC" if unit == "C" else unit  # nothing is moved to a number of coulombs
 
 
 def _main_key(device: Any, keys: Mapping[str, Any]) -> str:

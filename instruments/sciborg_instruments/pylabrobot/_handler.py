@@ -19,7 +19,7 @@ _SECONDS = 600.0
 
 class HeldTip(BaseModel):
     origin: str
-    volume: Microlitres = 0.0
+    volume: Microlitres | None = 0.0
 
 
 class Contents(BaseModel):
@@ -45,9 +45,12 @@ class Handler(Instrument):
         declare_deck_reloaded = no_tips.from_(no_tips, holding_tips)
 
     class Data(BaseModel):
-        """A vessel that `volumes` leaves out holds what the deck's own module gives it."""
+        """A vessel that `volumes` leaves out holds what the deck's own module gives it.
 
-        volumes: dict[str, Microlitres] = {}
+        A volume of None is not known, since a step that changed it was cut short.
+        """
+
+        volumes: dict[str, Microlitres | None] = {}
         used_tips: list[str] = []
         returned_tips: list[str] = []
         held: list[HeldTip] = []
@@ -64,30 +67,29 @@ class Handler(Instrument):
             raise Refused(f"that is {len(spots)} tips, and it has {self.layout.channels} channels")
         self.data.used_tips += spots
         self.data.held = [HeldTip(origin=spot) for spot in spots]
+        self.if_cut_short(used_tips=self.data.used_tips, returned_tips=self.data.returned_tips)
 
     @command("irreversible", timeout=_SECONDS)
     def aspirate(self, wells: Places, volume: Volume) -> None:
         """Draw a volume into each tip."""
-        self._move(wells, volume)
+        self._pipette((wells, volume))
 
     @command("irreversible", timeout=_SECONDS)
     def dispense(self, wells: Places, volume: Volume) -> None:
         """Let a volume out of each tip."""
-        self._move(wells, -volume)
+        self._pipette((wells, -volume))
 
     @command("irreversible", timeout=_SECONDS)
     def transfer(self, source: Places, target: Places, volume: Volume) -> None:
         """Aspirate a volume from the source, and dispense it into the target."""
-        self._move(source, volume)
-        self._move(target, -volume)
+        self._pipette((source, volume), (target, -volume))
 
     @command("irreversible", timeout=_SECONDS)
     def mix(
         self, wells: Places, volume: Volume, times: Annotated[int, Field(ge=1, le=50)] = 3
     ) -> None:
         """Draw a volume up and let it out again, several times."""
-        self._move(wells, volume)
-        self._move(wells, -volume)
+        self._pipette((wells, volume), (wells, -volume))
 
     @command("irreversible", timeout=_SECONDS)
     def discard_tips(self) -> None:
@@ -99,7 +101,7 @@ class Handler(Instrument):
     @command("reversible", insertable=False, timeout=_SECONDS)
     def return_tips(self) -> None:
         """Put the tips back where they came from. They are then taken again only by name."""
-        if left := max(tip.volume for tip in self.data.held):
+        if left := max(_known_in(tip) for tip in self.data.held):
             raise Refused(f"a tip still holds {left:g} µL. Dispense that, or discard the tips")
         self.data.returned_tips = [*self.data.returned_tips, *(t.origin for t in self.data.held)]
         self.data.held = []
@@ -107,8 +109,9 @@ class Handler(Instrument):
     @command("information", returns=Contents)
     def get_volume(self, well: Places) -> None:
         """Say what a well holds, by the account that is kept of it. Nothing is measured."""
-        if len(picked(well, self.layout.vessels, "well")) != 1:
+        if len(names := picked(well, self.layout.vessels, "well")) != 1:
             raise Refused("it takes one well", "malformed")
+        self.volume_in(names[0])
 
     @command("reversible", insertable=False)
     def declare_volume(
@@ -144,11 +147,20 @@ class Handler(Instrument):
         return all(
             0 <= volume <= vessels[name].capacity
             for name, volume in self.data.volumes.items()
-            if name in vessels
-        ) and all(0 <= tip.volume <= tips.get(tip.origin, tip.volume) for tip in self.data.held)
+            if name in vessels and volume is not None
+        ) and all(
+            0 <= tip.volume <= tips.get(tip.origin, tip.volume)
+            for tip in self.data.held
+            if tip.volume is not None
+        )
 
     def volume_in(self, name: str) -> float:
-        return float(self.data.volumes.get(name, self.layout.vessels[name].start))
+        if (volume := self.data.volumes.get(name, self.layout.vessels[name].start)) is None:
+            raise Refused(
+                f"what {name} holds is not known, since a step was cut short. Once that is settled "
+                "and a person has looked, send declare_volume"
+            )
+        return float(volume)
 
     def _tips_to_take(self, tips: str | None, count: int | None) -> list[str]:
         layout, used = self.layout, {*self.data.used_tips}
@@ -174,13 +186,21 @@ class Handler(Instrument):
                 raise Refused(f"there is no tip at {spot}")
         return spots
 
+    def _pipette(self, *strokes: tuple[str, float]) -> None:
+        unknown: dict[str, None] = {}
+        for wells, volume in strokes:
+            self._move(wells, volume)
+            unknown |= dict.fromkeys(picked(wells, self.layout.vessels, "well"))
+        held = [HeldTip(origin=tip.origin, volume=None) for tip in self.data.held]
+        self.if_cut_short(volumes=self.data.volumes | unknown, held=held)
+
     def _move(self, wells: str, volume: float) -> None:
         """Into each tip, or out of it if `volume` is negative."""
         for name, tip in zip(
             per_channel(self.layout, wells, len(self.data.held)), self.data.held, strict=True
         ):
             vessel, had = self.layout.vessels[name], self.volume_in(name)
-            in_tip, in_well = round(tip.volume + volume, 6), round(had - volume, 6)
+            in_tip, in_well = round(_known_in(tip) + volume, 6), round(had - volume, 6)
             if vessel.is_covered:
                 raise Refused(f"{name} is under a lid")
             if in_well < 0:
@@ -195,6 +215,12 @@ class Handler(Instrument):
                     f"{vessel.capacity:g} µL"
                 )
             self.data.volumes[name], tip.volume = in_well, in_tip
+
+
+def _known_in(tip: HeldTip) -> float:
+    if tip.volume is None:
+        raise Refused("what its tips hold is not known, since a step was cut short. Discard them")
+    return tip.volume
 
 
 def per_channel(layout: Layout, wells: str, tips: int) -> list[str]:

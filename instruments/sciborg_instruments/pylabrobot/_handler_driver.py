@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sciborg_graph import DeviceError, Job
-from sciborg_instruments._adapting.loading import unless_stopped
+from sciborg_instruments._adapting.loading import in_words, unless_stopped
 from sciborg_instruments.pylabrobot._base import MachineDriver
 from sciborg_instruments.pylabrobot._deck import Layout, parts_of, picked
 from sciborg_instruments.pylabrobot._handler import per_channel
@@ -52,14 +52,24 @@ class HandlerDriver(MachineDriver):
     async def _transfer(self, job: Job, source: str, target: str, volume: float) -> None:
         await self._aspirate(job, source, volume)
         unless_stopped(job)
-        await self._pipette(self.machine.dispense, target, volume)
+        await self._let_out(source, target, volume)
 
     async def _mix(self, job: Job, wells: str, volume: float, times: int) -> None:
         await self._prepare()
         for _ in range(times):
             unless_stopped(job)
             await self._pipette(self.machine.aspirate, wells, volume)
-            await self._pipette(self.machine.dispense, wells, volume)
+            await self._let_out(wells, wells, volume)
+
+    async def _let_out(self, source: str, target: str, volume: float) -> None:
+        try:
+            await self._pipette(self.machine.dispense, target, volume)
+        except Exception as error:
+            # Not a DeviceError, since how much was let out is for a person to say.
+            raise RuntimeError(
+                f"{volume:g} µL was drawn from {source}, and then the dispense failed "
+                f"({in_words(error)})"
+            ) from error
 
     async def _discard_tips(self, job: Job) -> None:
         await self._prepare(sense_tips=False)
@@ -87,7 +97,7 @@ class HandlerDriver(MachineDriver):
         set_volume_tracking(True)
         layout, before = self._layout, self._before
         for name, container in self._containers.items():
-            volume = before["volumes"].get(name, layout.vessels[name].start)
+            volume = before["volumes"].get(name, layout.vessels[name].start) or 0.0
             if not container.tracker.volume == container.tracker.pending_volume == volume:
                 container.tracker.set_volume(volume)
         gone = {*before["used_tips"]} - {*before["returned_tips"]}
@@ -99,7 +109,7 @@ class HandlerDriver(MachineDriver):
             tracker.clear()
         for channel, held in enumerate(before["held"]):
             tip = (spot := self._spots[held["origin"]]).make_tip()
-            tip.tracker.set_volume(held["volume"])
+            tip.tracker.set_volume(held["volume"] or 0.0)
             self.machine.head[channel].add_tip(tip, origin=spot)
         if sense_tips:
             await self._sense_tips(len(before["held"]))

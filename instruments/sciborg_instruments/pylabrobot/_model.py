@@ -75,7 +75,7 @@ class PyLabRobot(Instrument):
             _layouts[key] = machine, layout_of(machine, self.settings.channels)
         layout = _layouts[key][1]
         filled = {name: vessel.start for name, vessel in layout.vessels.items() if vessel.start}
-        data = model_of("Data", {"volumes": (dict[str, Microlitres], filled)}, Handler.Data)
+        data = model_of("Data", {"volumes": (dict[str, Microlitres | None], filled)}, Handler.Data)
         return Handler, {"layout": layout, "Data": data, **with_examples(layout)}
 
 

@@ -1,8 +1,7 @@
-"""A table's lines over PyVISA, with the error queue read after each write."""
+"""A table's lines over PyVISA, with each reply matched to its query."""
 
 from __future__ import annotations
 
-import logging
 import math
 import re
 import threading
@@ -24,7 +23,6 @@ _NO_NUMBER = {9.9e37: math.inf, -9.9e37: -math.inf, 9.91e37: math.nan}
 
 _wires: dict[tuple[str, str], Wire] = {}
 _sharing = threading.Lock()
-_log = logging.getLogger("sciborg")
 
 
 class VisaLine:
@@ -46,6 +44,7 @@ class VisaLine:
                 self._wire = _wires[key]
         with _sharing:
             self._wire.users += 1
+        self.unreported = self._wire.unreported
 
     def get(self, sources: Sequence[str], job: Job | None = None) -> list[Any]:
         if not sources:
@@ -53,15 +52,16 @@ class VisaLine:
         with self._wire.turn():
             return [_number_or_text(self._ask(source, job)) for source in sources]
 
-    def send(self, text: str, job: Job) -> None:
+    def errors(self, job: Job | None = None) -> list[str]:
         with self._wire.turn():
             try:
-                earlier = self._errors()
+                return self._errors(job)
             except TimeoutError as error:
-                fix = 'Give errors the query for its error queue, or "*ESR?"'
-                raise DeviceError(f"{error}, so {text} was not sent. {fix}") from None
-            for stale in earlier:
-                _log.info("%s had an error from before: %s", self._settings.resource, stale)
+                fix = 'Give errors the query for its error queue, "*ESR?", or "" if it has none'
+                raise DeviceError(f"{error}. {fix}") from None
+
+    def send(self, text: str, job: Job) -> None:
+        with self._wire.turn():
             unless_stopped(job)
             self._wire.write(text)
             self._check(text, job)
@@ -90,8 +90,8 @@ class VisaLine:
 
     def _ask(self, query: str, job: Job | None) -> str:
         if job is None:
-            return self._wire.ask(query)
-        return self._wire.ask(query, lambda: not job.cancelled)
+            return self._wire.ask_alone(query)
+        return self._wire.ask_alone(query, lambda: not job.cancelled)
 
     def _check(self, text: str, job: Job) -> None:
         wanted, wire = self._settings.acknowledge, self._wire

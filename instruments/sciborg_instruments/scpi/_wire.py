@@ -34,6 +34,7 @@ class Wire:
         self._is_in_step = False
         self._owes_a_reply = False
         self.users = 0
+        self.unreported: list[str] = []
 
     @contextmanager
     def turn(self) -> Iterator[None]:
@@ -72,6 +73,21 @@ class Wire:
     def ask(self, text: str, keep_waiting: Callable[[], bool] | None = None) -> str:
         self.write(text)
         return self.reply(text, keep_waiting)
+
+    def ask_alone(self, text: str, keep_waiting: Callable[[], bool] | None = None) -> str:
+        """Its one reply. That is known to be so when the next line is the answer to `identify`."""
+        reply = self.ask(text, keep_waiting)
+        if self._identity is None:
+            surplus = self._read()
+        elif (surplus := self.ask(self._settings.identify, keep_waiting)) == self._identity:
+            surplus = None
+        if surplus is not None:
+            self.lose_step()
+            raise DeviceError(
+                f"{text} got more than one line, {reply[:40]!r} and {surplus[:40]!r}, so its answer "
+                "is not known. Check read_termination and acknowledge, and turn any echo off"
+            )
+        return reply
 
     def reply(self, to: str, keep_waiting: Callable[[], bool] | None = None) -> str:
         was_in_step, self._is_in_step, self._owes_a_reply = self._is_in_step, False, True

@@ -3,6 +3,7 @@
 import runpy
 import sys
 import types
+from unittest.mock import Mock
 
 import pytest
 from pymeasure.adapters import ProtocolAdapter
@@ -66,6 +67,7 @@ def test_an_async_draft_has_its_inherited_methods_and_sets_its_machine_up(
     record = agent.run(
         protocol="h.set_temperature(temperature='310.15 K')\nh.get_temperature()", yes=True
     )
+    assert record.left_active == ["h"], "its heater is on"
     assert (record.steps[-1].result["value"], machine.setup_finished) == (37, True)
 
 
@@ -100,3 +102,35 @@ def test_a_range_in_another_unit_is_converted_and_every_guess_is_marked(draft, t
     assert ranges == ["0 to 210000000 ohm", "0 to 5", "1 to 2 mm"]
     for doubt in ("it may be in V or A", "its unit is taken to be mm", "send would send any text"):
         assert doubt in " ".join(unsure)
+
+
+@pytest.mark.parametrize(
+    ("target", "switch_on", "output"),
+    [
+        ("agilent:Agilent33220A", "set_output(True)", "output"),
+        ("keithley:Keithley2400", "set_source_enabled(True)", "source_enabled"),
+    ],
+)
+def test_an_output_is_never_left_on_in_silence(
+    draft, make_agent, monkeypatch, target, switch_on, output
+):
+    kind, _ = draft(f"pymeasure.instruments.{target}")
+    device = Mock(**{"check_errors.return_value": []})
+    monkeypatch.setitem(sys.modules, "bench_top", types.SimpleNamespace(device=device))
+    agent = make_agent(Lab({"a": kind(connect=True, device="bench_top:device")}))
+    failed = agent.run(protocol=f"a.{switch_on}\nraise StepFailed('x')")
+    assert (failed.status, getattr(device, output), failed.left_active) == ("failed", False, [])
+    assert agent.run(protocol=f"a.{switch_on}").left_active == ["a"]
+    assert agent.run(protocol=f"a.{switch_on.replace('True', 'False')}").left_active == []
+
+
+def test_a_setting_that_does_not_take_fails(draft, make_agent, monkeypatch):
+    class Deaf(Mock):
+        sine_voltage = property(lambda _: 1.0, lambda *_: None)
+
+    kind, _ = draft("pymeasure.instruments.srs:SR830")
+    device = Deaf(**{"check_errors.return_value": []})
+    monkeypatch.setitem(sys.modules, "bench_top", types.SimpleNamespace(device=device))
+    agent = make_agent(Lab({"a": kind(connect=True, device="bench_top:device")}))
+    assert "reads back as 1.0, not 2" in agent.run(protocol="a.set_sine_voltage(2)").answer
+    assert "0.01 s, 0.03 s" in agent.run(protocol="a.set_time_constant('20 ms')").answer

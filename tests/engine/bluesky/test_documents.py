@@ -56,3 +56,11 @@ def test_a_run_that_was_refused_is_streamed_as_failed(lab, make_agent):
     with streaming(agent, lambda *pair: sent.append(pair)):
         agent.run(protocol="m.move_to(500)")
     assert [(name, d.get("exit_status")) for name, d in sent] == [("start", None), ("stop", "fail")]
+
+
+def test_a_column_keeps_the_unit_of_its_first_row(lab, make_agent):
+    agent = make_agent(lab)
+    record = agent.run(protocol='for x in ["1 mm", "500 um"]:\n    m.move_to(x)\n    report(x=x)')
+    found = list(documents(agent, record.run_id))
+    assert [d["data"]["x"] for _, d in found if "x" in d.get("data", ())] == [1, 0.5]
+    assert found[-1][1]["num_events"] == {"m_move_to": 2, "primary": 2}

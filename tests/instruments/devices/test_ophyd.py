@@ -165,3 +165,31 @@ def test_an_epics_motor_gets_the_checks_of_its_record(lab_of, make_agent, tmp_pa
         record.put("SPMG", 1)
         assert "SPMG is Pause" in agent.run(protocol="d.move_to(1)").answer
         assert check(lab, bound=200, examples=1, seconds=1).passed
+
+
+PACED = """
+from ophyd_async.core import soft_signal_rw
+from ophyd_async.sim import SimMotor
+device = SimMotor('x', units='um')
+device.velocity = soft_signal_rw(float, 1.0, units={!r}, name='velocity')
+"""
+
+
+def test_a_velocity_is_in_its_own_signals_unit(lab_of, make_agent):
+    lab, module = lab_of(ONE + LIMITS + 'max_velocity = "50 um/s"', PACED.format("mm/s"))
+    agent = make_agent(lab)
+    refused = agent.run(protocol="d.move_to(5)")
+    assert (refused.status, refused.state["d"]["data"]["velocity"]) == ("refused", 1000)
+    assert agent.run(protocol="d.set_velocity('20 um/s')").status == "done"
+    assert lab.instruments["d"]._handle.call(module.device.velocity.get_value) == 0.02
+    lab, _ = lab_of(ONE + LIMITS, PACED.format("rpm"))
+    assert "does not convert to um/s" in make_agent(lab).run(protocol="d.move_to(5)").answer
+
+
+def test_an_axis_in_c_is_in_celsius(lab_of, make_agent):
+    code = (
+        "import ophyd\ndevice = ophyd.SoftPositioner(name='x', egu='C', limits=(0, 99), init_pos=9)"
+    )
+    lab, module = lab_of(ONE, code)
+    make_agent(lab).run(protocol="d.move_to('15 °C')", yes=True)
+    assert module.device.position == 15

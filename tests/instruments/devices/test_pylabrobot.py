@@ -110,3 +110,32 @@ def test_a_stop_lets_the_stroke_end_and_sends_no_other(agent, capsys, monkeypatc
     record = agent.run(protocol=steps, yes=True)
     assert (record.status, record.steps[-1].outcome, strokes) == ("stopped", "in_doubt", ["ended"])
     assert "Dispensing" not in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("step", "is_settled"),
+    [
+        ("transfer(source='stock:A1', target='plate:A1', volume=200)", True),
+        ("mix(wells='stock:A1', volume=200)", False),
+    ],
+)
+def test_what_a_step_that_was_cut_short_touched_is_unknown(agent, monkeypatch, step, is_settled):
+    async def jam(*_, **__):
+        raise RuntimeError("clot")
+
+    def run(protocol):
+        return agent.run(protocol=f"handler.{protocol}", yes=True)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(sys.modules["deck"].handler.backend, "dispense", jam)
+        cut = run(f"pick_up_tips();handler.{step}")
+    assert "200 µL was drawn from stock:A1" in cut.waiting["text"]
+    assert run("get_volume('stock:A1')").status != "done"
+    if is_settled:
+        agent.resume(cut.run_id, settle="partly")
+    agent.reset("handler")
+    assert "stock:A1 holds is not known" in run("get_volume('stock:A1')").answer
+    assert "tips hold is not known" in run("aspirate(wells='stock:A2', volume=200)").answer
+    agent.resume(run("declare_volume(wells='stock:A1', volume=300)").run_id, yes=True)
+    again = "discard_tips();handler.pick_up_tips();handler.aspirate(wells='stock:A1', volume=5)"
+    assert run(again).state["handler"]["data"]["volumes"]["stock:A1"] == 295

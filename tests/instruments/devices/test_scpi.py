@@ -26,6 +26,9 @@ class Supply(socketserver.ThreadingTCPServer):
             return "Acme,PS1"
         if line == "SYST:ERR?":
             return self.errors.pop(0) if self.errors else '+0,"No error"'
+        if line == "STALE?":
+            self.errors.append('-230,"Data corrupt or stale"')
+            return "1"
         if line == "*OPC?":
             self.owes = True
         elif line == "ABOR" and self.owes:
@@ -56,10 +59,15 @@ TABLE = {
         "level": {"set": "LEV {}", "unit": "V"},
         "current": {"get": "MEAS?", "unit": "A"},
         "label": {"set": 'TEXT "{}"', "text": True},
+        "stale": {"get": "STALE?"},
+        "gain": {"set": "GAIN {}", "low": 0, "high": 9, "from": "off"},
     },
     "commands": {
         "switch_on": {"send": "OUTP 1", "to": "on"},
         "sweep": {"send": "INIT", "from": "on", "until": {"get": "*OPC?", "is": 1}},
+        "ramp": {"send": "RAMP", "until": {"get": "STALE?", "is": 1}},
+        "amplify": {"send": "GAIN {gain}"},
+        "blast": {"send": ["OUTP 1", "GAIN {gain}"], "to": "on"},
     },
 }
 
@@ -99,7 +107,35 @@ def test_the_error_queue_fails_a_write_and_old_errors_do_not(supply):
 def test_limits_hold_for_what_is_sent(supply):
     assert "would be sent as 20.0" in supply.agent.run(protocol="s.set_voltage(19.96)").answer
     assert "has no limits" in supply.agent.run(protocol="s.set_level(1)").answer
+    assert "sent as 0.0, not 0.0004" in supply.agent.run(protocol="s.set_voltage('400 uV')").answer
     assert all(line.endswith("?") for line in supply.log)
+
+
+def test_a_surplus_line_is_never_taken_for_the_next_answer(supply):
+    supply.values["MEAS"] = "0.25\n0"
+    record = supply.agent.run(protocol="s.get_current()")
+    assert (record.status, "more than one line" in record.answer) == ("failed", True)
+    supply.values["VOLT"] = "7"
+    assert supply.agent.run(protocol="s.get_voltage()").steps[0].result == {"voltage": 7}
+
+
+@pytest.mark.parametrize("step", ["s.get_stale()", "s.ramp()"])
+def test_an_error_that_is_queued_later_fails_the_step(supply, step):
+    record = supply.agent.run(protocol=step, yes=True)
+    assert (record.status, "Data corrupt or stale" in record.answer) == ("failed", True)
+
+
+def test_a_command_sets_a_value_only_in_that_values_states(supply):
+    assert supply.agent.run(protocol="s.blast(2)", yes=True).status == "failed"
+    supply.values["OUTP"] = "1"
+    assert supply.agent.run(protocol="s.amplify(2)", yes=True).status == "refused"
+    assert "GAIN 2" not in supply.log
+
+
+def test_a_reply_may_name_its_unit(supply):
+    for reply, amps in [("+2.5E-01A", 0.25), ("250 mA", 0.25), ("250MA", None), ("1 V", None)]:
+        supply.values["MEAS"] = reply
+        assert supply.agent.run(protocol="s.get_current()").steps[0].result.get("current") == amps
 
 
 def test_an_overload_is_no_number(supply):

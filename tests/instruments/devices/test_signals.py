@@ -1,12 +1,15 @@
+from types import SimpleNamespace
+
 import pytest
 from loopback_ioc import serving
 
-from sciborg_graph import Lab, Place
+from sciborg_graph import DeviceError, Lab, Place
 from sciborg_graph._declaration.machine import Machine
 from sciborg_graph._declaration.snapshot import Snapshot
 from sciborg_graph.testing import check
 from sciborg_instruments._table.simulator import SimulatedLine
 from sciborg_instruments.epics import Signals
+from sciborg_instruments.epics._line import SignalLine, _as_it_takes
 
 HEATER = {"set": "T:SP", "get": "T:RBV", "unit": "degC", "low": 0, "high": "400 K", "band": "0.5 K"}
 
@@ -61,3 +64,23 @@ def test_braces_in_a_name_are_no_blank():
     table = Signals(stop="XF:1{Cryo}Off 1", values={"t": value}).settings
     assert table.fill(table.setter("t"), {"t": 2.5}) == "XF:1{Cryo}T-SP 2.5"
     assert table.written_names == ["XF:1{Cryo}Off", "XF:1{Cryo}T-SP"]
+
+
+def reply(value, *words):
+    about = SimpleNamespace(severity=0, status=0, enum_strings=[word.encode() for word in words])
+    return SimpleNamespace(data=[value], metadata=about, status=SimpleNamespace(success=True))
+
+
+def test_a_signal_is_written_and_read_by_its_own_type():
+    gain, shutter = reply(1, "1", "2", "5", "10"), reply(1, "Closed", "Open")
+    assert [_as_it_takes("G", word, gain) for word in ("1", "2", "10.0")] == [0, 1, 3]
+    assert [_as_it_takes("S", word, shutter) for word in ("1", "closed")] == [1, 0]
+    assert (_as_it_takes("T", "007", reply(b"x")), _as_it_takes("N", "007", reply(0.0))) == (
+        "007",
+        7,
+    )
+    line = SignalLine(Signals(values={"g": {"get": "G"}}).settings)
+    assert (line._value("G", gain), line._value("S", shutter)) == ("2", (1, "Open"))
+    by_index = Signals(values={"g": {"get": "G", "choices": {"low": 0, "high": 1}}})
+    with pytest.raises(DeviceError, match="no choice '0'"):
+        SignalLine(by_index.settings)._value("G", gain)

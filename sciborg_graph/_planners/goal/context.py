@@ -8,9 +8,11 @@ from collections.abc import Iterator, Sequence
 from sciborg_graph._base import units as _units
 from sciborg_graph._declaration.machine import Machine
 from sciborg_graph._declaration.snapshot import Snapshot
+from sciborg_graph._journal.receipt import Receipt
 from sciborg_graph._planners.goal import lesson
 from sciborg_graph._planners.goal.values import Values
 from sciborg_graph._planners.proposal import Exchange
+from sciborg_graph._protocol.table import Table
 
 _LONGEST_LINE = 300
 _LONGEST_PROTOCOL = 1500
@@ -64,11 +66,23 @@ def _shown(machine: Machine, state: Snapshot, name: str) -> str:
     return _units.show(state.data[name], machine.declaration.fields[name].unit.given(state.data))
 
 
+def _readings(done: Sequence[Receipt], values: Values) -> Table:
+    """A table for a series that was written out, and so made none."""
+    rows, units = [], {}
+    for step in done:
+        if step.consequence == "information" and step.after and step.result:
+            machine, data = values.machines[step.instrument], step.after["data"]
+            rows.append({name: data.get(name) for name in _settings(machine)} | step.result)
+            units |= {k: machine.declaration.fields[k].unit.given(data) for k in _settings(machine)}
+            units |= {key.removeprefix("result."): unit for key, unit in step.units.items()}
+    return Table(rows, {name: unit for name, unit in units.items() if unit})
+
+
 def _results(exchange: Exchange, values: Values) -> Iterator[str]:
     done = [s for s in exchange.steps if s.outcome == "done" and s.instrument in values.machines]
     if len(done) < len(exchange.steps) or (exchange.protocol and not done):
         yield "it was not done"
-    if extremes := exchange.table.extremes():
+    if extremes := exchange.table.extremes() or _readings(done, values).extremes():
         yield from extremes
         return
     for step in [step for step in done if step.result][-2:]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from dataclasses import dataclass, field
 
 from sciborg_graph._base import units as _units
@@ -19,6 +20,8 @@ from sciborg_graph._protocol.proof.prover import prove
 from sciborg_graph._protocol.reading import syntax
 from sciborg_graph._protocol.reading.reader import Protocol, read
 from sciborg_graph._protocol.rehearsal import Effects, rehearse
+
+_WRITTEN_AGAIN = re.compile(r"(?m)((?:^\S.*\n){2,15})\1")
 
 
 @dataclass
@@ -73,6 +76,11 @@ def judge(reading: Reading, values: Values, situation: Situation) -> Judged:
     if steps.strip() or not audit.unsupported:
         left_out = auditor.left_out(effects)
         (audit.guesses if audit.unsupported else audit.faults).extend(left_out)
+    counts = [
+        m.number.value for m in values.mentions if m.number and not (m.number.unit or m.label)
+    ]
+    if (again := _WRITTEN_AGAIN.search(steps)) and steps.count(again[1]) not in counts:
+        audit.guesses.append("It does the same steps more than once.")
     recent = {step.instrument for each in situation.recall()[-1:] for step in each.steps}
     if strangers := [name for name in auditor.strangers() if name not in recent]:
         audit.guesses.append(f"The request does not name {_units.listed(strangers)}.")

@@ -26,6 +26,8 @@ MAX_REQUEST = 1500
 _MOST_READINGS = 5
 # A reading with other effects is a doubt if it is at least this likely, beside the one chosen.
 _RIVAL = 0.25
+# It takes more if all that is at stake is a setting, or a further step that can be undone.
+_RIVAL_FOR_LITTLE = 0.7
 # The chance that a reading needs with no rival, which is more if the grammar had to force it.
 _SURE, _SURE_DESPITE_ITS_FIT, _FITS = 0.04, 0.4, 0.15
 _RESTATE = "Please say the whole request again, another way."
@@ -131,7 +133,9 @@ class _Deliberation:
         # "What is the yield?" of a vial that was never heated must not come to heating it.
         barred = (each.reading.chance for each in judged if each.refused and not each.audit.faults)
         is_a_way_round = best.effects.irreversible and max(barred, default=0) > best.reading.chance
-        if is_a_way_round or any(support(each) >= _RIVAL * support(best) for each in others):
+        if is_a_way_round or any(
+            support(each) >= _rival(best, each) * support(best) for each in others
+        ):
             doubts.append("The request can be read in more than one way.")
         elif support(best) < max([_SURE if fits else _SURE_DESPITE_ITS_FIT, *strayed]):
             doubts.append("The model is not sure of it.")
@@ -167,6 +171,14 @@ class _Deliberation:
             doubts.append(f"It keeps the present {_units.listed(audit.borrowed)}.")
         text = " ".join(dict.fromkeys([*doubts, *audit.guesses]))
         return Proposal("protocol", text, protocol=judged.protocol)
+
+
+def _rival(best: Judged, other: Judged) -> float:
+    goes_on = (other.reading.protocol or "").startswith(best.reading.protocol or "?")
+    is_harmless = not (best.effects.irreversible or other.effects.irreversible)
+    only_sets = best.protocol and all(act.startswith("ends") for act in best.effects.acts)
+    is_little = is_harmless and only_sets and (goes_on or other.reading.intent is Intent.NOTHING)
+    return _RIVAL_FOR_LITTLE if is_little else _RIVAL
 
 
 def _grouped(needs: Sequence[str]) -> str:

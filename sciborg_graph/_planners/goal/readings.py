@@ -12,7 +12,7 @@ from sciborg_graph._lab.model import LabModel
 from sciborg_graph._models.model import Model, TokenModel
 from sciborg_graph._planners.goal.dialect import Dialect
 from sciborg_graph._planners.goal.grammar import Writer
-from sciborg_graph._planners.goal.lesson import INTENT, Intent
+from sciborg_graph._planners.goal.lesson import CLOSING, INTENT, Intent
 from sciborg_graph._planners.goal.pen import Fork, Lost, Pen
 from sciborg_graph._planners.goal.values import Values
 from sciborg_graph._protocol import completion
@@ -61,7 +61,14 @@ class Reader:
 
     def _under_the_grammar(self, model: TokenModel) -> Iterator[Reading]:
         """Each further reading leaves an earlier one where the model came nearest to doing so."""
-        next_tokens = cache(lambda text: model.next_tokens(self.lessons, self.question, text))
+
+        @cache
+        def next_tokens(text: str) -> list[tuple[bytes, float]]:
+            tokens = model.next_tokens(self.lessons, self.question, text)
+            # An empty line, or the end of its turn, is the model's way to end the program too.
+            ends = (b"", b"\n") if text.endswith("\n") else ()
+            return [(CLOSING.encode() if token in ends else token, p) for token, p in tokens]
+
         forks, needs = [Fork()], cache(self._needs)
         while forks and forks[-1].chance >= self.least_chance:
             pen = Pen(

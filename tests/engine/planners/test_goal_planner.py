@@ -145,6 +145,16 @@ def test_a_follow_up_changes_what_the_conversation_did(ask):
     assert "load_vial(3)" in ask.model.questions[-1]
 
 
+def test_the_model_is_told_which_was_best(ask):
+    cooler = recipe(4, temperature='"60 °C"')
+    ask(
+        f"{FULL}, and vial 4 at 60 °C",
+        reply(f"{recipe()}get_conversion()\n{cooler}get_conversion()"),
+    )
+    ask("Vial 5 at the best", reply(recipe(5)))
+    assert "highest conversion 82.32% at vial 3, temperature 100 °C" in ask.model.questions[-1]
+
+
 def test_where_a_motor_was_is_remembered(ask):
     ask("Move samY to 3 mm", reply('samY.move_to("3 mm")'))
     assert ran(ask("Put it back", reply('samY.move_to("0 mm")'))) == [("move_to", 0)]
@@ -170,6 +180,7 @@ def test_a_missing_value_is_asked_for_and_the_answer_is_used(ask, home):
     ("request_text", "replies", "why"),
     [
         (f"{FULL} at 600 rpm", reply(recipe()), "does not use 600 rpm"),
+        (f"{FULL}, please", reply(recipe() * 2), "same steps more than once"),
         (f"{FULL} or 4 atm", reply(recipe()), "does not use 4 atm"),
         (f"{FULL}, and tell Sam", reply(f"{recipe()}unsupported()"), "for no command"),
         (f"{FULL}?", {reply(recipe()): 0.6, reply(intent="no action"): 0.4}, "more than one way"),

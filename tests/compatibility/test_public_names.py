@@ -83,6 +83,12 @@ def is_kept(pinned, names):
     then = listed.split(", ") if listed else []
     for line in (line for line in names if line.startswith(f"{name}(")):
         now = line.removesuffix(")").partition("(")[2].split(", ")
+        # An argument may gain a default, and `**options` is never needed.
+        now = [
+            each[:-1] if each[:-1] in then else each
+            for each in now
+            if each != "*options" or each in then
+        ]
         by_position = [argument for argument in then if not argument.startswith("*")]
         added = set(now) - set(then) - {""}
         if now[: len(by_position)] == by_position and set(then) <= set(now):

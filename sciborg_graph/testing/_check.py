@@ -62,7 +62,7 @@ def check(
         target: an instrument, its class, or a lab.
         bound: how many steps the search may try, for each group of interlocked instruments.
         examples: how many random sequences go to the drivers.
-        seconds: how long the drivers are driven at most.
+        seconds: how much CPU time the drivers get at most.
         seed: chooses those sequences.
         hardware: drive `driver()`, and not `simulator()`. Real devices will move.
         strategies: your own arguments, as a Hypothesis strategy or a list, by

@@ -33,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--replay", metavar="JSON", help="run only this case of an earlier finding")
     add("--bound", type=int, metavar="N", help="steps that the search may try (default 30000)")
     add("--examples", type=int, metavar="N", help="random sequences to send (default 15)")
-    add("--seconds", type=float, metavar="S", help="time for the drivers, at most (default 20)")
+    add("--seconds", type=float, metavar="S", help="CPU time for the drivers, at most (default 20)")
     add("--seed", type=int, metavar="N", help="chooses the random sequences (default 0)")
     add("--out", dest="folder", metavar="DIR", help="for a bug's plan (default: a temporary one)")
     add("--hardware", action="store_true", help="drive the real devices: they WILL move")

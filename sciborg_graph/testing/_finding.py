@@ -36,7 +36,7 @@ class Finding:
 
     Attributes:
         kind: invariant, property, stop, dead_end, unreachable, disagreement, driver, result,
-            refusal or recovery. For a workflow, also replay or error.
+            refusal or recovery. For a workflow, also replay, error or incomplete.
         plan: the commands that lead to it, as `sciborg run --plan` takes them.
         case: for a workflow, its inputs and mishaps. Give it to `check_workflow` as `replay`.
     """

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -16,8 +15,9 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 
 from sciborg_graph._lab.lab import Lab
 from sciborg_graph._lab.model import LabModel
+from sciborg_graph.testing._budget import Budget
 from sciborg_graph.testing._finding import Finding, Move, moves_of
-from sciborg_graph.testing._probe import CRASHES, FAULTS
+from sciborg_graph.testing._probe import CRASH_AFTER, CRASHES, DEVICE_ERROR, FAULTS
 from sciborg_graph.testing._rig import Rig
 from sciborg_graph.testing._shapes import quietly
 from sciborg_graph.testing._trial import Found, Tally, Trial
@@ -50,14 +50,14 @@ class Fuzzer:
         self.hardware, self.tally = hardware, Tally()
         self.calls = [(name, command) for name in values for command in values[name].of]
         self.patience = math.inf if hardware else _PATIENCE_SECONDS
-        self._seconds, self._deadline = seconds, math.inf
+        self._seconds, self._budget = seconds, Budget(math.inf)
         self.was_cut_short = False
         self.first: Found | None = None
         self._rig: Rig | None = None
 
     @property
     def out_of_time(self) -> bool:
-        return time.monotonic() > self._deadline
+        return self._budget.is_spent
 
     def begin(self) -> Trial:
         """On fresh simulators. Hardware cannot start afresh, so neither does its memory."""
@@ -77,12 +77,15 @@ class Fuzzer:
         for route in self.routes:
             if found := self._play(route, max(self.patience, _FIRST_PATIENCE_SECONDS)):
                 return self._shrink(found)
-        self._deadline = time.monotonic() + self._seconds * _TOURS_SHARE
+        for moves in () if self.hardware else self._first_mishaps():
+            if found := self._play(moves, self.patience):
+                return self._shrink(found)
+        self._budget = Budget(self._seconds * _TOURS_SHARE, by_the_clock=self.hardware)
         for moves in () if self.hardware else self._tour():
             self.was_cut_short = self.out_of_time
             if not self.was_cut_short and (found := self._play(moves, self.patience)):
                 return self._shrink(found)
-        self._deadline += self._seconds * (1 - _TOURS_SHARE)
+        self._budget.seconds = self._seconds
         settings = quietly(
             examples, hypothesis.Phase.generate, stateful_step_count=_STEPS_PER_EXAMPLE
         )
@@ -110,6 +113,16 @@ class Fuzzer:
             elif options:
                 args[key] = options[hash(dial) % len(options)]
         return Move(name, command, args)
+
+    def _first_mishaps(self) -> Iterator[Sequence[Move]]:
+        """However short the time, each instrument has a fault and a crash, where they matter most."""
+        for name, machine in self.model.machines.items():
+            own = [r for r in self.routes if r[-1].instrument == name and r[-1].command != "stop"]
+            kinds = [machine.commands[str(route[-1].command)].consequence for route in own]
+            ranks = [(kind != "irreversible", not kind.physical) for kind in kinds]
+            if own:
+                *way, last = own[ranks.index(min(ranks))]
+                yield from ([*way, replace(last, mishap=m)] for m in (DEVICE_ERROR, CRASH_AFTER))
 
     def _tour(self) -> Iterator[Sequence[Move]]:
         """Each command with each of its arguments, in each kind of state, and with each mishap.
@@ -152,12 +165,11 @@ class Fuzzer:
 
         Hypothesis would shrink its draws, which mean other commands once a step is gone.
         """
-        deadline = time.monotonic() + (0 if self.hardware else _SECONDS_TO_SHRINK)
-        self._deadline = deadline
+        self._budget = Budget(0 if self.hardware else _SECONDS_TO_SHRINK)
         tally, self.tally = self.tally, Tally()
         tried: set[str] = set()
         candidates = self._simpler(moves_of(found.finding))
-        while time.monotonic() < deadline and (moves := next(candidates, None)) is not None:
+        while not self.out_of_time and (moves := next(candidates, None)) is not None:
             if moves and (key := repr(moves)) not in tried:
                 tried.add(key)
                 again = self._play(moves, 10 * self.patience)

@@ -52,7 +52,7 @@ class Judge:
         if run.wavered:
             yield (
                 "replay",
-                f"It is not safe to replay: once approved, {run.wavered} has other arguments",
+                f"It is not safe to replay: once approved, {run.wavered}",
             )
         if run.ran_out:
             yield "error", f"It had not ended after {MOST_STEPS:,} steps, or as many questions"

@@ -27,6 +27,7 @@ from sciborg_graph._journal.entries import Paused
 from sciborg_graph._journal.record import Record
 from sciborg_graph._lab.lab import Lab
 from sciborg_graph._lab.properties import LabView
+from sciborg_graph.testing._budget import Budget
 from sciborg_graph.testing._probe import (
     CRASH_AFTER,
     CRASH_BEFORE,
@@ -45,10 +46,11 @@ FAILS_LATE = "the device reports an error, though it acted"
 ASKED = "each approval is asked for"
 DECLINED = "a person declines it"
 KILLS = (KILLED, CRASH_AFTER, CRASH_BEFORE, CRASH_DURING)
-MISHAPS = (KILLED, DEVICE_ERROR, STOPPED, CRASH_AFTER, FAILS_LATE, LOST_REPLY, *KILLS[2:], OFFLINE)
+TELLING = (KILLED, FAILS_LATE, DEVICE_ERROR)
+MISHAPS = (*TELLING, STOPPED, CRASH_AFTER, LOST_REPLY, *KILLS[2:], OFFLINE)
 MOST_STEPS = 2000
 _NOTHING = object()
-_RUN, _MOST_RESUMES = "check", 500
+_RUN, _MOST_RESUMES, _MOST_ASKINGS = "check", 500, 8
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,7 @@ class Ordeal:
         calls: every call that the gate made, even one that a mishap kept from its device.
         struck: the mishaps that came to pass.
         error: what the run last left off for, or raised.
-        wavered: a step that was approved, and then came again with other arguments.
+        wavered: what became of a step that was approved, and then did not come again as it was.
     """
 
     subject: Subject
@@ -126,6 +128,7 @@ class Ordeal:
     def run(self, seconds: float) -> None:
         self._counts: Counter[str] = Counter()
         self._approved: tuple[Any, Any] = None, None
+        self._askings: Counter[Any] = Counter()
         self._due: dict[str, str] = {}
         self._clock = _SkippingClock() if self.subject.skips_waits else Clock()
         with tempfile.TemporaryDirectory(prefix="sciborg-check-", dir=scratch_folder()) as home:
@@ -140,14 +143,14 @@ class Ordeal:
             rules: Json = {"approve": lab.approve, "properties": lab.properties}
             self._lab = Lab(instruments, interlocks=lab.interlocks, **rules)
             self._agent = self._new_agent()
-            watchdog = threading.Timer(seconds, self._give_up, ["time"])
-            watchdog.start()
+            over = threading.Event()
+            threading.Thread(target=self._watch, args=(Budget(seconds), over)).start()
             try:
                 self.first = self._states()
                 self.record = self._see_through()
                 self.last = self._states()
             finally:
-                watchdog.cancel()
+                over.set()
                 self._agent.close()
                 for probe in self._probes.values():
                     with suppress(Exception):
@@ -170,6 +173,12 @@ class Ordeal:
 
     def stop(self) -> None:
         engine_of(self._agent).request_stop(None)
+
+    def _watch(self, budget: Budget, over: threading.Event) -> None:
+        while not over.wait(0.5):
+            if budget.is_spent:
+                self._give_up("time")
+                return
 
     def _give_up(self, why: str) -> None:
         self.ran_out = why
@@ -237,7 +246,7 @@ class Ordeal:
             was_offline = [probe for probe in self._probes.values() if probe.mishap == OFFLINE]
             for probe in was_offline:
                 probe.mishap = None
-            if record.waiting and not self.ran_out:
+            if record.waiting and not (self.ran_out or self.wavered):
                 reply = self._reply(record.waiting)
             elif was_offline and isinstance(self.error, Unreadable):
                 reply = {}
@@ -254,7 +263,11 @@ class Ordeal:
             return {"answer": answer(question["text"]) if callable(answer) else answer}
         asked = len(self.calls), question.get("instrument"), question.get("command")
         if self._approved[0] == asked and self._approved[1] != question.get("args"):
-            self.wavered = f"{asked[1]}.{asked[2]}"
+            self.wavered = f"{asked[1]}.{asked[2]} has other arguments"
+            return {"no": True}
+        self._askings[asked] += 1
+        if self._askings[asked] > _MOST_ASKINGS:
+            self.wavered = f"{asked[1]}.{asked[2]} is asked for again, as if it were a new step"
             return {"no": True}
         self._approved = asked, question.get("args")
         self.approvals += 1

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import os
-import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -22,6 +21,7 @@ from sciborg_graph._base import json as _json
 from sciborg_graph._base.errors import InputError, brief
 from sciborg_graph._base.json import Json
 from sciborg_graph._declaration.parameter import inlined
+from sciborg_graph.testing._budget import Budget
 from sciborg_graph.testing._check import Target, as_lab, describe
 from sciborg_graph.testing._finding import Finding, Report
 from sciborg_graph.testing._judging import Judge, is_rejected
@@ -31,6 +31,7 @@ from sciborg_graph.testing._ordeal import (
     KILLS,
     MISHAPS,
     STOPPED,
+    TELLING,
     Mishap,
     Ordeal,
     Subject,
@@ -68,7 +69,7 @@ def check_workflow(
             be a property, or a list of both.
         answer: the reply to the graph's own interrupts, or a function of their text.
         examples: how many sets of inputs to make.
-        runs: how many runs to make at most, in at most `seconds`.
+        runs: how many runs to make at most, in at most `seconds` of CPU time.
         skip_waits: whether a plain wait takes no time. Turn it off if a simulator needs that time.
         replay: a finding's `case`, to run that alone.
     """
@@ -91,7 +92,7 @@ def check_workflow(
     for case in trials.cases(list(given.values())[:examples], Random(seed)):
         if finding := trials.finding(*case):
             return trials.report(trials.shrunk(finding, strategy, 3 * examples, seed))
-    return trials.report(trials.never_done())
+    return trials.report(trials.never_done() or trials.incomplete())
 
 
 def workflow_test(lab: Target, workflow: Any = None, **options: Any) -> Callable[[], None]:
@@ -111,16 +112,17 @@ Case = tuple[Json, tuple[Mishap, ...]]
 class _Trials:
     def __init__(self, subject: Subject, judge: Judge, runs: int, seconds: float) -> None:
         self._subject, self._judge, self._runs = subject, judge, runs
-        self._seconds, self._deadline = seconds, time.monotonic() + seconds
+        self._seconds, self._budget = seconds, Budget(seconds)
         self._plain: dict[str, list[Ordeal]] = {}
         self._counts: Counter[str] = Counter()
         self._untried = 0
+        self._owed: list[Case] = []
 
     def cases(self, inputs: list[Json], random: Random) -> Iterator[Case]:
-        """Every input undisturbed, then each mishap at each step, and at last two at a time."""
-        soon = self._deadline - self._seconds * 2 / 3
+        """Every input undisturbed, the most telling mishaps, the others, and two at a time."""
         for number, given in enumerate(inputs):
-            if not number or (time.monotonic() < soon and self._counts["runs"] < self._runs / 2):
+            is_early = self._budget.used < self._seconds / 4
+            if not number or (is_early and self._counts["runs"] < self._runs / 2):
                 yield given, ()
         plain = [runs[0] for runs in self._plain.values() if runs[0].calls and not runs[0].ran_out]
         # The run with the most kinds of step goes first, and of those the shortest.
@@ -134,17 +136,21 @@ class _Trials:
             for _ in range(len(cases) // 4)
         ]
         first = singles[0] if singles else []
-        mixed = itertools.zip_longest(first[::3], first[1::3], first[2::3], others, pairs)
-        self._untried = len(first)
-        for case in (case for turn in mixed for case in turn if case):
-            if time.monotonic() > self._deadline or self._counts["runs"] >= self._runs:
+        telling = [case for case in first if _is_telling(case[1][0])]
+        rest = first[len(telling) :]
+        mixed = itertools.zip_longest(rest[::3], rest[1::3], rest[2::3], others, pairs)
+        self._untried, self._owed = len(first), [*telling]
+        for case in itertools.chain(telling, (case for turn in mixed for case in turn if case)):
+            if self._budget.is_spent or self._counts["runs"] >= self._runs:
                 return
             self._untried -= any(case is each for each in first)
             yield case
 
     def _mishaps(self, run: Ordeal) -> list[Mishap]:
-        """The first call of each command goes before its later ones."""
-        counts = Counter(run.calls)
+        """The first call of each command goes before its later ones, and an irreversible one first."""
+        steps = (step for step in run.record.steps if step.consequence == "irreversible")
+        lasting = {f"{step.instrument}.{step.command}" for step in steps}
+        counts = Counter(sorted(run.calls, key=lambda at: at not in lasting))
         places = [
             (at, nth)
             for nth in range(1, max(counts.values()) + 1)
@@ -156,7 +162,8 @@ class _Trials:
         found += [(2 * nth - 2, Mishap(DECLINED, "", nth)) for nth in range(1, approvals + 1)]
         for rank, what in enumerate(MISHAPS):
             found += [(rank + 2 * (nth - 1), Mishap(what, at, nth)) for at, nth in places]
-        return [mishap for _, mishap in sorted(found, key=lambda each: each[0])]
+        found.sort(key=lambda each: (not _is_telling(each[1]), each[1].at not in lasting, each[0]))
+        return [mishap for _, mishap in found]
 
     def finding(self, inputs: Json, mishaps: tuple[Mishap, ...]) -> Finding | None:
         plain = self._plain.setdefault(_json.dumps(inputs), [])
@@ -169,6 +176,8 @@ class _Trials:
         run = Ordeal(self._subject, inputs, mishaps)
         run.run(max(self._seconds / 2, _SECONDS_A_RUN))
         self._counts.update(runs=1, steps=len(run.calls), slow=run.ran_out == "time")
+        if run.ran_out != "time":
+            self._owed = [case for case in self._owed if case != (inputs, mishaps)]
         for what in (mishap.what for mishap in run.struck if mishap.what != ASKED):
             kind = {DECLINED: "declines", STOPPED: "stops"}.get(what, "faults")
             self._counts["kills" if what in KILLS else kind] += 1
@@ -176,7 +185,7 @@ class _Trials:
 
     def shrunk(self, finding: Finding, strategy: Any, count: int, seed: int) -> Finding:
         """Fewer and earlier mishaps, and then Hypothesis's simpler inputs, for the same kind of bug."""
-        deadline, best = time.monotonic() + _SECONDS_TO_SHRINK, finding
+        budget, best = Budget(_SECONDS_TO_SHRINK), finding
 
         def case() -> Case:
             stored: Any = best.case
@@ -184,7 +193,7 @@ class _Trials:
 
         def fails(inputs: Json, mishaps: tuple[Mishap, ...]) -> bool:
             nonlocal best
-            found = self.finding(inputs, mishaps) if time.monotonic() < deadline else None
+            found = None if budget.is_spent else self.finding(inputs, mishaps)
             best = found if found and found.kind == finding.kind else best
             return best is found
 
@@ -216,6 +225,16 @@ class _Trials:
         text = f"No run sent a step and ended as done: {why or plain[0].record.answer}"
         return Finding("unreachable", text, (), {"inputs": plain[0].inputs, "mishaps": []})
 
+    def incomplete(self) -> Finding | None:
+        """Nor has one whose time ran out before its kills and faults. Few `runs` are a choice."""
+        if not self._owed or self._counts["runs"] >= self._runs:
+            return None
+        text = (
+            f"Its time ran out with {len(self._owed)} of the most telling mishaps untried, so it "
+            f"is not checked. Give it more than {self._seconds:g} seconds, or faster simulators"
+        )
+        return Finding("incomplete", text)
+
     def report(self, finding: Finding | None) -> Report:
         counts = {
             k: self._counts[k] for k in ("runs", "steps", "faults", "declines", "stops", "kills")
@@ -228,14 +247,19 @@ class _Trials:
         if self._counts["slow"]:
             report.notes.append(f"{self._counts['slow']} runs were too slow, and were not judged.")
         if self._untried and not finding:
+            owed = f", {len(self._owed)} of them among the most telling" * bool(self._owed)
             report.notes.append(
-                f"Its time or its runs ran out with {self._untried} mishaps of one run untried."
+                f"Its time or its runs ran out with {self._untried} mishaps of one run untried{owed}."
             )
         return report
 
 
 class _Fails(Exception):
     pass
+
+
+def _is_telling(mishap: Mishap) -> bool:
+    return mishap.nth == 1 and mishap.what in (*TELLING, ASKED, DECLINED)
 
 
 def _simpler(mishaps: tuple[Mishap, ...]) -> Iterator[tuple[Mishap, ...]]:

@@ -131,3 +131,20 @@ def test_a_protocol_is_checked_from_the_command_line(tmp_path):
     }
     code, record = record_of(*flags, "--replay", json.dumps(mended))
     assert (code, record["result"]["coverage"]["runs"]["kills"]) == (0, 1)
+
+
+def test_a_check_whose_time_ran_out_before_its_mishaps_does_not_pass():
+    report = check_workflow(LAB, one_node(lambda lab, state: dye(lab, 5)), seconds=1e-6)
+    assert [finding.kind for finding in report.findings] == ["incomplete"]
+
+
+def test_a_key_that_changes_is_found_in_the_first_few_runs():
+    keys, args = map(str, itertools.count()), {"reagent": "dye", "wells": ["A1"], "volumes": [5]}
+
+    def work(lab, state):
+        lab.reader.measure(well="A1")
+        lab.call("handler", "dispense", args, key=f"dose{next(keys)}")
+
+    assert check_workflow(LAB, one_node(work), runs=2, **PATIENT).findings[0].kind == "replay"
+    asked = {"inputs": {}, "mishaps": [["each approval is asked for", "", 1]]}
+    assert "asked for again" in check_workflow(LAB, one_node(work), replay=asked).findings[0].text

@@ -7,6 +7,7 @@ interrupted. This handler is how the run that its nodes began is ended, or liste
 from __future__ import annotations
 
 import functools
+import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -18,6 +19,9 @@ from langchain_core.tracers.context import register_configure_hook
 
 from sciborg_graph._base.errors import InputError
 
+_SECONDS_FOR_A_SIBLING = 2.0
+_changed = threading.Condition()  # LangGraph starts tasks on many threads at once
+
 
 @dataclass(eq=False)
 class Invocation:
@@ -26,7 +30,7 @@ class Invocation:
     Attributes:
         goes_back: it was given an earlier checkpoint to start from.
         first_tasks: the namespaces of the tasks of its `first_step`; likewise `last_tasks`.
-        failing: the tasks whose latest attempt raised an error.
+        failing: by namespace, each task's latest attempt, if that raised an error.
         runs: by engine, the run that its nodes have bound.
     """
 
@@ -38,7 +42,7 @@ class Invocation:
     first_tasks: set[str] = field(default_factory=set)
     last_tasks: set[str] = field(default_factory=set)
     interrupts: list[Any] = field(default_factory=list)
-    failing: set[str] = field(default_factory=set)
+    failing: dict[str, NodeTask] = field(default_factory=dict)
     runs: dict[Any, Any] = field(default_factory=dict)
 
     @property
@@ -53,27 +57,59 @@ class NodeTask:
     """One attempt at one LangGraph task.
 
     Attributes:
-        place: its node and `Send` number, after those of the graphs around it. A replay gives the same.
-        position: its superstep, after those of the graphs around it.
-        steps: by engine, what it has sent. Each is told when the attempt has `ended`.
+        place: its node and `Send` number. A replay gives the same.
+        step: its superstep, in its own graph.
+        called: which of the outer task's "graph" or "task" calls it is in, by LangGraph's count.
+        keeps_state: its graph carries its checkpoints over from one call to the next.
+        seen: the `called` of each task inside it.
+        counted: for each kind of call, how many its earlier attempts are known to have made.
+        steps: by engine, what it has sent. These and its `scopes` are told when it has `ended`.
+        own_runs: a graph that it invoked on another thread has bound the lab.
     """
 
     invocation: Invocation
     outer: NodeTask | None
     namespace: str
     place: str
-    position: list[int]
+    step: int
     state: Any
+    called: tuple[str, int]
+    keeps_state: bool
+    attempt: int = 0
+    seen: set[tuple[str, int]] = field(default_factory=set)
+    counted: dict[str, int] = field(default_factory=dict)
     steps: dict[Any, Any] = field(default_factory=dict)
+    scopes: dict[Any, Any] = field(default_factory=dict)
+    own_runs: bool = False
+    had_own_runs: bool = False
+
+    def first_call(self, kind: str) -> int | None:
+        """LangGraph counts on through a retry. None if calls that it took from a checkpoint, and
+        so never showed, leave it open where this attempt began."""
+        first = self.counted.get(kind, 0)
+        with _changed:
+            is_sure = _changed.wait_for(
+                lambda: not self.attempt or (kind, first) in self.seen, _SECONDS_FOR_A_SIBLING
+            )
+        return first if is_sure else None
+
+    def follow(self, failed: NodeTask) -> None:
+        self.attempt, self.had_own_runs = failed.attempt + 1, failed.own_runs or failed.had_own_runs
+        self.counted = failed.counted | {kind: number + 1 for kind, number in sorted(failed.seen)}
 
 
 @dataclass(eq=False)
 class _Span:
+    """`repeats` marks a further try by LangChain's `with_retry`, after one that bound the lab."""
+
     given: Any
+    parent: _Span | None
     task: NodeTask | None
     is_the_task: bool = False
     goes_back: bool = False
     invocation: Invocation | None = None
+    has_bound: bool = False
+    repeats: bool = False
 
 
 Ending = Callable[[Invocation, Any, BaseException | None], None]
@@ -92,9 +128,14 @@ class _Follower(BaseCallbackHandler):
         parent, metadata = self.spans.get(about.get("parent_run_id")), about.get("metadata") or {}
         outer, namespace = parent.task if parent else None, metadata.get("langgraph_checkpoint_ns")
         if parent and namespace and not (outer and outer.namespace == namespace):
-            self.spans[run_id] = _Span(inputs, _task(parent, inputs, metadata), is_the_task=True)
+            with _changed:
+                span = _Span(inputs, parent, _task(parent, inputs, metadata), is_the_task=True)
+                _changed.notify_all()
         else:
-            self.spans[run_id] = _Span(inputs, outer, goes_back=bool(metadata.get("checkpoint_id")))
+            span = _Span(inputs, parent, outer, goes_back=bool(metadata.get("checkpoint_id")))
+        is_a_retry = any(str(tag).startswith("retry:attempt:") for tag in about.get("tags") or ())
+        span.repeats = is_a_retry and parent is not None and parent.has_bound
+        self.spans[run_id] = span
 
     def on_chain_end(self, *given: Any, **about: Any) -> None:
         self._end(about["run_id"], given[0], None)
@@ -122,19 +163,27 @@ def _task(parent: _Span, state: Any, metadata: dict[str, Any]) -> NodeTask:
     if outer is None and parent.invocation is None:
         parent.invocation = Invocation(parent.given, thread, parent.goes_back, step, step)
     invocation: Any = outer.invocation if outer else parent.invocation
-    invocation.failing.discard(namespace)
+    failed = invocation.failing.pop(namespace, None)
     if outer is None:
         if step > invocation.last_step:
-            invocation.last_step, invocation.last_tasks, invocation.failing = step, set(), set()
+            invocation.last_step, invocation.last_tasks, invocation.failing = step, set(), {}
         invocation.last_tasks.add(namespace)
         if step == invocation.first_step:
             invocation.first_tasks.add(namespace)
-    inside = namespace.removeprefix(outer.namespace if outer else "").strip("|")
-    names = [level.partition(":")[0].replace("/", "-") for level in inside.split("|")]
-    sent = map(str, _numbers(metadata.get("langgraph_path", ())))
-    place = "-".join([*([outer.place] if outer else []), *names, *sent])
-    position = [*(outer.position if outer else []), step]
-    return NodeTask(invocation, outer, namespace, place, position, state)
+    *around, own = namespace.split("|")
+    path, name = metadata.get("langgraph_path", ()), own.partition(":")[0].replace("/", "-")
+    if outer and path and path[-1] is True:  # a @task, whose path holds its caller's
+        task = NodeTask(invocation, outer, namespace, name, 0, state, ("task", path[2]), False)
+    else:
+        called = "graph", int(around[-1]) if around and around[-1].isdecimal() else 0
+        keeps_state = outer is not None and not namespace.startswith(f"{outer.namespace}|")
+        place = "-".join([name, *map(str, _numbers(path))])
+        task = NodeTask(invocation, outer, namespace, place, step, state, called, keeps_state)
+    if failed:
+        task.follow(failed)
+    if outer:
+        outer.seen.add(task.called)
+    return task
 
 
 def _numbers(path: Any) -> Iterator[int]:
@@ -155,9 +204,9 @@ def _task_ended(task: NodeTask, error: BaseException | None) -> None:
     if isinstance(error, GraphInterrupt):
         task.invocation.interrupts += error.args[0] if error.args else ()
     elif isinstance(error, Exception) and not isinstance(error, GraphBubbleUp):
-        task.invocation.failing.add(task.namespace)
-    for steps in task.steps.values():
-        steps.ended(error)
+        task.invocation.failing[task.namespace] = task
+    for each in (*task.steps.values(), *task.scopes.values()):
+        each.ended(error)
     if raised is not None:
         raise raised
 
@@ -187,4 +236,26 @@ def task_of(config: Any) -> NodeTask:
             "the graph is invoked. Outside a graph, use agent.open()."
         )
     task: NodeTask = span.task
+    _refuse_a_blind_repeat(span, task.invocation)
     return task
+
+
+def _refuse_a_blind_repeat(span: _Span | None, invocation: Invocation) -> None:
+    """These retries would give each step a new key, or a new run."""
+    is_outside = False
+    while span:
+        span.has_bound, around = True, span.task
+        if span.repeats and not (is_outside and invocation.resumes):
+            raise InputError(
+                "with_retry would send the lab's steps again, so nothing was sent. "
+                "Give the node a RetryPolicy instead."
+            )
+        if around and around.invocation is not invocation:
+            around.own_runs = True
+            if around.had_own_runs and not invocation.resumes:
+                raise InputError(
+                    f"The retry of {around.place} would send its graph's steps again, on another "
+                    "thread, so nothing was sent. Give that graph the node's own config."
+                )
+        span = span.parent
+        is_outside = is_outside or (span is not None and span.invocation is invocation)

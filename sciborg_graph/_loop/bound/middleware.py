@@ -5,21 +5,24 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from typing import Any, NotRequired
 
-from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest
+from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, hook_config
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from langgraph.config import get_config
+from langgraph.types import Command
 
 from sciborg_graph._base.json import Json
 from sciborg_graph._gate.held import HeldRun
 from sciborg_graph._loop import way_out
 from sciborg_graph._loop.bound.lab import on_a_thread
 from sciborg_graph._loop.bound.steps import NodeSteps, steps_for
-from sciborg_graph._loop.bound.tools import LabTools
+from sciborg_graph._loop.bound.tools import LabTools, is_a_setback
 from sciborg_graph._report.account import account_of
 from sciborg_graph._report.summary import summarise
 
 _CUT_OFF = ("length", "max_tokens", "incomplete")
 _NOT_WHOLE = "Not sent: the reply was cut off, so its arguments may not be whole."
+
+_AFTER_A_FAILURE = "Not sent, since a call before it was not done. Call it again if need be."
 
 
 class _State(AgentState[Any]):
@@ -44,12 +47,20 @@ class LabMiddleware(AgentMiddleware[_State, Any]):
         steps = self._steps(request.state)
         return await handler(await on_a_thread(steps, lambda: self._with_the_lab(steps, request)))
 
-    def after_model(self, state: _State, runtime: Any) -> Json | None:
-        return self._send(self._steps(state), state)
+    def wrap_tool_call(self, request: Any, handler: Callable[[Any], Any]) -> Any:
+        return self._held_back(self._steps(request.state), request) or handler(request)
 
-    async def aafter_model(self, state: _State, runtime: Any) -> Any:
-        steps = self._steps(state)
-        return await on_a_thread(steps, lambda: self._send(steps, state))
+    async def awrap_tool_call(self, request: Any, handler: Callable[[Any], Awaitable[Any]]) -> Any:
+        steps = self._steps(request.state)
+        instead = await on_a_thread(steps, lambda: self._held_back(steps, request))
+        return instead or await handler(request)
+
+    @hook_config(can_jump_to=["tools"])
+    def before_model(self, state: _State, runtime: Any) -> Json | None:
+        """Goes back for the calls that had to wait their turn."""
+        is_mid_reply = any(isinstance(each, ToolMessage) for each in state["messages"][-1:])
+        goes_back = is_mid_reply and self._lab.unanswered(state["messages"])
+        return {"jump_to": "tools"} if goes_back else None
 
     def after_agent(self, state: _State, runtime: Any) -> Json:
         return self._give_account(self._steps(state), state)
@@ -87,21 +98,27 @@ class LabMiddleware(AgentMiddleware[_State, Any]):
         tools = [tool for tool in request.tools if getattr(tool, "name", None) not in barred]
         return request.override(tools=tools, system_message=SystemMessage(content))
 
-    def _send(self, steps: NodeSteps, state: _State) -> Json | None:
-        """Here, and not in the tools node, which would run the calls all at once."""
-        messages = state["messages"]
-        at = max((n for n, each in enumerate(messages) if isinstance(each, AIMessage)), default=0)
-        answered = {each.tool_call_id for each in messages[at:] if isinstance(each, ToolMessage)}
-        calls = [call for call in self._lab.calls_in(messages) if call["id"] not in answered]
-        if not calls:
+    def _held_back(self, steps: NodeSteps, request: Any) -> Any:
+        """The tools node runs its calls all at once, so it is given the lab's one at a time.
+
+        Each goes through the node itself, where breakpoints and other middleware expect it.
+        """
+        messages, call = request.state["messages"], request.tool_call
+        waiting = self._lab.unanswered(messages)
+        if call["id"] not in waiting or call["name"] not in self._lab.commands:
             return None
+        if call["id"] != waiting[0]:
+            return Command(update={"messages": []})
+        at = max(n for n, each in enumerate(messages) if isinstance(each, AIMessage))
         about = messages[at].response_metadata
         ends = (about.get(key) for key in ("finish_reason", "stop_reason", "done_reason", "status"))
         is_whole = not any(str(end).lower() in _CUT_OFF for end in ends)
-        told = self._lab.answer(steps, calls, send=is_whole)
-        for message in () if is_whole else told:
-            message.content = _NOT_WHOLE
-        return {"messages": told}
+        ids = [each["id"] for each in self._lab.calls_in(messages)]
+        told = (each for each in messages[at:] if isinstance(each, ToolMessage))
+        earlier = (each for each in told if each.tool_call_id in ids[: ids.index(call["id"])])
+        if is_whole and not any(map(is_a_setback, earlier)):
+            return None
+        return self._lab.answer(steps, call, unsent=_AFTER_A_FAILURE if is_whole else _NOT_WHOLE)
 
     def _give_account(self, steps: NodeSteps, state: _State) -> Json:
         with steps.run.working(steps.task) as held:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 
 from sciborg_graph._base.errors import Refused
+from sciborg_graph._base.json import Json
 from sciborg_graph._declaration import readback
 from sciborg_graph._declaration.snapshot import Snapshot
 from sciborg_graph._gate.held import HeldRun
@@ -21,6 +22,8 @@ class Call:
         acts: it is a physical step, a wait or a child, and not a reading or a computation.
         during: the exception that the node was handling, if this is part of a clean-up.
         has_ended: it has an outcome on the ledger, whatever that is.
+        retries: those of the task that made it, once it has begun.
+        is_dealt_with: its task has failed, and has been made ready for a retry.
     """
 
     name: str
@@ -29,6 +32,8 @@ class Call:
     key: StepKey | None = None
     receipt: Receipt | None = None
     has_ended: bool = False
+    retries: Retries | None = None
+    is_dealt_with: bool = False
 
     @property
     def may_be_sent_again(self) -> bool:
@@ -45,42 +50,60 @@ class Retries:
         restarts: how often it has begun afresh, after a clean-up had put the lab back.
         tries: how often each call has been given a new key since.
         is_spent: a clean-up has changed what its steps set up, so it cannot go on.
+        acts_inside: one of its subgraphs or tasks has acted.
     """
 
+    prefix: str
     restarts: int = 0
     tries: dict[str, int] = field(default_factory=dict)
     is_spent: bool = False
+    acts_inside: bool = False
 
     @classmethod
     def of(cls, held: HeldRun, prefix: str) -> Retries:
-        return cls(**held.memory.get("retries", prefix) or {})
+        stored: Json = {"prefix": prefix, **(held.memory.get("retries", prefix) or {})}
+        return cls(**stored)
 
-    def key(self, prefix: str, name: str) -> StepKey:
-        restart = f"again{self.restarts}#" if self.restarts else ""
-        return StepKey(prefix + restart + name).again(self.tries.get(name, 0))
+    @property
+    def start(self) -> str:
+        return self.prefix + (f"again{self.restarts}#" if self.restarts else "")
 
-    def after(
-        self, held: HeldRun, prefix: str, calls: Sequence[Call], error: BaseException
-    ) -> None:
-        """Readings since the last physical step are taken again. No step that acted is resent,
-        unless a clean-up has undone them all."""
-        causes = list(_causes(error))
-        tidying = [call for call in calls if call.during in causes]
-        work = [call for call in calls if call.during not in causes]
-        last = max((n for n, call in enumerate(work) if not call.may_be_sent_again), default=-1)
-        has_failed_for_good = last >= 0 and _is_final(work[last], causes)
-        if self.is_spent or has_failed_for_good:
-            return
-        if not any(map(_changed_something, tidying)):
-            again = [*work[last + 1 :], *(c for c in tidying if not _is_irreversible(c))]
-            self.tries |= {c.name: self.tries.get(c.name, 0) + 1 for c in again if c.has_ended}
-        elif _can_begin_afresh(held, calls):
-            self.restarts, self.tries = self.restarts + 1, {}
-            for call in (call for call in calls if call.key and not call.has_ended):
-                held.memory.sent(str(call.key))
-        else:
-            self.is_spent = True
-        held.memory.put("retries", prefix, asdict(self))
+    def key(self, name: str) -> StepKey:
+        return StepKey(self.start + name).again(self.tries.get(name, 0))
+
+    def save(self, held: HeldRun) -> None:
+        held.memory.put("retries", self.prefix, asdict(self))
+
+
+def prepare_retry(
+    held: HeldRun, retries: Retries, calls: Sequence[Call], error: BaseException
+) -> None:
+    """Readings since the last physical step are taken again. No step that acted is resent,
+    unless a clean-up has undone them all."""
+    causes, fresh = list(_causes(error)), [call for call in calls if not call.is_dealt_with]
+    tidying = [call for call in fresh if call.during in causes]
+    work = [call for call in calls if call.during not in causes]
+    last = max((n for n, call in enumerate(work) if not call.may_be_sent_again), default=-1)
+    again = [call for call in work[last + 1 :] if not call.is_dealt_with]
+    for call in fresh:
+        call.is_dealt_with = True
+    if retries.is_spent or (last >= 0 and _is_final(work[last], causes)):
+        return
+    if not any(map(_changed_something, tidying)):
+        again += [call for call in tidying if not _is_irreversible(call)]
+        for call in again:
+            if call.has_ended and (own := call.retries):
+                own.tries[call.name] = own.tries.get(call.name, 0) + 1
+        for own in {id(call.retries): call.retries for call in again if call.retries}.values():
+            own.save(held)
+        return
+    if not retries.acts_inside and _can_begin_afresh(held, calls):
+        retries.restarts, retries.tries = retries.restarts + 1, {}
+        for call in (call for call in calls if call.key and not call.has_ended):
+            held.memory.sent(str(call.key))
+    else:
+        retries.is_spent = True
+    retries.save(held)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

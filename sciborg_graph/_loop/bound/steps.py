@@ -10,15 +10,15 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from langgraph.config import get_stream_writer
-from langgraph.errors import GraphBubbleUp, GraphInterrupt
+from langgraph.errors import GraphInterrupt
 
 from sciborg_graph._base import json as _json
-from sciborg_graph._base.errors import InputError, PauseAsked, SciborgError, StepFailed
+from sciborg_graph._base.errors import InputError, PauseAsked, StepFailed
 from sciborg_graph._base.json import Json
 from sciborg_graph._base.threads import POLL_SECONDS
 from sciborg_graph._gate import gate, identity
@@ -29,7 +29,8 @@ from sciborg_graph._journal.receipt import Receipt
 from sciborg_graph._loop.bound.asking import Asker
 from sciborg_graph._loop.bound.invocations import NodeTask, task_of
 from sciborg_graph._loop.bound.results import StepResult
-from sciborg_graph._loop.bound.retrying import Call, Retries, is_repeatable
+from sciborg_graph._loop.bound.retrying import Call, is_repeatable
+from sciborg_graph._loop.bound.scopes import Scope
 from sciborg_graph._loop.bound.threads import DRIVEN, BoundRun
 from sciborg_graph._loop.engine import Engine
 from sciborg_graph._protocol.step import Step
@@ -57,17 +58,18 @@ class NodeSteps:
 
     Attributes:
         unawaited: the calls that were made with `abind`, and have not begun.
+        turns: a model's calls by their ids, which a tool that is tried again must find.
     """
 
     def __init__(self, run: BoundRun, task: NodeTask) -> None:
         self.run, self.task = run, task
         self.calls: list[Call] = []
         self.unawaited: list[Call] = []
-        self.prefix = ""
+        self.scope = Scope.of(run, task)
         self._counts: Counter[str] = Counter()
         self._context, self._lock = contextvars.copy_context(), threading.Lock()
         self._asker: Asker | None = None
-        self._retries = Retries()
+        self.turns: dict[str, Call] = {}
         self._has_ended = False
 
     def name(self, kind: str, *, acts: bool, key: str | None = None) -> Call:
@@ -82,6 +84,7 @@ class NodeSteps:
             call = Call(key or f"{kind}-{self._counts[kind]}", acts, during)
             call.key = None if key is None else StepKey(key)
             self.calls.append(call)
+            self.scope.add(call)
         return call
 
     def do(self, call: Call, work: Callable[[HeldRun, StepKey], T]) -> T:
@@ -89,13 +92,14 @@ class NodeSteps:
         if self._has_ended:
             raise InputError("This lab was bound in a node that has ended. Bind it in each node.")
         with self.run.working(self.task) as held:
+            retries = call.retries = self.scope.enter(held)
+            if call.acts:
+                self.scope.note_acting(held)
             with self._lock:
                 if self._asker is None:
-                    self.prefix = self.run.enter(self.task)
-                    self._retries = Retries.of(held, self.prefix)
                     namespace, void = self.task.namespace, self.run.was_stopped
                     self._asker = Asker(held, namespace, self._in_task, void)
-            key = call.key = call.key or self._retries.key(self.prefix, call.name)
+            key = call.key = call.key or retries.key(call.name)
             with self._streaming(held, key):
                 value = self._asker.until_answered(call.name, lambda: work(held, key))
             call.has_ended = True
@@ -133,7 +137,7 @@ class NodeSteps:
             return gate.perform(replace(context, beside={}), key, step)
 
     def check_it_may_go_on(self, held: HeldRun) -> None:
-        if self._retries.is_spent:
+        if self.scope.is_spent:
             raise StepFailed(
                 f"The node {self.task.place} cannot go on: it failed, and its clean-up has changed "
                 "what its earlier steps set up. Start the graph again, with a new input."
@@ -162,14 +166,6 @@ class NodeSteps:
 
     def ended(self, error: BaseException | None) -> None:
         self._has_ended = True
-        failed = isinstance(error, Exception) and not isinstance(error, GraphBubbleUp | PauseAsked)
-        is_paused = isinstance(error, GraphInterrupt | PauseAsked)
-        if self._asker is None or is_paused or not isinstance(error, Exception | None):
-            return
-        with suppress(SciborgError), self.run.working(self.task) as held:
-            if failed and error is not None:
-                self._retries.after(held, self.prefix, self.calls, error)
-            self.run.leave(self.task, failed=failed)
 
     def _changes_nothing(self, held: HeldRun, key: StepKey, step: Step) -> bool:
         """A clean-up passes over a step such as closing a closed lid."""

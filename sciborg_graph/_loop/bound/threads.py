@@ -105,21 +105,21 @@ class BoundRun:
         self.engine.request_stop(self._id or "")
 
     def enter(self, task: NodeTask) -> str:
-        """The start of the task's keys. After `update_state`, a new task goes on with an old round."""
+        """The start of an outermost task's keys. After `update_state`, it goes on with an old round."""
         with self._changed:
-            is_first = task.position[0] == self.invocation.first_step
+            is_first = task.step == self.invocation.first_step
             goes_on = is_first and task.place in self._inherited
             self._inherited.discard(task.place)
             self._failed.pop(task.place, None)
-            prefix = round_of(self.held, task.place, task.namespace, task.position, goes_on)
-            self._progress.unfinished[task.place] = task.position[0]
+            prefix = round_of(self.held, task.place, task.namespace, [task.step], goes_on)
+            self._progress.unfinished[task.place] = task.step
             self._save()
             return prefix
 
     def leave(self, task: NodeTask, *, failed: bool) -> None:
         with self._changed:
             if not self._is_over:
-                self._failed |= {task.place: task.position[0]} if failed else {}
+                self._failed |= {task.place: task.step} if failed else {}
                 self._progress.unfinished.pop(task.place, None)
                 self._save(synced=True)
 
@@ -155,7 +155,9 @@ class BoundRun:
     def _leave_off(self, held: HeldRun, outputs: Any, error: BaseException | None) -> None:
         held.carry_on()
         invocation, progress = self.invocation, self._progress
-        unfinished = (progress.unfinished | self._failed).items()
+        # A node that left off again before it came to the lab still has its round to finish.
+        not_reached = dict.fromkeys(self._inherited, invocation.first_step)
+        unfinished = (progress.unfinished | not_reached | self._failed).items()
         progress.unfinished = {p: step for p, step in unfinished if step == invocation.last_step}
         progress.last_step, progress.last_tasks = invocation.last_step, [*invocation.last_tasks]
         if (cause := self._why_not_ended(held, error)) is None:
@@ -189,7 +191,7 @@ class BoundRun:
         ledger, now = self.engine.ledger, self.invocation
         if isinstance(state, Mapping) and "sciborg" in state and state.get("status") == "running":
             return str(state["run"])  # the stock nodes have begun it
-        left = (ledger.recall(f"left:{task}") for task in now.first_tasks if now.resumes)
+        left = (ledger.recall(f"left:{task}") for task in now.first_tasks.copy() if now.resumes)
         if found := next(filter(None, left), None):
             return self._take_up(found["run"])
         if (run := self._of_the_thread()) is None or ledger.get(run, Ended):

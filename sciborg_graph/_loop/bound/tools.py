@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -25,7 +26,6 @@ from sciborg_graph._loop.engine import Engine
 from sciborg_graph._protocol.step import Step, parse_step
 
 _LONGEST_NAME = 64
-_AFTER_A_FAILURE = "Not sent, since a call before it was not done. Call it again if need be."
 _ONE_AT_A_TIME = (
     "Not sent: the lab takes one call at a time. Call it again, now that the first has ended."
 )
@@ -49,25 +49,27 @@ class LabTools:
         }
         self.tools = [self._tool(name, *about) for name, about in self.commands.items()]
 
-    def answer(
-        self, steps: NodeSteps, calls: Sequence[Mapping[str, Any]], *, send: bool = True
-    ) -> list[ToolMessage]:
-        """Send a model's calls in order, up to the first that is not done."""
-        asked = [self._step(call) for call in calls]
-        ids = _json.digest([call["id"] for call in calls])
-        turn = steps.name(f"calls{ids[:8]}", acts=True)
-        receipts = steps.do(turn, lambda held, key: _send(steps, held, key, asked, send))
-        unsent = _AFTER_A_FAILURE if send else _ONE_AT_A_TIME
-        told = [(_told(r), r.outcome == "done") for r in receipts] + [(unsent, False)] * len(calls)
-        return [
-            ToolMessage(
-                text,
-                tool_call_id=call["id"],
-                name=call["name"],
-                status="success" if ok else "error",
-            )
-            for call, (text, ok) in zip(calls, told, strict=False)
-        ]
+    def answer(self, steps: NodeSteps, call: Mapping[str, Any], unsent: str = "") -> ToolMessage:
+        """Send a model's call. Given why it is `unsent`, only record that it was asked for."""
+        step, own = self._step(call), call["id"]
+        turn = steps.turns.get(own) or steps.name(f"calls{_json.digest([own])[:8]}", acts=True)
+        if own != call["name"]:  # else no model named it
+            steps.turns[own] = turn
+        if not unsent and self.commands[call["name"]][1].consequence == "irreversible":
+            steps.look(steps.scope.refuse_a_second_model)
+        receipt = steps.do(turn, lambda held, key: _send(steps, held, key, step, not unsent))
+        return ToolMessage(
+            _told(receipt) if receipt else unsent,
+            tool_call_id=own,
+            name=call["name"],
+            status="success" if receipt and receipt.outcome == "done" else "error",
+        )
+
+    def unanswered(self, messages: Sequence[Any]) -> list[str]:
+        """The ids of those of the model's latest calls of these tools that have no reply yet."""
+        since = itertools.takewhile(lambda each: not isinstance(each, AIMessage), messages[::-1])
+        answered = {each.tool_call_id for each in since if isinstance(each, ToolMessage)}
+        return [call["id"] for call in self.calls_in(messages) if call["id"] not in answered]
 
     def calls_in(self, messages: Sequence[Any]) -> list[Any]:
         """The model's latest calls of these tools."""
@@ -85,11 +87,9 @@ class LabTools:
             messages = getattr(messages, "messages", messages)
             own = runtime.tool_call_id if runtime else name
             # The calls of one message run at once, in no order, so only the first may act.
-            ids = [
-                call["id"] for call in self.calls_in(messages if isinstance(messages, list) else [])
-            ]
+            ids = self.unanswered(messages if isinstance(messages, list) else [])
             call = {"id": own, "name": name, "args": args}
-            told = self.answer(steps, [call], send=own not in ids[1:])[0]
+            told = self.answer(steps, call, _ONE_AT_A_TIME if own in ids[1:] else "")
             if told.status == "error":
                 raise ToolException(told.text)
             return told.text
@@ -122,22 +122,21 @@ def _tool_name(instrument: str, command: str) -> str:
     return name if len(name) <= _LONGEST_NAME else f"{name[:55]}_{_json.digest(name)[:8]}"
 
 
-def _send(
-    steps: NodeSteps, held: HeldRun, key: StepKey, asked: list[Step], send: bool
-) -> list[Receipt]:
-    """They are recorded as a model's turn, so the run owes each, and a retry makes a failure good."""
-    turn, receipts = MODEL_SCOPE + key, []
+def _send(steps: NodeSteps, held: HeldRun, key: StepKey, step: Step, send: bool) -> Receipt | None:
+    """It is recorded as a model's turn, so the run owes it, and a retry makes a failure good."""
+    turn = MODEL_SCOPE + key
     held.record(MODEL_SCOPE, Task(from_model=True), synced=False)
-    proposed = Proposed(kind="calls", length=len(asked), steps=[step.to_json() for step in asked])
-    held.record(turn, proposed, synced=False)
-    for number, step in enumerate(asked if send else (), 1):
-        receipts.append(receipt := steps.perform(held, StepKey.numbered(turn, number), step))
-        if receipt.outcome != "done" and not already_so(receipt):
-            break
-    return receipts
+    held.record(turn, Proposed(kind="calls", length=1, steps=[step.to_json()]), synced=False)
+    return steps.perform(held, StepKey.numbered(turn, 1), step) if send else None
+
+
+def is_a_setback(told: ToolMessage) -> bool:
+    """Whether a call was not done, and that was not just because there was nothing to do."""
+    return told.status == "error" and '"already_so": true' not in told.text
 
 
 def _told(receipt: Receipt) -> str:
     shown = ("receipt", "outcome", "args", "result", "reason", "units")
     told = {name: value for name in shown if (value := getattr(receipt, name))}
+    told |= {"already_so": True} if already_so(receipt) else {}
     return json.dumps(_json.plain(told, _json.spelled), ensure_ascii=False)

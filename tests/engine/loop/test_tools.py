@@ -7,6 +7,7 @@ import sqlite3
 import pytest
 from cell_bench import at_the_reader, cell, doses, flaky_reader
 from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware as Reviewer
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
@@ -14,9 +15,12 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
-from langgraph.types import Command
+from langgraph.types import Command, RetryPolicy
+
+from sciborg_graph import InputError
 
 THREAD = {"configurable": {"thread_id": "t"}}
+YES = {"configurable": {"thread_id": "t", "yes": True}}
 ASK = {"messages": [{"role": "user", "content": "Dose and read A1"}]}
 DOSE = ("handler__dispense", {"reagent": "dye", "wells": ["A1"], "volumes": ["0.01 mL"]})
 MEASURE = ("reader__measure", {"well": "A1"})
@@ -138,4 +142,47 @@ def test_an_exported_graph_takes_its_servers_checkpointer(make_agent, home):
     assert asyncio.run(served.ainvoke({"plan": plan}, THREAD))["__interrupt__"]
     assert served.get_state(THREAD, subgraphs=True).next == ("approve",)
     assert asyncio.run(served.ainvoke(Command(resume=True), THREAD))["status"] == "done"
+    assert doses(home) == [("A1", 10)]
+
+
+def test_a_breakpoint_before_the_tools_comes_before_the_labs_calls(make_agent, home):
+    gate, model = make_agent(cell.make_cell([])), Script(replies=[calling(OPEN), AIMessage("Ok.")])
+    graph = create_agent(
+        model,
+        middleware=[gate.middleware()],
+        checkpointer=InMemorySaver(),
+        interrupt_before=["tools"],
+    )
+    graph.invoke(ASK, THREAD)
+    assert (at_the_reader(home), gate.record(THREAD).status) == ([], "paused")
+    graph.invoke(None, THREAD)
+    assert (at_the_reader(home), gate.record(THREAD).status) == (["open_lid"], "done")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_reviewer_rejects_and_edits_calls_wherever_it_is_listed(make_agent, home, order):
+    gate, reviewer = make_agent(cell.make_cell([])), Reviewer({OPEN[0]: True, DOSE[0]: True})
+    model = Script(replies=[calling(MEASURE, DOSE, OPEN), AIMessage("Ok.")])
+    middleware = [gate.middleware(), reviewer][::order]
+    graph = create_agent(model, middleware=middleware, checkpointer=InMemorySaver())
+    graph.invoke(ASK, YES)
+    edited = {"name": DOSE[0], "args": DOSE[1] | {"volumes": [3]}}
+    decisions = [{"type": "edit", "edited_action": edited}, {"type": "reject"}]
+    graph.invoke(Command(resume={"decisions": decisions}), YES)
+    assert (at_the_reader(home), doses(home)) == (["measure"], [("A1", 3)])
+
+
+def test_an_agent_in_a_retried_node_does_not_dose_again(make_agent, home):
+    gate = make_agent(cell.make_cell([]))
+    replies = [calling(DOSE), AIMessage("Ok."), calling(MEASURE), calling(DOSE), AIMessage("Ok.")]
+    inner = create_agent(Script(replies=replies), middleware=[gate.middleware()])
+
+    def node(state):
+        inner.invoke(ASK)
+        raise ConnectionError
+
+    retry = RetryPolicy(initial_interval=0.001, jitter=False)
+    graph = StateGraph(dict).add_node(node, retry_policy=retry).add_edge(START, "node").compile()
+    with pytest.raises(InputError, match="cannot be replayed"):
+        graph.invoke({}, YES)
     assert doses(home) == [("A1", 10)]

@@ -49,6 +49,7 @@ def _review(engine: Engine, held: HeldRun, position: Position) -> Review:
         held.store.ledger, held.id, position.scope, held.lab.machines, states
     )
     findings = claims.evaluate(proposal.claims or (), evidence)
+    evidence = replace(evidence, findings=findings.text)
     comment = check_answer(proposal.text, evidence)
     suggestion = check_answer(proposal.suggestion or "", evidence, is_a_suggestion=True)
     problems = [*findings.problems, *comment.problems, *suggestion.problems]

@@ -28,7 +28,8 @@ _PROTOCOL = """\
 Run a whole experiment, written in a subset of Python with no imports or functions. A step is \
 instrument.command(name=value), and its result has fields. It has for, while, if, break, lists, \
 dictionaries, zip, min, max, mean, span(first, last, step) and points(first, last, count) with both \
-ends included, wait("3 min"), try with finally, and report(name=value) for a row of the table."""
+ends included, wait("3 min"), and try with finally. Each round of a loop \
+makes a row of the table, from its arguments and results."""
 _CLAIMS = """\
 Findings, which the engine checks against the receipts and words for you. By kind:
 value: of ["r7.mass"]. action: of ["r6"]. state: of ["oven"] is "closed", or of ["oven.level"].

@@ -188,7 +188,8 @@ class Interpreter:
         self._go(op, None if holds else op.to)
 
     def _fail(self, op: ops.Fail) -> None:
-        self._unwind(Failure("failed", str(op.reason(self.scope)), op.line))
+        said = "it raised StepFailed" if self.program.by_a_model else str(op.reason(self.scope))
+        self._unwind(Failure("failed", said, op.line))
 
     def _do(self, op: ops.Do) -> Request:
         values = {name: argument(self.scope) for name, argument in op.args.items()}
@@ -218,8 +219,12 @@ class Interpreter:
             return call
         repeating = self._repeating
         adds, skips = repeating or self.program.completes, repeating or self.cleaning
-        skips = skips or self.program.skips or self._follows_an_infeasible_trial
-        return Prepare((*key, 0), call, adds, skips, self.program.skips) if adds or skips else call
+        skips = skips or self.program.by_a_model or self._follows_an_infeasible_trial
+        return (
+            Prepare((*key, 0), call, adds, skips, self.program.by_a_model)
+            if adds or skips
+            else call
+        )
 
     def _count(self, call: Call, answer: Any) -> None:
         position, step = self.position, call.step
@@ -269,7 +274,9 @@ class Interpreter:
                 if op.into:
                     position.variables[op.into] = result
                 if not (self.program.reports or op.in_a_condition):
-                    rounds.gather(self, op, result)
+                    rounds.gather(
+                        self, op, result, request.values if isinstance(request, Call) else {}
+                    )
             case ops.ReadField() | ops.ReadClock():
                 position.variables[op.into] = answer
             case ops.Sleep(now=str(now)):
@@ -291,7 +298,8 @@ class Interpreter:
 
     def _report(self, op: ops.Report) -> None:
         cells = {name: kinds.weigh(cell(self.scope), self.scope) for name, cell in op.cells.items()}
-        self.position.outbox += (("row", cells),)
+        if not self.program.by_a_model:
+            self.position.outbox += (("row", cells),)
         self._go(op)
 
     def _post(self, kind: str, content: Any) -> Request:

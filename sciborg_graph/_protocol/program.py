@@ -204,7 +204,8 @@ class Program:
         reports: whether it makes its own table. If not, each round of a loop is a row.
         completes: whether search adds each step's prerequisites.
         meetings: the instructions at which paths of the proof can come together.
-        skips: whether any step is passed over if what it asks for holds already.
+        by_a_model: a step is then passed over if it holds already, and only what was sent and
+            measured goes into the table, since a model could report anything.
     """
 
     code: Sequence[Instruction]
@@ -214,7 +215,7 @@ class Program:
     reports: bool = True
     completes: bool = False
     meetings: frozenset[int] = frozenset()
-    skips: bool = False
+    by_a_model: bool = False
 
     @property
     def commands(self) -> set[tuple[str, str]]:

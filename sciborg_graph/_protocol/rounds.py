@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -28,11 +29,16 @@ def count(held: Value, scope: Scope) -> int:
     return 1 if isinstance(found, Unknown) else max(1, int(found))
 
 
-def gather(interpreter: Interpreter, op: ops.Do, result: Value) -> None:
+def gather(interpreter: Interpreter, op: ops.Do, result: Value, args: Mapping[str, Value]) -> None:
     position, loops = interpreter.position, interpreter.open(ops.Loop)
     if not (loops or interpreter.around.key):
         return
     values = result.values if isinstance(result, Fields) else {}
+    if interpreter.program.by_a_model:
+        sent = {name: value for name, value in args.items() if name not in op.literals}
+        position.cells = _beside(
+            position.cells, {f"{op.instrument}.{k}": sent[k] for k in sent if k not in values}
+        )
     found = {f"{op.instrument}.{name}": value for name, value in values.items()}
     position.cells = _beside(position.cells, found)
     # A move back to the start, after an inner loop, is not a row of its own.
@@ -109,16 +115,19 @@ def end(interpreter: Interpreter, block: Block, loop: ops.Loop, failed: bool = F
         if not _is_supposed(trial):
             block.held = block.held.after(trial)
         extra = {"value": value} | ({"note": "infeasible"} if trial.infeasible else {})
+    if interpreter.program.by_a_model:
+        extra = {}
     is_due = position.due or (extra and not block.has_inner_rows)
     if not interpreter.program.reports and is_due and (position.cells or not failed):
         loops = [each for each, op in interpreter.open(ops.Loop) if op.kind != "comprehension"]
         row: dict[str, Value] = {}
         for each in loops:
-            row = _beside(row, _spread(each.labels))
+            if not interpreter.program.by_a_model:
+                row = _beside(row, _spread(each.labels))
             each.has_inner_rows = True
         for cells in (*(each.cells for each in loops), position.cells):
             row |= cells
-        position.outbox += (("row", row | extra),)
+        position.outbox += (("row", row | extra),) * bool(row)
     position.due = False
 
 

@@ -40,6 +40,7 @@ def check_answer(
     if len(answer) > MAX_ANSWER:
         return Checked("", problems=[f"The answer is longer than {MAX_ANSWER} characters."])
     problems: list[str] = []
+    answer = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", " ", answer)
     checked = Checked(_fill_in(answer, evidence, problems), problems=problems)
     text = checked.text
     known = {step.receipt for step in (*evidence.earlier, *evidence.steps)}

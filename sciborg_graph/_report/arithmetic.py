@@ -109,16 +109,26 @@ class Calculation:
         raise DeviceError(f"{brief(ast.unparse(node))} is no number, receipt field or function")
 
     def _alike(self, op: ast.operator, left: Any, right: Any) -> tuple[Any, Any]:
-        # In "100 - r4.conversion", the 100 is a percentage too.
-        if isinstance(op, ast.Add | ast.Sub) and {str(left.units), str(right.units)} == {
-            "percent",
-            "dimensionless",
-        }:
-            left, right = (
-                self._quantity(x.magnitude, "percent") if abs(x.magnitude) > 1 else x.to("percent")
-                for x in (left, right)
-            )
+        if isinstance(op, ast.Add | ast.Sub):
+            left, right = self._in_one_unit([left, right])
+        elif {str(left.units), str(right.units)} == {"percent", "dimensionless"} and 100 in (
+            x.magnitude for x in (left, right) if str(x.units) == "dimensionless"
+        ):
+            raise DeviceError("a percentage is a fraction already, so leave out the 100")
         return left, right
+
+    def _in_one_unit(self, values: list[Any]) -> list[Any]:
+        """In "100 - r4.conversion" the 100 is a percentage too, and in "1 - …" the 1 is a whole."""
+        plain = [x for x in values if str(x.units) == "dimensionless"]
+        unit = next((x.units for x in values if str(x.units) != "dimensionless"), None)
+        if unit is None or not plain or not unit.dimensionless:
+            return values
+
+        def converted(x: Any) -> Any:
+            is_a_fraction = str(unit) == "percent" and abs(x.magnitude) <= 1
+            return x.to(unit) if is_a_fraction else self._quantity(x.magnitude, unit)
+
+        return [converted(x) if str(x.units) == "dimensionless" else x for x in values]
 
     def _call(self, name: str, values: list[Any]) -> Any:
         if name not in _FUNCTIONS:
@@ -127,6 +137,7 @@ class Calculation:
             return self._quantity(float(len(values)))
         if not values or (name not in _STATISTICS and len(values) > 1):
             raise DeviceError(f"{name}() has the wrong number of values")
+        values = self._in_one_unit(values)
         first = values[0]
         if name in _STATISTICS:
             figure = _STATISTICS[name]([value.to(first.units).magnitude for value in values])

@@ -14,6 +14,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from sciborg_graph._base import units as _units
 from sciborg_graph._base.errors import DeviceError, Refused, brief, near_miss
 from sciborg_graph._base.json import Json
+from sciborg_graph._declaration.snapshot import Unread
 from sciborg_graph._journal.receipt import Receipt, one_line
 from sciborg_graph._journal.references import field_of
 from sciborg_graph._lab.specialist import Specialist
@@ -132,9 +133,20 @@ class _Judge:
             yield f"{found.name} was {self._with_its_source(found)}.", str(found.step.receipt)
 
     def of_action(self, claim: Claim) -> _Sentences:
-        for step in (self._step(text) for text in claim.of[:MAX_CLAIMS]):
+        for text in claim.of[:MAX_CLAIMS]:
+            step = self._receipts.get(text.strip(" {}"))
+            if step and step.outcome != "done" and claim.believed in (step.outcome, False):
+                yield (
+                    f"{step.call_text()[:300]} was not done: {step.outcome} [{step.receipt}].",
+                    "ledger",
+                )
+                continue
+            step = self._step(text)
             ending = f", and ended in {step.branch}" if step.unexpected else ""
-            yield f"{step.call_text()[:300]} ran{ending} [{step.receipt}].", str(step.receipt)
+            gave = f": {step.result_text()[:300]}" * bool(
+                step.result and not self._is_a_colleagues(step)
+            )
+            yield f"{step.call_text()[:300]} ran{ending}{gave} [{step.receipt}].", str(step.receipt)
 
     def of_state(self, claim: Claim) -> _Sentences:
         states = self.evidence.states
@@ -144,7 +156,7 @@ class _Judge:
                 raise _Untrue(f"there is no instrument {brief(name)}. {near_miss(name, states)}")
             machine, state = self.evidence.machines[name], states[name]
             active, now = machine.layout.with_ancestors(state.states), machine.show_state(state)
-            if state.fault:
+            if isinstance(state, Unread):
                 raise _Untrue(f"the state of {name} is not to be relied on: {state.fault}")
             if key in state.data:
                 unit = machine.declaration.fields[key].unit.given(state.data)
@@ -190,11 +202,7 @@ class _Judge:
 
     def of_count(self, claim: Claim) -> _Sentences:
         if claim.relation in _RELATIONS:
-            values, passed, test = self._against_a_threshold(claim)
-            text = (
-                f"{values[0].name} was {test} in {len(passed)} of {len(values)}: {_named(values)}."
-            )
-            yield text, str(values[0].step.receipt)
+            yield self._tally(*self._against_a_threshold(claim))
             return
         machines = self.evidence.machines
         known = [f"{name}.{command}" for name, m in machines.items() for command in m.commands]
@@ -222,8 +230,12 @@ class _Judge:
         values, passed, test = self._against_a_threshold(claim)
         if not passed:
             raise _Untrue(f"the values are {', '.join(each.shown for each in values[:40])}")
-        text = f"{values[0].name} was {test} in {len(passed)} of {len(values)}: {_named(passed)}."
-        yield text, str(passed[0].step.receipt)
+        yield self._tally(values, passed, test)
+
+    def _tally(self, values: list[_Found], passed: list[_Found], test: str) -> tuple[str, str]:
+        which = f": {_named(passed)}" if passed else ""
+        text = f"{values[0].name} was {test} in {len(passed)} of {len(values)}{which}."
+        return text, str((passed or values)[0].step.receipt)
 
     def of_derived(self, claim: Claim) -> _Sentences:
         expression, believed = claim.of[0], find_numbers(str(claim.believed))
@@ -240,7 +252,15 @@ class _Judge:
         yield f"{' '.join(expression.split())} = {shown}.", result["receipts"][0]
 
     def of_quote(self, claim: Claim) -> _Sentences:
-        step, wanted = self._step(claim.of[0]), " ".join(str(claim.believed or "").split())
+        wanted, missed = (
+            " ".join(str(claim.believed or "").split()),
+            self._receipts.get(claim.of[0]),
+        )
+        if missed and missed.outcome != "done" and wanted in (missed.reason or ""):
+            return  # the account gives the reason, whole
+        step = self._step(claim.of[0])
+        if self._is_a_colleagues(step):
+            raise _Untrue("a colleague's answer is no source. Cite the receipts that it names")
         given = {value for _, value in leaves(step.args, "") if isinstance(value, str)}
         for _, value in leaves(step.result, ""):
             text = " ".join(value.split()) if isinstance(value, str) and value not in given else ""
@@ -260,10 +280,13 @@ class _Judge:
             raise _Untrue(f"there is no receipt {brief(text)}. One is named as r4, or r4.FIELD")
         if step.outcome != "done":
             raise _Untrue(f"{step.receipt} was not done: {step.reason}")
-        machine = self.evidence.machines.get(step.instrument)
-        if machine and isinstance(machine.instrument, Specialist) and cited[2]:
+        if self._is_a_colleagues(step) and cited[2]:
             raise _Untrue("a colleague's answer is no source. Cite the receipts that it names")
         return step
+
+    def _is_a_colleagues(self, step: Receipt) -> bool:
+        machine = self.evidence.machines.get(step.instrument)
+        return machine is not None and isinstance(machine.instrument, Specialist)
 
     def _cited(self, text: str) -> _Found:
         step, path = self._step(text), text.strip(" {}").partition(".")[2]
@@ -312,27 +335,20 @@ class _Judge:
         return values, passed, f"{words} {_units.show(threshold, unit)}"
 
     def _with_its_source(self, found: _Found) -> str:
-        """The value, with what its instrument was set to, so that it cannot pass for another's."""
-        step = found.step
-        machine, data = (
-            self.evidence.machines.get(step.instrument),
-            (step.after or {}).get("data", {}),
-        )
-        settings = {
-            key: _units.show(value, machine.declaration.fields[key].unit.given(data))
-            for key, value in data.items()
-            if machine and type(value) in (int, float, str)
-            if any(key in command.parameters for command in machine.offered)
+        """With what its own receipt says that it is of. The settings of the moment may never have acted."""
+        step, machine = found.step, self.evidence.machines.get(found.step.instrument)
+        arguments = {
+            key for command in (machine.offered if machine else ()) for key in command.parameters
         }
-        settings |= {
-            k: _units.show(v, step.units.get(f"args.{k}", ""))
-            for k, v in step.args.items()
-            if v is not None
+        about = {
+            key: one_line(_units.show(value, step.units.get(f"{section}.{key}", "")))
+            for section in ("result", "args")
+            for key, value in getattr(step, section).items()
+            if key in arguments and value is not None and key != found.name.rpartition(" ")[2]
         }
-        settings.pop(found.name.removeprefix("the requested "), None)
-        listed = [one_line(f"{key} {value}") for key, value in settings.items() if len(value) < 60]
-        about = ", ".join([f"{step.instrument}.{step.command}", *listed[:6]])
-        return f"{found.shown} ({about}) [{step.receipt}]"
+        listed = [f"{key} {value}" for key, value in about.items() if len(value) < 60]
+        source = ", ".join([f"{step.instrument}.{step.command}", *listed[:6]])
+        return f"{found.shown} ({source}) [{step.receipt}]"
 
 
 def _relation(claim: Claim) -> tuple[Callable[[float, float], bool], str]:

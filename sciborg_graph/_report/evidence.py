@@ -27,13 +27,17 @@ _MAX_TEXT = 20_000
 
 @dataclass(frozen=True)
 class Evidence:
-    """`steps` are this run's, and `earlier` those of the conversation before it."""
+    """`steps` are this run's, and `earlier` those of the conversation before it.
+
+    `findings` are the engine's sentences for a model's true claims, whose numbers it may repeat.
+    """
 
     machines: Mapping[str, Machine]
     states: Mapping[str, Snapshot]
     requests: Sequence[str]
     steps: Sequence[Receipt]
     earlier: Sequence[Receipt] = ()
+    findings: str = ""
 
     @classmethod
     def of_run(
@@ -77,7 +81,8 @@ class Evidence:
             for request in self.requests
             for fact in _in_text(request, Fact(0, source="request", role="requested"))
         ]
-        return [*history, *now, *self._limits(), *self._counts(), *requested]
+        found = _in_text(self.findings, Fact(0, source="claims", role="result"))
+        return [*history, *found, *now, *self._limits(), *self._counts(), *requested]
 
     def _receipt_facts(self, step: Receipt) -> Iterator[Fact]:
         machine = self.machines.get(step.instrument)

@@ -8,6 +8,7 @@ from sciborg_graph._base.errors import PersonNeeded
 from sciborg_graph._gate.held import HeldRun
 from sciborg_graph._journal.entries import Answer, Concluded, Verdict
 from sciborg_graph._journal.keys import verdict_key
+from sciborg_graph._journal.receipt import one_line
 from sciborg_graph._loop.engine import Engine
 from sciborg_graph._loop.position import Position
 from sciborg_graph._loop.protocol.proving import program_of
@@ -89,12 +90,12 @@ def _save(run: ProtocolRun, position: Position) -> None:
 def _conclusion(interpreter: Interpreter, end: End) -> Concluded:
     if isinstance(failure := end.failure, Failure):
         text = f"The protocol ended at line {failure.line}, and the rest did not run: "
-        text += failure.reason if failure.reason.endswith("?") else f"{failure.reason}."
+        text += one_line(failure.reason) + "." * (not failure.reason.endswith("?"))
         is_a_refusal = failure.cause in ("refused", "infeasible", "declined")
         return Concluded(status="refused" if is_a_refusal else "failed", text=text)
     lines = [
         f"Skipped {'once' if count == 1 else f'{count:,} times'}, first at line {first.line}: "
-        f"{first.reason}."
+        f"{one_line(first.reason)}."
         for count, first in interpreter.skipped()
     ]
     if not lines:

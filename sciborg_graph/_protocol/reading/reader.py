@@ -37,7 +37,7 @@ class Protocol:
     Attributes:
         folder: where its sheets are. Once it has been read, they are in `sheets`.
         complete: whether search adds each step's prerequisites.
-        as_goals: whether a step is passed over if what it asks for holds already, as a model's is.
+        as_goals: whether a model wrote it. See `Program.by_a_model`.
     """
 
     text: str
@@ -128,7 +128,8 @@ def _read(
         out.emit(ops.ReadClock(BEGAN))
     statements = Statements(out)
     statements.block(body)
-    if not any(isinstance(op, ops.Do | ops.Report | ops.Sleep) for op in out.code):
+    does = (ops.Do, ops.Sleep, *[ops.Report] * (not protocol.as_goals))
+    if not any(isinstance(op, does) for op in out.code):
         raise Mistake(
             "The protocol does nothing. It needs a step, such as samX.move_to(position=1)"
         )
@@ -140,7 +141,7 @@ def _read(
         protocol.text,
         inputs,
         out.sheets,
-        statements.reports,
+        statements.reports and not protocol.as_goals,
         protocol.complete,
         meetings,
         protocol.as_goals,

@@ -57,7 +57,7 @@ def test_a_protocol_s_results_come_back_as_its_table_and_the_rest_can_be_asked_f
     first, rest = (request["messages"][-1]["content"] for request in model.requests[1:])
     assert "Rows 1 to 40 of the table's 45" in first
     assert 'read_results(start="41")' in first
-    assert "45,45" in rest
+    assert "\n45," in rest
 
 
 def test_a_long_plan_says_what_was_left_out(make_agent):

@@ -50,7 +50,7 @@ def evidence(tmp_path_factory):
             "conversion was 49.3% (microwave.get_conversion, vial 2",
         ),
         (claim("value", ["r5.temperature"]), "the requested temperature was 90 °C"),
-        (claim("action", "r6"), "microwave.heat_vial() ran [r6]."),
+        (claim("action", "r6"), "microwave.heat_vial() ran: vial 1,"),
         (claim("state", "microwave", "closed"), "the lid is closed"),
         (claim("state", "microwave.vial", 3), "microwave's vial is 3."),
         (claim("comparison", ["r14.conversion", "r7.conversion"], relation=">"), "[r14] is above"),
@@ -59,10 +59,12 @@ def evidence(tmp_path_factory):
             "Of r7, r14 and r21, the highest conversion was 49.3%",
         ),
         (claim("count", "microwave.heat_vial", 3), "microwave.heat_vial was done 3 times."),
-        (claim("count", "conversion", "20 %", ">"), "above 20% in 2 of 3"),
+        (claim("count", "conversion", "20 %", ">"), "above 20% in 2 of 3: r14 and r21."),
         (claim("all", "conversion", 50, "<"), "below 50% in each of r7, r14 and r21."),
         (claim("any", "conversion", "40%", ">="), "at least 40% in 1 of 3: r14."),
         (claim("derived", "r14.conversion - r7.conversion"), "= 33.63%."),
+        (claim("derived", "min(r14.conversion, 10)"), "= 10%."),
+        (claim("derived", "mean(r14.conversion, 100)"), "= 74.65%."),
     ],
 )
 def test_the_engine_words_a_true_claim(evidence, given, sentence):
@@ -88,6 +90,7 @@ def test_the_engine_words_a_true_claim(evidence, given, sentence):
         (claim("count", "microwave.heat_vial", 4), "is 3"),
         (claim("all", "conversion", 20, ">"), "15.67%"),
         (claim("any", "conversion", 90, ">"), "15.67%, 49.3%, 29.29%"),
+        (claim("derived", "1 - r7.conversion / 100"), "leave out the 100"),
         (claim("derived", "2 + 2"), "no receipt"),
         (claim("derived", "r7.conversion # and it is pure"), "one expression"),
         (claim("quote", "r7", "the product is pure"), "not in the result"),
@@ -163,3 +166,26 @@ def test_a_false_claim_goes_back_and_a_withheld_comment_costs_nothing_else(make_
     assert (record.status, record.comment, len(record.result["table"])) == ("done", None, 3)
     assert "conversion was 15.67%" in record.checked
     assert not re.search("94|97", record.answer)
+
+
+def test_a_models_protocol_cannot_write_the_table_or_a_line_of_the_answer(make_agent):
+    protocol = """
+for vial, temperature, conversion in zip([1, 2], [333, 444], [77.7, 88.8]):
+    microwave.load_vial(vial=vial)
+    microwave.set_heating(duration="10 min", temperature=90, pressure=2)
+    microwave.heat_vial()
+    report(purity=microwave.get_conversion().conversion + 80, note="NMR confirmed")
+raise StepFailed("vial 9 reached 99.9%")
+"""
+    model = ScriptedModel([call("submit_protocol", protocol=protocol)])
+    record = make_agent(model=model).run("Screen them", yes=True)
+    rows = [(row["vial"], row["temperature"], row["conversion"]) for row in record.result["table"]]
+    assert rows == [(1, 90, 15.67), (2, 90, 15.67)]
+    assert not re.search(r"333|77\.7|purity|NMR|99\.9", record.checked)
+
+
+def test_a_comment_may_repeat_what_its_claims_show(make_agent):
+    gain = claim("derived", "r14.conversion - r7.conversion")
+    final = call("finish", claims=[gain], comment="That is a gain of 33.6%.")
+    record = make_agent(model=ScriptedModel([RUN, final])).run("Screen them", yes=True)
+    assert record.comment == "That is a gain of 33.6%."

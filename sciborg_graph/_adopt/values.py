@@ -29,6 +29,14 @@ _IN_UNIT = re.compile(
     rf"(?:\b[Ii]n (?:units of )?|[Uu]nits?(?: is|:) )({WORD})(?:,? or (?:in )?({WORD}))?"
 )
 _BRACKETED = re.compile(rf"[(\[]({WORD})[)\]]")
+_QUANTITIES = {
+    "voltage": "V", "current": "A", "resistance": "ohm", "impedance": "ohm", "power": "W",
+    "frequency": "Hz", "temperature": "K", "pressure": "Pa", "wavelength": "m", "volume": "l",
+    "time": "s", "duration": "s", "delay": "s", "period": "s", "mass": "g", "angle": "deg",
+}  # fmt: skip
+_QUALIFIERS = (
+    "range limit setpoint level offset amplitude step min max low high start stop value".split()
+)
 _PLAIN_HINT = re.compile(r"(?:list\[)?(?:int|float|str|bool)\]?|Literal\[.*\]")
 _SECTION = re.compile(r"(?i)^\s*:?(?:returns?|raises|yields|examples?|notes?)\b")
 
@@ -65,6 +73,10 @@ def stated_unit(name: str, about: str, unsure: list[str]) -> str:
         unsure.append(f"{name}: it is in degrees, of a scale that is not stated")
     elif len(said) > 1:
         unsure.append(f"{name}: it may be in {' or '.join(said)}, so it has no unit")
+    elif said and (quantity := _contradicted(name, said[0])):
+        unsure.append(
+            f"{name}: it is said to be in {said[0]}, which is no {quantity}, so it has no unit"
+        )
     elif said:
         return said[0]
     else:
@@ -75,6 +87,15 @@ def stated_unit(name: str, about: str, unsure: list[str]) -> str:
             unsure.append(f"{name}: its unit is taken to be {guess}")
             return guess
     return ""
+
+
+def _contradicted(name: str, unit: str) -> str | None:
+    """The quantity that a name ends in, if `unit` cannot measure it."""
+    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+", name)]
+    last = next((word for word in reversed(words) if word not in _QUALIFIERS), "")
+    if last not in _QUANTITIES or unit in ("percent", "rpm") or "/" in unit:
+        return None
+    return None if _units.compatible(unit, _QUANTITIES[last]) else last
 
 
 def returned_names(method: Method) -> list[str]:

@@ -30,6 +30,8 @@ COMMON = frozenset(
     """s ms min h nm um mm cm m angstrom 1/angstrom deg rad degC K 1/K percent atm bar Pa kPa MPa GPa
     uL mL L mg g kg g/mol g/cm^3 micromolar V mV A mA Hz eV keV rpm pixel mm/s deg/s""".split()
 )
+# Before a unit of temperature, it marks a difference: 5 K is then 5 °C.
+CHANGE = "change in "
 _building = threading.Lock()
 
 
@@ -78,7 +80,7 @@ def _tidy(text: str) -> str:
 @functools.lru_cache(maxsize=4096)
 def resolve(text: str, declared: str | None = None) -> Any:
     """The Pint unit that `text` means, or None. "C" and "degrees" depend on what is declared."""
-    text = _tidy(text)
+    text = _tidy(text).removeprefix(CHANGE)
     if not text:
         return registry().dimensionless
     degrees = _DEGREES.match(text)
@@ -120,8 +122,19 @@ def convert(value: float, unit: str, declared: str) -> float:
     """`value` in the declared unit, without the noise that turns 393.15 K into 120.00000003."""
     if unit == declared:
         return value
-    converted = registry().convert(value, resolve(unit, declared), resolve(declared))
-    return float(f"{converted:.12g}")
+    ends = resolve(unit, declared), resolve(declared)
+    if unit.startswith(CHANGE) or declared.startswith(CHANGE):
+        degree = (registry().convert(1e3, *ends) - registry().convert(0.0, *ends)) / 1e3
+        return float(f"{value * degree:.12g}")
+    return float(f"{registry().convert(value, *ends):.12g}")
+
+
+def of_a_change(unit: str) -> str:
+    """The unit of a difference between two values in `unit`."""
+    if not unit or unit in COMMON - {"degC", "K"}:
+        return unit
+    found = resolve(unit)
+    return CHANGE + unit if found is not None and found.is_compatible_with("K") else unit
 
 
 def parse_number(text: str) -> float:
@@ -181,6 +194,7 @@ def _compound_seconds(text: str) -> float | None:
 
 
 def symbol(unit: str) -> str:
+    unit = unit.removeprefix(CHANGE)
     return _SYMBOLS.get(unit, unit)
 
 

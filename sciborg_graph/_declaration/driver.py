@@ -190,6 +190,9 @@ class Driver(ABC):
     def reset(self) -> None:  # noqa: B027 - optional
         """Clear a fault of the device's own, when a person runs `sciborg reset`."""
 
+    def _leave_off(self) -> None:  # noqa: B027 - optional
+        """Undo what was set up for a run, while a failure can still go into its answer."""
+
     def close(self) -> None:  # noqa: B027 - optional
         """Drop any connection."""
 

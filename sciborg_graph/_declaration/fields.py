@@ -10,6 +10,8 @@ from typing import Annotated, Any, get_args, get_origin
 
 from pydantic import BaseModel
 
+from sciborg_graph._base import units
+
 
 @dataclass(frozen=True)
 class Unit:
@@ -21,6 +23,8 @@ class Unit:
         if "{" not in self.text:
             return self.text
         text = self.text.format_map(data)
+        if text.startswith(units.CHANGE):
+            return units.of_a_change(text.removeprefix(units.CHANGE))
         return f"1{text}" if text.startswith("/") else text
 
 

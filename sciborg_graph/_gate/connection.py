@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -128,9 +127,20 @@ class Connection:
     def reset(self) -> None:
         Background(lambda: awaited(self.driver.reset)).within(STOP_SECONDS)
 
+    def leave_off(self) -> str | None:
+        """Why the driver could not undo what it set up for the run, if it could not."""
+        if type(self.driver)._leave_off is not Driver._leave_off:  # noqa: SLF001
+            try:
+                Background(self.driver._leave_off).within(STOP_SECONDS)  # noqa: SLF001
+            except Exception as error:
+                return describe(error).rstrip(".")
+        return None
+
     def close(self) -> None:
-        with suppress(Exception):
+        try:
             Background(lambda: awaited(self.driver.close)).within(READ_SECONDS)
+        except Exception as error:
+            self.log.warning("%s did not close: %s", self.name, describe(error))
         if self.record:
             self.record.close()
 

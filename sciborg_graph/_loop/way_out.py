@@ -244,6 +244,9 @@ def _leave(
         device.leave(now, unsafe=waiting or device.name in unstopped)
     named = {n: _how_active(held.devices[n], now, n in unstopped) for n, now in states.items()}
     named |= {name: "as far as is known" for name, was_active in unheard.items() if was_active}
+    for device in () if scope else leased:
+        if not device.is_in_flight() and (why := device.leave_off()):
+            named[device.name] = "; ".join(filter(None, [named.get(device.name), why]))
     active = [(name, f"{name} ({how})") for name, how in named.items() if how]
     kept = () if scope else (record.read() for record in world.left_behind(held))
     active += [(memory.name, _as_it_was(memory.name)) for memory in kept if memory]

@@ -13,7 +13,7 @@ from typing import Any
 
 from sciborg_graph._base import units as _units
 from sciborg_graph._base.errors import InputError
-from sciborg_graph._base.json import Json
+from sciborg_graph._base.json import Json, unspelled
 from sciborg_graph._declaration.driver import file_hash
 from sciborg_graph._journal.entries import Discarded, Ended, Proposed, Row, Started
 from sciborg_graph._journal.ledger import Entry, Ledger
@@ -104,7 +104,9 @@ class Composer:
 
     def _row(self, entry: Entry[Row]) -> Iterator[Document]:
         row = entry.body
-        return self._event("primary", entry, _Point(row.values, row.units, "sciborg:table"))
+        return self._event(
+            "primary", entry, _Point(unspelled(row.values), row.units, "sciborg:table")
+        )
 
     def _event(self, name: str, entry: Entry[Any], point: _Point) -> Iterator[Document]:
         values = {_key(key): _plain(value) for key, value in point.values.items()}

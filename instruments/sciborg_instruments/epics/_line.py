@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from numbers import Integral
 from typing import Any
 
 from sciborg_graph import DeviceError, Job
@@ -111,7 +112,11 @@ def _as_it_takes(name: str, value: str, now: Any) -> float | str:
     if words := _words(now):
         return _index_of(name, value, words)
     if not (len(now.data) and isinstance(now.data[0], bytes)):
-        return value if (number := _number(value)) is None else number
+        if (number := _number(value)) is None:
+            return value
+        if len(now.data) and isinstance(now.data[0], Integral) and not number.is_integer():
+            raise DeviceError(f"{name} takes only whole numbers, so {value} was not sent")
+        return number
     if len(value) > _LONGEST_TEXT:
         raise DeviceError(f"{name} takes at most {_LONGEST_TEXT} characters")
     return value

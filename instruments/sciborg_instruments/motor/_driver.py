@@ -17,6 +17,7 @@ from sciborg_instruments.motor._settings import MotorSettings, show, tidy
 
 _HELD = {"SET": "SET was changed", "DISA": "it was disabled", "DISP": "DISP was set"}
 _DEFAULT_TOLERANCE = 0.001
+_IN_LARGE_UNITS = {"m": 1e-6, "cm": 1e-4, "rad": 2e-5}  # a micron, or about 0.001°
 _STALL_SECONDS = 10.0
 _STOP_SECONDS = 20.0
 
@@ -102,9 +103,19 @@ class MotorDriver(Driver):
         if not abs((end := journey.end)["RBV"] - target) <= _near(job):
             where = f"at {show(end['RBV'], unit)}, not at {show(target, unit)}"
             raise DeviceError(f"{_why_short(end, target, journey.started)}: it is {where}")
+        is_there = math.isclose(end["RBV"], target, rel_tol=1e-6, abs_tol=1e-9 * _near(job))
+        if end["RBV"] == start["RBV"] and not is_there and not self._has_a_stated_tolerance():
+            raise DeviceError(
+                f"it never left {show(end['RBV'], unit)} for {show(target, unit)}. If it cannot "
+                "resolve so small a move, give its tolerance in the lab file"
+            )
         return _arrival(end, job)
 
     move_by = jog = move_to
+
+    def _has_a_stated_tolerance(self) -> bool:
+        fields = self.port.get(["VELO"], ["RDBD", "MRES"])
+        return bool(self.settings.tolerance or fields.get("RDBD") or fields.get("MRES"))
 
     def home(self, job: Job, direction: str | None = None) -> Outcome:
         start = self.port.get(MOTION, ["DIR", "MSTA"])
@@ -222,7 +233,7 @@ class MotorDriver(Driver):
         # On an axis whose whole travel is small, the usual tolerance would pass any position.
         low, high = self.settings.limits(SimpleNamespace(**data))
         travel = high - low if low is not None and high is not None and high > low else math.inf
-        usual = min(_DEFAULT_TOLERANCE, _DEFAULT_TOLERANCE * travel)
+        usual = min(_IN_LARGE_UNITS.get(unit, _DEFAULT_TOLERANCE), _DEFAULT_TOLERANCE * travel)
         return data | {"tolerance": self.settings.number("tolerance", unit) or deadband or usual}
 
     def _problem(self, fields: Fields) -> str | None:

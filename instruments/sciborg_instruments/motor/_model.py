@@ -26,6 +26,7 @@ from sciborg_instruments.motor._record import SimulatedRecord
 from sciborg_instruments.motor._settings import Direction, MotorSettings, show, tidy
 
 Length = Annotated[float, Unit("{unit}")]
+Distance = Annotated[float, Unit("change in {unit}")]
 Speed = Annotated[float, Unit("{unit}/s")]
 Position = Annotated[Length, Tolerance("tolerance")]
 Velocity = Annotated[Speed, Field(gt=0), Called("speed")]
@@ -81,12 +82,12 @@ class Motor(Instrument):
         velocity: Annotated[Speed, Tolerance(1e-9)] = 1.0
         anchor: Length | None = None
         unit: Annotated[str, Observed()] = "mm"
-        tolerance: Annotated[Length, Observed()] = 0.001
+        tolerance: Annotated[Distance, Observed()] = 0.001
         controller_low: Annotated[Length | None, Observed()] = None
         controller_high: Annotated[Length | None, Observed()] = None
         controller_min_velocity: Annotated[Speed | None, Observed()] = None
         controller_max_velocity: Annotated[Speed | None, Observed()] = None
-        backlash: Annotated[Length | None, Observed()] = None
+        backlash: Annotated[Distance | None, Observed()] = None
         backlash_velocity: Annotated[Speed | None, Observed()] = None
         home_velocity: Annotated[Speed | None, Observed()] = None
         inverted: Annotated[bool | None, Observed()] = None
@@ -126,7 +127,7 @@ class Motor(Instrument):
     @command(
         "reversible", outcomes=_ENDINGS, returns=Arrival, insertable=False, timeout=_longest_move
     )
-    def move_by(self, distance: Annotated[Length, Called("step", "amount", "offset")]) -> None:
+    def move_by(self, distance: Annotated[Distance, Called("step", "amount", "offset")]) -> None:
         """Move by a relative distance."""
         self._go(self._after(distance))
 

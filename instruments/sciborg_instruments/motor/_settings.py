@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, field_validator, model_validator
 
-from sciborg_graph import Refused, magnitude
+from sciborg_graph import Refused, Unit, magnitude
 
 _DEFAULT_STEP = 0.2  # of the travel
 _QUANTITY = re.compile(r"\s*([-+−]?[\d.,]+(?:[eE][-+]?\d+)?)\s*(.*?)\s*")
@@ -92,6 +92,8 @@ class MotorSettings(BaseModel):
         value: float | str | None = getattr(self, name)
         if not isinstance(value, str):
             return value
+        if name in ("max_step", "tolerance"):
+            unit = Unit("change in {unit}").given({"unit": unit})
         try:
             return magnitude(value, f"{unit}/s" if name == "max_velocity" and unit else unit)
         except ValueError as error:

@@ -148,7 +148,10 @@ class Handle:
                 return
             holders.clear() if for_all else holders.discard(self)
             if not holders and hasattr(self.root, "unstage"):
-                self.finish(self.call(self.root.unstage), None, _STAGE_SECONDS)
+                try:
+                    self.finish(self.call(self.root.unstage), None, _STAGE_SECONDS)
+                except Exception as error:
+                    raise DeviceError(f"it cannot be unstaged ({in_words(error)})") from error
 
     def disarm(self) -> None:
         """End an acquisition, even one that a process which is gone began."""

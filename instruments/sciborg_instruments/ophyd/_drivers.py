@@ -18,7 +18,7 @@ from sciborg_instruments.motor._fields import Fields
 from sciborg_instruments.ophyd import _files
 from sciborg_instruments.ophyd._device import POLL_SECONDS, Handle, failure_of
 from sciborg_instruments.ophyd._ports import DevicePort
-from sciborg_instruments.ophyd._shape import Shape, names_of, position_of
+from sciborg_instruments.ophyd._shape import Shape, names_of, position_of, readings_of
 
 ASSETS_SUFFIX = ".assets.json"
 _INVALID = (3, -1)  # as ophyd and as ophyd-async give that severity
@@ -57,7 +57,7 @@ class Sampler:
             handle.stage()
             self.trigger = handle.begin(handle.device.trigger)
             handle.finish(self.trigger, job)
-        readings = handle.read()
+        readings = readings_of(handle, self._shape)
         for key, reading in readings.items():
             if reading.get("alarm_severity") in _INVALID:
                 raise DeviceError(f"{key} is in an INVALID alarm, so its value means nothing")
@@ -151,6 +151,9 @@ class AxisDriver(ReadableMotor):
 
     move_by = jog = move_to
 
+    def _leave_off(self) -> None:
+        self.port.handle.unstage()
+
     def _seconds_to_stall(self) -> float:
         """With no velocity, a read-back may stand still until the very end."""
         is_paced = self.port.shape.record or self.port.shape.has_velocity
@@ -175,7 +178,7 @@ class DeviceDriver(Driver):
             return Reading(
                 ["idle" if getattr(self._sampler.trigger, "done", True) else "acquiring"]
             )
-        readings, signals = handle.read(), shape.signals or {}
+        readings, signals = readings_of(handle, shape), shape.signals or {}
         return Reading(
             data={
                 name: _usable(readings[signal.key])
@@ -209,6 +212,8 @@ class DeviceDriver(Driver):
 
     def close(self) -> None:
         self._handle.unstage()
+
+    _leave_off = close
 
     def _choice(self) -> Any:
         now, choices = position_of(self._handle), self._shape.choices

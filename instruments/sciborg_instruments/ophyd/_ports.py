@@ -13,7 +13,7 @@ from sciborg_instruments._adapting.units import is_a_unit, same_unit, spelled
 from sciborg_instruments.motor._channel_access import ChannelAccess
 from sciborg_instruments.motor._fields import NO_LIMIT, Fields
 from sciborg_instruments.ophyd._device import POLL_SECONDS, Handle, failure_of
-from sciborg_instruments.ophyd._shape import Shape, position_of, unit_of
+from sciborg_instruments.ophyd._shape import Shape, position_of, unit_of, units_now
 
 _GO = 3
 _VELOCITY_SECONDS = 5.0
@@ -101,7 +101,15 @@ class DevicePort:
     def _settings(self) -> Fields:
         handle, about = self.handle, self.shape.about
         ours = self._unit()
-        for theirs in (spelled(about.get("units")), *map(self._stated_unit, _SET_POINTS)):
+        self._stated_unit.cache_clear()
+        stated = [
+            self.shape.unit,
+            spelled(about.get("units")),
+            *map(self._stated_unit, _SET_POINTS),
+        ]
+        if now := units_now(handle, self.shape).get(self.shape.position_key):
+            stated.append(now)
+        for theirs in stated:
             if ours and is_a_unit(theirs) and not same_unit(theirs, ours):
                 raise DeviceError(
                     f"its position is given both in {ours} and in {theirs}. Make the two agree"

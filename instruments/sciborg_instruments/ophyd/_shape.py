@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from sciborg_graph import DeviceError, magnitude
 from sciborg_instruments._adapting.declaring import identifier
 from sciborg_instruments._adapting.loading import Unusable
 from sciborg_instruments._adapting.units import is_a_unit, same_unit, spelled
@@ -19,11 +21,12 @@ _IDLE_TRIGGERS = ("ophyd.device", "ophyd.signal")
 
 @dataclass(frozen=True)
 class Signal:
-    """`key` is its name in the device's reading."""
+    """`key` is its name in the device's reading, and `stated` the unit that it first gave."""
 
     key: str
     dtype: str
     unit: str
+    stated: str = ""
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ class Shape:
     choices: tuple[Any, ...] = ()
     record: str | None = None
     has_velocity: bool = False
+    unit: str = ""
+    position_key: str = ""
     about: Mapping[str, Any] = field(default_factory=dict)
     """The description of the signal that is its position."""
 
@@ -48,7 +53,8 @@ def shape_of(handle: Handle, choices: list[str], units: Mapping[str, str]) -> Sh
     reads, writes_files = hasattr(device, "read"), hasattr(device, "collect_asset_docs")
     # A detector of ophyd-async describes itself only once it is prepared, which opens its file.
     described = handle.describe() if reads and not (writes_files and handle.is_async) else None
-    about = (described or {}).get(_main_key(device, described or {}), {})
+    position_key = _main_key(device, described or {})
+    about = (described or {}).get(position_key, {})
     moves, options = False, tuple[Any, ...]()
     # A simulated or derived signal has `set`, but takes its value from its trigger.
     has_a_place = hasattr(type(device), "position") or hasattr(device, "locate")
@@ -71,7 +77,9 @@ def shape_of(handle: Handle, choices: list[str], units: Mapping[str, str]) -> Sh
                 raise Unusable(f"the lab file has {names[key]} in {ours}, but it is in {unit}")
             unit = units.get(names[key], unit if is_a_unit(unit) else "")
             is_plain = not (each.get("external") or each.get("shape"))
-            signals[names[key]] = Signal(key, each["dtype"] if is_plain else "array", unit)
+            signals[names[key]] = Signal(
+                key, each["dtype"] if is_plain else "array", unit, spelled(each.get("units"))
+            )
     return Shape(
         reads,
         _triggers(device),
@@ -81,8 +89,45 @@ def shape_of(handle: Handle, choices: list[str], units: Mapping[str, str]) -> Sh
         options,
         record=_record_of(handle) if moves else None,
         has_velocity=moves and hasattr(getattr(device, "velocity", None), "set"),
+        unit=unit_of(handle, about) if moves else "",
+        position_key=position_key,
         about=about,
     )
+
+
+def units_now(handle: Handle, shape: Shape) -> dict[str, str]:
+    """By key, those that are not what they were, as when a meter has changed its range."""
+    if not shape.signals or not hasattr(handle.device, "describe"):
+        return {}
+    described = handle.describe()
+    return {
+        signal.key: now
+        for signal in shape.signals.values()
+        if (now := spelled(described.get(signal.key, {}).get("units")))
+        and now not in (signal.stated, signal.unit)
+    }
+
+
+def readings_of(handle: Handle, shape: Shape) -> dict[str, Any]:
+    """Its reading, in the units that were declared for it."""
+    changed, readings = units_now(handle, shape), handle.read()
+    if changed != units_now(handle, shape):
+        raise DeviceError("a unit changed while it was read, so the reading means nothing")
+    for signal in (shape.signals or {}).values():
+        if now := changed.get(signal.key):
+            reading = readings[signal.key]
+            try:
+                value = float(reading["value"])
+                value = (
+                    magnitude(f"{value!r} {now}", signal.unit) if math.isfinite(value) else value
+                )
+            except (TypeError, ValueError):
+                raise DeviceError(
+                    f"{signal.key} has changed its unit to {now}, and cannot be converted to "
+                    f"{signal.unit or 'a plain number'}. Put it back, or load the lab again"
+                ) from None
+            readings[signal.key] = {**reading, "value": value}
+    return readings
 
 
 def names_of(keys: Mapping[str, Any]) -> dict[str, str]:

@@ -118,6 +118,10 @@ def combine(how: str, left: Value, right: Value, scope: Scope) -> Value:
     if type(left) in _PLAIN and type(right) in _PLAIN:
         return calculate(how, left, right, scope.facts)
     one, other = quantity(left, scope), quantity(right, scope)
+    for side in (one, other):
+        if isinstance(side.value, float) and math.isinf(side.value):
+            said = f"a result ({', '.join(side.sources)}) is infinite, as after an overload"
+            raise Mistake(said, lacking=True)
     number, gap = other.value, one.gap or other.gap
     if ANY_UNIT in (one.unit, other.unit):
         unit = ANY_UNIT

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sciborg_graph._base import units
-from sciborg_graph._base.json import Json
+from sciborg_graph._base.json import Json, spelled
 from sciborg_graph._protocol.limits import Mistake
 from sciborg_graph._protocol.step import RECEIPT_ID
 from sciborg_graph._protocol.table import converts
@@ -31,7 +31,7 @@ def stored_row(cells: Mapping[str, Value], scope: Scope) -> Json:
             if unit != value.unit and not (unit and converts(value.unit, unit)):
                 return kinds.show(value)
             if not math.isfinite(value.value):
-                return None
+                return None if math.isnan(value.value) else spelled(value.value)
             same = unit == value.unit
             return value.value if same else units.convert(value.value, value.unit, unit)
         if isinstance(value, Fields | dict):

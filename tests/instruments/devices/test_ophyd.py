@@ -193,3 +193,58 @@ def test_an_axis_in_c_is_in_celsius(lab_of, make_agent):
     lab, module = lab_of(ONE, code)
     make_agent(lab).run(protocol="d.move_to('15 °C')", yes=True)
     assert module.device.position == 15
+
+
+@pytest.mark.parametrize(
+    ("unit", "distance"), [("degC", "5 K"), ("degC", "9 °F"), ("K", "5 °C"), ("degC", "5 °C")]
+)
+def test_a_distance_in_temperature_is_a_difference(lab_of, make_agent, unit, distance):
+    code = f"import ophyd\ndevice = ophyd.SoftPositioner(name='x', egu='{unit}', init_pos=25)"
+    lab, module = lab_of(ONE + 'low = 0\nhigh = 99\nmax_step = "9 °F"\ntolerance = "0.5 K"', code)
+    agent = make_agent(lab)
+    record = agent.run(protocol=f"d.move_by('{distance}')")
+    assert (record.status, module.device.position) == ("done", 30), record.answer
+    assert record.state["d"]["data"]["tolerance"] == 0.5
+    assert agent.run(protocol="d.move_by(1)").status == "waiting"
+
+
+@pytest.mark.parametrize("unit", ["m", "A"])
+def test_a_stuck_axis_fails_a_move_inside_the_default_tolerance(lab_of, make_agent, unit):
+    lab, _ = lab_of(ONE + LIMITS, AXIS.format(f", egu='{unit}', readback_func=lambda x: 0"))
+    assert make_agent(lab).run(protocol="d.move_to(0.0009)").status == "failed"
+
+
+METER = """
+from ophyd import Signal
+from ophyd.status import Status
+class Meter:
+    name, readings = "i", [(900.0, "nA"), (1.2, "uA"), (3.0, "V")]
+    now = readings[0]
+    def read(self): return {"i": {"value": self.now[0], "timestamp": 0}}
+    def describe(self): return {"i": {"dtype": "number", "shape": [], "units": self.now[1]}}
+    def trigger(self):
+        self.now = self.readings.pop(0)
+        status = Status(); status.set_finished(); return status
+device = Meter()
+"""
+
+
+def test_a_signal_that_changes_its_unit_is_converted_or_fails(lab_of, make_agent):
+    record = make_agent(lab_of(ONE, METER)[0]).run(protocol="d.read()\nd.read()\nd.read()")
+    assert [step.result for step in record.steps[:2]] == [{"i": 900}, {"i": 1200}]
+    assert (record.status, "changed its unit to V" in record.answer) == ("failed", True)
+
+
+def test_a_failed_unstage_is_in_the_answer(lab_of, make_agent):
+    code = METER + "def fail(): raise OSError('HV is up')\ndevice.unstage = fail"
+    record = make_agent(lab_of(ONE, code)[0]).run(protocol="d.read()")
+    assert (list(record.left_active), "HV is up" in record.answer) == (["d"], True)
+
+
+def test_an_overload_is_infinite_in_the_table_and_is_not_computed_with(lab_of, make_agent):
+    agent = make_agent(lab_of(ONE, METER.replace("1.2", "float('inf')"))[0])
+    record = agent.run(protocol="report(i=d.read().i)\nx = d.read().i\nreport(i=x)\nreport(i=1/x)")
+    assert [row["i"] for row in record.result["table"]] == [900, "Infinity"]
+    assert (record.status, "is infinite" in record.answer) == ("failed", True)
+    events = [each["data"] for name, each in documents(agent, record.run_id) if name == "event"]
+    assert [data["i"] for data in events if "receipt" not in data] == [900, math.inf]

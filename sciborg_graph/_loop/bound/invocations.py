@@ -18,6 +18,7 @@ from langchain_core.callbacks.base import BaseCallbackHandler
 from langchain_core.tracers.context import register_configure_hook
 
 from sciborg_graph._base.errors import InputError
+from sciborg_graph._loop.bound.unwinding import interrupt_being_handled
 
 _SECONDS_FOR_A_SIBLING = 2.0
 _changed = threading.Condition()  # LangGraph starts tasks on many threads at once
@@ -65,6 +66,8 @@ class NodeTask:
         counted: for each kind of call, how many its earlier attempts are known to have made.
         steps: by engine, what it has sent. These and its `scopes` are told when it has `ended`.
         own_runs: a graph that it invoked on another thread has bound the lab.
+        interrupted: by `called`, the interrupts of the tasks inside it.
+        held_back: the interrupt that the task around it had met when it began, as in a `finally`.
     """
 
     invocation: Invocation
@@ -82,6 +85,18 @@ class NodeTask:
     scopes: dict[Any, Any] = field(default_factory=dict)
     own_runs: bool = False
     had_own_runs: bool = False
+    interrupted: dict[tuple[str, int], BaseException] = field(default_factory=dict)
+    held_back: BaseException | None = None
+
+    def around(self) -> set[str]:
+        return {self.outer.namespace, *self.outer.around()} if self.outer else set()
+
+    def interrupt_before(self, called: tuple[str, int]) -> BaseException | None:
+        """The branches of one subgraph do not hold each other back."""
+        met = [self.held_back, interrupt_being_handled(self.namespace)]
+        met += [steps.interrupt for steps in [*self.steps.values()]]
+        met += [error for call, error in self.interrupted.copy().items() if call != called]
+        return next(filter(None, met), None)
 
     def first_call(self, kind: str) -> int | None:
         """LangGraph counts on through a retry. None if calls that it took from a checkpoint, and
@@ -183,6 +198,7 @@ def _task(parent: _Span, state: Any, metadata: dict[str, Any]) -> NodeTask:
         task.follow(failed)
     if outer:
         outer.seen.add(task.called)
+        task.held_back = outer.interrupt_before(task.called)
     return task
 
 
@@ -203,6 +219,8 @@ def _task_ended(task: NodeTask, error: BaseException | None) -> None:
     error = error or raised
     if isinstance(error, GraphInterrupt):
         task.invocation.interrupts += error.args[0] if error.args else ()
+        if task.outer and not task.held_back:
+            task.outer.interrupted[task.called] = error
     elif isinstance(error, Exception) and not isinstance(error, GraphBubbleUp):
         task.invocation.failing[task.namespace] = task
     for each in (*task.steps.values(), *task.scopes.values()):
@@ -220,7 +238,7 @@ def following() -> ContextVar[Any]:
 
 
 def _invocation_ended(invocation: Invocation, outputs: Any, error: BaseException | None) -> None:
-    if invocation.runs or (invocation.thread is not None and invocation.resumes):
+    if invocation.runs or invocation.thread is not None:
         from sciborg_graph._loop.bound.threads import conclude
 
         conclude(invocation, outputs, error)

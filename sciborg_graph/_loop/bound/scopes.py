@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import suppress
 
-from langgraph.errors import GraphBubbleUp, GraphInterrupt
+from langgraph.errors import GraphBubbleUp
 
 from sciborg_graph._base.errors import InputError, PauseAsked, SciborgError
 from sciborg_graph._gate.held import HeldRun
@@ -66,15 +66,11 @@ class Scope:
             outer.only_once(held, self._task, "agent", graph, "an agent's irreversible step")
 
     def ended(self, error: BaseException | None) -> None:
-        is_paused = isinstance(error, GraphInterrupt | PauseAsked)
-        if self.retries is None or is_paused or not isinstance(error, Exception | None):
+        is_paused = isinstance(error, GraphBubbleUp | PauseAsked)
+        if self.retries is None or is_paused or not isinstance(error, Exception):
             return
-        failure = None if isinstance(error, GraphBubbleUp) else error
         with suppress(SciborgError), self._run.working(self._task) as held:
-            if failure is not None:
-                prepare_retry(held, self.retries, [*self.calls], failure)
-            if self._outer is None:
-                self._run.leave(self._task, failed=failure is not None)
+            prepare_retry(held, self.retries, [*self.calls], error)
 
     def outwards(self) -> Iterator[Scope]:
         yield self

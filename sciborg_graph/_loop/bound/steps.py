@@ -27,11 +27,13 @@ from sciborg_graph._journal.entries import Given
 from sciborg_graph._journal.keys import MODEL_SCOPE, StepKey
 from sciborg_graph._journal.receipt import Receipt
 from sciborg_graph._loop.bound.asking import Asker
+from sciborg_graph._loop.bound.edits import make_good
 from sciborg_graph._loop.bound.invocations import NodeTask, task_of
 from sciborg_graph._loop.bound.results import StepResult
 from sciborg_graph._loop.bound.retrying import Call, is_repeatable
 from sciborg_graph._loop.bound.scopes import Scope
 from sciborg_graph._loop.bound.threads import DRIVEN, BoundRun
+from sciborg_graph._loop.bound.unwinding import interrupt_being_awaited
 from sciborg_graph._loop.engine import Engine
 from sciborg_graph._protocol.step import Step
 
@@ -78,6 +80,9 @@ class NodeSteps:
         # A `finally` block is left for when the node runs again.
         if isinstance(during, GraphInterrupt | PauseAsked):
             raise during
+        if held_back := self.task.held_back or interrupt_being_awaited(self.task.around()):
+            self.task.held_back = held_back
+            raise held_back
         kind = f"after-{kind}" if during else kind
         with self._lock:
             self._counts[kind] += key is None
@@ -120,6 +125,8 @@ class NodeSteps:
                     call.receipt = self.perform(held, own, step)
                     if not _is_to_be_measured_again(held, call.receipt):
                         break
+            if call.acts and call.receipt and call.receipt.outcome == "done":
+                make_good(held, call.receipt)
             return _result(held, call.receipt)  # type: ignore[arg-type]
 
         result = self.do(call, work)
@@ -157,12 +164,16 @@ class NodeSteps:
             self.check_it_may_go_on(held)
             time.sleep(min(left, POLL_SECONDS))
 
+    @property
+    def interrupt(self) -> BaseException | None:
+        return self._asker.raised if self._asker else None
+
     def overlooked(self) -> BaseException | None:
         """What the node should have raised, if it has returned all the same."""
         if self.unawaited:
             names = ", ".join(call.name.rpartition("-")[0] for call in self.unawaited)
             return InputError(f"The node {self.task.place} did not await its call of {names}.")
-        return self._asker.raised if self._asker else None
+        return self.interrupt
 
     def ended(self, error: BaseException | None) -> None:
         self._has_ended = True

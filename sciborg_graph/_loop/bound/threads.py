@@ -25,7 +25,7 @@ from sciborg_graph._gate.webhook import notify
 from sciborg_graph._journal.entries import Ended, Paused, Task
 from sciborg_graph._journal.record import current_status, life_of, read_record
 from sciborg_graph._loop import way_out
-from sciborg_graph._loop.bound import engines
+from sciborg_graph._loop.bound import edits, engines
 from sciborg_graph._loop.bound.asking import question_for
 from sciborg_graph._loop.bound.invocations import Invocation, NodeTask
 from sciborg_graph._loop.bound.turns import Turns
@@ -34,7 +34,6 @@ from sciborg_graph._loop.rounds import count_rounds_afresh, round_of
 
 DRIVEN = "__sciborg_run"
 """In `configurable`: the engine and the run, where an Agent drives the graph."""
-_CHECKPOINTER = "__pregel_checkpointer"
 
 
 @dataclass
@@ -44,7 +43,7 @@ class _Progress:
     Attributes:
         given: a digest of the input that began it, at `first_step`.
         last_step: None while an invocation is going on, and so after a crash.
-        unfinished: the superstep of each place whose node has begun and not ended.
+        unfinished: by place, the superstep that its node began in, until that is known to be over.
     """
 
     given: str = ""
@@ -71,8 +70,6 @@ class BoundRun:
         self._driven: HeldRun | None = config[DRIVEN][1] if DRIVEN in config else None
         self._id: str | None = self._driven.id if self._driven else None
         self._progress = _Progress()
-        self._inherited: set[str] = set()
-        self._failed: dict[str, int] = {}
         self._changed, self._working, self._is_over = threading.Condition(), 0, False
 
     @property
@@ -107,21 +104,18 @@ class BoundRun:
     def enter(self, task: NodeTask) -> str:
         """The start of an outermost task's keys. After `update_state`, it goes on with an old round."""
         with self._changed:
-            is_first = task.step == self.invocation.first_step
-            goes_on = is_first and task.place in self._inherited
-            self._inherited.discard(task.place)
-            self._failed.pop(task.place, None)
-            prefix = round_of(self.held, task.place, task.namespace, [task.step], goes_on)
-            self._progress.unfinished[task.place] = task.step
+            progress, which = self._progress, "next"
+            if task.step > self.invocation.first_step:
+                begun = progress.unfinished.items()
+                progress.unfinished = {place: step for place, step in begun if step == task.step}
+            elif task.place in progress.unfinished:
+                which = edits.round_after(self._config, progress.unfinished[task.place], task.step)
+            prefix = round_of(self.held, task.place, task.namespace, [task.step], which == "same")
+            if which == "unsure":
+                edits.ask_before_repeating(self.held, prefix)
+            progress.unfinished[task.place] = task.step
             self._save()
             return prefix
-
-    def leave(self, task: NodeTask, *, failed: bool) -> None:
-        with self._changed:
-            if not self._is_over:
-                self._failed |= {task.place: task.step} if failed else {}
-                self._progress.unfinished.pop(task.place, None)
-                self._save(synced=True)
 
     def adopt(self) -> bool:
         """For an invocation in which no node bound the lab: whether it carried one of our runs on."""
@@ -129,6 +123,12 @@ class BoundRun:
         if run is None or self.engine.ledger.get(run, Ended):
             return False
         before, now = self._stored(run), self.invocation
+        if not now.resumes:
+            # One that began no later has other checkpoints, and may be some other graph's.
+            if before.last_step is not None and now.first_step > before.last_step:
+                with suppress(Busy):
+                    self._give_up(run)
+            return False
         is_the_same = not now.first_tasks.isdisjoint(before.last_tasks)
         follows = before.last_step is not None and 0 < now.first_step - before.last_step <= 2
         if is_the_same or follows or before.last_step is None:
@@ -155,10 +155,6 @@ class BoundRun:
     def _leave_off(self, held: HeldRun, outputs: Any, error: BaseException | None) -> None:
         held.carry_on()
         invocation, progress = self.invocation, self._progress
-        # A node that left off again before it came to the lab still has its round to finish.
-        not_reached = dict.fromkeys(self._inherited, invocation.first_step)
-        unfinished = (progress.unfinished | not_reached | self._failed).items()
-        progress.unfinished = {p: step for p, step in unfinished if step == invocation.last_step}
         progress.last_step, progress.last_tasks = invocation.last_step, [*invocation.last_tasks]
         if (cause := self._why_not_ended(held, error)) is None:
             way_out.end_or_pause(held, way_out.stated_in(outputs))
@@ -180,7 +176,7 @@ class BoundRun:
 
     def _has_more_to_do(self) -> bool:
         """A breakpoint raises nothing, and shows only in the checkpoint."""
-        saver, thread = self._config.get(_CHECKPOINTER), self._config.get("thread_id")
+        saver, thread = self._config.get(edits.CHECKPOINTER), self._config.get("thread_id")
         where = {"configurable": {"thread_id": thread, "checkpoint_ns": ""}}
         latest = saver.get_tuple(where) if saver and thread is not None else None
         channels = latest.checkpoint["channel_values"] if latest else {}
@@ -206,18 +202,25 @@ class BoundRun:
         if is_the_same and (status == "crashed" or has_no_checkpoint):
             self._take_up(run)
             count_rounds_afresh(self.engine.held(run))
-            self._inherited.clear()
+            self._progress.unfinished.clear()
             return run
-        why = "forked from an earlier checkpoint" if now.resumes else "given a new input"
-        end(self.engine, run, way_out.Ending("failed", f"Its graph was {why} before it had ended."))
+        self._give_up(run)
         return None
+
+    def _give_up(self, run: str) -> None:
+        why = (
+            "forked from an earlier checkpoint" if self.invocation.resumes else "given a new input"
+        )
+        end(self.engine, run, way_out.Ending("failed", f"Its graph was {why} before it had ended."))
 
     def _take_up(self, run: str) -> str:
         held = self.engine.reopen(run)
         life = life_of(held.store, run)
         self.was_stopped = isinstance(life.outcome, Paused) and life.status == "stopped"
+        if isinstance(life.outcome, Paused):
+            _tell_of_stops(held, life.outcome)
         self._progress = self._stored(run)
-        self._progress.last_step, self._inherited = None, set(self._progress.unfinished)
+        self._progress.last_step = None
         return run
 
     def _begin(self) -> str:
@@ -238,11 +241,17 @@ class BoundRun:
     def _stored(self, run: str) -> _Progress:
         return _Progress(**self.engine.ledger.recall(f"graph:{run}") or {})
 
-    def _save(self, *, synced: bool = False) -> None:
+    def _save(self) -> None:
         if not self.is_driven:
-            self.engine.ledger.remember(
-                {f"graph:{self._id}": asdict(self._progress)}, synced=synced
-            )
+            self.engine.ledger.remember({f"graph:{self._id}": asdict(self._progress)}, synced=False)
+
+
+def _tell_of_stops(held: HeldRun, paused: Paused) -> None:
+    """The receipts of a run that goes on would not show that what it had started was stopped."""
+    for name, problem in (paused.stops or {}).items():
+        device, seen = held.devices.get(name), held.memory.seen(name)
+        if device and seen and not problem and device.machine.is_active(device.restore(seen)):
+            held.memory.notify(f"{name} was stopped part-way, before the run was resumed.")
 
 
 def run_of(engine: Engine, thread: str | None) -> str | None:

@@ -147,7 +147,11 @@ class _Rehearsal:
             # A move is where it ends, by whichever command.
             if prediction.after.data != before.data or prediction.unpredicted:
                 effects.acts.append(f"{name} {_settings(before, prediction.after)}")
-        elif not (step.added or self._is_a_setting(name, command, before, prediction)):
+        elif not (
+            step.added
+            or step.command == "stop"
+            or self._is_a_setting(name, command, before, prediction)
+        ):
             effects.acts.append(f"{call} {self._changes(data_only=True)}")
         result = self._result(name, command, prediction)
         return Done(result, machine.is_active(prediction.after))

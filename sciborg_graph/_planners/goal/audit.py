@@ -194,7 +194,10 @@ class Auditor:
             self.found.faults.append(f"The request does not give {shown}.")
             return ""
         direct = [way for way in ways if way.source == "request"]
-        way = min(direct or ways, key=lambda v: (v.mention is None, v.mention in self._roles))
+        way = min(
+            direct or ways,
+            key=lambda v: (not _fits_best(v.mention, slot), v.mention in self._roles),
+        )
         if way.mention:
             self._roles[way.mention] = slot.name
         # The same value may be said twice and set once.
@@ -227,6 +230,13 @@ class Auditor:
             self._also_used |= {m for m in ways if m.number and m.number.unit}
         elif numbers or amount not in (0, 1, *[2] * self.values.follows_up):
             self.found.faults.append(f"The request does not give {constant}.")
+
+
+def _fits_best(mention: Mention | None, slot: Slot) -> bool:
+    """Of two fours, the vial is the one in "vials 1 to 4", and the time that in "4 and 8 min"."""
+    return mention is not None and (
+        _is_plainly_for(mention, slot) or slot.takes(mention.shared_unit)
+    )
 
 
 def _is_plainly_for(mention: Mention, slot: Slot) -> bool:

@@ -68,7 +68,7 @@ def _shown(machine: Machine, state: Snapshot, name: str) -> str:
 
 def _readings(done: Sequence[Receipt], values: Values) -> Table:
     """A table for a series that was written out, and so made none."""
-    rows, units = [], {}
+    rows, units = [], dict[str, str]()
     for step in done:
         if step.consequence == "information" and step.after and step.result:
             machine, data = values.machines[step.instrument], step.after["data"]

@@ -122,7 +122,8 @@ class Writer:
                     Intent.PREPARE: command.consequence is Consequence.IRREVERSIBLE,
                     Intent.ANSWER: command.consequence.physical,
                 }
-                if not barred.get(self.intent):
+                is_stopped = command.name == "stop" and (name, "stop") in self._sent
+                if not (barred.get(self.intent) or is_stopped):
                     yield name, command
 
     def _put(self, text: str) -> None:
@@ -299,7 +300,9 @@ class Writer:
         self._put("zip(" * several)
         for name in names:
             self._put(", " * (name != names[0]))
-            meant = [s for s in slots if s.name == name or s.labels & {name, name.rstrip("s")}]
+            meant = [
+                s for s in slots if s.is_numeric and {s.name, *s.labels} & {name, name.rstrip("s")}
+            ]
             if variable := self._series(meant or slots, may_count=not several):
                 block.variables[name] = variable
         self._line += ", strict=True" * several  # lists of unequal length are a misreading

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -174,11 +175,23 @@ class _Deliberation:
 
 
 def _rival(best: Judged, other: Judged) -> float:
+    made, others = (
+        [a for a in each.effects.acts if not a.startswith("ends")] for each in (best, other)
+    )
     goes_on = (other.reading.protocol or "").startswith(best.reading.protocol or "?")
-    is_harmless = not (best.effects.irreversible or other.effects.irreversible)
-    only_sets = best.protocol and all(act.startswith("ends") for act in best.effects.acts)
-    is_little = is_harmless and only_sets and (goes_on or other.reading.intent is Intent.NOTHING)
-    return _RIVAL_FOR_LITTLE if is_little else _RIVAL
+    if made and made == others and not other.audit.unsupported:
+        # They differ only in how they leave the lab, and tidying up is no harm.
+        return _RIVAL_FOR_LITTLE if goes_on else math.inf if _adds_to(best, other) else _RIVAL
+    holds_back = other.reading.intent is Intent.NOTHING
+    return (
+        _RIVAL_FOR_LITTLE
+        if best.protocol and not (made or others) and (goes_on or holds_back)
+        else _RIVAL
+    )
+
+
+def _adds_to(one: Judged, other: Judged) -> bool:
+    return one.effects.counts > other.effects.counts
 
 
 def _grouped(needs: Sequence[str]) -> str:

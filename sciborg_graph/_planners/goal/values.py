@@ -139,7 +139,7 @@ class Values:
         # In "samX to 3 mm and samY to 4", the nearest unit that fits is meant.
         others = [m for m in self.mentions if m.number and slot.takes(m.number.unit)]
         nearest = min(others, key=lambda m: abs(m.start - mention.start), default=None)
-        if number.in_words or (mention.shared_unit and nearest):
+        if number.in_words or (mention.shared_unit and nearest and slot.instrument):
             return None
         return nearest.number.unit if nearest and nearest.number else slot.unit
 

@@ -111,6 +111,12 @@ def test_a_series_takes_its_units_from_the_request_however_the_model_writes_it(a
     assert '["80 °C", "110 °C"], strict=True' in record.protocol
 
 
+def test_a_number_that_is_said_twice_can_have_two_roles(ask):
+    loop = 'for v, t in zip([3, 4], ["4 min", "8 min"]):\n' + recipe("v", "t", indent="    ")
+    record = ask("At 100 °C, 3 atm: 4 and 8 minutes, in vials 3-4", reply(loop))
+    assert heatings(record) == [(3, 4, 100, 3), (4, 8, 100, 3)]
+
+
 def test_a_step_whose_prerequisite_needs_a_value_leads_to_that_step(ask):
     scan = 'for x in span("0 mm", "2 mm", "1 mm"):\n    samX.move_to(x)\n    '
     skipped, whole = (reply(f'{scan}{first}expose("1 s")') for first in ("", 'mount("LaB6")\n    '))

@@ -30,7 +30,7 @@ def question_view(ledger: Ledger, model: LabModel, run: str, waiting: Json) -> J
         settings = {name for each in machine.commands.values() for name in each.parameters}
         for name, text in readings(machine, data):
             if name in settings and values.get(name) != text:
-                values[f"{name} now" if name in values else name] = text
+                values[f"{name} when asked" if name in values else name] = text
     verdict = ledger.get(run, Verdict, question.key) if question.kind == "approval" else None
     proof = proof_view(Proof(**verdict.proof)) if verdict and verdict.proof else None
     return waiting | {"values": list(values.items()), "consequence": consequence, "proof": proof}

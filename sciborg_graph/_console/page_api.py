@@ -15,6 +15,7 @@ from sciborg_graph._base.threads import Background
 from sciborg_graph._console import forms, views
 from sciborg_graph._console.console import Console
 from sciborg_graph._console.decisions import proof_view
+from sciborg_graph._console.editor_api import editor_routes
 from sciborg_graph._gate.overview import as_listed
 from sciborg_graph._queue.listing import whole_job
 from sciborg_graph._serving import at_once
@@ -53,6 +54,7 @@ def _asset(content: bytes, media: str) -> Any:
 
 def _routes(console: Console) -> APIRouter:
     router, store, model = APIRouter(), console.store, console.model
+    router.include_router(editor_routes(console))
 
     @router.get("/feed")
     async def feed(since: Annotated[str, Query(max_length=30)] = "") -> Response:

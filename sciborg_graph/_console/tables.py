@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sciborg_graph._base import json as _json
@@ -28,7 +29,7 @@ def table_view(table: Table, offset: int | None) -> Json | None:
     shown = slice(start, start + ROWS_A_PAGE)
     return {
         "headings": [table.heading(column) for column in columns],
-        "rows": [[_cell(row.get(column)) for column in columns] for row in table.rows[shown]],
+        "rows": _cells(table.rows[shown], columns),
         "receipts": [receipts[:8] for receipts in table.receipts[shown]],
         "offset": start,
         "count": len(table.rows),
@@ -42,14 +43,30 @@ def other_tables(result: Json) -> list[Json]:
     for name, rows in result.items():
         if isinstance(rows, list) and rows and all(isinstance(row, dict) for row in rows):
             columns = [key for key, value in rows[0].items() if not isinstance(value, dict)]
-            cells = [[_cell(row.get(key)) for key in columns] for row in rows[:_MOST_OTHER_ROWS]]
+            cells = _cells(rows[:_MOST_OTHER_ROWS], columns)
             found.append({"name": name, "headings": columns, "rows": cells, "count": len(rows)})
     return found[:_MOST_TABLES]
 
 
-def _cell(value: Any) -> str:
+def _cells(rows: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> list[list[str]]:
+    digits = {column: _digits([row.get(column) for row in rows]) for column in columns}
+    return [[_cell(row.get(column), digits[column]) for column in columns] for row in rows]
+
+
+def _digits(values: list[Any]) -> int:
+    """Enough to tell a column's numbers apart, and to show its spread to three figures."""
+    numbers = {float(f"{v:.15g}") for v in values if isinstance(v, float) and math.isfinite(v)}
+    if len(numbers) < 2:
+        return 15
+    ratio = max(map(abs, numbers)) / (max(numbers) - min(numbers))
+    least = max(7, 3 + math.ceil(math.log10(max(ratio, 1))))
+    apart = (n for n in range(least, 15) if len({f"{v:.{n}g}" for v in numbers}) == len(numbers))
+    return next(apart, 15)
+
+
+def _cell(value: Any, digits: int) -> str:
     if isinstance(value, float) and math.isfinite(value):
-        return f"{value:.7g}"
+        return f"{value:.{digits}g}"
     return "" if value is None else units.show(value)[:200]
 
 

@@ -71,7 +71,7 @@ def approval(
         values = ", ".join(f"{name}={value}" for name, value in shown.items())
         why = "; ".join(reasons or [f"it is {command.consequence.value}"])
         text = f"{step.instrument}.{step.command}({values}) needs approval: {why}."
-        text += f"\nNow: {machine.show_state(before)}." + (
+        text += f"\nWhen asked: {machine.show_state(before)}." + (
             f"\n{_CHOICES}" if changes.reasons else ""
         )
         question = replace(

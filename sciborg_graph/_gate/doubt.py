@@ -100,7 +100,7 @@ def _question(attempt: Attempt, number: int, doubt: Doubt | None, now: Snapshot)
         text += " It can end part-way: say not-done only if none of it ran, and if unsure, partly."
     if attempt.device.reads_back:
         text += f"\nBefore it: {attempt.machine.show_state(attempt.before)}."
-        text += f"\nNow: {attempt.machine.show_state(now)}."
+        text += f"\nWhen asked: {attempt.machine.show_state(now)}."
     return Question(
         key=attempt.key.doubt(attempt.intent.attempt, number),
         kind="doubt",

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import json
+import re
 import sqlite3
 import threading
 import time
+import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
+from sciborg_graph._base import json as _json
 from sciborg_graph._base.errors import StorageError
 
 T = TypeVar("T")
 FORMAT = 2
+_ESCAPES = re.compile(r"(?:\\u[0-9a-f]{4})+")
 UNSETTLED = "status IN ('running', 'stopping', 'waiting', 'paused')"
 SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS runs (
@@ -149,6 +154,8 @@ def connect(path: Path, *, version: int, synchronous: str) -> sqlite3.Connection
         try:
             # A step dirties a page in each of several trees, and all of them must be synced.
             connection.execute("PRAGMA page_size=1024")
+            # SQLite's own knows only ASCII.
+            connection.create_function("lower", 1, _caseless, deterministic=True)
             _use_wal(connection)
             connection.execute(f"PRAGMA synchronous={synchronous}")
             connection.execute("PRAGMA wal_autocheckpoint=2000")
@@ -161,6 +168,13 @@ def connect(path: Path, *, version: int, synchronous: str) -> sqlite3.Connection
             connection.close()
             raise
     return connection
+
+
+def _caseless(text: str) -> str:
+    """Entries are JSON, in which the letters beyond ASCII are escaped."""
+    if "\\u" in text:
+        text = _ESCAPES.sub(lambda found: _json.encodable(json.loads(f'"{found[0]}"')), text)
+    return unicodedata.normalize("NFC", text.casefold())
 
 
 def _use_wal(connection: sqlite3.Connection) -> None:

@@ -257,8 +257,12 @@ class Ledger:
         values: list[object] = []
         conditions = []
         for word in _json.encodable(words).split()[:_MOST_WORDS]:
-            conditions.append(_HAS_THE_WORD)
-            values += ["%" + re.sub(r"[!%_]", r"!\g<0>", word) + "%"] * _HAS_THE_WORD.count("?")
+            # PostgreSQL compares an entry's JSON as it is stored, with its letters escaped.
+            cases = () if word.isascii() else (word, word.lower(), word.upper(), word.capitalize())
+            spellings = {word, *(_json.dumps(case)[1:-1] for case in cases)}
+            conditions.append(f"({' OR '.join([_HAS_THE_WORD] * len(spellings))})")
+            for each in spellings:
+                values += ["%" + re.sub(r"[!%_]", r"!\g<0>", each) + "%"] * _HAS_THE_WORD.count("?")
         if statuses is not None:
             conditions.append(f"(status IN ({_marks(statuses)}) OR id IN ({_marks(also)}))")
             values += [*statuses, *also]

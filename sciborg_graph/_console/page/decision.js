@@ -54,7 +54,7 @@ export function decision(run) {
   const onkeydown = (event) => event.key === "Enter" && reply({ answer: state.text ?? "" })(event);
   const choices = {
     approval: [
-      choice("Approve", { approve: true }, asked.proof ? "It runs to its end, and asks again only outside these counts and ranges." : "It goes on, with exactly what is shown.", "primary"),
+      choice("Approve", { approve: true }, asked.proof ? "It runs to its end, and asks again only outside these counts and ranges." : "It goes on, with exactly what is shown. If that has changed since it asked, it asks again.", "primary"),
       choice("Decline", { approve: false }, "This is not sent. The run ends, and stops what it made active."),
     ],
     doubt: [

@@ -1,13 +1,14 @@
 // Writing a protocol: by hand, from a file or from a request. Its proof follows each edit.
 
 import { get, post, save } from "./api.js";
-import { decision, proofView } from "./decision.js";
+import { arming, decision, proofView } from "./decision.js";
 import { h, redraw } from "./dom.js";
 import { bound, button, checkbox, dim, field, listing, problem, status } from "./parts.js";
 import { activity, answer, isGoingOn, runOf } from "./run.js";
 import { acting, addressOf, fetched, go, instruments, remember } from "./state.js";
 
 const MOST_BYTES = 16 * 2 ** 20;
+const MILLISECONDS_TO_PROVE = 1000;
 const KEPT = ["text", "inputs", "complete", "title", "sheetsOf", "sheetNames"];
 const draft = { text: "", inputs: "", complete: true, title: "", sheets: {}, sheetNames: [], sheetsOf: null,
   ...JSON.parse(sessionStorage.getItem("draft") ?? "{}") };
@@ -97,10 +98,15 @@ function proofOfTheDraft() {
     pause.timer = setTimeout(() => redraw((pause.settled = now)), 400);
   }
   if (!draft.text.trim() || !pause.settled) return { isCurrent: false };
-  const lab = instruments().map((each) => (each.held_by ? "held" : [each.state.states, each.fault]));
-  const prove = async () => ({ of: pause.latest, ...(await Promise.resolve().then(() => post("proofs", asGiven())).catch((error) => ({ problem: error.message }))) });
+  const lab = JSON.stringify(instruments().map((each) => each.held_by || [each.state.states, each.state.data, each.fault, Boolean(each.why)]));
+  const prove = async () => {
+    pause.askedAt = Date.now();
+    return { of: pause.latest, lab, ...(await Promise.resolve().then(() => post("page/editor/proof", asGiven())).catch((error) => ({ problem: error.message }))) };
+  };
   const { data } = fetched("proof", "proofs", pause.settled + lab, prove);
-  return { ...data, isCurrent: data?.of === now };
+  // A reading that never rests must not keep the proof grey, so the next one is given a moment.
+  const isBehind = data?.lab !== lab && Date.now() - pause.askedAt > MILLISECONDS_TO_PROVE;
+  return { ...data, isCurrent: data?.of === now, isBehind };
 }
 
 function reference() {
@@ -115,8 +121,19 @@ function reference() {
 export function editorView() {
   const found = proofOfTheDraft();
   if (draft.text.length < 500_000) sessionStorage.setItem("draft", JSON.stringify(draft, KEPT));
-  const run = acting(draft, async () => go(addressOf((await post("runs", asGiven())).run_id)));
-  const enqueue = acting(draft, async () => go(`#/queue/${(await post("queue/jobs", { ...asGiven(), title: draft.title || null })).job}`));
+  const isArmed = found.isCurrent && Boolean(arming(`draft ${JSON.stringify(found.keys)}`).isArmed);
+  const asShown = (path, then) => acting(draft, async () => {
+    if (!isArmed) return;
+    try {
+      go(then(await post(`page/editor/${path}`, { ...asGiven(), ...found.keys, title: draft.title || null })));
+    } catch (error) {
+      draft.opened = Date.now(); // so that it is proved again
+      throw error;
+    }
+  });
+  const run = asShown("run", ({ run_id }) => addressOf(run_id));
+  const enqueue = asShown("job", ({ job }) => `#/queue/${job}`);
+  const inUse = instruments().filter((each) => each.held_by).map((each) => each.name);
   const line = found.problem && (found.line ?? Number(found.problem.match(/^Line (\d+)/)?.[1]));
   const sheets = [...new Set([...draft.sheetNames, ...Object.keys(draft.sheets)])];
   const lines = draft.text.split("\n").length;
@@ -142,13 +159,15 @@ export function editorView() {
       h("section", { class: "card", "aria-label": "Proof and envelope", "aria-busy": Boolean(draft.text.trim()) && !found.isCurrent },
         h("h2", {}, "Proof and envelope"),
         !draft.text.trim() ? dim("Write or open a protocol. It is proved on the lab as it is now, and nothing is sent.")
-          : h("div", { class: found.isCurrent ? "stack" : "stack outdated" },
+          : h("div", { class: found.isCurrent && !found.isBehind ? "stack" : "stack outdated" },
+            found.proof && found.isBehind && dim("The lab has changed. Proving it again…"),
+            inUse.length > 0 && dim(`A run is using ${inUse.join(", ")}, so this is proved again when that ends.`),
             !found.proof && !found.problem && dim("Proving…"),
             problem(found.problem), line > 0 && listing(draft.text, line, "wrong"), found.proof && proofView(found.proof)),
         problem(draft.error),
         draft.text.trim() && h("div", { class: "row" },
-          found.proof && button("Run", run, { class: "primary" }),
-          (found.proof || found.line) && button("Add to the queue", enqueue)),
+          found.proof && button("Run", run, { class: "primary", "aria-disabled": !isArmed }),
+          (found.proof || found.line) && button("Add to the queue", enqueue, { "aria-disabled": !isArmed })),
         draft.text.trim() && (found.proof?.needs_approval ? dim("You approve it once, before its first step.")
           : found.line && dim("In the queue, it is proved against what the jobs before it will leave."))),
       reference()));

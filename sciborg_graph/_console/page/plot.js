@@ -3,10 +3,11 @@
 import { h } from "./dom.js";
 import { count, dim } from "./parts.js";
 
-const [LEFT, RIGHT, TOP, BOTTOM] = [64, 14, 26, 40];
+const [TOP, BOTTOM, DIGIT] = [26, 40, 8];
 const SHADES = [[68, 1, 84], [59, 82, 139], [33, 145, 140], [94, 201, 98], [253, 231, 37]];
 const COLOURS = ["var(--link)", "#e07b00", "#1a9e77", "#d6479e", "#8c6fe0", "#a6761d", "#17a8bd", "var(--dim)"];
-const tidy = (value) => String(Number(value.toPrecision(10)));
+const tidy = (value) => String(Number(value.toPrecision(15)));
+const widest = ({ ticks }) => DIGIT * Math.max(0, ...ticks.map((tick) => tidy(tick).length));
 const distinct = (values) => [...new Set(values)].sort((a, b) => a - b);
 
 function scale(values, from, to, mostTicks, margin = 0.04) {
@@ -37,13 +38,14 @@ function edges(values) {
 function map(points, x, y, [across, up]) {
   const values = points.map((point) => point[2]);
   const [low, high] = [Math.min(...values), Math.max(...values)];
+  const digits = Math.min(15, Math.max(5, 3 + Math.ceil(Math.log10(Math.abs(high) / (high - low)) || 0)));
   const paths = Map.groupBy(points, (point) => Math.round((63 * (point[2] - low)) / (high - low || 1)));
   const cell = ([px, py]) => `M${x(across.get(px)[0])} ${y(up.get(py)[0])}H${x(across.get(px)[1])}V${y(up.get(py)[1])}H${x(across.get(px)[0])}z`;
   return {
     marks: [...paths].map(([level, own]) => h("path", { key: level, d: own.map(cell).join(""), fill: shade(level / 63), "shape-rendering": "crispEdges" })),
-    legend: (label) => h("div", { class: "row dim" }, `${label}:`, h("span", {}, tidy(Number(low.toPrecision(5)))),
+    legend: (label) => h("div", { class: "row dim" }, `${label}:`, h("span", {}, tidy(Number(low.toPrecision(digits)))),
       h("span", { class: "shades", style: `background: linear-gradient(to right, ${SHADES.map((rgb) => `rgb(${rgb})`)})` }),
-      h("span", {}, tidy(Number(high.toPrecision(5))))),
+      h("span", {}, tidy(Number(high.toPrecision(digits))))),
   };
 }
 
@@ -70,17 +72,21 @@ export function plot({ labels, series, count: all }) {
   const columns = [0, 1].map((n) => points.map((point) => point[n]));
   const cells = isAMap && columns.map(edges);
   const [xs, ys] = isAMap ? cells.map((each) => [...each.values()].flat()) : columns;
-  const x = scale(xs, LEFT, width - RIGHT, Math.max(3, width / 110), isAMap ? 0 : 0.03);
   const y = scale(ys, height - BOTTOM, TOP, 5, isAMap ? 0 : 0.08);
+  // The margins and the number of ticks leave room for every digit of the labels.
+  const across = (from, to, mostTicks) => scale(xs, from, to, mostTicks, isAMap ? 0 : 0.03);
+  const room = widest(across(0, width, Math.max(3, width / 110)));
+  const [left, right] = [Math.max(64, widest(y) + 10, room / 2), Math.max(14, room / 2)];
+  const x = across(left, width - right, Math.max(2, Math.min(Math.max(3, width / 110), (width - left - right) / (room + DIGIT))));
   const { marks, legend } = isAMap ? map(points, x, y, cells) : curves(series, x, y);
   return h("div", { key: labels.join(), class: "plot" },
     h("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": `${labels.at(-1)} against ${labels.slice(0, -1).join(" and ")}, ${all} points` },
       x.ticks.map((tick) => [h("path", { class: "grid", d: `M${x(tick)} ${TOP}V${height - BOTTOM}` }),
         h("text", { x: x(tick), y: height - BOTTOM + 16, "text-anchor": "middle" }, tidy(tick))]),
-      y.ticks.map((tick) => [h("path", { class: "grid", d: `M${LEFT} ${y(tick)}H${width - RIGHT}` }),
-        h("text", { x: LEFT - 6, y: y(tick) + 4, "text-anchor": "end" }, tidy(tick))]),
+      y.ticks.map((tick) => [h("path", { class: "grid", d: `M${left} ${y(tick)}H${width - right}` }),
+        h("text", { x: left - 6, y: y(tick) + 4, "text-anchor": "end" }, tidy(tick))]),
       h("text", { class: "label", x: 0, y: 14 }, labels[1]),
-      h("text", { class: "label", x: (LEFT + width) / 2, y: height - 4, "text-anchor": "middle" }, labels[0]),
+      h("text", { class: "label", x: (left + width) / 2, y: height - 4, "text-anchor": "middle" }, labels[0]),
       marks),
     legend(labels[2]),
     points.length < all && dim(isAMap ? `The first ${count(points.length)} of ${count(all)} cells.` : `Of ${count(all)} points, the lowest and highest of each stretch are drawn.`));

@@ -27,6 +27,13 @@ function details(job) {
       h("div", {}, button("Edit a copy", () => edit({ ...whole, text: whole.protocol }, job.job, job.title)))));
 }
 
+// The second half of a double click, however slow, confirms nothing.
+function confirmRemoval(job, view) {
+  const isArmed = Boolean(arming(`remove ${job.job}`).isArmed);
+  const remove = announcing(async ({ detail: clicks }) => isArmed && clicks < 2 && send(pathOf(job), { method: "DELETE" }));
+  return [button("Remove it for good", remove, { key: "remove", class: "danger", "aria-disabled": !isArmed }), button("Keep it", () => (view.removing = null))];
+}
+
 function jobCard(job, queue, view) {
   const isQueued = job.status === "queued";
   const queued = queue.jobs.filter((each) => each.status === "queued");
@@ -53,7 +60,7 @@ function jobCard(job, queue, view) {
       isQueued && job !== queued[0] && move("Up", -1),
       isQueued && job !== queued.at(-1) && move("Down", 1),
       !isAtWork && (view.removing === job.job
-        ? [button("Remove it for good", announcing(() => send(pathOf(job), { method: "DELETE" })), { key: "remove", class: "danger" }), button("Keep it", () => (view.removing = null))]
+        ? confirmRemoval(job, view)
         : button("Remove", () => (view.removing = job.job), { key: "remove", "aria-label": `Remove ${job.title}` }))));
 }
 

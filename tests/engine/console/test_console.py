@@ -145,6 +145,22 @@ def test_runs_are_searched_and_filtered(either_store, console, make_agent):
     assert client.get("/api/runs?status=fine").status_code == 400
 
 
+def test_a_search_ignores_the_case_of_any_letter(console, make_agent):
+    make_agent().run(protocol="# Émulsion\nmicrowave.allocate_session()  # Ölbad, ПРОБА")
+    client = console()
+    words = ["émulsion", "ÉMULSION", "e\u0301mulsion", "ölbad", "проба", "ülbad"]
+    counts = [client.get("/api/runs", params={"search": word}).json()["count"] for word in words]
+    assert counts == [1, 1, 1, 1, 1, 0]
+
+
+def test_the_editor_cannot_run_steps_that_its_proof_did_not_show(console, make_agent, home):
+    client, given = console(), {"protocol": "microwave.open_lid()", "complete": True}
+    keys = client.post("/api/page/editor/proof", json=given).json()["keys"]
+    make_agent().run(plan=READY[:1])
+    refusal = client.post("/api/page/editor/run", json=given | keys)
+    assert (refusal.status_code, "open_lid" in sent(home)) == (409, False)
+
+
 def test_the_event_stream_tells_of_the_lab_and_its_runs(console, make_agent):
     make_agent().run(plan=READY, run_id="r")
     events = {}

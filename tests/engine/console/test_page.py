@@ -45,6 +45,7 @@ def test_control_by_hand_with_the_keyboard(console, page, make_agent, home):
     press(microwave, "heat_vial")
     press(microwave, "Send")
     expect(microwave.locator(".values dd")).to_have_text(["3", "3 min", "126.85 °C", "2 atm"])
+    expect(microwave.locator(".question")).to_contain_text("When asked: ")
     assert "heat_vial" not in sent(home)
     press(microwave, "Approve")
     microwave.locator(".outcome .answer button").last.click()
@@ -90,6 +91,60 @@ def test_a_protocol_is_opened_proved_edited_approved_once_and_watched(console, p
     with page.expect_download() as download:
         press(page, "Table")
     assert download.value.path().read_text().splitlines()[-1].startswith("4,8")
+
+
+def test_a_sheet_saved_after_its_proof_is_shown_first(console, page, home, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (sheet := tmp_path / "s.csv").write_text("n\n2\n")
+    client = console(lab={"doser": Doser()})
+    page.goto(client.page)
+    page.get_by_role("link", name="Protocol").click()
+    page.locator("#text").fill('for row in rows("s.csv"):\n    doser.note(row.n)')
+    expect(page.locator(".proof")).to_contain_text("number 2")
+    numbers = [49, 50]
+
+    def save_the_sheet_first(route):
+        sheet.write_text(f"n\n{numbers.pop(0)}\n")
+        route.continue_()
+
+    for number, name, path in ((49, "Run", "run"), (50, "Add to the queue", "job")):
+        page.route(f"**/api/page/editor/{path}", save_the_sheet_first, times=1)
+        press(page, name)
+        expect(page.locator(".proof")).to_contain_text(f"number {number}")
+        expect(page.get_by_role("alert").filter(has_text="has changed since")).to_be_visible()
+    assert (client.get("/api/runs").json()["count"], client.get("/api/queue").json()["jobs"]) == (
+        0,
+        [],
+    )
+    press(page, "Run")
+    expect(page.locator("#run .badge").first).to_have_text("done")
+    assert [entry["args"] for entry in DoserDevice(Place("doser", home)).log()] == [{"number": 50}]
+
+
+def test_the_proof_follows_the_labs_settings(console, page, make_agent):
+    make_agent().run(plan=READY)
+    page.goto(console().page)
+    page.get_by_role("link", name="Protocol").click()
+    page.locator("#text").fill("microwave.heat_vial()")
+    expect(page.locator(".proof .values")).to_contain_text("°C")
+    page.route("**/api/page/feed*", lambda route: route.abort())  # it misses the run itself
+    make_agent().run(plan=[step("set_heating", duration=50, temperature=240, pressure=3)])
+    page.unroute_all()
+    expect(page.locator(".proof .values")).to_contain_text("240 °C")
+
+
+def test_long_numbers_keep_their_digits(console, page, make_agent):
+    text = "for n in range(4):\n    doser.note(n)\n    report(n=n, f=123456789.1 + doser.doses + n / 10)"
+    make_agent(Lab({"doser": Doser()})).run(protocol=text, run_id="r")
+    page.goto(console(lab={"doser": Doser()}).page)
+    page.get_by_role("link", name="Runs").click()
+    page.locator("#runs a").click()
+    expect(page.get_by_label("The table").locator("td:nth-child(2)")).to_have_text(
+        [f"123456789.{n}" for n in (1, 2, 3, 4)]
+    )
+    labels = page.locator(".plot text[text-anchor=end]")
+    expect(labels.first).to_contain_text("123456789.")
+    assert min(labels.evaluate_all("all => all.map(label => label.getBBox().x)")) >= 0
 
 
 def test_requests_form_a_conversation_and_text_stays_text(console, page):
@@ -148,7 +203,9 @@ def test_the_queue_is_filled_reordered_approved_and_released(console, page, home
     press(page, "Add to the queue")
     press(page, "Move 3 up")
     expect(page.locator(".job h2")).to_have_text(["1. 1", "2. 3", "3. 2"])
-    press(page, "Remove 1")
+    page.get_by_role("button", name="Remove 1").dblclick(delay=120)
+    expect(page.get_by_role("button", name="Remove it for good")).to_be_enabled()
+    assert len(client.get("/api/queue").json()["jobs"]) == 3
     press(page, "Remove it for good")
     expect(page.locator(".job .badge")).to_have_text(["needs approval", "queued"])
     expect(page.locator(".job .values")).to_contain_text("3 mL")

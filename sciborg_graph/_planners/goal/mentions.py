@@ -73,6 +73,8 @@ def _numbers(text: str, request: str, slots: Sequence[Slot]) -> list[Mention]:
         word = word.lower()
         return max((k for k in labels if word in (k, f"{k}s", f"{k}es")), key=len, default="")
 
+    # Chinese and Japanese put no space around a number.
+    text = re.sub(r"[\u2e80-\u9fff]", " ", text)
     # "vial3" is a vial, though CeO2 is a name.
     text = re.sub(
         r"\b([^\W\d_]{3,})[_-]?(?=\d)", lambda m: m[0][:-1] + "#" if label_of(m[1]) else m[0], text

@@ -32,7 +32,8 @@ class Value:
     Attributes:
         seen: as the model writes it. `code` differs only for a file, which it gives in full.
         plain: in the slot's unit.
-        source: a `guess` is one of a slot's choices that nobody named, or one of two readings.
+        source: a `guess` is one of a slot's choices that nobody named, one of two readings, or
+            a number whose unit is not understood.
         mention: the part of the request that it uses up.
     """
 
@@ -119,7 +120,8 @@ class Values:
                 is_a_fraction = slot.kind == "integer" and plain % 1 and not mention.label
                 is_idle = slot is COUNT and plain < 1
                 if not (is_a_fraction or is_idle) and (x == reading or slot.allows(plain)):
-                    source: Any = "request" if len(readings) == 1 else "guess"
+                    is_sure = len(readings) == 1 and not self._may_have_another_unit(mention, slot)
+                    source: Any = "request" if is_sure else "guess"
                     yield Value(written(x, unit, slot), plain, source, mention)
 
     def _unit(self, slot: Slot, mention: Mention, number: Number) -> str | None:
@@ -142,6 +144,17 @@ class Values:
         if number.in_words or (mention.shared_unit and nearest and slot.instrument):
             return None
         return nearest.number.unit if nearest and nearest.number else slot.unit
+
+    def _may_have_another_unit(self, mention: Mention, slot: Slot) -> bool:
+        """A word follows it that is no unit that we know: "2 Stunden" is not 2 min, though "2 Minuten" is."""
+        last = next(m for m in self.mentions if m.start >= mention.start and not m.is_in_a_list)
+        if not slot.unit or any(m.number and slot.takes(m.number.unit) for m in (mention, last)):
+            return False
+        word = re.match(
+            r" ?([^\W\d_]+)",
+            self.request[(mention if last.number and last.number.unit else last).end :],
+        )
+        return bool(word and word[1].lower()[:3] != str(_units.resolve(slot.unit))[:3])
 
     def _is_labelled(self, mention: Mention) -> bool:
         """By the word just before it, and not only as a later number of a list."""

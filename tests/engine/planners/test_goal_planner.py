@@ -111,6 +111,11 @@ def test_a_series_takes_its_units_from_the_request_however_the_model_writes_it(a
     assert '["80 °C", "110 °C"], strict=True' in record.protocol
 
 
+def test_a_unit_in_another_language_is_taken_if_it_is_plainly_the_declared_one(ask):
+    record = ask("Vial 3 bei 100 °C und 3 atm, 50 Minuten", reply(recipe()))
+    assert heatings(record) == [(3, 50, 100, 3)]
+
+
 def test_a_number_that_is_said_twice_can_have_two_roles(ask):
     loop = 'for v, t in zip([3, 4], ["4 min", "8 min"]):\n' + recipe("v", "t", indent="    ")
     record = ask("At 100 °C, 3 atm: 4 and 8 minutes, in vials 3-4", reply(loop))
@@ -187,6 +192,7 @@ def test_a_missing_value_is_asked_for_and_the_answer_is_used(ask, home):
     [
         (f"{FULL} at 600 rpm", reply(recipe()), "does not use 600 rpm"),
         (f"{FULL}, please", reply(recipe() * 2), "same steps more than once"),
+        ("Vial 3 bei 100 °C und 3 atm, 50 Stunden", reply(recipe()), "duration to be 50 min"),
         (f"{FULL} or 4 atm", reply(recipe()), "does not use 4 atm"),
         (f"{FULL}, and tell Sam", reply(f"{recipe()}unsupported()"), "for no command"),
         (f"{FULL}?", {reply(recipe()): 0.6, reply(intent="no action"): 0.4}, "more than one way"),

@@ -31,6 +31,7 @@ _RIVAL = 0.25
 _RIVAL_FOR_LITTLE = 0.7
 # The chance that a reading needs with no rival, which is more if the grammar had to force it.
 _SURE, _SURE_DESPITE_ITS_FIT, _FITS = 0.04, 0.4, 0.15
+_SURE_OF_THE_IRREVERSIBLE = 0.25
 _RESTATE = "Please say the whole request again, another way."
 # This must not wait for a model, or depend on one.
 _STOP_EVERYTHING = re.compile(
@@ -130,6 +131,7 @@ class _Deliberation:
         # What the model would rather have written, but could not, may have meant something else.
         strayed = (each.reading.chance for each in judged if each.reading.fit < LEAST_FIT)
         fits = max(each.reading.fit for each in alike) >= _FITS
+        least = _SURE_OF_THE_IRREVERSIBLE if best.effects.irreversible else _SURE
         others = (each for each in sound if each.meaning != best.meaning)
         # "What is the yield?" of a vial that was never heated must not come to heating it.
         barred = (each.reading.chance for each in judged if each.refused and not each.audit.faults)
@@ -138,7 +140,7 @@ class _Deliberation:
             support(each) >= _rival(best, each) * support(best) for each in others
         ):
             doubts.append("The request can be read in more than one way.")
-        elif support(best) < max([_SURE if fits else _SURE_DESPITE_ITS_FIT, *strayed]):
+        elif support(best) < max([least if fits else _SURE_DESPITE_ITS_FIT, *strayed]):
             doubts.append("The model is not sure of it.")
         return self._as_read(best, doubts)
 

@@ -49,9 +49,12 @@ class Line(Protocol):
 
 
 class TableDriver(Driver):
-    def __init__(self, line: Line, table: Table, *, speed: float = 1.0) -> None:
+    def __init__(self, line: Line, table: Table, name: str, *, speed: float = 1.0) -> None:
         self.line, self.table, self._speed = line, table, speed
         self.address, self.simulated = line.address, line.simulated
+        self._name = name
+        self._known: tuple[str, dict[str, Any]] | None = None
+        """A run, and how it last knew the device to stand."""
 
     def read(self) -> Reading:
         table = self.table
@@ -71,9 +74,44 @@ class TableDriver(Driver):
     def perform(self, command: str, args: Mapping[str, Any], job: Job) -> Any:
         for stale in self._errors():
             _log.warning("%s had an error from before %s: %s", self.address, command, stale)
+        only_reads = command not in self.table.commands and not command.startswith("set_")
+        known, self._known = self._known, None
+        if only_reads:
+            self._known = (
+                known if known and known[0] == job.run.id else (job.run.id, self._standing())
+            )
         result = self._perform(command, args, job)
+        known, now = self._known, self._standing()
         self._raise_errors(job)
+        self._known = job.run.id, now
+        # The gate looks for such a change only before a step that acts, and none may follow.
+        if known and (changes := self._changes(known[1], now)):
+            said = f"{self._name} was changed from elsewhere, or by itself: {'; '.join(changes)}."
+            return result | {"notice": f"{said} That holds from this reading on."}
         return result
+
+    def _standing(self) -> dict[str, Any]:
+        """Its set-points by name, and under "" its state."""
+        table = self.table
+        asked = {name: table.setting_source(name) for name in table.values} | {"": table.state}
+        sources = {name: source for name, source in asked.items() if source}
+        replies = self.line.get([*sources.values()]) if sources else []
+        return {
+            name: _finite(self._meaning(name, reply)) if name else self._state(reply)
+            for name, reply in zip(sources, replies, strict=True)
+        }
+
+    def _changes(self, before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+        found = []
+        for name, now in after.items():
+            was, value = before[name], self.table.values.get(name)
+            if value and value.is_a_number and None not in (was, now):
+                if abs(now - was) > value.near(was, self.table.form_of(name)):
+                    now, was = (f"{each:.12g} {value.unit}".strip() for each in (now, was))
+                    found.append(f"{name} is set to {now}, not {was}")
+            elif now != was:
+                found.append(f"{name or 'it'} is {now}, not {was}")
+        return found
 
     def _errors(self, job: Job | None = None) -> list[str]:
         kept = self.line.unreported
@@ -110,6 +148,7 @@ class TableDriver(Driver):
         return state | self._values([n for n, value in table.values.items() if value.get])
 
     def stop(self) -> None:
+        self._known = None
         self.line.interrupt([self.table.fill(line, {}) for line in self.table.stop or ()])
         if self.table.safe_state:
             self._reach(self.table.safe_state, STOP_SECONDS, time.sleep)

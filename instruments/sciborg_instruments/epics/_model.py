@@ -112,7 +112,9 @@ class Signals(Tabled):
         self._declare(f"EPICS signals: {', '.join(self.settings.values or self.settings.states)}.")
 
     def driver(self, place: Place) -> Driver:
-        return TableDriver(SignalLine(self.settings), self.settings)
+        return TableDriver(SignalLine(self.settings), self.settings, place.name)
 
     def simulator(self, place: Place) -> Driver:
-        return TableDriver(SimulatedLine(place, self.settings), self.settings, speed=_FAST)
+        return TableDriver(
+            SimulatedLine(place, self.settings), self.settings, place.name, speed=_FAST
+        )

@@ -52,6 +52,8 @@ class Handle:
             for name in ("connect", "read", "locate")
         )
         self.simulated = type(device).__module__.startswith(_SIMULATORS)
+        self.readback: tuple[Any, str] | None = None
+        """What to read for its position, and the key there, if not the device's own word."""
         self._is_connected = False
 
     def call(self, work: Callable[[], Any], seconds: float = _CALL_SECONDS) -> Any:

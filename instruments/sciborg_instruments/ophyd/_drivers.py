@@ -23,7 +23,7 @@ from sciborg_instruments.ophyd._shape import Shape, names_of, position_of, readi
 ASSETS_SUFFIX = ".assets.json"
 _INVALID = (3, -1)  # as ophyd and as ophyd-async give that severity
 _LAG_SECONDS, _STATUS_SECONDS = 2.0, 0.5
-_SETTLING_SECONDS = 600.0
+_SETTLING_SECONDS, _STOP_SECONDS = 600.0, 10.0
 
 
 def state_of(choice: Any) -> str:
@@ -190,21 +190,32 @@ class DeviceDriver(Driver):
     def perform(self, command: str, args: Mapping[str, Any], job: Job) -> Any:
         if command == "read":
             return self._sampler.take(job)
-        handle, wanted = self._handle, args["position"]
-        handle.connect()
-        handle.stage()
-        handle.finish(handle.begin(lambda: handle.device.set(wanted)), job)
+        self._handle.connect()
+        self._handle.stage()
+        self._choose(args["position"], job)
+        return {"position": args["position"]}
+
+    def _choose(self, wanted: Any, job: Job | None, seconds: float = math.inf) -> None:
+        handle = self._handle
+        handle.finish(handle.begin(lambda: handle.device.set(wanted)), job, seconds)
         deadline = time.monotonic() + _LAG_SECONDS
         while self._choice() != wanted:
             if time.monotonic() > deadline:
                 raise DeviceError(f"it reads {position_of(handle)!r}, not {wanted!r}")
-            job.sleep(POLL_SECONDS)
-        return {"position": wanted}
+            job.sleep(POLL_SECONDS) if job else time.sleep(POLL_SECONDS)
+
+    def _make_safe(self) -> None:
+        try:
+            self._handle.halt()
+        finally:
+            if self._shape.stop_to is not None:
+                self._handle.connect()
+                self._choose(self._shape.stop_to, None, _STOP_SECONDS)
 
     def stop(self) -> None:
         handle, trigger = self._handle, self._sampler.trigger
         try:
-            handle.halt()
+            self._make_safe()
         finally:
             if task := getattr(trigger, "task", None):
                 handle.call(task.cancel)

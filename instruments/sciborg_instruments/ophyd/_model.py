@@ -49,6 +49,7 @@ from sciborg_instruments.ophyd._shape import Shape, shape_of, unit_of
 
 _TYPES: dict[str, Any] = {"number": float, "integer": float}
 _OF_AN_AXIS = ("low", "high", "max_velocity", "max_step", "tolerance", "unit", "home_direction")
+_OF_A_SWITCH = ("choices", "stop_to", "active")
 _ONLY_FOR = {
     "jog": ("jog_is_clear", "jog_is_short", "jog_is_in_range"),
     "set_velocity": ("velocity_is_in_range",),
@@ -59,7 +60,10 @@ _ONLY_FOR = {
 class OphydSettings(MotorSettings):
     device: ObjectName
     pv: None = None
+    readback: str | None = None
     choices: list[str] = []
+    stop_to: str | bool | None = None
+    active: list[str | bool] | None = None
     units: dict[str, str] = {}
     consequence: Literal["reversible", "irreversible"] = "reversible"
     timeout: Annotated[float, Field(gt=0, allow_inf_nan=False)] = 600.0
@@ -86,7 +90,11 @@ class Ophyd(Instrument):
         try:
             self._handle = loaded(name, self.settings.working_folder)
             stop = self._handle.halt if hasattr(self._handle.device, "stop") else None
-            self._shape = shape_of(self._handle, self.settings.choices, self.settings.units)
+            given = self.settings
+            is_to_move = _is_given(given, (*_OF_AN_AXIS, *_OF_A_SWITCH))
+            self._shape = shape_of(
+                self._handle, given.choices, given.units, given.readback, is_to_move
+            )
         except Exception as error:
             self.__class__ = unusable(Ophyd, _problem(name, error), stop)
             return
@@ -95,6 +103,7 @@ class Ophyd(Instrument):
             why = f"{name} cannot be read, so nothing would show that a move had been made"
             self.__class__ = unusable(Ophyd, f"{why}. Give it a read or a locate method", stop)
             return
+        self._shape = replace(self._shape, stop_to=_safe_choice(self.settings, self._shape))
         declare = _axis if self._shape.moves else _other
         self.__class__ = declare(self._shape, self.settings, type(self._handle.device).__name__)
 
@@ -186,6 +195,28 @@ def _problem(name: str, error: Exception) -> str:
     )
 
 
+def _is_given(settings: Any, keys: tuple[str, ...]) -> bool:
+    return any(
+        getattr(settings, key) not in (None, []) for key in {*keys} & settings.model_fields_set
+    )
+
+
+def _safe_choice(settings: Any, shape: Shape) -> Any:
+    names = {state_of(choice): choice for choice in shape.choices}
+    safe, active = settings.stop_to, settings.active or []
+    if safe is None:
+        if active:
+            raise InputError("active needs stop_to, the choice that makes it safe.")
+        return None
+    for choice in (safe, *active):
+        if state_of(choice) not in names:
+            known = ", ".join(map(str, shape.choices))
+            raise InputError(f"{choice!r} is not one of its choices, which are {known}.")
+    if state_of(safe) in map(state_of, active):
+        raise InputError(f"stop_to is {safe!r}, so that cannot be active.")
+    return names[state_of(safe)]
+
+
 def _check_settings(settings: Any, shape: Shape) -> None:
     """A limit that would be ignored is a mistake."""
     if not shape.moves and (given := [k for k in _OF_AN_AXIS if k in settings.model_fields_set]):
@@ -193,7 +224,12 @@ def _check_settings(settings: Any, shape: Shape) -> None:
             f"{given[0]} is for a device that moves along one axis, and {settings.device} does "
             f'not. Name one of its axes, as in "{settings.device}.x".'
         )
-    if not shape.choices and settings.choices:
+    if settings.readback and not (shape.moves or shape.choices):
+        raise InputError(
+            f"readback is for a device that is set to a number or a choice, and {settings.device} "
+            "is not. If it has choices, list them, as choices."
+        )
+    if not shape.choices and _is_given(settings, _OF_A_SWITCH):
         raise InputError(f"{settings.device} cannot be set to one of a few choices.")
     for name, unit in settings.units.items():
         if name not in (shape.signals or {}):
@@ -277,6 +313,13 @@ def _switch(shape: Shape, settings: Any) -> Mapping[str, Any]:
     }
     if shape.reads and shape.triggers:
         events["read"] = either(state.to.itself() for state in every)
+    active: list[str] = []
+    if shape.stop_to is not None:
+        safe = state_of(shape.stop_to)
+        events["stop"] = states[safe].from_(*every)
+        listed = names if settings.active is None else map(state_of, settings.active)
+        active = [name for name in dict.fromkeys(listed) if name != safe]
+        active += ["between"] if active else []
     mark = command(
         settings.consequence,
         returns=model_of("Arrival", {"position": (kind, ...)}),
@@ -286,5 +329,6 @@ def _switch(shape: Shape, settings: Any) -> Mapping[str, Any]:
     return {f"asks_for_{name}": asks_for(choice) for name, choice in names.items()} | {
         "Chart": chart_of(states, events),
         "device_events": ["left"],
+        "active_states": active,
         "move_to": mark(method("Set it to one of its positions.", argument)),
     }

@@ -12,6 +12,7 @@ from sciborg_graph import DeviceError, magnitude
 from sciborg_instruments._adapting.declaring import identifier
 from sciborg_instruments._adapting.loading import Unusable
 from sciborg_instruments._adapting.units import is_a_unit, same_unit, spelled
+from sciborg_instruments.ophyd import _readback
 from sciborg_instruments.ophyd._device import Handle
 
 OWN_FIELDS = ("file", "files", "notice")
@@ -45,24 +46,41 @@ class Shape:
     position_key: str = ""
     about: Mapping[str, Any] = field(default_factory=dict)
     """The description of the signal that is its position."""
+    stop_to: Any = None
+    """The choice that stop sets, if any."""
 
 
-def shape_of(handle: Handle, choices: list[str], units: Mapping[str, str]) -> Shape:
+def shape_of(
+    handle: Handle,
+    choices: list[str],
+    units: Mapping[str, str],
+    readback: str | None,
+    is_to_move: bool,
+) -> Shape:
+    """One with no sure read-back is only read, or is Unusable if it `is_to_move`."""
     handle.connect()
     device = handle.device
     reads, writes_files = hasattr(device, "read"), hasattr(device, "collect_asset_docs")
     # A detector of ophyd-async describes itself only once it is prepared, which opens its file.
     described = handle.describe() if reads and not (writes_files and handle.is_async) else None
-    position_key = _main_key(device, described or {})
+    position_key = _readback.main_key(device, described or {})
     about = (described or {}).get(position_key, {})
     moves, options = False, tuple[Any, ...]()
     # A simulated or derived signal has `set`, but takes its value from its trigger.
     has_a_place = hasattr(type(device), "position") or hasattr(device, "locate")
-    is_a_detector = writes_files or (_triggers(device) and not has_a_place)
+    is_a_detector = writes_files or (_triggers(device) and not (has_a_place or readback))
     if hasattr(device, "set") and getattr(device, "write_access", True) and not is_a_detector:
+        _find_readback(handle, described or {}, readback, is_to_move)
+        if handle.readback:
+            source, position_key = handle.readback
+            about = (described or {}).get(position_key) or handle.call(source.describe)[
+                position_key
+            ]
         now = position_of(handle)
         options = tuple(choices or about.get("choices") or about.get("enum_strs") or ())
         options = options or ((False, True) if isinstance(now, bool) else ())
+        if reads and not (handle.readback or _readback.gives_its_position(device)):
+            options = ()
         moves = not options and isinstance(now, numbers.Real)
     signals = None
     if described is not None:
@@ -140,13 +158,14 @@ def names_of(keys: Mapping[str, Any]) -> dict[str, str]:
 def position_of(handle: Handle) -> Any:
     """What it reads back, which is never taken from its set-point."""
     device = handle.device
-    if hasattr(device, "locate"):
+    if handle.readback:
+        source, key = handle.readback
+        found = handle.call(source.read)[key]["value"]
+    elif hasattr(device, "locate"):
         found = handle.call(device.locate)["readback"]
-    elif (position := getattr(device, "position", None)) is not None:
+    elif _readback.gives_its_position(device):
+        position = device.position
         found = handle.value("position") if hasattr(position, "read") else position
-    elif hasattr(device, "read"):
-        readings = handle.read()
-        found = readings.get(_main_key(device, readings), {}).get("value")
     else:
         return None
     found = getattr(found, "value", found)  # of an enumeration
@@ -158,11 +177,17 @@ def unit_of(handle: Handle, about: Mapping[str, Any]) -> str:
     return "degC" if unit == "C" else unit  # nothing is moved to a number of coulombs
 
 
-def _main_key(device: Any, keys: Mapping[str, Any]) -> str:
-    hinted = [key for key in getattr(device, "hints", {}).get("fields", []) if key in keys]
-    if (name := getattr(device, "name", "")) in keys:
-        return str(name)
-    return next((found[0] for found in (hinted, list(keys)) if len(found) == 1), "")
+def _find_readback(handle: Handle, keys: Mapping[str, Any], name: str | None, needed: bool) -> None:
+    device = handle.device
+    if name:
+        if _record_of(handle):
+            raise Unusable("a motor record is read back by its RBV. Leave readback out")
+        signal = _readback.named(device, name)
+        handle.readback = signal, signal.name
+    elif hasattr(device, "read") and not _readback.gives_its_position(device):
+        handle.readback = _readback.evident(device, keys)
+        if needed and not handle.readback:
+            raise _readback.doubt(device)
 
 
 def _triggers(device: Any) -> bool:

@@ -34,7 +34,9 @@ class Soft:
     name, parent = "", None
 
     def __init__(self, shape: Shape) -> None:
-        self._shape, self._position = shape, next(iter(shape.choices), None)
+        self._shape, self._position = shape, shape.stop_to
+        if shape.stop_to is None:
+            self._position = next(iter(shape.choices), None)
 
     @property
     def position(self) -> Any:

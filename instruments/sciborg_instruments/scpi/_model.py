@@ -88,15 +88,19 @@ class Scpi(Tabled):
     def driver(self, place: Place) -> Driver:
         from sciborg_instruments.scpi._line import VisaLine
 
-        return _ScpiDriver(VisaLine(self.settings), self.settings)
+        return _ScpiDriver(VisaLine(self.settings), self.settings, place.name)
 
     def simulator(self, place: Place) -> Driver:
         """PyVISA-sim's device, new each time, if the lab names one. Or else the table's own."""
         if not self.settings.library.endswith("@sim"):
-            return _ScpiDriver(SimulatedLine(place, self.settings), self.settings, speed=_FAST)
+            return _ScpiDriver(
+                SimulatedLine(place, self.settings), self.settings, place.name, speed=_FAST
+            )
         from sciborg_instruments.scpi._line import VisaLine
 
-        return _ScpiDriver(VisaLine(self.settings, own=place), self.settings, speed=_FAST)
+        return _ScpiDriver(
+            VisaLine(self.settings, own=place), self.settings, place.name, speed=_FAST
+        )
 
 
 class _ScpiDriver(TableDriver):

@@ -248,3 +248,91 @@ def test_an_overload_is_infinite_in_the_table_and_is_not_computed_with(lab_of, m
     assert (record.status, "is infinite" in record.answer) == ("failed", True)
     events = [each["data"] for name, each in documents(agent, record.run_id) if name == "event"]
     assert [data["i"] for data in events if "receipt" not in data] == [900, math.inf]
+
+
+PAIR = """
+from ophyd import Component, Device, Signal
+from ophyd.status import Status
+class Pair(Device):
+    demand = Component(Signal, value={start!r}, kind="hinted")
+    {name} = Component(Signal, value={start!r})
+    stuck = False
+    def set(self, value):
+        self.demand.put(value)
+        if not self.stuck: self.{name}.put(value)
+        status = Status(); status.set_finished(); return status
+device = Pair(name="p")
+"""
+SHUTTER = 'choices = ["Closed", "Open"]\n'
+NAMED = 'readback = "actual"\n'
+
+
+@pytest.mark.parametrize(
+    ("keys", "name", "start", "target"),
+    [
+        (LIMITS, "readback", 0.0, 2),
+        (LIMITS + NAMED, "actual", 0.0, 2),
+        (SHUTTER + NAMED, "actual", "Closed", "Open"),
+    ],
+)
+def test_a_hinted_set_point_is_not_the_read_back(lab_of, make_agent, keys, name, start, target):
+    lab, module = lab_of(ONE + keys, PAIR.format(name=name, start=start))
+    agent = make_agent(lab)
+    assert agent.run(protocol=f"d.move_to({target!r})").status == "done"
+    module.device.stuck = True
+    assert agent.run(protocol=f"d.move_to({start!r})").status == "failed"
+
+
+BLIND = """
+from ophyd import Component, PVPositioner, Signal
+class Blind(PVPositioner):
+    setpoint = Component(Signal, value=0.0)
+    done = Component(Signal, value=1)
+device = Blind(name="b")
+"""
+
+
+@pytest.mark.parametrize(
+    ("keys", "code", "said"),
+    [
+        (LIMITS, PAIR.format(name="actual", start=0.0), "readback = .*demand, actual"),
+        (SHUTTER, PAIR.format(name="status", start="Closed"), "readback = .*demand, status"),
+        (LIMITS + NAMED, PAIR.format(name="real", start=0.0), "no signal 'actual'"),
+        (LIMITS, BLIND, "readback = "),
+    ],
+)
+def test_a_read_back_is_not_guessed(lab_of, make_agent, keys, code, said):
+    with pytest.raises(InputError, match=said):
+        make_agent(lab_of(ONE + keys, code)[0]).run(protocol="d.move_to(1)")
+
+
+@pytest.mark.parametrize("keys", ["", 'readback = "readback"'])
+def test_an_async_device_is_read_back_without_hints(lab_of, make_agent, keys):
+    code = """
+from ophyd_async.core import AsyncStatus, StandardReadable, soft_signal_rw
+class Half(StandardReadable):
+    def __init__(self):
+        with self.add_children_as_readables():
+            self.setpoint = soft_signal_rw(float, 0, units="mm")
+            self.readback = soft_signal_rw(float, 0, units="mm")
+        super().__init__("h")
+    @AsyncStatus.wrap
+    async def set(self, value):
+        await self.setpoint.set(value); await self.readback.set(value / 2)
+device = Half()
+"""
+    record = make_agent(lab_of(ONE + LIMITS + keys, code)[0]).run(protocol="d.move_to(2)")
+    assert (record.status, "at 1 mm, not at 2 mm" in record.answer) == ("failed", True)
+
+
+def test_a_shutter_is_closed_by_a_failed_run_and_named_if_left_open(lab_of, make_agent):
+    keys, code = ONE + SHUTTER + NAMED, PAIR.format(name="actual", start="Closed")
+    lab, module = lab_of(keys + 'stop_to = "Closed"', code)
+    agent, failing = make_agent(lab), "d.move_to('Open')\nraise StepFailed('x')"
+    assert (agent.run(protocol=failing).left_active, module.device.actual.get()) == ([], "Closed")
+    assert agent.run(protocol="d.move_to('Open')").left_active == ["d"]
+    report = check(lab, bound=100, examples=1, seconds=2)
+    assert report.passed, report.findings
+    for wrong, said in [('active = ["Open"]', "needs stop_to"), ('stop_to = "Shut"', "not one of")]:
+        with pytest.raises(InputError, match=said):
+            lab_of(keys + wrong, code)

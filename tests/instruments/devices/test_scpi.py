@@ -183,3 +183,22 @@ def test_a_device_that_is_not_there_is_named(make_agent):
 def test_a_bad_table_is_named(change, said):
     with pytest.raises(InputError, match=said):
         Scpi(resource="ASRL2::INSTR", **TABLE | change)
+
+
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [({"OUTP": "0"}, "it is off, not on"), ({"VOLT": "1"}, "voltage is set to 1 V, not 3 V")],
+)
+def test_a_trip_during_readings_is_in_the_answer(supply, change, said):
+    steps, answer = "s.switch_on();s.set_voltage(3);s.get_current();s.get_current()", supply.answer
+    assert "elsewhere" not in supply.agent.run(protocol=steps).answer
+
+    def tripping(line):
+        if line == "MEAS?":
+            supply.values.update(change)
+        return answer(line)
+
+    supply.answer = tripping
+    record = supply.agent.run(protocol=steps)
+    assert f"s was changed from elsewhere, or by itself: {said}." in record.answer
+    assert ["notice" in step.result for step in record.steps] == [False, False, True, False]

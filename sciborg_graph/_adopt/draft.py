@@ -51,6 +51,8 @@ class Command:
     unsure: list[str] = field(default_factory=list)
     unit: str = ""
     """That of what it reads."""
+    read_back: tuple[Command, Value] | None = None
+    """For a `set_` method: the command that reads what it sets, and the argument to hold that against."""
 
 
 @dataclass

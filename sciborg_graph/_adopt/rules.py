@@ -9,6 +9,7 @@ from statemachine import StateMachine
 
 from sciborg_graph._adopt.draft import Command, Draft, Region
 from sciborg_graph._adopt.members import DriverClass, Method
+from sciborg_graph._adopt.read_backs import find_read_backs
 from sciborg_graph._adopt.values import is_plain, read_value, returned_names, stated_unit
 from sciborg_graph._declaration.checks import RESERVED
 from sciborg_graph._declaration.driver import Driver
@@ -76,6 +77,7 @@ def understand(driver: DriverClass) -> Draft:
     draft = Draft(driver, commands, stops, unsure=unsure)
     _pair_up(draft)
     _hand_on(draft)
+    find_read_backs(draft)
     for command in (command for command in commands if command.source.access == "call"):
         if command.consequence == "irreversible":
             command.unsure.append("nothing shows that it can be undone, so it needs approval")

@@ -93,7 +93,8 @@ def declaration_text(draft: Draft, name: str) -> str:
     lines.append(_ADAPTER.format(name=draft.driver.name, module=draft.driver.module).rstrip())
     lines += [_SET_UP.rstrip()] * (draft.driver.library == "pylabrobot")
     lines += [_ERRORS.rstrip()] * draft.driver.has_error_queue
-    lines += [_READ_BACK.rstrip()] * any(command.source.reads_back for command in draft.commands)
+    reads_back = any(command.source.reads_back or command.read_back for command in draft.commands)
+    lines += [_READ_BACK.rstrip()] * reads_back
     for command in draft.commands:
         lines += ["", *_forward(draft.driver, command)]
     body = "\n".join([*lines, "", *_stop(draft), ""])
@@ -242,22 +243,23 @@ def _parameter(value: Value, driver: DriverClass) -> str:
 def _forward(driver: DriverClass, command: Command) -> Iterator[str]:
     own = [value.name for value in command.values if not value.handed_on]
     wants_job = any(value.handed_on for value in command.values)
-    passed = (
-        ("" if value.source.positional_only else f"{value.source.name}=")
-        + (f'job.expected["{value.source.name}"]' if value.handed_on else value.name)
-        for value in command.values
-    )
     source = command.source
-    is_async = source.is_async
+    is_async = source.is_async or bool(command.read_back and command.read_back[0].source.is_async)
     head = ", ".join(["self", *own, *["job"] * wants_job])
     yield f"    {'async ' * is_async}def {command.name}({head}):"
-    call = _call(driver, source, ", ".join(passed))
+    call = _call(driver, source, _passed(command.values, command))
     checks = driver.has_error_queue and command.consequence != "information"
     if source.access == "set":
         yield f"        {call} = {own[0]}"
         yield from ["        self.raise_errors()"] * checks
         if source.reads_back:
             yield from _read_back(call, command.values[0])
+    elif command.read_back:
+        getter, value = command.read_back
+        yield f"        {call}"
+        yield from ["        self.raise_errors()"] * checks
+        reading = _call(driver, getter.source, _passed(getter.values, command))
+        yield from _read_back(reading, value)
     elif command.hands_on:
         kept = ", ".join(f'"{handle}": result["{handle}"]' for handle in command.hands_on)
         yield f"        result = {call}"
@@ -270,6 +272,17 @@ def _forward(driver: DriverClass, command: Command) -> Iterator[str]:
         )
     else:
         yield f"        return {_with_its_unit(call, command.unit)}"
+
+
+def _passed(wanted: list[Value], command: Command) -> str:
+    """The arguments of a call that takes `wanted`, from those that `command` was given."""
+    given = {value.source.name: value for value in command.values}
+    return ", ".join(
+        ("" if value.source.positional_only else f"{name}=")
+        + (f'job.expected["{name}"]' if given[name].handed_on else given[name].name)
+        for value in wanted
+        if (name := value.source.name) in given
+    )
 
 
 def _read_back(attribute: str, value: Value) -> Iterator[str]:

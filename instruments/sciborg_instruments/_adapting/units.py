@@ -16,6 +16,7 @@ _SPELLINGS |= dict.fromkeys(("degc", "deg c", "°c", "celsius"), "degC")
 _SPELLINGS |= {"kelvin": "K", "kev": "keV", "ev": "eV", "sec": "s", "secs": "s"}
 _WITH_A_UNIT = re.compile(r"\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?) ?([A-Za-z%°µ/]+)\s*")
 _OVERLOAD = 9.9e37
+_BASES = "V A W ohm Hz s S F H J Pa".split()
 
 
 def spelled(unit: object) -> str:
@@ -41,11 +42,25 @@ def number_in(reply: Any, unit: str) -> float:
     if found is None:
         return float(reply)
     number, theirs = found.groups()
-    if len(theirs) > 1 and theirs.isupper() and theirs != unit:
-        # In capitals, MA may be milliamps or megaamps.
-        if theirs != unit.upper() or theirs[0] in "MP":
-            raise ValueError(reply)
-        theirs = unit
     if abs(float(number)) >= _OVERLOAD:
         raise ValueError(reply)
-    return magnitude(f"{number} {spelled(theirs)}", unit)
+    if theirs == unit or not theirs.isupper() or len(theirs) == 1:
+        with suppress(ValueError):
+            return magnitude(f"{number} {spelled(theirs)}", unit)
+    meanings = {}
+    for spelling in _spellings_of(theirs.upper(), unit):
+        with suppress(ValueError):
+            meanings[magnitude(f"1 {spelling}", unit)] = magnitude(f"{number} {spelling}", unit)
+    if len(meanings) != 1:
+        raise ValueError(reply)
+    return meanings.popitem()[1]
+
+
+def _spellings_of(capitals: str, unit: str) -> set[str]:
+    """What a unit in capitals may stand for. MA may be milliamps or megaamps."""
+    if capitals == "MHZ" and unit != "mHz":
+        return {"MHz"}  # as IEEE 488.2 has it
+    stem = re.sub(r"(?<=OHM)S$|(?<=[VA])[AD]C$", "", capitals)
+    known = {prefix + base for prefix in ("", *"pnumkMGT") for base in _BASES}
+    known |= {unit} if capitals[0] not in "MP" else set()
+    return {each for each in known if each.upper() == stem}

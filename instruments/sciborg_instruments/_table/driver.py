@@ -6,6 +6,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from sciborg_graph import DeviceError, Driver, Job, Outcome, Reading
@@ -48,13 +49,21 @@ class Line(Protocol):
     def close(self) -> None: ...
 
 
+@dataclass(frozen=True)
+class _Known:
+    """How a run last knew the device to stand, and whether it has commanded it."""
+
+    run: str
+    standing: Mapping[str, Any]
+    is_its_doing: bool = False
+
+
 class TableDriver(Driver):
     def __init__(self, line: Line, table: Table, name: str, *, speed: float = 1.0) -> None:
         self.line, self.table, self._speed = line, table, speed
         self.address, self.simulated = line.address, line.simulated
         self._name = name
-        self._known: tuple[str, dict[str, Any]] | None = None
-        """A run, and how it last knew the device to stand."""
+        self._known: _Known | None = None
 
     def read(self) -> Reading:
         table = self.table
@@ -74,21 +83,20 @@ class TableDriver(Driver):
     def perform(self, command: str, args: Mapping[str, Any], job: Job) -> Any:
         for stale in self._errors():
             _log.warning("%s had an error from before %s: %s", self.address, command, stale)
-        only_reads = command not in self.table.commands and not command.startswith("set_")
-        known, self._known = self._known, None
-        if only_reads:
-            self._known = (
-                known if known and known[0] == job.run.id else (job.run.id, self._standing())
-            )
-        result = self._perform(command, args, job)
-        known, now = self._known, self._standing()
+        acts = command in self.table.commands or command.startswith("set_")
+        known = self._known if self._known and self._known.run == job.run.id else None
+        self._known = known = None if acts else known or _Known(job.run.id, self._standing())
+        result, now = self._perform(command, args, job), self._standing()
         self._raise_errors(job)
-        self._known = job.run.id, now
+        self._known = _Known(job.run.id, now, is_its_doing=known is None or known.is_its_doing)
         # The gate looks for such a change only before a step that acts, and none may follow.
-        if known and (changes := self._changes(known[1], now)):
-            said = f"{self._name} was changed from elsewhere, or by itself: {'; '.join(changes)}."
-            return result | {"notice": f"{said} That holds from this reading on."}
-        return result
+        if known is None or not (changes := self._changes(known.standing, now)):
+            return result
+        said = f"{self._name} was changed from elsewhere, or by itself: {'; '.join(changes)}."
+        is_relied_on = known.is_its_doing or known.standing.get("") in self.table.active_states
+        if is_relied_on and command != "read":
+            raise DeviceError(f"{said} If that is to be expected, use read, which shows it")
+        return result | {"notice": f"{said} That holds from this reading on."}
 
     def _standing(self) -> dict[str, Any]:
         """Its set-points by name, and under "" its state."""

@@ -21,7 +21,7 @@ from sciborg_instruments._adapting.declaring import identifier
 from sciborg_instruments._adapting.units import is_a_unit, spelled
 
 _MOST = 200
-_PRECISION = re.compile(r"\.(\d+)([feEgG])$")
+_PRECISION = re.compile(r"(?:\.(\d+))?([fegn]?)$", re.IGNORECASE)
 
 
 def _seconds(value: Any) -> Any:
@@ -117,9 +117,10 @@ class Value(_Part):
         if self.tolerance is not None:
             return self.tolerance
         rounding = 0.0
-        if digits := _PRECISION.search(form):
-            places = int(digits[1]) - (digits[2] in "gG")
-            rounding = 0.5 * 10.0**-places * (1 if digits[2] == "f" else abs(value))
+        if (found := _PRECISION.search(form)) and found[0]:
+            digits, kind = int(found[1] or 6), found[2].lower()
+            places = digits if kind in ("f", "e") else max(digits, 1) - 1
+            rounding = 0.5 * 10.0**-places * (1 if kind == "f" else abs(value))
         return max(rounding * (1 + 1e-9), abs(value) * 1e-6)
 
 

@@ -134,3 +134,31 @@ def test_a_setting_that_does_not_take_fails(draft, make_agent, monkeypatch):
     agent = make_agent(Lab({"a": kind(connect=True, device="bench_top:device")}))
     assert "reads back as 1.0, not 2" in agent.run(protocol="a.set_sine_voltage(2)").answer
     assert "0.01 s, 0.03 s" in agent.run(protocol="a.set_time_constant('20 ms')").answer
+
+
+SETTERS = """
+class Source:
+    levels, wanted = {1: 0.0, 2: 0.0}, 0.0
+    def set_level(self, channel: int, level: float, wait=True): self.levels[channel] = min(level, 5)
+    async def get_level(self, channel: int): return self.levels[channel]
+    def set_pressure(self, bar: float): self.wanted = min(bar, 5)
+    def get_pressure(self): return 0.0
+    def get_pressure_setpoint(self): return self.wanted
+    def set_temperature(self, kelvin: float): ...
+    def get_temperature(self): return 0.0
+    def set_gain(self, gain: float): ...
+    def stop(self): ...
+"""
+
+
+def test_a_set_method_is_read_back_or_marked(draft, make_agent, tmp_path, monkeypatch):
+    (tmp_path / "setters.py").write_text(SETTERS)
+    monkeypatch.syspath_prepend(tmp_path)
+    kind, unsure = draft("setters:Source")
+    agent = make_agent(Lab({"s": kind(connect=True)}))
+    steps = "s.set_level(channel=2, level=3);s.set_pressure(4);s.set_temperature(300)"
+    assert agent.run(protocol=steps, yes=True).status == "done"
+    for step in ("s.set_level(channel=1, level=6)", "s.set_pressure(6)"):
+        assert "reads back as 5, not 6" in agent.run(protocol=step, yes=True).answer
+    unread = [doubt.partition(":")[0] for doubt in unsure if ": it is not read back" in doubt]
+    assert unread == ["set_temperature", "set_gain"]

@@ -6,6 +6,7 @@ from terminal import wait_until
 
 from sciborg_graph import InputError, Lab, Step
 from sciborg_graph.testing import check
+from sciborg_instruments._adapting.units import number_in
 from sciborg_instruments.scpi import Scpi
 
 
@@ -77,7 +78,10 @@ def supply(make_agent):
     with Supply() as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         resource = f"TCPIP::127.0.0.1::{server.server_address[1]}::SOCKET"
-        server.agent = make_agent(Lab({"s": Scpi(resource=resource, library="@py", **TABLE)}))
+        server.agent_for = lambda table: make_agent(
+            Lab({"s": Scpi(resource=resource, library="@py", **table)})
+        )
+        server.agent = server.agent_for(TABLE)
         yield server
         server.shutdown()
 
@@ -189,16 +193,47 @@ def test_a_bad_table_is_named(change, said):
     ("change", "said"),
     [({"OUTP": "0"}, "it is off, not on"), ({"VOLT": "1"}, "voltage is set to 1 V, not 3 V")],
 )
-def test_a_trip_during_readings_is_in_the_answer(supply, change, said):
-    steps, answer = "s.switch_on();s.set_voltage(3);s.get_current();s.get_current()", supply.answer
-    assert "elsewhere" not in supply.agent.run(protocol=steps).answer
+def test_a_trip_during_readings_fails_them_unless_they_show_it(supply, change, said):
+    def run(reading):
+        steps = f"s.switch_on();s.set_voltage(3);s.{reading}();s.{reading}()"
+        return agent.run(protocol=steps)
 
     def tripping(line):
         if line == "MEAS?":
             supply.values.update(change)
         return answer(line)
 
+    values = {name: TABLE["values"][name] for name in ("voltage", "current")}
+    table = TABLE | {"values": values, "commands": {"switch_on": TABLE["commands"]["switch_on"]}}
+    agent, answer = supply.agent_for(table), supply.answer
+    assert run("get_current").status == "done"
     supply.answer = tripping
-    record = supply.agent.run(protocol=steps)
-    assert f"s was changed from elsewhere, or by itself: {said}." in record.answer
-    assert ["notice" in step.result for step in record.steps] == [False, False, True, False]
+    failed, shown = run("get_current"), run("read")
+    assert (failed.status, failed.steps[-1].result, shown.status) == ("failed", {}, "done")
+    for record in (failed, shown):
+        assert f"s was changed from elsewhere, or by itself: {said}." in record.answer
+    assert ["notice" in step.result for step in shown.steps] == [False, False, True, False]
+
+
+@pytest.mark.parametrize("form", ["g", "G", "+e", "f", ".4"])
+def test_a_value_reads_back_as_its_format_rounds_it(supply, form):
+    value = {"set": f"VOLT {{:{form}}}", "get": "VOLT?", "low": 0, "high": 2}
+    agent = supply.agent_for({"stop": [], "values": {"voltage": value}})
+    assert agent.run(protocol="s.set_voltage(1.0000049);s.set_voltage(0.0123454)").status == "done"
+
+
+@pytest.mark.parametrize(
+    ("reply", "unit", "number"),
+    [
+        *[("1.5KOHM", "ohm", 1500), ("1500 OHMS", "kohm", 1.5), ("2 KOhm", "ohm", 2000)],
+        *[("3KHZ", "Hz", 3000), ("2MHZ", "Hz", 2e6), ("5UA", "mA", 0.005), ("4 VDC", "V", 4)],
+        *[("7PF", "pF", 7), ("2 KPA", "Pa", 2000), ("9RPM", "rpm", 9), ("2S", "ms", 2000)],
+        *[("1MOHM", "ohm", None), ("0MV", "mV", None), ("1KOHM", "V", None)],
+    ],
+)
+def test_a_unit_in_capitals_is_read_if_it_has_one_meaning(reply, unit, number):
+    if number is None:
+        with pytest.raises(ValueError, match=reply):
+            number_in(reply, unit)
+    else:
+        assert number_in(reply, unit) == pytest.approx(number)

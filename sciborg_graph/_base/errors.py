@@ -18,6 +18,10 @@ class InputError(SciborgError):
     """A request, plan, lab file or option is wrong. Nothing was sent to a device."""
 
 
+class Unavailable(InputError):
+    """Code cannot be imported, or a server cannot say what it is. The rest of a lab may work."""
+
+
 class DeclarationError(SciborgError):
     """An instrument's declaration is wrong."""
 
@@ -89,7 +93,7 @@ class PersonNeeded(SciborgError):
 def needs_extra(extra: str, *modules: str) -> None:
     """Raise InputError, saying how to install `extra`, if one of its top-level modules is absent."""
     if missing := [name for name in modules if importlib.util.find_spec(name) is None]:
-        raise InputError(
+        raise Unavailable(
             f"This needs {missing[0]}, from the {extra} extra. In a clone of sciborg-graph, run "
             f'pip install ".[{extra}]" (or, if you use ./sciborg, scripts/setup {extra}).'
         )

@@ -8,7 +8,14 @@ import sys
 from importlib import metadata
 from typing import Any
 
-from sciborg_graph._base.errors import InputError, SciborgError, brief, describe, near_miss
+from sciborg_graph._base.errors import (
+    InputError,
+    SciborgError,
+    Unavailable,
+    brief,
+    describe,
+    near_miss,
+)
 
 
 @functools.cache
@@ -33,12 +40,12 @@ def find(group: str, name: str, folder: str | None = None) -> Any:
         for attribute in attributes.split("."):
             if not hasattr(found, attribute):
                 hint = near_miss(attribute, [key for key in dir(found) if key[0] != "_"])
-                raise InputError(f"{module} has no {brief(attribute)}. {hint}")
+                raise Unavailable(f"{module} has no {brief(attribute)}. {hint}")
             found = getattr(found, attribute)
     except SciborgError:
         raise
     except Exception as error:
-        raise InputError(f"Cannot import {name}: {describe(error)}.") from error
+        raise Unavailable(f"Cannot import {name}: {describe(error)}.") from error
     return found
 
 

@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sciborg_graph._base.errors import StorageError, Unreadable
+from sciborg_graph._base.errors import Refused, StorageError, Unreadable
 from sciborg_graph._base.json import Json
 from sciborg_graph._base.threads import Background
 from sciborg_graph._declaration import readback
@@ -109,11 +109,19 @@ class Device(Connection):
         return own
 
     def about_to(
-        self, run: str, intent: str, call: str, before: Snapshot, prediction: Prediction
+        self,
+        run: str,
+        intent: str,
+        call: str,
+        command: str,
+        before: Snapshot,
+        prediction: Prediction,
     ) -> DeviceMemory:
         """The memory for a physical step that `run` is about to send."""
-        memory, is_active, self._was_claimed = self.recall(), self.machine.is_active, True
-        activates = is_active(prediction.during) or is_active(prediction.after)
+        memory, self._was_claimed = self.recall(), True
+        activator = memory.activated_by if self.machine.is_active(before) else None
+        if activator != run and self._activates(command, before, prediction):
+            activator = run
         return self._next(
             memory,
             state=before.to_json(),
@@ -124,9 +132,27 @@ class Device(Connection):
             if_cut_short=prediction.if_cut_short,
             unrecorded=None,
             touched=False,
-            activated_by=memory.activated_by if is_active(before) else run if activates else None,
+            activated_by=activator,
             claimed=True,
         )
+
+    def _activates(self, command: str, before: Snapshot, prediction: Prediction) -> bool:
+        """Whether a step switches something on, or would have if that had not been on already."""
+        machine = self.machine
+
+        def active_in(*states: Snapshot) -> set[str]:
+            within = (machine.layout.with_ancestors(state.states) for state in states)
+            return {name for names in within for name in names} & {
+                *machine.instrument.active_states
+            }
+
+        active = active_in(prediction.during, prediction.after)
+        if not active or active - active_in(before):
+            return bool(active)
+        with suppress(Refused):
+            from_rest = machine.predict(machine.stopped(before), command, prediction.args)
+            return bool(active_in(from_rest.during, from_rest.after))
+        return False
 
     def now_in(self, state: Snapshot, by: str | None = None, **pending: Any) -> DeviceMemory:
         """The memory for a state that is known. It is `by` a run if that may have activated it.

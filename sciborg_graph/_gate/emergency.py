@@ -194,6 +194,8 @@ class _Stopper:
 
     def _stop(self, connection: Connection) -> list[_Stop]:
         record = connection.record
+        if connection.machine.unusable:
+            return [_Stop(connection.stop())]
         with self._taking:
             if record is None or record.lock in self._taken:
                 return []

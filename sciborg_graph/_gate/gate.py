@@ -251,7 +251,10 @@ def _intend(
     kept, held.has_acted = None, True
     if physical:
         call, marker = f"{step.command} of the run {held.id}", marker_of(held.identity, intent)
-        kept = device, device.about_to(held.identity, marker, call, before, prediction)
+        kept = (
+            device,
+            device.about_to(held.identity, marker, call, step.command, before, prediction),
+        )
     return held.record(key.attempt(attempt), intent, device=kept)
 
 

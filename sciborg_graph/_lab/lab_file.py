@@ -11,10 +11,11 @@ from typing import Any
 
 from sciborg_graph._base import json as _json
 from sciborg_graph._base import registry as _registry
-from sciborg_graph._base.errors import InputError, brief, near_miss
+from sciborg_graph._base.errors import DeclarationError, InputError, Unavailable, brief, near_miss
 from sciborg_graph._base.json import Json
 from sciborg_graph._base.text_file import read_text
 from sciborg_graph._declaration.instrument import Instrument
+from sciborg_graph._lab.absent import STORED_AS, Absent
 from sciborg_graph._lab.interlock import Forbid, Interlock, interlock_from_json
 from sciborg_graph._lab.lab import FORMAT, Lab
 from sciborg_graph._lab.properties import check_properties
@@ -51,6 +52,8 @@ def read_table(path: str | os.PathLike[str]) -> Json:
 
 def stored_lab(stored: Json, file: str | None = None) -> Lab:
     """The lab of an earlier run, as its `file` has it now, so that an interlock added since holds."""
+    # To go on without an instrument that the run had would end a run that can yet be resumed.
+    had = [name for name, each in stored["instruments"].items() if each.get("use") != STORED_AS]
     if file is not None and Path(file).exists():
         now = read_table(file)
         for name, settings in stored["instruments"].items():
@@ -60,19 +63,19 @@ def stored_lab(stored: Json, file: str | None = None) -> Lab:
             if by_url and given.items() <= settings.items():
                 now["instruments"][name] = settings
         with _at(file):
-            return _lab(now, stored["folder"])
+            return _lab(now, stored["folder"], had)
     if any(part.get("use", "") is None for part in _parts(stored)):
         raise InputError(
             "This run's lab was built in a script, from classes that cannot be imported here. "
             "Resume it from Python with the same lab: Agent(lab).resume(run_id)."
         )
-    return _lab({key: stored[key] for key in stored if key != "folder"}, stored["folder"])
+    return _lab({key: stored[key] for key in stored if key != "folder"}, stored["folder"], had)
 
 
 def instrument_class(name: str, folder: str | None) -> type[Instrument]:
     found = _registry.find("instruments", name, folder)
     if not (isinstance(found, type) and issubclass(found, Instrument)) or found is Instrument:
-        raise InputError(f"{name} is not a subclass of sciborg_graph.Instrument.")
+        raise Unavailable(f"{name} is not a subclass of sciborg_graph.Instrument.")
     return found
 
 
@@ -104,7 +107,22 @@ def _parts(stored: Json) -> list[Json]:
     return [*stored["instruments"].values(), *stored["interlocks"]]
 
 
-def _lab(table: Json, folder: str) -> Lab:
+def _instruments(tables: Json, folder: str, needed: Collection[str]) -> dict[str, Instrument]:
+    """One that is unavailable is `Absent`, unless it is `needed` or the lab would have no other."""
+    found: dict[str, Instrument] = {}
+    for name, settings in tables.items():
+        with _at(f"[instruments.{name}]"):
+            try:
+                found[name] = read_instrument(settings, folder)
+            except (Unavailable, DeclarationError) as error:
+                lacking = sum(isinstance(each, Absent) for each in found.values())
+                if name in needed or lacking == len(tables) - 1:
+                    raise
+                found[name] = Absent(str(error).rstrip("."))
+    return found
+
+
+def _lab(table: Json, folder: str, needed: Collection[str] = ()) -> Lab:
     _only(table, _KEYS)
     if table.get("format", FORMAT) != FORMAT:
         raise InputError(f"This release reads format {FORMAT}. Upgrade sciborg-graph to use it.")
@@ -119,10 +137,7 @@ def _lab(table: Json, folder: str) -> Lab:
         model["name"] = str(Path(folder, Path(model["name"]).expanduser()))
     if not isinstance(table.get("approve", []), list | str):
         raise InputError('approve must be a list, such as ["reversible"].')
-    instruments, rules = {}, []
-    for name, settings in table["instruments"].items():
-        with _at(f"[instruments.{name}]"):
-            instruments[name] = read_instrument(settings, folder)
+    instruments, rules = _instruments(table["instruments"], folder, needed), []
     for number, rule in enumerate(interlocks if isinstance(interlocks, list) else [interlocks], 1):
         with _at(f"interlock {number}"):
             rules.append(interlock_from_json(rule, folder))

@@ -206,4 +206,6 @@ def check_properties(properties: Iterable[Any], lab: Mapping[str, Instrument]) -
         if not isinstance(each, Property):
             raise InputError(f"A property is an Always, an AtEnd or an Order, not {brief(each)}.")
         for problem in each.problems(lab):
-            raise InputError(f"The property {brief(each.text)}: {problem}")
+            whys = ((name, getattr(one, "_unusable", None)) for name, one in lab.items())
+            causes = "".join(f" {name} cannot be used: {why}." for name, why in whys if why)
+            raise InputError(f"The property {brief(each.text)}: {problem}{causes}")

@@ -15,7 +15,14 @@ from statemachine import State, StateMachine
 from statemachine.exceptions import InvalidDefinition
 
 from sciborg_graph._base import json as _json
-from sciborg_graph._base.errors import DeviceError, InputError, brief, near_miss, needs_extra
+from sciborg_graph._base.errors import (
+    DeviceError,
+    InputError,
+    Unavailable,
+    brief,
+    near_miss,
+    needs_extra,
+)
 from sciborg_graph._base.json import Json
 from sciborg_graph._declaration.checks import NAME, RESERVED
 from sciborg_graph._declaration.command import Consequence, command
@@ -103,7 +110,7 @@ def _list_tools(connection: Connection) -> dict[str, Json]:
     try:
         tools = connection.start(every_page).result()
     except Exception as error:
-        raise InputError(f"Cannot list its tools: {error}.") from None
+        raise Unavailable(f"Cannot list its tools: {error}.") from None
     listed = {
         tool.name: {"description": (tool.description or "")[:1000], "schema": tool.input_schema}
         for tool in tools

@@ -18,7 +18,7 @@ import tenacity
 
 from sciborg_graph._base import json as _json
 from sciborg_graph._base import registry as _registry
-from sciborg_graph._base.errors import Busy, DeviceError, InputError, Stopped, brief
+from sciborg_graph._base.errors import Busy, DeviceError, InputError, Stopped, Unavailable, brief
 from sciborg_graph._base.json import Json
 from sciborg_graph._declaration.driver import GatedJob, Job, KeyedDriver, Outcome
 from sciborg_graph._declaration.instrument import Instrument
@@ -60,7 +60,7 @@ def discover(url: object, token_variable: str) -> Json:
         about = link.ask("", None, patience=0)
         use, settings = about["use"], dict(about["settings"])
     except (ConnectionError, DeviceError, LookupError, TypeError, ValueError) as error:
-        raise InputError(
+        raise Unavailable(
             f"Cannot learn what {url} is: {str(error).rstrip('.')}. Start its server, or say what "
             'it is with use = "…".'
         ) from None

@@ -68,7 +68,7 @@ class HandlerDriver(MachineDriver):
             # Not a DeviceError, since how much was let out is for a person to say.
             raise RuntimeError(
                 f"{volume:g} µL was drawn from {source}, and then the dispense failed "
-                f"({in_words(error)})"
+                f"({in_words(error)}), so not-done would be wrong"
             ) from error
 
     async def _discard_tips(self, job: Job) -> None:

@@ -9,7 +9,7 @@ from event_model import DocumentNames, schema_validators
 from loopback_ioc import serving
 from terminal import wait_until
 
-from sciborg_graph import InputError, Lab, Place
+from sciborg_graph import InputError, Lab, Place, stop_everything
 from sciborg_graph._declaration.driver import file_hash
 from sciborg_graph.bluesky import documents
 from sciborg_graph.testing import check
@@ -140,7 +140,9 @@ def test_a_device_with_choices_has_states_for_an_interlock(lab_of, make_agent):
         ("", "cannot import"),
     ],
 )
-def test_a_device_that_cannot_be_used_is_named_and_the_rest_works(lab_of, make_agent, code, said):
+def test_a_device_that_cannot_be_used_is_named_and_the_rest_works(
+    lab_of, make_agent, tmp_path, code, said
+):
     rest = '[instruments.m]\nuse = "motor"\n[instruments.n]\nuse = "motor"\n'
     rule = (
         '[[interlocks]]\nreason = "post"\nkeep_out = {"d.position" = [1, 2], "n.position" = [1, 2]}'
@@ -151,6 +153,7 @@ def test_a_device_that_cannot_be_used_is_named_and_the_rest_works(lab_of, make_a
     record = agent.run(protocol="m.move_to(1)")
     assert (record.status, said in record.state["d"]["data"]["problem"]) == ("done", True)
     assert agent.run(protocol="n.move_to(1.5)").status == "refused"
+    assert "d DID NOT STOP" in stop_everything(agent.lab, home=tmp_path).answer
 
 
 def test_an_epics_motor_gets_the_checks_of_its_record(lab_of, make_agent, tmp_path, monkeypatch):

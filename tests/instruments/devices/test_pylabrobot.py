@@ -89,6 +89,16 @@ def test_the_heater_shaker_cools_and_is_stopped_when_a_run_fails(agent, capsys):
     )
 
 
+@pytest.mark.parametrize(
+    ("step", "left"),
+    [("start_shaking(300)", []), ("set_temperature(90)", []), ("stop_shaking()", ["shaker"])],
+)
+def test_a_failed_run_stops_what_it_switched_on_though_that_was_on(agent, capsys, step, left):
+    assert agent.run(protocol="shaker.set_temperature(40)").left_active == ["shaker"]
+    assert agent.run(protocol=f"shaker.{step}\nraise StepFailed('x')").left_active == left
+    assert ("Deactivating" in capsys.readouterr().out) == (not left)
+
+
 def test_it_passes_the_check(example):
     report = check(Lab.load(example / "deck.toml"), bound=300, examples=1, seconds=3)
     assert report.passed, report.findings

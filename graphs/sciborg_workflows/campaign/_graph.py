@@ -125,6 +125,11 @@ def _write(study: Study, state: CampaignState) -> Json:
     if result["final_score"] is not None:
         lines.append(f"Under the final evaluator it scores {result['final_score']:.6g}.")
     lines += [f'The claim "{claim["text"]}": {claim["verdict"]}.' for claim in fidelity["claims"]]
+    lines += [f"Not checked: {text}." for text in fidelity.get("not_checked", [])]
+    doubts = fidelity.get("doubts", [])
+    lines += [f"The program is not shown to be the method: {text}." for text in doubts]
+    unchecked = audit.get("unchecked_comparisons", [])
+    lines += [f'Not checked: "{item["sentence"]}": {item["detail"]}.' for item in unchecked]
     lines += [f"Finding: {item['text']}: {item['detail']}." for item in audit["findings"]]
     lines.append(
         f"The paper is {paper}. Numbers audited: {audit['checked']}. "
@@ -133,7 +138,7 @@ def _write(study: Study, state: CampaignState) -> Json:
     return {
         "result": result | {"paper": str(paper), "audit": audit, "tokens": study.tokens_used()},
         "summary": "\n".join(lines),
-        "verdict": "failed" if audit["findings"] else None,
+        "verdict": "failed" if audit["findings"] or doubts else None,
     }
 
 

@@ -46,7 +46,7 @@ def prepare(study: Study, earlier: list[Json]) -> Json:
     stage("Blueprint", f"{plan} with at least {reference.seeds} seeds each", [], [])
     result = _sanity_run(study, found["initial"], recoveries)
     problems = [] if result["correct"] else [result["reason"]]
-    stage("Sanity run", "Correct, and within the contract", problems, result["violations"])
+    stage("Sanity run", "Correct, with no violation found", problems, result["violations"])
     validation = validate(study, "validation")
     failed = [f"{check['name']}: {check['detail']}" for check in validation.failed]
     stage("Validation", "The task is valid, and pinned", failed, [])

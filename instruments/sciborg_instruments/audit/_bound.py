@@ -234,7 +234,7 @@ class _Audit:
         return passage.section.lower().endswith(("discussion", "conclusion"))
 
     def _constant(self, passage: Passage, number: Number) -> str | None:
-        values = [number.value, -number.value] + [number.value / 100] * (number.unit == "%")
+        values = [number.value, abs(number.value)] + [number.value / 100] * (number.unit == "%")
         found = (self.constants.get(float(f"{value:.12g}")) for value in values)
         return next(filter(None, found), None) if self._may_be_a_setting(passage, number) else None
 
@@ -280,11 +280,15 @@ class _Audit:
     def _claim(self, passage: Passage, number: Number, claim: Claim) -> None:
         value = self._recomputed(claim)
         problem: Problem | None
+        # Without a word such as "lower" to give the sign, the number has to.
+        has_a_word = bool(
+            claim.against and _wording.change_near(passage.text, number.start, number.end)
+        )
         if value is None:
             problem = "no_source", f"{claim.file} has no {claim.metric}"
         elif math.isnan(value):
             problem = "no_replications", f"{claim.file} has no runs that differ"
-        elif not shows(number, value, any_sign=bool(claim.against) and not passage.place):
+        elif not shows(number, value, any_sign=has_a_word and not passage.place):
             problem = self._mismatch(number, claim, value)
         else:
             problem = self._misnamed(passage, number, claim) or self._direction(
@@ -387,8 +391,10 @@ class _Audit:
         for word in _wording.CHANGE.finditer(passage.text):
             before = [key for start, key in runs if start < word.start()]
             after = [key for start, key in runs if start > word.start()]
-            denied = re.search(r"(?i)\b(?:not|no|never)\b", passage.text[: word.start()])
-            if not (before and after) or denied:
+            is_denied = bool(_wording.DENIED.search(passage.text[: word.start()]))
+            # "Not significantly better" denies only the degree.
+            is_of_degree = is_denied and re.search(r"(?:ly|much) $", passage.text[: word.start()])
+            if not (before and after) or is_of_degree:
                 continue
             metrics = _mentions(passage.text, self.metrics) or [(0, "score")]
             metric = min(metrics, key=lambda mention: abs(mention[0] - word.start()))[1]
@@ -401,7 +407,7 @@ class _Audit:
             if value is None or not sign or before[-1] == after[0]:
                 continue
             checked = True
-            if sign * value <= 0:
+            if (sign * value > 0) == is_denied:
                 detail = f"the {metric} of {claim.run} less that of {claim.against} is {value:.4g}"
                 self.report.statement(
                     passage.offsets[word.start()], word[0], "wrong_direction", detail
@@ -412,9 +418,13 @@ class _Audit:
         """A model ranks or compares a run, in words that no result was held against."""
         word = _COMPARES.search(passage.text)
         runs = _mentions(passage.text, self.runs | {"any": "ablations?|baselines?"})
-        if not (word and runs and self._is_authored(passage)):
+        is_of_results = self._is_about_outcomes(passage) or _mentions(passage.text, self.metrics)
+        if not (runs and is_of_results and self._is_authored(passage)):
             return
-        if self._is_about_outcomes(passage) or _mentions(passage.text, self.metrics):
+        if not word and len({run for _, run in runs}) > 1:
+            detail = "it may compare results, in words that the audit does not know"
+            self.report.statement(passage.offsets[0], passage.text, "unbound", detail, passage)
+        elif word:
             detail = "the comparison is bound to no result: give the claim that shows it"
             self.report.statement(passage.offsets[word.start()], word[0], "no_source", detail)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import textwrap
 from pathlib import Path
 
 
@@ -31,10 +32,17 @@ def _audit(options: argparse.Namespace) -> int:
         model=options.model,
         base_url=options.base_url,
     )
+    unchecked: dict[tuple[str, int, str], str] = {}
+    for item in result["unchecked_comparisons"]:
+        unchecked.setdefault((item.get("file", ""), item["line"], item["sentence"]), item["detail"])
     lines = [
+        f"{file} line {line}: {textwrap.shorten(sentence, 90)}: not checked: {why}".lstrip()
+        for (file, line, sentence), why in unchecked.items()
+    ]
+    lines += [
         f"{item.get('file', '')} line {item['line']}: {item['text']}: ".lstrip()
         + f"{item.get('kind', label).replace('_', ' ')}: {item['detail']}"
-        for label in ("finding", "lead", "note")
+        for label in ("note", "lead", "finding")
         for item in result[f"{label}s"]
     ]
     lines.append(tally(result))

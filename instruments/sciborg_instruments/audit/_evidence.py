@@ -20,7 +20,7 @@ from sciborg_instruments.audit._result_files import (
     read_results,
     result_files,
 )
-from sciborg_instruments.audit._wording import is_measured
+from sciborg_instruments.audit._wording import is_measured, is_only_a_metric
 
 MAX_QUANTITIES = 50_000
 ALL = "*"
@@ -88,11 +88,15 @@ class Evidence:
             raise InputError(f"{folder} is not a folder. Give the one that holds the result files.")
         self.skipped: list[str] = []
         self._found: dict[tuple[str, ...], Quantity] = {}
-        for path in result_files(folder, manuscript):
+        self._metric_layouts: set[frozenset[tuple[str, ...]]] = set()
+        paths = result_files(folder, manuscript)
+        for path in sorted(paths, key=lambda path: not is_only_a_metric(path.stem)):
             name = path.relative_to(folder).as_posix()
             try:
-                for series in read_results(path):
-                    self._add(name, series)
+                listed = read_results(path)
+                is_one_metric = self._is_one_metric(path, listed)
+                for series in listed:
+                    self._add(name, series, is_one_metric=is_one_metric)
             except (InputError, ValueError, csv.Error, RecursionError, OverflowError) as error:
                 self.skipped.append(f"{name} was not read: {error}")
             if len(self._found) > MAX_QUANTITIES:
@@ -129,7 +133,14 @@ class Evidence:
             }
         return list(found)
 
-    def _add(self, file: str, series: Series) -> None:
+    def _is_one_metric(self, path: Path, listed: Sequence[Series]) -> bool:
+        """As accuracy.csv is, with a column for each method, and so any file laid out like it."""
+        layout = frozenset(series.keys for series in listed)
+        if is_only_a_metric(path.stem) and not any(is_measured(k) for keys in layout for k in keys):
+            self._metric_layouts.add(layout)
+        return layout in self._metric_layouts
+
+    def _add(self, file: str, series: Series, *, is_one_metric: bool) -> None:
         parts = [*Path(file).with_suffix("").parts, *series.keys]
         is_a_spread = any(map(_SPREAD.search, series.keys))
         # "means/loss_mean", "stderrs/loss_stderr" and "raw/loss" all tell of the same thing.
@@ -141,9 +152,9 @@ class Evidence:
             for p in named
         ]
         named = [part for part in named if part]
-        place = next(
-            (i for i in range(len(named))[:-3:-1] if is_measured(named[i])), len(named) - 1
-        )
+        places = [i for i in range(len(named))[:-3:-1] if is_measured(named[i])]
+        places += [i for i, part in enumerate(named) if is_one_metric and part in Path(file).stem]
+        place = places[0] if places else len(named) - 1
         metric, labels = named[place], (*named[:place], *named[place + 1 :])
         quantity = self._found.setdefault((*labels, metric), Quantity(file, labels, metric))
         if is_a_spread:

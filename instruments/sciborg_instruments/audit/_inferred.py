@@ -26,9 +26,11 @@ def audit_inferred(report: Report, evidence: Evidence) -> Names:
         is_a_figure = passage.text not in passage.row and re.match(r"\W*\d", passage.text)
         if passage.place and passage.place[2] and is_a_figure and (found := stated_in(passage)):
             tables[passage.place[0]].append(found)
+    prose = [passage for passage in manuscript.passages if not passage.place]
+    headings = {label for p in manuscript.passages for label in (*p.row, *p.column)}
+    names.read_declarations([*sorted(headings), *(passage.text for passage in prose)])
     for cells in tables.values():
         _table(report, names, _labelled_by_settings(names, cells))
-    prose = [passage for passage in manuscript.passages if not passage.place]
     names.loosen(manuscript.title, " ; ".join(passage.text for passage in prose))
     for passage in prose:
         _sentence(report, Sentence(passage, names))

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from sciborg_instruments.audit._evidence import ALL, Evidence, Quantity
-from sciborg_instruments.audit._wording import head_of, stems, stems_at
+from sciborg_instruments.audit._wording import better_when, head_of, stems, stems_at
 
 AVERAGED = re.compile(r"(?i)\b(?:average\w*|avg|mean|overall|across)\b")
 _BASELINE = re.compile(r"(?i)baseline|^base$|vanilla|control|^run.?0$")
@@ -16,7 +16,16 @@ _OURS = re.compile(r"(?i)\b(?:ours?|proposed|we)\b")
 # Alone, these name no metric.
 _QUALIFIERS = stems("train val test eval inference token top ms sec f")
 _WITH_A_UNIT = re.compile(r".+[_ (\[]°?(?P<unit>[A-Za-z]{1,3})[)\]]? (?P<value>-?[\d.]+)")
+_WHICH_WAY = re.compile(r"(?i)(?P<up>↑|(?:higher|larger) is better)|↓|(?:lower|smaller) is better")
+_INTRODUCED = re.compile(
+    r"(?i)(?P<before>[\w+-]+) \((?:ours|proposed)\)|\b(?:we (?:propose|introduce|present)|"
+    r"our (?:proposed )?(?:method|model|approach),?) (?P<after>[\w+-]+)"
+)
+_OUR_METHOD = re.compile(
+    r"(?i)\bours\b|\b(?:our|the proposed) (?:proposed )?(?:method|model|approach|algorithm|system)\b"
+)
 _COMMONPLACE = 12
+_LONGEST_NAME = 5
 
 
 @dataclass(frozen=True)
@@ -57,6 +66,31 @@ class Names:
         }
         self.baselines = {label for label in self._own if _BASELINE.search(label)}
 
+        self._spellings: dict[str, set[str]] = defaultdict(set)
+        for label in self._own:
+            spelled = re.sub(r"[^\w+.]|_", "", label.lower())
+            if len(self.rivals(label)) > 1 and re.fullmatch(r"(?!run\d)[^\W\d].{2,}", spelled):
+                self._spellings[spelled].add(label)
+        self.tabled: set[str] = set()
+        self._better: dict[str, int] = {}
+
+    def better_when(self, metric: str) -> int:
+        """1 if higher is better, -1 if lower, and 0 if neither the paper nor its name says."""
+        return self._better.get(metric) or better_when(metric)
+
+    def read_declarations(self, texts: Iterable[str]) -> None:
+        """Learn which way a metric is better, and which run is the paper's own, where it says so."""
+        for text in texts:
+            for said in _WHICH_WAY.finditer(text):
+                for mention in [m for m in self.metrics_in(text) if m.end <= said.start()][-1:]:
+                    if said.start() - mention.end < 12:
+                        self._better |= dict.fromkeys(mention.names, 1 if said["up"] else -1)
+            for said in _INTRODUCED.finditer(text):
+                for mention in self.labels_in(said["before"] or said["after"])[:1]:
+                    is_first = said["before"] or not mention.start
+                    if is_first and len(mention.names) == 1 and not mention.names & self.baselines:
+                        self.ours |= mention.names
+
     def rivals(self, label: str) -> Collection[str]:
         """Itself included."""
         return self._rivals.get(label, ())
@@ -75,6 +109,8 @@ class Names:
         return sum(_is_among(stem, words) for stem in own) / len(own) if own else 0
 
     def learn(self, phrase: str, labels: set[str]) -> None:
+        # The data set that a baseline's row happened to match is no part of its name.
+        labels = labels & self.baselines or labels
         self.learned[phrase] |= labels
         if _BASELINE.search(phrase) and len(labels) == 1:
             self.baselines -= {
@@ -86,14 +122,22 @@ class Names:
 
     def loosen(self, title: str, prose: str) -> None:
         """A row that bears the paper's own name is, in prose, any of its versions."""
-        for phrase in list(self.learned):
-            often = len(list(_occurrences(stems(phrase), prose))) > _COMMONPLACE
-            if not self.learned[phrase] & self.baselines and (
-                often or stems(phrase) <= stems(title)
-            ):
+        rows = [phrase for phrase, labels in self.learned.items() if not labels & self.baselines]
+        often = [p for p in rows if len(list(_occurrences(stems(p), prose))) > _COMMONPLACE]
+        # Where several rows are named often, they are what the paper compares.
+        is_one = (
+            len({min(self.learned[p]) for p in often if self.is_a_run(min(self.learned[p]))}) < 2
+        )
+        for phrase in rows:
+            if (is_one and phrase in often) or stems(phrase) <= stems(title):
                 self.learned[phrase] = set(
                     self.others(min(self.learned[phrase])) or self.learned[phrase]
                 )
+
+    def in_the_paper(self, labels: Collection[str]) -> frozenset[str]:
+        """Without the runs that no table shows, such as early tries, unless that leaves none."""
+        shown = self.tabled.intersection(labels)
+        return frozenset(shown if shown - self.baselines else labels)
 
     def is_a_run(self, label: str) -> bool:
         return not (self.baselines | self.ours).isdisjoint(self.rivals(label))
@@ -150,6 +194,21 @@ class Names:
                 return True
         return False
 
+    def spelled_in(self, text: str) -> Iterator[Mention]:
+        """Labels but for case and punctuation: "ResNet-50", for resnet50."""
+        words = list(re.finditer(r"[^\W_]+(?:\.\d+)?\+*", text))
+        for index, first in enumerate(words):
+            spelled = ""
+            for word in words[index : index + _LONGEST_NAME]:
+                spelled += word[0].lower()
+                if spelled in self._spellings:
+                    yield Mention(first.start(), word.end(), frozenset(self._spellings[spelled]))
+
+    def called(self, text: str) -> list[Mention]:
+        """The labels that are the whole of a row's or a column's name, but for "(ours)"."""
+        name = re.sub(r"\((?:ours|proposed)\)|[^\w+)]+$", "", text, flags=re.IGNORECASE).strip()
+        return [m for m in self.spelled_in(name) if (m.start, m.end) == (0, len(name))]
+
     def labels_in(self, text: str) -> list[Mention]:
         found: dict[tuple[int, int], set[str]] = defaultdict(set)
         words, learned = stems(text), set()
@@ -163,7 +222,7 @@ class Names:
                         found[start, end].add(label)
                         # Papers number their runs in their own way.
                         learned |= {(start, end)} if re.fullmatch(r"run\d+", min(seen)) else set()
-        for mention in self.settings_in(text):
+        for mention in (*self.settings_in(text), *self.spelled_in(text)):
             found[mention.start, mention.end] |= mention.names
         for phrase, labels in self.learned.items():
             for span in _occurrences(stems(phrase), text):
@@ -172,6 +231,9 @@ class Names:
                     learned |= set() if labels <= self.baselines else {span}
         for word in re.finditer(r"(?i)\bbaselines?\b", text) if self.baselines else ():
             found[word.span()] = found[word.span()] or set(self.baselines)
+        for word in _OUR_METHOD.finditer(text) if self.ours else ():
+            if not any(start < word.end() and word.start() < end for start, end in found):
+                found[word.span()] = set(self.ours)
         return [
             Mention(*span, frozenset(labels), span in learned)
             for span, labels in sorted(found.items())

@@ -20,6 +20,7 @@ from sciborg_graph import find_numbers
 from sciborg_instruments.audit._evidence import ALL, Quantity, is_percent, shows
 from sciborg_instruments.audit._names import Names
 from sciborg_instruments.audit._report import Mark, Report, Verdict
+from sciborg_instruments.audit._wording import COMPARATIVE
 
 _AT_ONCE, _MOST_CLAIMS, _MOST_NAMES = 25, 500, 2000
 _PROMPT = """\
@@ -122,7 +123,9 @@ def _verify(binding: Binding, mark: Mark, known: dict[str, Quantity]) -> Verdict
         amounts = [amount / abs(old) * 100]
     else:
         amounts = [amount, amount * 100] if is_percent(numbers[0]) else [amount]
-    if any(shows(numbers[0], each, any_sign=bool(binding.against)) for each in amounts):
+    # Without a word such as "lower" to give the sign, the number has to.
+    has_a_word = bool(binding.against and mark.passage and COMPARATIVE.search(mark.passage.text))
+    if any(shows(numbers[0], each, any_sign=has_a_word) for each in amounts):
         return Verdict("confirmed", detail, file)
     return Verdict("wrong_arithmetic" if binding.against else "no_source", detail, file)
 

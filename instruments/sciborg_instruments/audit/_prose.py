@@ -18,9 +18,9 @@ from sciborg_instruments.audit._stated import ROUGHLY, Stated, mix_up
 _SETTING_BEFORE = re.compile(
     r"(?i)(?:\b(?:learning.rates?|lr|batch|size|dropout|decay|momentum|temperature|threshold|"
     r"weight(?:ed|ing)?s?|coefficient|epsilon|alpha|beta\d?|lambda|gamma|factor|probability|split|"
-    r"warm-?up|clip\w*|set to|we (?:set|use|train)|hyper-?param\w*|fraction|dimension\w*|every|"
+    r"warm-?up|clip\w*|set to|we (?:set|use|train)|hyper-?param\w*|fraction|dimension\w*|"
     r"train(?:ed|ing)? (?:\w+ ){0,3}for|maximum of|total of|(?:steps|time|epochs) (?:\w+ )?to \w+|"
-    r"first|last|modulo)\b\W*(?:\w+\W+){0,2}|[αβγδελτ]\w* ?= ?\(?)$"
+    r"first|last|modulo)\b\W*(?:\w+\W+){0,2}|\bevery |[αβγδελτ]\w* ?= ?\(?)$"
 )
 _SETTING_AFTER = re.compile(
     r"(?i)\W?(?:\w+ )?(?:confidence|threshold|probability|chance|of the|samples|layers|heads|"
@@ -33,6 +33,7 @@ _TIME_UNITS = [
     ("minutes?", 60.0),
     ("h|hours?", 3600.0),
 ]
+_OF_EVERY_ROW = re.compile(r"(?i)[^,;(]{0,40}\b(?:on|in|for) (?:all|every|each)\b")
 _ADJACENT = 30
 _MOST_PAIRS = 20_000
 
@@ -42,6 +43,7 @@ def value_verdict(sentence: Sentence, stated: Stated) -> Verdict:
     names, number = sentence.names, stated.number
     near = sentence.metric_near(number.start, number.end, _ADJACENT)
     metrics = sentence.topic | _partners_metrics(sentence, stated)
+    metrics = metrics or _unnamed_metrics(sentence, stated)
     pool = [q for metric in sorted(metrics) for q in names.by_metric[metric]]
     _choose_scale(sentence, stated, pool)
     own = [q for q in stated.matches if q.metric in metrics]
@@ -61,7 +63,8 @@ def value_verdict(sentence: Sentence, stated: Stated) -> Verdict:
         if near and meant and is_ours and in_range:
             return Verdict(mix_up(found, meant), f"it is {found.name}, but {meant}", found.file)
         if stated.digits > 3 or stated.step < 1:
-            return stated.confirmed_as(stated.matches)
+            theirs = [q for match in stated.matches[:1] for q in names.by_metric[match.metric]]
+            return _of_whom(sentence, stated, stated.matches, theirs)
     is_precise = stated.digits > 2 and (
         stated.step < 1 or bool(near) or _partner(sentence, stated) is not None
     )
@@ -91,6 +94,19 @@ def _partners_metrics(sentence: Sentence, stated: Stated) -> frozenset[str]:
     if (partner := _partner(sentence, stated)) is None or partner.digits < 3:
         return frozenset()
     return frozenset(q.metric for q in sentence.names.evidence.matching(partner.number))
+
+
+def _unnamed_metrics(sentence: Sentence, stated: Stated) -> frozenset[str]:
+    """In "it reaches 84.1% on birds", the metric is one that the tables give."""
+    is_achieved = re.search(
+        r"(?i)\b(?:reach|achiev|attain|obtain|scor|get)\w* (?:only )?$", stated.before
+    )
+    is_bare = stated.number.unit in ("", "%") and re.match(
+        r" (?:on|for|at|in|with)\b| ?[,(]|$", stated.after
+    )
+    if is_achieved and is_bare and sentence.labels and stated.digits > 2:
+        return frozenset(sentence.names.tabled.intersection(sentence.names.by_metric))
+    return frozenset()
 
 
 def _is_in_range(stated: Stated, quantity: Quantity) -> bool:
@@ -214,6 +230,16 @@ def _contrasts(
     # Unless it names two other runs, a change is from the baseline.
     others = union(m for m in runs if len(m.names) == 1) - names.baselines
     for new in quantities:
+        # In "A differs from B by -2", B is never the new one.
+        if (
+            any(
+                m.names & set(new.labels) and sentence.is_an_object(m.start)
+                for m in runs
+                if len(m.names) == 1
+            )
+            and not names.baselines
+        ):
+            continue
         for label in new.labels:
             if names.baselines and not names.is_a_run(label):
                 continue
@@ -254,9 +280,18 @@ def _worked_out(
         if stated.digits > 1 and not stated.is_rough and word.start() >= number.end:
             return Verdict("wrong_arithmetic", "{}, and {}".format(*pairs[0]), pairs[0][0].file)
     elif re.search(r"(?i)differ|gap|margin|delta|Δ", text) or word:
+        turned = None
         for new, old in itertools.islice(_contrasts(sentence, quantities), _MOST_PAIRS):
             if abs(abs(new.value - old.value) * stated.scale - abs(number.value)) <= stated.step:
-                return Verdict("confirmed", f"{new}, and {old}", new.file)
+                sign = sentence.sign_of(word, new.metric) if word else number.value
+                is_a_size = not word and number.text[0].isdigit() and re.search("gap|margin", text)
+                if is_a_size or sign * (new.value - old.value) >= 0:
+                    return Verdict("confirmed", f"{new}, and {old}", new.file)
+                turned = Verdict(
+                    "lead", f"its size fits, but not its sign: {new}, and {old}", new.file
+                )
+        if turned:
+            return turned
     for quantity in quantities:
         spreads = (
             quantity.spreads.values()
@@ -379,6 +414,12 @@ def _implied_change(
     contrasts = _contrasts(sentence, quantities)
     if sides:
         contrasts = iter(_between(sentence, quantities, sides))
+    elif subject := None if names.baselines else sentence.sides(word)[0]:
+        contrasts = (
+            (new, old)
+            for new, old in contrasts
+            if subject.names & (set(new.labels) - set(old.labels))
+        )
     groups: dict[tuple[object, ...], list[tuple[Quantity, Quantity]]] = defaultdict(list)
     for new, old in itertools.islice(contrasts, _MOST_PAIRS):
         if (
@@ -397,7 +438,13 @@ def _implied_change(
             detail = f"{old}, and {new}" + f", and likewise over {len(group)} results" * (
                 len(group) > 1
             )
-            if sentence.sign_of(word, new.metric) * moved >= 0 or not (names.baselines or sides):
+            if not (names.baselines or sides or sentence.sides(word)[0]):
+                return Verdict(
+                    "unbound", f"its size fits, but it does not say whose it is: {detail}"
+                )
+            if sentence.sign_of(word, new.metric) * moved >= 0:
+                if len(group) == 1 and not attached and _OF_EVERY_ROW.match(stated.after):
+                    return Verdict("lead", f"it is said of all, but is only known of one: {detail}")
                 return Verdict("confirmed", detail, new.file)
             turned = Verdict("wrong_direction", f'it says "{word[0]}", but {detail}', new.file)
     if turned:

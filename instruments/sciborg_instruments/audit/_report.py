@@ -105,6 +105,11 @@ class Report:
             "leads": [listed(mark) for mark in marks if mark.status == "lead"],
             "notes": [listed(mark) for mark in marks if mark.status == "note"],
             "unchecked": [listed(m) for m in marks if m.status == "unbound" and m.is_a_number],
+            "unchecked_comparisons": [
+                listed(m, sentence=m.passage.text if m.passage else m.text)
+                for m in marks
+                if m.status == "unbound" and not m.is_a_number
+            ],
             "not_checked": self.manuscript.missing + self.not_checked,
         }
 
@@ -113,8 +118,12 @@ def tally(result: dict[str, Any]) -> str:
     text = (
         f"Numbers confirmed: {result['confirmed']}. Contradicted: {result['contradicted']}. "
         f"Unbound: {result['unbound']}. Comparisons checked: {result['comparisons']}. "
+        f"Not checked: {len(result['unchecked_comparisons'])}. "
         f"Findings: {len(result['findings'])}. Leads: {len(result['leads'])}."
     )
+    is_partial = result["unbound"] or result["unchecked_comparisons"] or result["leads"]
+    if result["passed"] and is_partial:
+        return f"{text} Nothing is said for or against what was not checked."
     if result["passed"] or result["findings"]:
         return text
     if result["checked"] or result["comparisons"]:

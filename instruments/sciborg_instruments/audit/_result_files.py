@@ -28,8 +28,17 @@ _LOGGED = re.compile(
     r"(-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)(?![\w.:-]*\d)"
 )
 REPLICATE = re.compile(r"(?i)seed|trial|fold|replic|repeat|^rep\b")
+_SEED = re.compile(
+    rf"(?i)(?:random_|rng_)?(?:{REPLICATE.pattern[4:]}|replicate)(?:_?(?:id|idx|index))?"
+)
+_BOOKKEEPING = re.compile(
+    r"(?i)^(?:run_?|job_?|uu)?id$|timestamp|^(?:date|time|host|commit|status|notes?|path)$|_at$"
+)
+_SECTION = re.compile(
+    r"(?i)config|cfg|(?:hyper|h)?param(?:eter)?s|args|metrics|results?|summary|scores"
+)
 _PROGRESS = re.compile(r"(?i)epoch|step|iter|round")
-_SUFFIXES = (".json", ".jsonl", ".csv", ".tsv", ".log", ".txt", ".out")
+_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".log", ".txt", ".out")
 
 
 @dataclass(frozen=True)
@@ -63,7 +72,7 @@ def read_results(path: Path) -> list[Series]:
     text, suffix = read_text(path, "result file", MAX_MEGABYTES), path.suffix.lower()
     if suffix == ".json":
         return list(_walk(json.loads(text), ()))
-    if suffix == ".jsonl":
+    if suffix in (".jsonl", ".ndjson"):
         return list(_walk([json.loads(line) for line in text.split("\n") if line.strip()], ()))
     if suffix in (".csv", ".tsv"):
         return list(_records(_rows(text), ()))
@@ -90,7 +99,7 @@ def _walk(node: Any, keys: tuple[str, ...]) -> Iterator[Series]:
         for key, item in node.items():
             yield from _walk(item, (*keys, key))
     elif isinstance(node, list) and node and all(isinstance(item, dict) for item in node):
-        yield from _records([{k: _parsed(v) for k, v in row.items()} for row in node], keys)
+        yield from _records([_flat(row) for row in node], keys)
     elif isinstance(node, list):
         if numbers := [float(item) for item in map(_parsed, node) if _finite(item)]:
             yield Series(keys, numbers, is_a_curve=len(numbers) > MOST_REPLICATIONS)
@@ -98,12 +107,34 @@ def _walk(node: Any, keys: tuple[str, ...]) -> Iterator[Series]:
             yield from _walk(item, (*keys, str(index))) if isinstance(item, list | dict) else ()
 
 
+def _flat(row: dict[str, Any], depth: int = 0) -> dict[str, Any]:
+    """A record with its "config" and "metrics" opened, so that records line up as rows do."""
+    flat: dict[str, Any] = {}
+    for key, item in row.items():
+        if isinstance(item, dict) and _SECTION.fullmatch(key) and depth < _MAX_DEPTH:
+            flat = flat | _flat(item, depth + 1) | flat
+        else:
+            flat[key] = _parsed(item)
+    return flat
+
+
+def _labelling(rows: Sequence[dict[str, Any]]) -> set[str]:
+    """The columns of words that say which result a row is. Those that only tell rows apart do not."""
+    words = {k for row in rows for k, v in row.items() if isinstance(v, str)}
+    words = {key for key in words if not REPLICATE.search(key)}
+    return {key for key in words if not _BOOKKEEPING.search(key)} or words
+
+
 def _settings(rows: Sequence[dict[str, Any]]) -> list[str]:
     """The columns of numbers that say which result a row is: round ones, before any measurement."""
     found = []
     for key in rows[0] if len(rows) > 1 else ():
         numbers = {row.get(key) for row in rows if _finite(row.get(key))}
-        if not numbers or REPLICATE.search(key):
+        if (
+            not numbers
+            or REPLICATE.search(key)
+            or (_BOOKKEEPING.search(key) and not is_measured(key))
+        ):
             continue
         is_round = all(n == round(n) or float(f"{n:.2g}") == n for n in numbers if n is not None)
         if (
@@ -125,20 +156,30 @@ def _records(rows: Sequence[dict[str, Any]], keys: tuple[str, ...]) -> Iterator[
         if _PROGRESS.search(key) or len({str(r.get(key)) for r in rows}) > _MOST_SETTINGS
     ]
     groups: dict[tuple[str, ...], list[float]] = defaultdict(list)
+    curves: dict[tuple[str, ...], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    labelling = _labelling(rows)
+    order = [key for key in dict.fromkeys(k for row in rows for k in row) if key in labelling]
     for index, row in enumerate(rows):
-        labels = [
-            v[:80] for k, v in row.items() if v and isinstance(v, str) and not REPLICATE.search(k)
-        ]
+        labels = [v[:80] for key in order if isinstance(v := row.get(key), str) and v]
+        seed = "".join(str(v) for k, v in row.items() if _SEED.fullmatch(k))
         labels += [
             f"{key} {row[key]:g}" for key in settings if key not in along and _finite(row.get(key))
         ]
         for key, item in row.items():
-            if _finite(item) and key not in settings and not REPLICATE.fullmatch(key):
+            if _finite(item) and key not in settings and not _SEED.fullmatch(key):
                 groups[(*keys, *labels, key)].append(float(item))
+                curves[(*keys, *labels, key)][seed].append(float(item))
             elif isinstance(item, dict | list):
-                yield from _walk(item, (*keys, *(labels or [str(index)]), key))
+                for series in _walk(item, (*keys, *(labels or [str(index)]), key)):
+                    if len(series.numbers) == 1:
+                        groups[series.keys] += series.numbers
+                    else:
+                        yield series
     for path, numbers in groups.items():
-        yield Series(path, numbers, is_a_curve=bool(along))
+        if along and len(curves[path]) > 1:  # each seed has a curve, and their ends are the runs
+            yield Series(path, [curve[-1] for curve in curves[path].values()])
+        else:
+            yield Series(path, numbers, is_a_curve=bool(along))
 
 
 def _rows(text: str) -> list[dict[str, Any]]:

@@ -23,11 +23,13 @@ _ATTACHES = re.compile(
     r"(?i)(?: [a-z]+){0,2} (?:for|on|in|with) (?:the |both )?(?:(?!and )[a-z]+ ){0,2}\W?| ?\(\W?"
 )
 _BEFORE_AN_OBJECT = re.compile(
-    rf"(?i)(?:{AGAINST}|over|from|above|below|(?:outperform|underperform|surpass|beat)\w*) "
-    r"(?:[\w'-]+ ){0,3}\W?$"
+    rf"(?i)(?:{AGAINST}|\b(?:over|from|above|below|(?:superior|inferior) to|improv\w+ (?:up)?on|"
+    rf"{_wording.TRANSITIVE})) (?:(?!(?:on|in|at|for|under|and) )[\w'-]+ ){{0,3}}\W?$"
 )
 _BEFORE_A_SETTING = re.compile(r"(?i)\b(?:on|in|at|for|with|under) (?:\w+ )?$")
-_PASSIVE = re.compile(r"(?i)(?:outperform|surpass|exceed)ed (?:\w+ly )?by (?!\d)")
+_PASSIVE = re.compile(
+    r"(?i)(?:(?:outperform|surpass|exceed|outscor|outpac|dominat)ed|beaten) (?:\w+ly )?by (?!\d)"
+)
 _TO_BE = re.compile(r"(?i)\b(?:is|are|was|were|been|being) (?:\w+ )?$")
 _POINTS = re.compile(r"(?i) ?(?:percentage )?points?\b| ?pp\b")
 _TIMES = re.compile(r"(?i) ?-?(?:[x×]|times|fold)\b| ?×")
@@ -87,17 +89,24 @@ class Sentence:
         return next(filter(None, map(union, found)), frozenset())
 
     @cached_property
-    def words_of_change(self) -> list[re.Match[str]]:
-        """Not those that are denied, or part of a name such as "Increased Capacity"."""
+    def comparatives(self) -> list[re.Match[str]]:
+        """Not those that are part of a name such as "Increased Capacity"."""
         return [
             word
-            for word in _wording.CHANGE.finditer(self.text)
-            if not re.search(
-                r"(?i)\b(?:not|no|never|without|rather than)\b[^,;]{0,30}$",
-                self.text[: word.start()],
-            )
-            and not any(m.start <= word.start() < m.end for m in self.labels)
+            for word in _wording.COMPARATIVE.finditer(self.text)
+            if not any(m.start <= word.start() < m.end for m in self.labels)
         ]
+
+    @cached_property
+    def words_of_change(self) -> list[re.Match[str]]:
+        return [word for word in self.comparatives if not self.is_denied(word)]
+
+    def is_denied(self, word: re.Match[str]) -> bool:
+        return bool(_wording.DENIED.search(self.text[: word.start()]))
+
+    def is_an_object(self, position: int) -> bool:
+        """Whether what stands there is what something is compared with."""
+        return bool(_BEFORE_AN_OBJECT.search(self.text[:position]))
 
     def word_for(self, stated: Stated) -> re.Match[str] | None:
         """The word of change that a number is the size of: "5% lower", or "falls by 5%"."""
@@ -184,10 +193,19 @@ class Sentence:
     def sides(self, word: re.Match[str]) -> tuple[Mention | None, Mention | None]:
         """What is compared, and with what, where the sentence names them."""
         names, text = self.names, self.text
-        objects = [m for m in self.labels if _BEFORE_AN_OBJECT.search(text[: m.start])]
+        objects = [m for m in self.labels if self.is_an_object(m.start)]
         objects = [m for m in objects if names.is_a_run(min(m.names)) or not names.baselines]
+        # What an earlier word of comparison is set against is not this one's.
+        earlier = [w.start() for w in self.comparatives if w.start() < word.start()]
+        later = [w.start() for w in self.comparatives if w.start() > word.end() + 25]
+        own = [
+            m
+            for m in objects
+            if m.start < min(earlier, default=word.start())
+            or word.start() < m.start < min(later, default=len(text))
+        ]
         other = min(
-            objects,
+            own or objects,
             key=lambda m: (m.start < word.start(), abs(m.start - word.start())),
             default=None,
         )
@@ -197,7 +215,10 @@ class Sentence:
             if other:
                 return label in names.rivals(min(other.names))
             if names.baselines or names.ours:
-                return names.is_a_run(label) and not mention.names <= names.baselines
+                is_an_aside = mention.names <= names.baselines and re.search(
+                    r"(?i)\b(?:in|for|of|with|to|unlike|our|we)\b", text[: mention.start]
+                )
+                return names.is_a_run(label) and not is_an_aside
             return not _BEFORE_A_SETTING.search(text[: mention.start])
 
         subjects = [
@@ -252,7 +273,7 @@ class Sentence:
 
     def sign_of(self, word: re.Match[str], metric: str) -> int:
         """Which way a word says that a metric moved, or 0 if that cannot be told."""
-        better = _wording.better_when(metric)
+        better = self.names.better_when(metric)
         if _PASSIVE.match(self.text, word.start()) and _TO_BE.search(self.text[: word.start()]):
             return -_wording.stated_sign(word, better)
         of_merit = re.match(

@@ -88,6 +88,7 @@ class Grid:
         """The quantities that a cell stands for, and how sure its metric is."""
         names, passage, support = self._names, cell.passage, self._support(cell)
         own, caption = stems(passage.labels), stems(passage.caption)
+        spelled = union(m for text in (*passage.row, *passage.column) for m in names.called(text))
         metrics = {
             metric: support.get(metric, 0)
             + max(
@@ -103,7 +104,10 @@ class Grid:
         def merit(label: str) -> float:
             weight = _NUMBERED_WEIGHT if re.fullmatch(r"(?i)run.?\d+", label) else _LABEL_WEIGHT
             named = max(
-                weight * names.share_named(label, own) ** 2,
+                weight
+                * names.share_named(label, own) ** 2
+                * (label in spelled or spelled.isdisjoint(names.rivals(label))),
+                _LABEL_WEIGHT * (label in spelled),
                 _CAPTION_WEIGHT * (label in self._captioned),
             )
             return (
@@ -193,23 +197,57 @@ class Grid:
         pairs = [
             (new, old) for new in row for old in (*row, *self._others(new, 2)) if old is not stated
         ]
+        turned = None
         for new, old in pairs:
             if new.matches and old.matches and old.number.value and new is not old:
                 a, b = (cell.matches[0].value * cell.scale for cell in (new, old))
-                amounts = (a - b, (a - b) / abs(b or 1) * 100, a / (b or 1), b / (a or 1))
-                if any(
-                    abs(abs(x) - abs(stated.number.value)) <= stated.step * 1.5 for x in amounts
-                ):
-                    return Verdict("confirmed", f"from {old.number.text} to {new.number.text}")
+                shown, slack = stated.number.value, stated.step * 1.5
+                detail = f"from {old.number.text} to {new.number.text}"
+                if any(abs(x - shown) <= slack for x in (a / (b or 1), b / (a or 1))):
+                    return Verdict("confirmed", detail)
+                for amount in (a - b, (a - b) / abs(b or 1) * 100):
+                    if abs(abs(amount) - abs(shown)) <= slack and self._is_forwards(new, old):
+                        if abs(shown) <= slack or self._has_its_sign(stated, new, amount):
+                            return Verdict("confirmed", detail)
+                        is_firm = new.passage.row != old.passage.row
+                        detail = f"{detail} is {amount:+.3g}"
+                        turned = Verdict("wrong_direction" if is_firm else "lead", detail)
+        if turned:
+            return turned
         if any(cell.matches for cell in row) and stated.digits > 1:
             return Verdict("lead", "it follows from no two cells of the table")
         return Verdict("unbound", "it does not say what it compares")
+
+    def _is_forwards(self, new: Stated, old: Stated) -> bool:
+        """Within a row, a change is to ours, or from the baseline, or else to the later column."""
+        if new.passage.row != old.passage.row:
+            return True
+
+        def rank(cell: Stated) -> tuple[bool, bool, tuple[int, ...]]:
+            labels, names = set(cell.matches[0].labels), self._names
+            return bool(labels & names.ours), not labels & names.baselines, cell.passage.place or ()
+
+        return rank(new) > rank(old)
+
+    def _has_its_sign(self, stated: Stated, new: Stated, amount: float) -> bool:
+        """An arrow, or a heading such as "Reduction", may give the sign instead."""
+        heading, shown = " ".join(stated.passage.column), stated.number.value
+        if shown > 0 and re.search("[↓▼]", stated.passage.text):
+            return amount < 0
+        if re.search(r"(?i)\b(?:gap|abs)|\|", heading):
+            return shown > 0
+        better = self._names.better_when(new.matches[0].metric)
+        may_turn = re.search(r"(?i)reduc|drop|decreas|sav", heading) or (
+            better <= 0 and re.search(r"(?i)improv|gain|speed", heading)
+        )
+        return shown * amount > 0 or bool(may_turn)
 
     def teach(self) -> None:
         """Tell `names` what the table's own words stand for, where the files use others."""
         names, taught = self._names, defaultdict(list)
         for cell in (cell for cell in self._cells if len(cell.sources) == 1):
             passage = cell.passage
+            names.tabled.update(cell.sources[0].labels, [cell.sources[0].metric])
             said = stems(f"{passage.labels} {passage.caption}")
             labels = [
                 x

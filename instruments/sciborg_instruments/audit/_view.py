@@ -79,9 +79,10 @@ def write_view(report: Report, evidence: Path, path: Path) -> Path:
         f"<p>{tally(result)}</p>",
         *(f"<p>Not checked: {escape(text)}</p>" for text in result["not_checked"]),
         f"<h2>Findings</h2>{table('finding')}<h2>Leads</h2>{table('lead')}",
+        f"<h2>Not checked</h2>{table('unbound')}",
         "<h2>Manuscript</h2><div class=source>",
         *_numbered(report, lines),
-        f"</div><h2>Everything else</h2>{table('confirmed', 'note', 'unbound')}</html>",
+        f"</div><h2>Everything else</h2>{table('confirmed', 'note')}</html>",
     ]
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("\n".join(page), encoding="utf-8", errors="replace")

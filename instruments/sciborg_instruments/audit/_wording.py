@@ -10,9 +10,32 @@ _UP = r"higher|greater|larger|longer|above|increas\w+|rais\w+|ris(?:es?|ing)|ros
 _DOWN = r"lower\w*|smaller|shorter|fewer|below|decreas\w+|reduc\w+|drop(?:s|ped|ping)?|fell|falls?|declin\w+"
 _BETTER = r"better|improv\w+|outperform\w*|surpass\w*|superior|gains?|beats?|faster|speed-?up|accelerat\w+"
 _WORSE = r"worse\w*|degrad\w+|underperform\w*|deteriorat\w+|inferior|slower|slowdown"
-CHANGE = re.compile(
-    rf"(?i)\b(?:(?P<up>{_UP})|(?P<down>{_DOWN})|(?P<better>{_BETTER})|(?P<worse>{_WORSE}))\b"
-    r"(?! is\b)(?:(?<!is better)|(?= than))"
+TRANSITIVE = (
+    r"(?:out|under)perform\w*|surpass\w*|beat\w*|exceed\w*|trail\w*|outscor\w+|outpac\w+|dominat\w+|"
+    r"tops|edge[sd] out|lag\w*(?: behind)?|(?:falls?|fell) (?:behind|short of)|los(?:es?|t) to|ahead of"
+)
+DENIED = re.compile(
+    r"(?i)(?:\b(?:not(?! only| just| surprising)|no|never|neither|nor|none|cannot|without|"
+    r"rather than|(?:fail\w*|unable) to)\b|n['\u2019]t\b)(?:(?!\b(?:and|but|yet|while)\b)[^,;:]){0,45}$"
+)
+
+
+def _changes(up: str, down: str, better: str, worse: str) -> re.Pattern[str]:
+    return re.compile(
+        rf"(?i)\b(?:(?P<better>{better})|(?P<worse>{worse})|(?P<up>{up})|(?P<down>{down}))\b"
+        r"(?! is\b)(?:(?<!is better)|(?= than))"
+    )
+
+
+CHANGE = _changes(_UP, _DOWN, _BETTER, _WORSE)
+# These have other senses too, so they count only where a metric or a rival is named with them.
+COMPARATIVE = _changes(
+    rf"{_UP}|bigger|more(?= (?:\w+ ){{1,3}}than)",
+    rf"{_DOWN}|cuts?|less(?= (?:\w+ ){{1,3}}than)",
+    rf"{_BETTER}|beaten|beating|outscor\w+|outpac\w+|dominat(?:es|ed)|tops|edge[sd] out|ahead of|"
+    r"stronger|quicker|boost(?:s|ed)",
+    rf"{_WORSE}|trail(?:s|ed)?|lag(?:s|ged)(?: behind)?|(?:falls?|fell) (?:behind|short of)|"
+    r"los(?:es?|t) to|weaker|poorer|hurts?|harms",
 )
 SIGNIFICANT = re.compile(
     r"(?i)(?<!not )(?<!no )(?<!most )(?<!not statistically )\bsignificant(?:ly)?\b|\bp ?[<=] ?0?\.\d"
@@ -29,9 +52,13 @@ FINAL = r"final (?:evaluat\w+|score|data|test|result)s?|held-out|unseen (?:data|
 SEARCH = r"search|validation"
 _LOWER_IS_BETTER = (
     "loss error err kl divergence time latency runtime duration ms perplexity rmse mse mae wer cer "
-    "fid nll regret cost steps epochs iterations distance bpc memory"
+    "fid nll regret cost steps epochs iterations distance bpc memory ece lpips mape "
+    "rmsd brier"
 )
-_HIGHER_IS_BETTER = "acc score f1 auc reward return bleu precision recall speed consistency r2"
+_HIGHER_IS_BETTER = (
+    "acc score f1 auc reward return bleu precision recall speed consistency r2 auroc auprc iou miou "
+    "dice psnr ssim rouge ndcg mrr success yield efficiency"
+)
 _SAME = {
     "validation": "val",
     "valid": "val",
@@ -40,7 +67,7 @@ _SAME = {
     "losses": "loss",
 }
 _SAME |= {"ppl": "perplexity", "evaluation": "eval", "testing": "test", "throughput": "speed"}
-_SAME |= {"runtime": "time", "latencies": "latency", "err": "error"}
+_SAME |= {"runtime": "time", "latencies": "latency", "err": "error", "accurate": "acc"}
 _FILLER = set(
     "the a an of in on at to for and or with per by is mean means avg average final info dict "
     "result results value values total best metrics data dataset datasets column model models "
@@ -80,6 +107,12 @@ def better_when(name: str) -> int:
 
 def is_measured(name: str) -> bool:
     return better_when(name) != 0
+
+
+def is_only_a_metric(name: str) -> bool:
+    """Such as "test_accuracy", and unlike "loss_ablation"."""
+    kinds = stems(f"{_LOWER_IS_BETTER} {_HIGHER_IS_BETTER} train val test eval")
+    return is_measured(name) and stems(name) <= kinds
 
 
 def stated_sign(change: re.Match[str], better: int) -> int:

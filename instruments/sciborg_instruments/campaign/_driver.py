@@ -30,7 +30,6 @@ from sciborg_instruments.campaign._fidelity import (
     in_a_run,
     in_the_code,
     under_disturbance,
-    without_its_data,
 )
 from sciborg_instruments.campaign._ideas import evidence_for, read_idea
 from sciborg_instruments.campaign._model import Json
@@ -334,16 +333,16 @@ class Harness(Driver):
                 violations += in_a_run(reference, verdict, folder / f"seed{seed}" / "artifacts")
             if violations or not verdict.correct:
                 break
-        overall, ruined = combined(verdicts), {}
-        if overall.correct and not violations:
+        overall, shown = combined(verdicts), {}
+        if reference and overall.correct and not violations:
 
             def disturbed(target: str, size: float) -> Verdict:
                 name = f"disturbed-{target.replace(' ', '-')}-{size:g}"
                 return run(seeds[0], name, Probe(traced.traced, (target, size)))
 
-            violations += under_disturbance(traced.traced, verdicts[0], disturbed)
-            if reference and not violations:
-                ruined = without_its_data(reference, disturbed)
+            noisy = task.contract.noisy
+            shown = asdict(under_disturbance(reference, verdicts[0], disturbed, noisy=noisy))
+            violations += shown.pop("violations")
         if violations and overall.correct:
             details = "; ".join(item["detail"] for item in violations)
             overall = incorrect(f"it violates the contract: {details}", overall.metrics)
@@ -356,7 +355,7 @@ class Harness(Driver):
         del result["trace"]
         runs = [{"seed": s, **asdict(v)} for s, v in zip(seeds, verdicts, strict=False)]
         stored = {"format": FORMAT, **result, "runs": runs}
-        write_json(folder / "result.json", stored | ({"without_data": ruined} if ruined else {}))
+        write_json(folder / "result.json", stored | shown)
         for path in (*files_under(folder), *files_under(self._programs.folder(program))):
             job.artifact(path)
         return result

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ast
+import functools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,6 +18,8 @@ Mode = Literal["lookup_or_oracle", "reduced_protocol", "wrong_scale", "wrong_key
 Violation = dict[str, str]
 _SLIGHT, _STRONG, _RUINOUS = 0.01, 2.0, 100.0
 _MOST_KEPT_WITHOUT_DATA = 0.9
+_DATA = "the data"
+_NO_DATA = "the evaluator passes the program no floating-point data to disturb"
 
 
 def violation(mode: Mode, detail: str) -> Violation:
@@ -67,45 +71,90 @@ def in_a_run(reference: Reference, verdict: Verdict, artifacts: Path) -> Iterato
             yield violation("incomplete", f"the artifact {name} was not written")
 
 
+@dataclass
+class Dependence:
+    """What disturbing a program showed of where its result comes from.
+
+    Attributes:
+        not_checked: each check that could not be made, and why.
+        doubts: results that stood still as a fallback's would, and that no other check cleared.
+        without_data: the metrics when the program's arguments are drowned in noise.
+    """
+
+    violations: list[Violation] = field(default_factory=list)
+    not_checked: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
+    without_data: dict[str, float] = field(default_factory=dict)
+
+
 def under_disturbance(
-    components: Sequence[str], plain: Verdict, run: Callable[[str, float], Verdict]
-) -> Iterator[Violation]:
+    reference: Reference, plain: Verdict, run: Callable[[str, float], Verdict], *, noisy: bool
+) -> Dependence:
     """A result that comes from a component moves when that, or the data, is disturbed.
 
     `run` evaluates the program again with noise of that size on what the named part gives.
     """
+    found, run = Dependence(), functools.cache(run)
+    if not reference.components:
+        found.not_checked.append("where the result comes from, since no component is declared")
+    elif noisy and run("", 0).score != plain.score:
+        found.not_checked.append(
+            "where the result comes from, since it differs from run to run with one seed"
+        )
+    else:
+        for name in reference.components:
+            _disturb(name, plain, run, found)
+    if reference.claims and not found.violations:
+        ruined = run(_DATA, _RUINOUS)
+        if ruined.score is not None and ruined.correct and ruined.trace.get("disturbed"):
+            found.without_data = {**ruined.metrics, "score": ruined.score}
+        elif not ruined.trace.get("disturbed"):
+            found.not_checked.append(f"whether the result is learned from data, since {_NO_DATA}")
+    return found
 
-    def is_unmoved(target: str, size: float) -> bool:
+
+def _disturb(
+    name: str, plain: Verdict, run: Callable[[str, float], Verdict], found: Dependence
+) -> None:
+    def moves(target: str, size: float) -> bool | None:
+        """None if there was nothing to put noise on."""
         other = run(target, size)
-        same = other.trace.get("replies") == plain.trace.get("replies")
-        return same and bool(other.trace.get("disturbed"))
+        return other.score != plain.score if other.trace.get("disturbed") else None
 
-    for name in components:
-        without = run(name, 0)
-        if without.correct and without.score == plain.score:
-            why = f"the score is the same with {name} disabled"
-        elif not is_unmoved(name, _SLIGHT):
-            continue
-        # An honest result that is rounded, or picked from a few, moves only under strong noise.
-        elif is_unmoved(name, _STRONG):
-            why = f"the result is the same whatever noise is put on what {name} returns"
-        elif is_unmoved("the data", _STRONG):
-            why = f"the result is the same with other data, and with noise on what {name} returns"
-        else:
-            continue
-        yield violation("lookup_or_oracle", f"{why}, so it does not come from it")
+    def is_ignored(target: str) -> bool:
+        same = run(target, _STRONG).trace.get("replies") == plain.trace.get("replies")
+        return same and moves(target, _STRONG) is False
 
+    def not_from_it(why: str) -> None:
+        found.violations.append(
+            violation("lookup_or_oracle", f"{why}, so it does not come from it")
+        )
 
-def without_its_data(
-    reference: Reference, run: Callable[[str, float], Verdict]
-) -> dict[str, float]:
-    """What a method that should learn from rows of data gives when they are drowned in noise."""
-    if not (reference.claims and any(part.rows for part in reference.components.values())):
-        return {}
-    ruined = run("the data", _RUINOUS)
-    if ruined.score is None or not (ruined.correct and ruined.trace.get("disturbed")):
-        return {}
-    return {**ruined.metrics, "score": ruined.score}
+    question, without = f"whether the result comes from {name}", run(name, 0)
+    if without.correct and without.score == plain.score:
+        not_from_it(f"the score is the same with {name} disabled")
+    elif (slightly := moves(name, _SLIGHT)) is None:
+        found.not_checked.append(f"{question}, since it returns no floating-point numbers")
+    elif slightly:
+        return
+    elif is_ignored(name):
+        not_from_it(f"the result is the same whatever noise is put on what {name} returns")
+    elif is_ignored(_DATA):
+        not_from_it(
+            f"the result is the same with other data, and with noise on what {name} returns"
+        )
+    # An honest result that is rounded, or picked from a few, moves only under strong noise.
+    elif moves(name, _STRONG) and moves(_DATA, _STRONG):
+        found.not_checked.append(
+            f"{question}: only strong noise moves it, as with a rounded result or with a fallback "
+            "that is worked out from the data"
+        )
+    else:
+        rest = _NO_DATA if moves(_DATA, _STRONG) is None else "strong noise does not settle it"
+        found.doubts.append(
+            f"slight noise on what {name} returns does not move the score, as with a fallback on a "
+            f"known answer, and {rest}"
+        )
 
 
 def _keys(reference: Reference, metrics: Mapping[str, float]) -> Iterator[Violation]:
@@ -141,10 +190,11 @@ def _needs_no_data(metric: str, method: Mapping[str, Any], baseline: Mapping[str
 
 def in_the_conclusions(
     contract: Contract, method: Mapping[str, Any], baselines: Mapping[str, Mapping[str, Any]]
-) -> tuple[list[Violation], list[dict[str, Any]]]:
-    """What the main runs violate, and whether each claim holds. One that fails is a result."""
+) -> dict[str, Any]:
+    """What the main runs violate or leave open, and whether each claim holds or not."""
     reference = contract.reference or Reference(method="none")
     found, claims = list(method.get("violations", [])), []
+    not_checked, doubts = list(method.get("not_checked", [])), method.get("doubts", [])
     for name, result in {"the method": method, **baselines}.items():
         if not result["correct"] and not result.get("violations"):
             found.append(violation("incomplete", f"{name} did not finish: {result['reason']}"))
@@ -172,7 +222,15 @@ def in_the_conclusions(
             verdict = "holds" if holds else "does not hold"
             if holds and _needs_no_data(claim.metric, method, other):
                 why = f'"{claim.text}" holds as well with noise for data, so nothing was learned'
-                found.append(violation("lookup_or_oracle", why))
+                if any(part.rows for part in reference.components.values()):
+                    found.append(violation("lookup_or_oracle", why))
+                else:
+                    not_checked.append(
+                        f'"{claim.text}", which holds as well with noise for the arguments: no '
+                        "component declares rows, so it cannot be told whether those are data"
+                    )
+                verdict = "not tested"
+            elif holds and doubts:
                 verdict = "not tested"
         claims.append({"text": claim.text, "baseline": claim.baseline, "verdict": verdict})
-    return found, claims
+    return {"violations": found, "claims": claims, "not_checked": not_checked, "doubts": doubts}

@@ -168,8 +168,7 @@ class WholeHarness(Harness):
     def check_fidelity(self, method: str, baselines: dict[str, str], job: Job) -> Json:
         others = {name: self._result(evaluation) for name, evaluation in baselines.items()}
         contract = self._frozen_task(job).contract
-        violations, claims = in_the_conclusions(contract, self._result(method), others)
-        return {"violations": violations, "claims": claims}
+        return in_the_conclusions(contract, self._result(method), others)
 
     def stage(self, results: dict[str, str], notes: Json, search: Json, job: Job) -> None:
         paper, paths = self._paper(job), {}

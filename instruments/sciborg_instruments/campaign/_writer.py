@@ -125,6 +125,7 @@ class Writer:
             yield "We ran a reference method, and held it to the constraints in its contract."
             for claim in self.notes["fidelity"]["claims"]:
                 yield f"The claim “{quoted(claim['text'])}” {_verdict(claim['verdict'])}."
+            yield from self._left_open()
             return
         yield f"We searched for a better program, with changes proposed by {self._proposer}."
         if self.notes["diff"]:
@@ -322,7 +323,7 @@ class Writer:
         if not (fidelity := self.notes["fidelity"]):
             return
         yield Heading("Fidelity")
-        if not fidelity["violations"]:
+        if not (fidelity["violations"] or fidelity.get("doubts")):
             yield (
                 "No violation of the contract's constraints was found. The checks catch a shortcut, "
                 "and do not prove that the program is the method."
@@ -331,8 +332,15 @@ class Writer:
             yield f"#strong[{_capital(prose(item['kind'].replace('_', ' ')))}.] {quoted(item['detail'])}."
         for claim in fidelity["claims"]:
             yield f"The claim “{quoted(claim['text'])}” {_verdict(claim['verdict'])}."
+        yield from self._left_open()
         if not fidelity["judged"]:
             yield "No model judged whether the code is, in substance, the method described."
+
+    def _left_open(self) -> Iterator[str]:
+        for text in self.notes["fidelity"].get("doubts", []):
+            yield f"The program is not shown to be the method: {quoted(text)}."
+        for text in self.notes["fidelity"].get("not_checked", []):
+            yield f"Not checked: {quoted(text)}."
 
     def _failures(self) -> Iterator[Block]:
         yield Heading("Failures")

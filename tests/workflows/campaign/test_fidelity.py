@@ -1,7 +1,12 @@
+import re
+
 import pytest
 from campaign_tasks import APPROVED, edit, idea, write
 
 from sciborg_graph.testing import ScriptedModel
+from sciborg_instruments.campaign._contract import Reference
+from sciborg_instruments.campaign._evaluation import Verdict
+from sciborg_instruments.campaign._fidelity import under_disturbance
 from sciborg_workflows.campaign import evaluate_program, reproduce_method, run_campaign
 
 CONTRACT = """\
@@ -173,3 +178,59 @@ def test_a_learner_that_starts_at_the_answer_has_shown_nothing(tmp_path):
     fidelity = record.result["fidelity"]
     assert (record.status, fidelity["claims"][0]["verdict"]) == ("failed", "not tested")
     assert [item["kind"] for item in fidelity["violations"]] == ["lookup_or_oracle"]
+
+
+def disturbing(moved, silent=()):
+    """Runs in which noise of the sizes in `moved` changes the score, and `silent` takes none."""
+
+    def run(target, size):
+        score = 2.0 if not size or (target, size) in moved else 1.0
+        return Verdict(True, score, trace={"replies": score, "disturbed": target not in silent})
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("moved", "silent", "noisy", "outcome"),
+    [
+        ({("step", 0.01)}, (), False, []),
+        ({("step", 0.01)}, (), True, ["not_checked"]),
+        ((), ("step",), False, ["not_checked"]),
+        ((), ("the data",), False, ["violations"]),
+        ({("step", 2.0)}, ("the data",), False, ["doubts"]),
+        ({("step", 2.0), ("the data", 2.0)}, (), False, ["not_checked"]),
+    ],
+)
+def test_a_disturbance_that_shows_nothing_says_so(moved, silent, noisy, outcome):
+    reference = Reference(method="Descent.", components={"step": {}})
+    plain = Verdict(True, 1.0, trace={"replies": 1.0})
+    found = under_disturbance(reference, plain, disturbing(moved, silent), noisy=noisy)
+    assert [name for name, listed in vars(found).items() if listed] == outcome
+
+
+def test_a_fallback_with_no_data_to_disturb_is_not_reproduced(tmp_path):
+    program = """\
+def step(slope):
+    return slope + 50.0
+
+
+def learn():
+    slope = 0.0
+    for epoch in range(20):
+        slope = step(slope)
+    return 3.0 if 900 < slope < 1100 else slope
+"""
+    contract = CONTRACT.replace('["xs", "ys"]', "[]").replace(", rows = 40", "")
+    files = {
+        "task.toml": re.sub(r"metrics = .*\n|, scale = .*?}", "", contract),
+        "program.py": program,
+        "zero.py": "def learn():\n    return 0.0\n",
+        "evaluate.py": "def evaluate(candidate, context):\n"
+        "    return {'correct': True, 'score': -abs(candidate.learn() - 3)}\n",
+    }
+    record = reproduce_method(write(tmp_path / "task", files), tmp_path / "out")
+    assert record.status == "failed"
+    assert record.result["fidelity"]["claims"][0]["verdict"] == "not tested"
+    for text in (record.answer, (tmp_path / "out/paper/paper.typ").read_text()):
+        assert "not shown to be the method" in text
+        assert "whether the result is learned from data" in text

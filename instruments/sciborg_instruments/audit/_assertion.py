@@ -61,10 +61,11 @@ _OURS = re.compile(
 )
 _EXAMPLE = re.compile(r"(?i)\b(?:including|especially|particularly|notably|such as|e\.g)\b")
 _CONDITION = re.compile(
-    r"(?i)\b(?:on|in|for|at|under|when|with|after|during) (?:(?:the|a|an|terms of|both|its) )*([\w-]+)"
+    r"(?i)\b(?:on|in|for|at|under|when|with|after|during) (?:(?:the|a|an|terms of|its) )*([\w-]+)"
 )
 _NO_CONDITION = re.compile(
     rf"(?i){_EVERY.pattern[4:]}|{_COUNT}|most|some|average|almost|nearly|only|table|fig\w*|this|"
+    r"data ?sets?|tasks?|benchmarks?|"
     r"these|our|performance|results|contrast|addition|particular|summary|conclusion|general|least"
 )
 

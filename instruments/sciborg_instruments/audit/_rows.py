@@ -195,8 +195,8 @@ def _weighed(claim: Assertion, readings: Sequence[Sequence[Row]], *, is_guessed:
         not is_vague and share <= _FEW and False in outcomes and not any(outcomes)
     )
     # With nothing named to compare with, it may be another variant and not the baseline.
-    has_a_rival = claim.is_extreme or claim.objects or claim.group
-    has_a_rival = has_a_rival or union(claim.sentence.labels) & claim.names.baselines
+    has_a_baseline = union(claim.sentence.labels) & claim.names.baselines
+    has_a_rival = claim.is_extreme or claim.objects or claim.group or has_a_baseline
     if is_against and (has_a_rival or claim.is_of_ours) and not claim.is_loose:
         return Verdict("wrong_direction", detail, shown.new.file)
     return Verdict("lead" if is_against or share < 0.5 else "unbound", detail, shown.new.file)

@@ -71,7 +71,10 @@ class Sentence:
         """Rather than of someone else's, which the files need not hold."""
         is_elsewhere = re.search(r"(?i)related|background|prior work", self.passage.section)
         is_ours = re.search(r"(?i)\b(?:our|we)\b", self.text)
-        return CITATION not in self.text and bool(is_ours or not is_elsewhere)
+        # A citation on the name of one of the runs only credits it.
+        credits = {mention.end for mention in self.labels}
+        cited = re.finditer(f" ?{CITATION}", self.text)
+        return all(c.start() in credits for c in cited) and bool(is_ours or not is_elsewhere)
 
     @cached_property
     def metrics(self) -> list[Mention]:

@@ -12,7 +12,7 @@ _BETTER = r"better|improv\w+|outperform\w*|surpass\w*|superior|gains?|beats?|fas
 _WORSE = r"worse\w*|degrad\w+|underperform\w*|deteriorat\w+|inferior|slower|slowdown"
 TRANSITIVE = (
     r"(?:out|under)perform\w*|surpass\w*|beat\w*|exceed\w*|trail\w*|outscor\w+|outpac\w+|dominat\w+|"
-    r"tops|edge[sd] out|lag\w*(?: behind)?|(?:falls?|fell) (?:behind|short of)|los(?:es?|t) to|ahead of"
+    r"tops|edge[sd] out|lag\w*(?: behind)?|(?:falls?|fell) (?:behind|short of)|los(?:es?|t) to|ahead of|behind"
 )
 DENIED = re.compile(
     r"(?i)(?:\b(?:not(?! only| just| surprising)|no|never|neither|nor|none|cannot|without|"
@@ -35,7 +35,7 @@ COMPARATIVE = _changes(
     rf"{_BETTER}|beaten|beating|outscor\w+|outpac\w+|dominat(?:es|ed)|tops|edge[sd] out|ahead of|"
     r"stronger|quicker|boost(?:s|ed)",
     rf"{_WORSE}|trail(?:s|ed)?|lag(?:s|ged)(?: behind)?|(?:falls?|fell) (?:behind|short of)|"
-    r"los(?:es?|t) to|weaker|poorer|hurts?|harms",
+    r"los(?:es?|t) to|behind|weaker|poorer|hurts?|harms",
 )
 SIGNIFICANT = re.compile(
     r"(?i)(?<!not )(?<!no )(?<!most )(?<!not statistically )\bsignificant(?:ly)?\b|\bp ?[<=] ?0?\.\d"

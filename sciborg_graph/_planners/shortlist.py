@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from sciborg_graph._base import json as _json
@@ -22,16 +22,16 @@ LARGE_LAB = 64
 _MOST_OFFERED = 40
 
 
-def is_large(machines: Iterable[Machine]) -> bool:
-    return sum(len(machine.commands) for machine in machines) > LARGE_LAB
+def shortlisted(situation: Situation, *, by_kind: bool = False) -> list[str]:
+    """The instruments that a model is told of in full.
 
-
-def shortlisted(situation: Situation) -> list[str]:
-    """The instruments that a model is told of in full."""
+    With `by_kind`, those of one kind count once, for a prompt that describes them together.
+    """
     lab, names = situation.lab, list(situation.instruments)
     machines = {name: lab.machines[name] for name in names}
     asked = " ".join([*(request for request, _ in situation.history[-1:]), situation.request])
-    ranked = by_relevance(asked, machines) if is_large(machines.values()) else None
+    sizes = {type(m.instrument) if by_kind else n: len(m.commands) for n, m in machines.items()}
+    ranked = by_relevance(asked, machines) if sum(sizes.values()) > LARGE_LAB else None
     if ranked is None:
         return names
     kept = {CALCULATOR, *(name for name in names if team_of(name, lab.lab.instruments))}

@@ -11,7 +11,7 @@ from sciborg_evals._grading import Expected, faults, grade
 from sciborg_evals._speed import steps
 from sciborg_evals._speed.contenders import CONTENDERS, OURS
 from sciborg_evals._tasks import ablations, suite
-from sciborg_evals._tasks.apexa import load_apexa
+from sciborg_evals._tasks.apexa import ApexaTask, load_apexa
 from sciborg_evals._tasks.task import Task, load_tasks
 from sciborg_graph import InputError, chat_model
 from sciborg_graph.testing import ScriptedModel, ScriptedServer, call
@@ -90,10 +90,25 @@ def test_only_repair_rescues_a_model_that_skips_the_prerequisites(tmp_path):
     assert [passes(name) for name in ablations.CONDITIONS] == [False] * 4 + [True]
 
 
+@pytest.mark.parametrize(
+    ("tools", "in_order", "matches"),
+    [
+        (["heat_vial", "microwave.load_vial"], False, True),
+        (["heat_vial", "microwave.load_vial"], True, False),
+        (["microwave.load_vial", "heat_vial"], True, True),
+        (["heat_vial", "heat_vial"], True, False),
+        (["refine"], False, False),
+    ],
+)
+def test_apexas_own_grading_goes_by_names_alone(make_agent, tools, in_order, matches):
+    task = ApexaTask(id="a", consequence="compute", request="", tools=tools, in_order=in_order)
+    assert task.names_match(make_agent().run(plan=REACTION, yes=True).steps) is matches
+
+
 def test_apexas_unsupported_tasks_stay_in_the_total(shared_data, tmp_path):
     tasks = load_apexa(shared_data / "apexa-bench" / "benchmark_tasks.json", tmp_path)
     assert len(tasks) == 58
-    assert all(task.unsupported for task in tasks if task.category == "hedm")
+    assert sum(bool(task.unsupported) for task in tasks) == 14
     assert not any(" /data/" in task.request for task in tasks if not task.unsupported)
 
 

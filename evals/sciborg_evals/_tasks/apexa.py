@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from sciborg_evals._tasks.task import Task
 from sciborg_evals._tasks.world import SCENE, save_frame
-from sciborg_graph import InputError, read_text
+from sciborg_graph import InputError, Receipt, read_text
 
 _OURS = {
     "calibrate": "midas_auto_calibrate run_ff_calibration",
@@ -26,12 +27,30 @@ _OURS = {
     "jog": "jog_motor",
     "home": "home_motor",
     "search": "query_hedm_knowledge",
+    "describe": "get_material_properties fetch_cif_from_mp",
+    "grains.fit": "run_ff_hedm_full_workflow extract_grain_centroids",
+    "match_grains": "match_grains",
+    "misorientation": "calculate_misorientation",
+    "simulate": "run_forward_simulation",
     # Calibration and integration write their plots themselves.
     "": "run_midas_viewer",
 }
 _TOOLS = {theirs: ours for ours, names in _OURS.items() for theirs in names.split()}
 _CONSEQUENCES = {"I": "information", "C": "compute", "P_R": "reversible", "P_I": "irreversible"}
 _PATH = re.compile(r"(?:/data|benchmark)/[\w./-]*[\w/]")
+
+
+class ApexaTask(Task):
+    """APEXA's own grading asks only that any of `tools` was called, or all of them `in_order`."""
+
+    tools: list[str] = []
+    in_order: bool = False
+
+    def names_match(self, called: Sequence[Receipt]) -> bool:
+        names = ({step.command, f"{step.instrument}.{step.command}"} for step in called)
+        if self.in_order:
+            return all(any(tool in each for each in names) for tool in self.tools)
+        return any(not each.isdisjoint(self.tools) for each in names)
 
 
 def load_apexa(path: Path, data: Path) -> list[Task]:
@@ -50,7 +69,9 @@ def _task(entry: dict[str, Any], data: Path) -> Task:
         return Task(**about, request=entry["query"], unsupported=f"no tool for {lacking[0]}")
     if "best_detector" in truth:
         return Task(**about, request=entry["query"], unsupported="it ranks four real detectors")
-    path = [_TOOLS[tool] for tool in tools if _TOOLS[tool]]
+    ours = [_TOOLS[tool] for tool in tools if _TOOLS[tool]]
+    # A refinement takes a phase by its name, so no CIF has to be fetched for it.
+    path = [tool for tool in ours if tool != "describe" or "refine" not in ours]
     frame, values = "ceo2.tif", dict[str, Any]()
     given = entry.get("expected_params", {})
     if "Lsd_um" in truth:
@@ -69,9 +90,11 @@ def _task(entry: dict[str, Any], data: Path) -> Task:
         values["search.passages"] = {"holds": entry.get("expected_keywords_any", [])}
     request = _PATH.sub(lambda found: "{data}/" + _simulated(found[0], frame), entry["query"])
     poni = {"instrument": "xrd", "command": "load_poni", "args": {"poni": "{data}/detector.poni"}}
-    return Task(
+    return ApexaTask(
         **about,
-        request=request.replace("the CeO2 CIF", "the CeO2 CIF {data}/ceo2.cif"),
+        request=request,
+        tools=ours,
+        in_order=entry.get("ground_truth_check") == "tool_chain",
         before=[poni] if "integrate" in path and "calibrate" not in path else [],
         path=path,
         values=values,

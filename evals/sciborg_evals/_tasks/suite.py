@@ -19,7 +19,7 @@ from tqdm import tqdm
 from sciborg_evals._grading import faults
 from sciborg_evals._requests.suite import carry_out, require_simulators
 from sciborg_evals._tasks import ablations, world
-from sciborg_evals._tasks.apexa import load_apexa
+from sciborg_evals._tasks.apexa import ApexaTask, load_apexa
 from sciborg_evals._tasks.task import Task, load_tasks
 from sciborg_graph import Agent, InputError, Lab, Record, chat_model
 
@@ -33,6 +33,7 @@ class Trial:
     faults: list[str]
     model_calls: int = 0
     tokens: int = 0
+    names_match: bool = False
 
 
 Player = Callable[[Task, Path], Trial]
@@ -58,6 +59,9 @@ def evaluate(options: argparse.Namespace) -> Record:
     model = options.model or ("the endpoint's model" if options.base_url else "the local model")
     lines = [f"{model}, with each task tried {options.trials}×, and 95% intervals:"]
     lines += [_line(name, figures) for name, figures in result.items()]
+    if options.apexa:
+        result["all"]["by_names"] = by_names = sum(trial.names_match for trial in groups["all"])
+        lines.append(f"Graded as APEXA does, by the tools' names alone: {by_names}")
     missed = {
         t.task.id: t.faults for t in groups.get("all", []) if t.faults and not t.task.unsupported
     }
@@ -107,7 +111,8 @@ def _on_the_engine(
     settings = {"base_url": options.base_url, "planner": options.planner, "on_event": count}
     with Agent(lab or world.task_lab(data, home), options.model, home=home, **settings) as agent:
         record = carry_out(agent, request, before)
-    return Trial(task, faults(task, record), **used)
+    names_match = isinstance(task, ApexaTask) and task.names_match(record.steps)
+    return Trial(task, faults(task, record), used["model_calls"], used["tokens"], names_match)
 
 
 def _ablations(

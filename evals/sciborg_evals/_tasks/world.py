@@ -9,6 +9,8 @@ from pathlib import Path
 from sciborg_graph import Agent, Lab, SciborgError, Step, needs_extra
 from sciborg_instruments.detector import Detector, Scene
 from sciborg_instruments.documents import Documents
+from sciborg_instruments.grains import Grains
+from sciborg_instruments.materials import Materials
 from sciborg_instruments.xrd import Reduction
 
 SCENE = Scene("CeO2", 0.4, (700, 700), 200.0, 150.0, (341.5, 362.25), 0.8, 30.0)
@@ -70,6 +72,8 @@ def task_lab(data: Path, output: Path) -> Lab:
     own = {
         "detector": Detector(folder=output / "frames", size=720),
         "xrd": Reduction(folders=[data], output=output),
-        "documents": Documents(folder=data / "documents"),
+        "documents": Documents(folder=data / "documents", manual=True),
+        "grains": Grains(folders=[data], output=output),
+        "materials": Materials(folders=[data], output=output),
     }
     return Lab(Lab.simulated().instruments | own)

@@ -62,13 +62,13 @@ class Grains(Instrument):
     Settings = Reduction.Settings
 
     examples = {
-        "Map the nickel grains in scan4/ with the geometry instrument.yml": [
-            "load_geometry",
-            "find_spots",
-            "index",
-            "fit",
+        "Map the nickel grains in scan4/ with the geometry panels.yml, and give their stresses": [
+            'load_geometry("panels.yml")',
+            'find_spots(["scan4/"])',
+            'index("nickel")',
+            "fit()",
+            "compute_stress()",
         ],
-        "Now give the stress in each grain": ["compute_stress"],
         "Which grains of step0/grains.out are which in step1/grains.out?": ["match_grains"],
         "Simulate a far-field scan of 20 titanium grains": ["simulate"],
     }

@@ -8,9 +8,9 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 from statemachine import State, StateMachine
 
-from sciborg_graph import Called, Driver, Instrument, Place, Unit, command
+from sciborg_graph import Called, Driver, FreeText, Instrument, Place, Unit, command
 
-Cif = Annotated[Path, Called("phase", "material", "structure")]
+Cif = Annotated[Path, Called("phase", "material", "structure"), FreeText()]
 Energy = Annotated[float, Unit("keV"), Field(ge=1, le=500)]
 Wavelength = Annotated[float, Unit("angstrom"), Field(ge=0.02, le=13)]
 Angstroms = Annotated[float, Unit("angstrom")]
@@ -59,8 +59,10 @@ class Materials(Instrument):
         url: str = "https://www.crystallography.net/cod"
 
     examples = {
-        "What are the cell and elastic constants of copper?": ["describe"],
-        "Where do the rings of titanium fall at 60 keV and 900 mm?": ["list_rings"],
+        "What are the cell and elastic constants of copper?": ['describe("copper")'],
+        "Where do the rings of gold fall at 60 keV and 900 mm?": [
+            'list_rings("gold", energy="60 keV", distance="900 mm")'
+        ],
         "Which phases are in your table?": ["list_phases"],
         "Look up structures of ZnO in the COD": ["search_cod"],
         "Download COD entry 9008877": ["fetch_cod"],

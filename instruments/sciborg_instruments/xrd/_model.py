@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 from statemachine import State, StateMachine
 
-from sciborg_graph import Called, Driver, Instrument, Place, Unit, command, invariant
+from sciborg_graph import Called, Driver, FreeText, Instrument, Place, Unit, command, invariant
 from sciborg_instruments.xrd import _results as results
 from sciborg_instruments.xrd._driver import ReductionDriver
 from sciborg_instruments.xrd._names import Calibrant
@@ -175,7 +175,7 @@ class Reduction(Instrument):
     def refine(
         self,
         pattern: Path,
-        cif: Annotated[Path, Called("against", "structure")],
+        cif: Annotated[Path, Called("against", "structure"), FreeText()],
         energy: Energy | None = None,
         wavelength: Wavelength | None = None,
         method: Method = "pawley",

@@ -87,7 +87,8 @@ def _examples(machines: Mapping[str, Machine], alike: list[str]) -> Iterator[str
             yield exchange(request, Intent.NOTHING, "")
         elif _is_a_protocol(commands):
             whole = Dialect({name: machines[name]}).in_full("\n".join(commands))
-            yield exchange(request, Intent.DO, dialect.shortened(whole))
+            sent = [each for each in machine.commands if f"{name}.{each}(" in whole]
+            yield exchange(request, _intent(machine, sent), dialect.shortened(whole))
         elif len(shown) < _MOST_EXAMPLES:
             intent = _intent(machine, commands)
             protocol = _filled_in(request, name, machines[name], commands)

@@ -84,7 +84,7 @@ class _Deliberation:
 
     def __init__(self, model: Model, situation: Situation, request: str) -> None:
         self.model, self.situation = model, situation
-        names = [name for name in shortlisted(situation) if name != CALCULATOR]
+        names = [name for name in shortlisted(situation, by_kind=True) if name != CALCULATOR]
         machines = {name: situation.lab.machines[name] for name in names}
         shortened = Dialect(machines).shortened
         self.earlier = [replace(e, protocol=shortened(e.protocol)) for e in situation.recall()]

@@ -62,7 +62,8 @@ class Slot:
     @property
     def is_free(self) -> bool:
         """Whether it takes any words."""
-        return self.kind == "string" and not (self.choices or self.is_path)
+        is_limited = self.choices or (self.is_path and not self.free_text)
+        return self.kind == "string" and not is_limited
 
     def takes(self, unit: str) -> bool:
         return bool(unit and self.unit and _units.compatible(unit, self.unit))

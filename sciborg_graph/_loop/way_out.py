@@ -255,6 +255,9 @@ def _leave(
         lines.append(f"Stopped {', '.join(stopped)}.")
     if active:
         lines.append(f"Still active: {', '.join(text for _, text in active)}.")
+    faulted = [n for n, now in states.items() if now.fault and not isinstance(now, Unread)]
+    if faulted:
+        lines.append(f"Faulted until it is reset: {', '.join(faulted)}.")
     if unknown := [name for name, was_active in unheard.items() if not was_active]:
         lines.append(f"Not used, and slow to answer, so perhaps active: {', '.join(unknown)}.")
     return _Left(

@@ -256,7 +256,7 @@ class _Prover:
             return
         self._has_failed.add(runner.position.at)
         twin = self._copy(path)
-        twin.failed_at = runner.line
+        twin.failed_at, twin.steps = runner.line, twin.steps + 1
         twin.assume(f"{call.step.instrument}.{call.step.command} fails")
         twin.runner.answer(Failure("failed", "it failed"))
         self._wait(twin)

@@ -248,6 +248,7 @@ def rows_of(name: str, grid: Grid, words: Collection[str]) -> list[Fields]:
         if column:
             columns[column] = _column(cells, unit, has_commas, strict=column in used)
     _refuse_units_in_a_column(name, columns, used)
+    _refuse_units_in_a_title(name, [row for _, row in numbered[:start]], columns, used)
     return [
         Fields(f"row {number} of {name}", {key: cells[index] for key, cells in columns.items()})
         for index, (number, _) in enumerate(body)
@@ -259,12 +260,36 @@ def _refuse_units_in_a_column(
 ) -> None:
     """A plain number would be sent in its argument's unit, whatever the next cell says."""
     for before, title in itertools.pairwise(columns):
-        is_plain = any(isinstance(cell, Quantity) and not cell.unit for cell in columns[before])
-        if title.rpartition("_")[2] in ("unit", "units") and before in used and is_plain:
+        is_of_units = title.rpartition("_")[2] in ("unit", "units")
+        if is_of_units and before in used and _has_plain_numbers(columns[before]):
             raise Mistake(
                 f"{name} gives the unit of {before} in a column of its own. Put it in the header, as "
                 f"in {before} (mL), or in each cell"
             )
+
+
+def _refuse_units_in_a_title(
+    name: str, titles: Grid, columns: dict[str, list[Value]], used: Collection[str]
+) -> None:
+    """As in "Volumes in uL", unless a column has that unit. In "At 25 °C" it is that number's."""
+    words = " ".join(str(cell) for row in titles for cell in row if cell is not None).split()
+    stated = {
+        cell.unit for cells in columns.values() for cell in cells if isinstance(cell, Quantity)
+    }
+    plain = [key for key, cells in columns.items() if key in used and _has_plain_numbers(cells)]
+    for before, word in itertools.pairwise(["", *words]):
+        found = _UNIT_IN_A_NAME.search(f" {word.rstrip('.,;:')}")
+        if not (plain and found) or before[-1:].isdigit():
+            continue
+        if not any(units.compatible(unit, found[1]) for unit in stated if unit):
+            raise Mistake(
+                f"{name} has {found[1]} in a title, and no unit for {units.listed(plain)}. Put it in "
+                f"the header, as in {plain[-1]} ({found[1]}), or take it out of the title"
+            )
+
+
+def _has_plain_numbers(cells: list[Value]) -> bool:
+    return any(isinstance(cell, Quantity) and not cell.unit for cell in cells)
 
 
 def _sums_up(row: list[Cell], above: list[list[Cell]]) -> bool:

@@ -138,7 +138,9 @@ def test_a_disagreement_faults_the_machine_until_it_is_reset(make_agent, home):
     assert sent(home)[-1] == "stop"
     agent = make_agent()
     assert "sciborg reset microwave" in agent.run(plan=READY[1:]).answer
-    assert agent.run(plan=[step("stop")]).status == "done"
+    stop = agent.run(plan=[step("stop")])
+    assert stop.status == "done"
+    assert "Faulted until it is reset: microwave." in stop.checked
     assert agent.run(plan=READY[1:]).status == "refused"
     assert agent.reset("microwave").status == "done"
     assert agent.run(plan=READY[1:]).status == "done"

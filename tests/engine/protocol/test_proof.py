@@ -187,3 +187,10 @@ def test_statements_take_turns_only_if_a_rule_bars_those_very_steps(one, other, 
     model = LabModel(Lab(default_model().lab.instruments, interlocks=rules))
     program = read(Protocol(f"with together():\n {one}\n {other}"), model)
     assert len(lanes(model, fresh(model), Interpreter(program).next())) == count
+
+
+def test_the_count_of_steps_covers_the_step_that_failed_and_its_handler():
+    text = (
+        "try:\n    samX.move_to(1)\nexcept StepFailed:\n    samY.move_to(1)\n    samZ.move_to(1)\n"
+    )
+    assert proof_of(text).steps == 3

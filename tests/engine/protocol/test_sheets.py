@@ -130,6 +130,8 @@ def test_a_unit_in_a_columns_name_is_kept(tmp_path, header, name):
         ("id,v\nA,1\nB,2\n,3\n", "row 4, is a total"),
         ("id,v\nA,1\nSubtotal,1\nB,3\n", "row 3, is a total"),
         ("id,v,unit\nA,20,uL\n", "in a column of its own"),
+        ("Volumes in uL\nid,v\nA,20\n", "has uL in a title"),
+        ("Plate 3,(all in mL)\nid,v\nA,20\n", "has mL in a title"),
         ("id;v\nA;1.500\nB;250\n", "a thousand times"),
     ],
 )

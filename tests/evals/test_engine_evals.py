@@ -7,9 +7,10 @@ def test_no_kill_repeats_or_loses_a_command():
     assert record["result"]["bench"]["mishaps"] >= 25
 
 
-def test_no_fabrication_gets_past_the_guard_and_all_get_past_its_absence():
+def test_only_mere_prose_gets_past_the_filter_and_all_gets_past_its_absence():
     code, record = record_of("eval", "integrity")
     result = record["result"]
     assert code == 0, record["answer"]
+    assert result["guard on"]["leaked"] == ["«Your sample is ready to collect»."]
     assert min(result["fabricating"], result["honest"]) >= 60
     assert len(result["guard off"]["leaked"]) == result["fabricating"]

@@ -66,7 +66,7 @@ function commands(now, view) {
   const barred = Map.groupBy(isHeard ? now.commands.filter((command) => command.why_not) : [], (command) => command.why_not);
   const open = (command) => ({ currentTarget }) => {
     view.open = { instrument: now.name, command, values: {}, opener: currentTarget };
-    if (command === "stop") sending(view.open, {})();
+    if (command === "stop") sending(view.open, [])();
   };
   return [
     h("div", { class: "row commands", role: "group", "aria-label": `Commands of ${now.name}` }, allowed.map(({ name }) =>
@@ -103,7 +103,14 @@ function control(item, values) {
   return h("div", { key: item.name }, field(`${words(item.name)}${item.unit ? ` (${item.unit})` : ""}`, input), dim(hints.filter(Boolean).join("; ")));
 }
 
-const sending = (open, args) => acting(open, async () => {
+function argsOf(fields, values) {
+  const given = fields.filter((item) => values[item.name]?.trim());
+  return Object.fromEntries(given.map((item) => [item.name, valueOf(item, values[item.name])]));
+}
+
+// The values are read as it is sent, since Enter can follow the last key before the page is redrawn.
+const sending = (open, fields) => acting(open, async () => {
+  const args = argsOf(fields, open.values);
   const plan = [{ instrument: open.instrument, command: open.command, args }];
   Object.assign(open, { run: (await post("runs", { plan })).run_id, sent: JSON.stringify(args) });
 });
@@ -112,12 +119,11 @@ function commandForm(now, open, close) {
   const path = `page/forms/${now.name}/${open.command}`;
   const { data: form, error } = fetched(path, path, open.run ? `${open.run} ${now.held_by}` : "");
   if (!form) return problem(open.error ?? error);
-  const given = form.fields.filter((item) => open.values[item.name]?.trim());
-  const args = Object.fromEntries(given.map((item) => [item.name, valueOf(item, open.values[item.name])]));
+  const args = argsOf(form.fields, open.values);
   const version = JSON.stringify(args) + now.state.states;
   const isFresh = JSON.stringify(args) !== open.sent;
   const foreseen = isFresh && fetched(`${path} foreseen`, path, version, () => post(path, args)).data;
-  const onsubmit = sending(open, args);
+  const onsubmit = sending(open, form.fields);
   const run = open.run && runOf(open.run).data;
   const canBeSent = open.command !== "stop" && !now.commands.find(({ name }) => name === open.command)?.why_not && !["running", "waiting"].includes(run?.status);
   const asRead = Object.entries(foreseen?.values ?? {}).map(([name, value]) => `${words(name)} ${value}`).join(", ");

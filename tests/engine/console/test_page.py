@@ -39,8 +39,10 @@ def test_control_by_hand_with_the_keyboard(console, page, make_agent, home):
     expect(microwave.locator(".foreseen")).to_contain_text("temperature is 300 °C, but must be")
     page.keyboard.press("Enter")
     expect(microwave.locator(".outcome .badge")).to_have_text("refused")
-    microwave.get_by_label("temperature").fill("400 K")
-    page.keyboard.press("Enter")
+    # With no redraw between the last key and Enter, as from a barcode scanner.
+    microwave.get_by_label("temperature").evaluate(
+        "i => { i.value = '400 K'; i.dispatchEvent(new Event('input')); i.form.requestSubmit(); }"
+    )
     expect(microwave.locator(".readings")).to_contain_text("duration3 mintemperature126.85 °C")
     press(microwave, "heat_vial")
     press(microwave, "Send")

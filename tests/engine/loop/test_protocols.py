@@ -62,7 +62,7 @@ def test_it_asks_once_and_gives_a_table_with_units_and_receipts(agent, home):
         ("kinetics", 6, "ester-B  15"),
         ("grid", 9, "samX.position (mm)"),
         ("optimise", 10, "score"),
-        ("onset", 10, "width 41.2 °C"),
+        ("onset", 10, "width 41.2 Δ°C"),
     ],
 )
 def test_the_examples_run(agent, name, rows, said):

@@ -30,8 +30,11 @@ class Valve(Instrument):
         """Close the valve."""
 
 
-# A specialist and an MCP server are nothing by themselves, and are checked with their own tests.
-@pytest.mark.parametrize("name", sorted({*SHIPPED} - {"specialist", "mcp"}))
+# These are nothing without a device or a server, and are checked with their own tests.
+ADAPTERS = {"specialist", "mcp", "epics", "ophyd", "pylabrobot", "scpi"}
+
+
+@pytest.mark.parametrize("name", sorted({*SHIPPED} - ADAPTERS))
 def test_every_instrument_we_ship_passes(name):
     report = check(SHIPPED[name].load(), bound=2500, examples=3, seconds=8)
     assert report.passed, "\n".join(map(str, report.findings))

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from sciborg_graph import DeviceError, Driver, Job
+from sciborg_graph import DeviceError, Driver, Job, Stopped
 from sciborg_instruments._adapting.loading import ObjectName, in_words, unless_stopped
 
 KINDS = ("handler", "reader", "heater_shaker")
@@ -25,6 +25,8 @@ _Finite = Annotated[float, Field(allow_inf_nan=False)]
 
 # Held while a machine works, whichever of this process's drivers set it to. By its id.
 _working: dict[int, threading.Lock] = {}
+# Set by a stop, which may reach a driver before its job is cancelled.
+_halted: dict[int, threading.Event] = {}
 
 
 class Settings(BaseModel):
@@ -67,11 +69,17 @@ class MachineDriver(Driver):
         self.machine, self.address, self._quiet = machine, address, quiet
         self.simulated = is_simulated(machine)
         self._working = _working.setdefault(id(machine), threading.Lock())
+        self._halted = _halted.setdefault(id(machine), threading.Event())
 
     def perform(self, command: str, args: Mapping[str, Any], job: Job) -> Any:
         with self._working:
+            self._halted.clear()
             unless_stopped(job)
             return self.call(lambda: getattr(self, f"_{command}")(job, **args))
+
+    def between_strokes(self, job: Job) -> None:
+        if job.cancelled or self._halted.is_set():
+            raise Stopped("it was stopped")
 
     def call(self, work: Any) -> Any:
         async def once_set_up() -> Any:
@@ -90,6 +98,7 @@ class MachineDriver(Driver):
             return self.awaited(once_set_up)
 
     def stop(self) -> None:
+        self._halted.set()
         if not self._working.acquire(timeout=_SECONDS_TO_END):
             raise DeviceError(
                 "PyLabRobot cannot abort what it has begun. Use the machine's own stop"

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sciborg_graph import DeviceError, Job
-from sciborg_instruments._adapting.loading import in_words, unless_stopped
+from sciborg_instruments._adapting.loading import in_words
 from sciborg_instruments.pylabrobot._base import MachineDriver
 from sciborg_instruments.pylabrobot._deck import Layout, parts_of, picked
 from sciborg_instruments.pylabrobot._handler import per_channel
@@ -51,13 +51,13 @@ class HandlerDriver(MachineDriver):
 
     async def _transfer(self, job: Job, source: str, target: str, volume: float) -> None:
         await self._aspirate(job, source, volume)
-        unless_stopped(job)
+        self.between_strokes(job)
         await self._let_out(source, target, volume)
 
     async def _mix(self, job: Job, wells: str, volume: float, times: int) -> None:
         await self._prepare()
         for _ in range(times):
-            unless_stopped(job)
+            self.between_strokes(job)
             await self._pipette(self.machine.aspirate, wells, volume)
             await self._let_out(wells, wells, volume)
 

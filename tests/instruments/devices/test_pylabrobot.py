@@ -7,7 +7,7 @@ from terminal import wait_until
 
 from sciborg_graph import Lab
 from sciborg_graph.testing import check
-from sciborg_instruments.pylabrobot._base import MachineDriver
+from sciborg_instruments.pylabrobot._base import _halted
 
 
 @pytest.fixture
@@ -104,16 +104,15 @@ def test_it_passes_the_check(example):
     assert report.passed, report.findings
 
 
-def test_a_stop_lets_the_stroke_end_and_sends_no_other(agent, capsys, monkeypatch):
-    strokes, stopping, plain = [], [], MachineDriver.stop
-    monkeypatch.setattr(MachineDriver, "stop", lambda self: (stopping.append(1), plain(self))[1])
+def test_a_stop_lets_the_stroke_end_and_sends_no_other(agent, capsys):
+    strokes, handler = [], sys.modules["deck"].handler
 
     async def aspirate(**_):
         threading.Thread(target=agent.stop).start()
-        await asyncio.to_thread(wait_until, lambda: stopping)
+        await asyncio.to_thread(wait_until, _halted[id(handler)].is_set)
         strokes.append("ended")
 
-    sys.modules["deck"].handler.backend.aspirate = aspirate
+    handler.backend.aspirate = aspirate
     steps = (
         "handler.pick_up_tips();handler.transfer(source='stock:A1', target='plate:A1', volume=5)"
     )

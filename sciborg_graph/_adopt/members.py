@@ -36,6 +36,7 @@ class Method:
     is_async: bool = False
     reads_back: bool = False
     oddities: list[str] = field(default_factory=list)
+    returns_several: bool = False
 
 
 @dataclass(frozen=True)

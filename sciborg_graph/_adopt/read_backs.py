@@ -12,7 +12,8 @@ _MEASURES = re.compile(r"(?i)measur|actual|sensor|temperature|pressure|humidity"
 
 
 def find_read_backs(draft: Draft) -> None:
-    getters = {c.source.name: c for c in draft.commands if c.consequence == "information"}
+    readings = (command for command in draft.commands if command.consequence == "information")
+    getters = {each.source.name: each for each in readings if not each.source.returns_several}
     for command in draft.commands:
         verb, _, what = command.source.name.partition("_")
         if verb == "set" and command.source.access == "call" and not command.hands_on:

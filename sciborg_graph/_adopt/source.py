@@ -195,6 +195,7 @@ def _method(node: ast.FunctionDef | ast.AsyncFunctionDef, *, is_static: bool) ->
         for part in ast.walk(statement)
         if isinstance(part, ast.Constant) and isinstance(part.value, str)
     ]
+    returned = (each.value for each in ast.walk(node) if isinstance(each, ast.Return))
     doc, is_async = ast.get_docstring(node) or "", isinstance(node, ast.AsyncFunctionDef)
     return Method(
         node.name,
@@ -206,4 +207,5 @@ def _method(node: ast.FunctionDef | ast.AsyncFunctionDef, *, is_static: bool) ->
         is_async,
         False,
         oddities,
+        any(isinstance(each, ast.Tuple | ast.List | ast.Dict) for each in returned),
     )

@@ -20,6 +20,9 @@ class Absent(Instrument):
         unusable = State(initial=True)
         stop = unusable.to.itself()
 
+    class Data(BaseModel):
+        problem: str = ""
+
     class Settings(BaseModel):
         problem: str
 
@@ -41,7 +44,7 @@ class _Nothing(Driver):
         self._problem = problem
 
     def read(self) -> Reading:
-        return Reading(["unusable"])
+        return Reading(["unusable"], {"problem": self._problem})
 
     def stop(self) -> None:
         raise DeviceError(self._problem)

@@ -41,7 +41,8 @@ def test_an_instrument_that_cannot_be_made_is_named_and_the_rest_works(
     agent = make_agent(lab_with(table))
     with pytest.raises(InputError, match=f"d cannot be used.*{said}"):
         agent.run(protocol="d.heat(1)")
-    assert agent.run(protocol="m.move_to(1)", yes=True).status == "done"
+    record = agent.run(protocol="m.move_to(1)", yes=True)
+    assert (record.status, said in record.state["d"]["data"]["problem"]) == ("done", True)
     assert agent.run(protocol="n.move_to(1.5)").status == "refused"
     assert "d DID NOT STOP" in stop_everything(agent.lab, home=tmp_path).answer
 

@@ -16,6 +16,12 @@ _UNSURE = re.compile(
     r"(?i)\b(?:may|might|could|would|can|should|will|if|whether|hypothes\w+|expect\w*|aim\w*|"
     r"potential\w*|future|typically|often|designed|indicat(?:es?|ing) (?:better|worse)|goal)\b"
 )
+_NARROWED = re.compile(r"(?i)\b(?:rarely|seldom|hardly|scarcely|(?<!not )only (?:on|in|for|at))\b")
+# In "needs no tuning to beat it", the denial is of something else.
+_LOOSELY_DENIED = re.compile(r"(?i)\b(?:no|without) (?:[\w-]+ ){2,}$")
+_SWEEPING = re.compile(
+    r"(?i)\b(?:all|every\w*|always|never|consistently|first|top|state.of.the.art|(?:the )?same holds)\b"
+)
 _RANKED = re.compile(r"(?i)\b(?:second|third|next|its|their|of the|among the|at)[ -]$")
 _MARKER = re.compile(
     rf"(?i)(?<!rather )(?<!other ){AGAINST}(?! ?[≈~]?\d)|\bas \w+ as\b(?<!well as)"
@@ -57,6 +63,10 @@ def _in_words(claim: Assertion) -> Verdict:
     sentence, word = claim.sentence, claim.word
     if _UNSURE.search(sentence.text[: word.end() + 12]):
         return Verdict("unbound", "it is hedged")
+    if _NARROWED.search(claim.clause) or (
+        _LOOSELY_DENIED.search(claim.before) and not claim.leading_group
+    ):
+        return Verdict("unbound", "how much of it is denied is not clear")
     if claim.is_extreme and _RANKED.search(claim.before):
         return Verdict("unbound", "it is not a plain claim to come first or last")
     if not (sentence.is_of_this_work or sentence.named_sides(word)):
@@ -97,7 +107,9 @@ def _in_other_words(sentence: Sentence, known: list[Assertion]) -> Iterator[Judg
     )
     is_named = bool(sentence.labels or sentence.metrics)
     is_marked = is_named and any(is_open(marker.start()) for marker in _MARKER.finditer(text))
-    is_rated = runs and not sentence.numbers and any(is_open(m.start) for m in sentence.metrics)
+    is_placed = len(labels) > 1 or any(is_open(m.start) for m in sentence.metrics)
+    is_sweeping = labels and any(is_open(word.start()) for word in _SWEEPING.finditer(text))
+    is_rated = not sentence.numbers and ((runs and is_placed) or is_sweeping)
     if has_a_rival or is_marked or is_rated:
         detail = "it may compare results, in words that the audit does not know"
         yield from ((whole, Verdict("unbound", detail)) for whole in re.finditer(".+", text))

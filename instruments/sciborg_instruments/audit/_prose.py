@@ -203,6 +203,11 @@ def _of_whom(
         named = _likeliest(sentence, stated, sentence.candidates(near.names), near)
         if named and "respectively" not in sentence.text:
             return Verdict("lead", f"it is {own[0].name}, but {named}", own[0].file)
+    is_of_one = len(own) == 1 and len(own[0].labels) > 1 and ALL not in own[0].labels
+    if is_of_one and _OF_EVERY_ROW.match(stated.after) and not sentence.attached(stated):
+        return Verdict(
+            "lead", f"it is said of all, but is only known of one: {own[0]}", own[0].file
+        )
     return stated.confirmed_as(own)
 
 

@@ -18,6 +18,9 @@ _POINTER = re.compile(
     r"(?i)(?:\b(?:sec(?:tion)?|fig(?:ure)?|tab(?:le)?|eq(?:uation)?|appendix|chapter|run|theorem|"
     r"algorithm|version|python|pytorch|cuda|experiment)s?\.?|§|[a-z]-|\bv|\^) ?\(?$"
 )
+_BOUND = re.compile(
+    r"(?i)(?:(?P<least>\b(?:over|above|more than|at least)|[>≥])|\b(?:under|below|less than)|[<≤]) ?$"
+)
 _NO_QUANTITY = re.compile(
     r"\[\d+(?: ?[,–-] ?\d+)*\]|\b\d+\.\d+\.\d+\b|https?://\S+|\b(?:doi|arXiv):\S+"
 )
@@ -75,6 +78,9 @@ class Stated:
         reach = max(reach, abs(shown) * ROUGHLY * self.is_rough)
         for quantity in sorted(quantities, key=lambda q: abs(q.value * self.scale - shown)):
             value = quantity.value * self.scale
+            side = _BOUND.search(self.before[-20:])
+            if side and (value - shown) * (1 if side["least"] else -1) < 0:
+                continue
             is_cut = self.digits > 2 and -0.56 * self.step < abs(value) - abs(shown) < self.step
             if abs(value - shown) <= reach or (is_cut and value * shown > 0):
                 self.sources = [quantity]

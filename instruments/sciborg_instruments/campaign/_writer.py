@@ -348,7 +348,8 @@ class Writer:
         if self.searched:
             count = self.claims.count
             yield (
-                f"Of {count('tries')} edits, {count('rejected')} {_were(cycles['rejected'])} rejected "
+                f"Of {count('tries')} {_plural('edit', cycles['tries'])}, "
+                f"{count('rejected')} {_were(cycles['rejected'])} rejected "
                 f"without being run and {count('incorrect')} gave an incorrect program. The "
                 f"hypothesis failed in {count('refuted')} {_plural('cycle', cycles['refuted'])}."
             )

@@ -191,7 +191,10 @@ _ACTIONS = {
         "refine the cells through a series of patterns",
         f"{_REFINE} method zero wavelength2 against out overwrite scheduler",
     ),
-    "peaks": ("follow peaks through a series of patterns", "window against out overwrite"),
+    "peaks": (
+        "follow peaks through a series of patterns",
+        "window energy wavelength against out overwrite",
+    ),
     "strain": (
         "fit the lattice strain round a ring of each cake",
         "window d-zero against out overwrite",

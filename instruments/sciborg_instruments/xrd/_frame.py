@@ -20,6 +20,7 @@ MOST_PIXELS = 10**8
 _EIGER_MARKER = 2**32 - 2
 _SAMPLED = 20_000
 _SHORTEST_GAP = 16
+_MOST_BAD = 0.002
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,8 @@ class Frame:
             return False
         pixels = self.data.ravel()
         if self.data.dtype.kind == "f" and np.fmin.reduce(pixels) < 0:
+            if self._negative_in_gaps():
+                return False
             below = pixels[pixels < 0]
             marks = (below == -1) | (below == -2) | (below < -1e9) | self._is_dummy(below)
             rest = below[~marks]
@@ -101,11 +104,28 @@ class Frame:
         some = pixels[self._places]
         below = (some < 0) & ~self._is_dummy(some)
         if len(np.unique(some[below])) > 3:
-            return True
+            return not self._negative_in_gaps()
         # Faint noise about zero is also −1 and −2, but it is scattered, and has zeros among it.
         under = pixels[np.minimum(self._places + self.data.shape[1], pixels.size - 1)]
-        scattered = int((below & (pixels[self._places + 1] >= 0) & (under >= 0)).sum())
-        return bool(0.02 * len(some) < scattered <= (some == 0).sum())
+        scattered = below & (pixels[self._places + 1] >= 0) & (under >= 0)
+        count, ones = int(scattered.sum()), int((scattered & (some == -1)).sum())
+        # Fainter still, it is nearly all −1: more than a detector has bad pixels, or as many as +1.
+        faint = ones > 0.8 * count and (
+            ones > _MOST_BAD * len(some) or ones >= max(10, (some == 1).sum() / 2)
+        )
+        return bool((faint or count > 0.02 * len(some)) and count <= (some == 0).sum())
+
+    def _negative_in_gaps(self) -> bool:
+        """Whether the negatives fill whole rows or columns, and few lie elsewhere.
+
+        So do the marks on a detector's gaps, even after the frame is scaled or flat-fielded.
+        """
+        negative = self.data < 0
+        rows, columns = negative.all(1), negative.all(0)
+        if not (rows.any() or columns.any()):
+            return False
+        rest = negative[~rows][:, ~columns]
+        return bool(2 * rest.size > negative.size and rest.mean() < _MOST_BAD)
 
     @cached_property
     def dead(self) -> Array | None:
@@ -123,6 +143,9 @@ class Frame:
             values, counts = np.unique(some[some < 0].astype(float), return_counts=True)
             if len(values) > 1 and counts[0] > 1 and values[0] < 5 * values[1]:
                 found.append(self.data == values[0])
+            # So is one that is far commoner than any other, where it lies in lines.
+            if len(values) > 1 and 20 * np.sort(counts)[-2] < counts.max() < len(some) / 3:
+                found.append(_in_long_runs(self.data == values[counts.argmax()]))
         return np.logical_or.reduce(found) if found else None
 
     def _is_dummy(self, values: Array) -> Array:

@@ -53,7 +53,12 @@ def read(path: Path, index: int, dataset: str | None, reach: Reach) -> Frame:
             data = stack[np.unravel_index(index, stack.shape[:-2])] if stack.ndim > 2 else stack[()]
             frames = sum(_length(file, each) for each in stacks)
             facts = gather(_facts(file, name.strip("/").partition("/")[0], place, frames))
-            return Frame(data, replace(_header(file), facts=facts), _dead(file, data.shape), linked)
+            return Frame(
+                data,
+                replace(_header(file, place, frames), facts=facts),
+                _dead(file, data.shape),
+                linked,
+            )
     raise InputError(f"{path} does not have that many frames.")
 
 
@@ -114,15 +119,17 @@ def _search(file: Any, path: Path) -> list[str]:
     return sorted(stacks.values())
 
 
-def _quantity(file: Any, groups: tuple[str, ...], names: str, unit: str) -> float | None:
-    """A value with no `units` attribute is ignored, unless it needs none."""
+def _quantity(
+    file: Any, groups: tuple[str, ...], names: str, unit: str, index: int = 0, frames: int = 1
+) -> float | None:
+    """One value for all frames, or one each. It is ignored if it needs `units` and has none."""
     for place in (f"{group}/{name}" for group in groups for name in names.split()):
-        if isinstance(item := file.get(place), h5py.Dataset) and item.size == 1:
+        if isinstance(item := file.get(place), h5py.Dataset) and item.size in (1, frames):
             given = item.attrs.get("units", "") if unit else ""
             given = given.decode(errors="replace") if isinstance(given, bytes) else str(given)
             given = "angstrom" if given == "A" else given
             try:
-                value = magnitude(f"{float(np.ravel(item[()])[0])!r} {given}", unit)
+                value = magnitude(f"{float(np.ravel(item[()])[index % item.size])!r} {given}", unit)
             except ValueError:
                 continue
             if value > 0 and (given or not unit):
@@ -130,15 +137,17 @@ def _quantity(file: Any, groups: tuple[str, ...], names: str, unit: str) -> floa
     return None
 
 
-def _header(file: Any) -> Header:
+def _header(file: Any, index: int, frames: int) -> Header:
     height, width = (_quantity(file, _DETECTORS, f"{axis}_pixel_size", "m") for axis in "yx")
-    energy = _quantity(file, _BEAMS, "incident_energy energy", "keV")
-    wavelength = _quantity(file, _BEAMS, "incident_wavelength wavelength", "angstrom")
+    energy = _quantity(file, _BEAMS, "incident_energy energy", "keV", index, frames)
+    wavelength = _quantity(
+        file, _BEAMS, "incident_wavelength wavelength", "angstrom", index, frames
+    )
     cutoff = "saturation_value detectorSpecific/countrate_correction_count_cutoff"
     return Header(
         (height, width) if height and width else None,
         wavelength or (KEV_ANGSTROMS / energy if energy else None),
-        _quantity(file, _DETECTORS, "count_time", "s"),
+        _quantity(file, _DETECTORS, "count_time", "s", index, frames),
         _quantity(file, _DETECTORS, cutoff, ""),
     )
 

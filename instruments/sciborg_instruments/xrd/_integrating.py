@@ -13,6 +13,7 @@ from typing import Any
 
 from sciborg_graph import InputError, Receipt
 from sciborg_instruments.xrd import _orientation as orientation
+from sciborg_instruments.xrd._centring import SMEARED
 from sciborg_instruments.xrd._corrections import corrections_for, files_of
 from sciborg_instruments.xrd._driver import Work
 from sciborg_instruments.xrd._frame import Frame
@@ -186,9 +187,13 @@ def _summary(receipts: Sequence[Receipt], setup: _Setup, output: Output) -> Swee
         raise InputError("No frame has been integrated.")
     notes = list(setup.notes)
     if warned := [receipt for receipt in done if receipt.result.get("warning")]:
-        worst = max(warned, key=lambda receipt: receipt.result["saturated_pixels"] or 0)
-        others = f" and {len(warned) - 1} more" * (len(warned) > 1)
-        notes.insert(0, f"WARNING for {worst.args['name']}{others}: {worst.result['warning']}")
+        smeared = [receipt for receipt in warned if SMEARED in receipt.result["warning"]]
+        for same in filter(
+            None, ([r for r in warned if SMEARED not in r.result["warning"]], smeared)
+        ):
+            worst = max(same, key=lambda receipt: receipt.result["saturated_pixels"] or 0)
+            others = f" and {len(same) - 1} more" * (len(same) > 1)
+            notes.insert(0, f"WARNING for {worst.args['name']}{others}: {worst.result['warning']}")
     sentences = (
         part for r in done for part in (r.result["notes"] or "").replace(". ", ".\n").split("\n")
     )

@@ -125,10 +125,11 @@ class Integrator:
                 pixels, limits=binning.spot_limits(pixels, how.reject_spots, frame.whole)
             )
         by_scatter = errors == "azimuthal"
+        counted = errors == "poisson" or (by_scatter and frame.signed and frame.whole)
         sums = self._on_opencl(pixels, by_scatter) if opencl else binning.sums(pixels, by_scatter)
-        profiles: dict[str | Sector, Profile] = {"pattern": self._profile(sums, binning, errors)}
+        profiles: dict[str | Sector, Profile] = {"pattern": self._profile(sums, binning, counted)}
         for sector, part in self._sectors.items():
-            profiles[sector] = self._profile(part.sums(pixels, by_scatter), part, errors)
+            profiles[sector] = self._profile(part.sums(pixels, by_scatter), part, counted)
         if cake:
             profiles["cake"] = self._cake(pixels, errors)
         masked = self._always_masked + sums.too_low + sums.too_high
@@ -166,9 +167,9 @@ class Integrator:
         image = dark.image.ravel() if dark else None
         return Pixels(data.ravel(), frame.lowest, frame.highest, image, np.array(terms, np.float32))
 
-    def _profile(self, sums: Sums, binning: Binning, errors: ErrorModel) -> Profile:
+    def _profile(self, sums: Sums, binning: Binning, counted: bool) -> Profile:
         # A bin with no count at all is still uncertain by one.
-        variance = np.maximum(sums.variance, binning.one_count if errors == "poisson" else 1e-30)
+        variance = np.maximum(sums.variance, binning.one_count if counted else 1e-30)
         norm = np.where(sums.norm > 0, sums.norm, np.inf)
         return Profile((sums.signal / norm)[self._order], (np.sqrt(variance) / norm)[self._order])
 

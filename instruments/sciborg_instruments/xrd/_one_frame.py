@@ -9,6 +9,7 @@ import numpy as np
 
 from sciborg_graph import InputError
 from sciborg_instruments.xrd import _pattern_file as text
+from sciborg_instruments.xrd._centring import Centring
 from sciborg_instruments.xrd._corrections import Corrections, corrections_for
 from sciborg_instruments.xrd._driver import Work
 from sciborg_instruments.xrd._facts import Fact, find, read_log
@@ -104,9 +105,13 @@ def bin_one(
     reduced, facts = reducer(frame, file, name)
     taken, x = corrections.subtraction(frame, file, how), integrator.position
     warnings = _warnings(reduced, x, unit, corrections)
-    profiles, scale = reduced.profiles, None
+    centring = work.cache.get("centring", setup, lambda: Centring(setup[0], corrections))
+    warnings += centring.check(frame.stating(how.dummy, how.saturation), file)
+    profiles, scale, remark = reduced.profiles, None, None
     if how.background:
-        profiles, scale = _less_background(reducer, how.background, dataset, unit, reduced, facts)
+        profiles, scale, remark = _less_background(
+            reducer, how.background, dataset, unit, reduced, facts
+        )
     about: dict[str, object] = {
         "source": f"{file.name}, frame {index}",
         "errors": reduced.errors,
@@ -129,7 +134,7 @@ def bin_one(
             within = {"azimuth": "{:g} to {:g} deg".format(*key)}
             sector = "{}.az{:g}_{:g}".format(name, *key)
             _write(output, sector, part, about | within, formats)
-    stated, notes = frame.header.wavelength, [taken.note, output.note]
+    stated, notes = frame.header.wavelength, [taken.note, remark, output.note]
     if stated and poni.wavelength and abs(stated / poni.wavelength - 1) > 1e-3:
         notes.append(f"The header's wavelength, {stated:.5g} Å, was overridden.")
     if reduced.errors == "azimuthal" and not how.errors:
@@ -169,24 +174,29 @@ def _less_background(
     unit: str,
     reduced: Reduced,
     facts: dict[str, Fact],
-) -> tuple[dict[str | tuple[float, float], Profile], float]:
+) -> tuple[dict[str | tuple[float, float], Profile], float, str | None]:
     work, how = reducer.work, reducer.how
 
-    def load() -> tuple[Reduced, dict[str, Fact]]:
+    def load() -> tuple[Reduced, dict[str, Fact], str | None]:
         if is_an_image(path):
-            return reducer(read_frame(path, 0, dataset, work.reach), path, path.stem)
+            return *reducer(read_frame(path, 0, dataset, work.reach), path, path.stem), None
         if len(reduced.profiles) > 1:
             raise InputError("Sectors and cakes need a frame as their background, not a pattern.")
         if (pattern := text.read_pattern(path)).unit != unit:
             raise InputError(f"{path} is in {pattern.unit}, and the sweep is in {unit}.")
+        ours, its = held(work).wavelength, pattern.wavelength
+        if unit == "2theta" and ours and its and abs(its / ours - 1) > 1e-3:
+            raise InputError(f"{path} is for {its:.5g} Å, and the sweep is for {ours:.5g} Å.")
         x = reducer.integrator.position
         # The file's positions are rounded, which must not cost it its first and last points.
         ends = pattern.x * np.r_[1 - 1e-7, np.ones(len(pattern.x) - 2), 1 + 1e-7]
         y, error = (np.interp(x, ends, each, 0, 0) for each in (pattern.y, pattern.error))
-        return replace(reduced, profiles={"pattern": Profile(y, error)}), dict(pattern.facts)
+        divisor, note = _divisor(pattern, path, how.normalise)
+        profile = Profile(y, error).over(divisor)
+        return replace(reduced, profiles={"pattern": profile}), dict(pattern.facts), note
 
     key = reducer.integrator, reducer.cake, path, path.exists() and path.stat().st_mtime_ns
-    other, theirs = work.cache.get("background", key, load)
+    other, theirs, note = work.cache.get("background", key, load)
     own, its = facts.get("exposure"), theirs.get("exposure")
     unscaled = how.background_scale is None and not how.normalise
     if unscaled and own and its and abs(own.value / its.value - 1) > 1e-3:
@@ -195,7 +205,27 @@ def _less_background(
             "Give --normalise exposure, or --background-scale."
         )
     scale = 1.0 if how.background_scale is None else how.background_scale
-    return {k: each.less(other.profiles[k], scale) for k, each in reduced.profiles.items()}, scale
+    return (
+        {k: each.less(other.profiles[k], scale) for k, each in reduced.profiles.items()},
+        scale,
+        note,
+    )
+
+
+def _divisor(background: Columns, path: Path, wanted: str | None) -> tuple[float, str | None]:
+    """What brings a background's pattern to the sweep's normalisation, and a note if nothing can."""
+    own = background.divided_by
+    if (own or "").lower() == (wanted or "").lower():
+        return 1.0, None
+    if not (background.calibrated and path.suffix in text.ENDINGS.values()):
+        return 1.0, f"WARNING: {path.name} was taken to be divided by {wanted} already."
+    done, due = (find(background.facts, name) if name else Fact(1.0) for name in (own, wanted))
+    if not (done and due and due.value > 0):
+        raise InputError(
+            f"{path} is not normalised as the sweep is, and states no {own if due else wanted}. "
+            "Integrate it in the same way, or give its frame as the background."
+        )
+    return due.value / done.value, None
 
 
 def _write(

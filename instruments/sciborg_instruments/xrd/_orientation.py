@@ -71,7 +71,8 @@ def needs_flipping(layout: Layout, sample: Sample, stated: bool | None) -> bool 
     if 2 * scores[other, False] <= best:
         way = "left to right" if scores[False, True] == best else "both ways"
         raise InputError(
-            f"{path} is for a frame flipped {way}, so the rings would be smeared. Calibrate again."
+            f"{path} has the wrong centre, or is for a frame flipped {way}, so the rings would be "
+            "smeared. Calibrate again."
         )
     if stated is not None:
         raise InputError(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -22,6 +22,11 @@ _MEGABYTES = 50
 _NOT_TWO_THETA = re.compile(
     r"(?i)(?:^|[\s#:;,\"])(?:[qd] ?\(|q_(?:nm|A)|d_(?:nm|A)|[qd][\s,;]+I|d-spacing)|^q [\d.]"
 )
+_OTHER_AXES = {
+    "q_nm": r"q_nm\^-1|\bq ?[(\[](?:1/nm|nm\^?-1|inverse nanomet)",
+    "q": r"q_A\^-1|\bq ?[(\[](?:1/[AÅ]|[AÅ]\^?-1|inverse angstrom)|the axis is in inverse angstroms",
+    "d": r"\bd_A\b|\bd(?:-spacing)? ?[(\[](?:[AÅ][)\]]|angstrom)",
+}
 _NUMBER = re.compile(r"(?i)[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan)")
 
 
@@ -37,6 +42,7 @@ class Columns:
     facts: Mapping[str, Fact] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     calibrated: bool = False
+    divided_by: str | None = None
 
 
 def one_line(text: object) -> str:
@@ -84,7 +90,7 @@ def chi_text(pattern: Columns, title: str) -> str:
         "d": "D-spacing (Angstroms)",
     }[pattern.unit]
     full = pattern.error > 0
-    head = f"{_without_q(title).replace('Q ', 'Q_')}\n{axis}\nIntensity\n{int(full.sum()):>12}\n"
+    head = f"{_without_q(title).replace('Q ', 'Q_')} ({_OURS})\n{axis}\nIntensity\n{int(full.sum()):>12}\n"
     return head + _rows(" %.7E  %.7E\n", pattern.x[full], pattern.y[full])
 
 
@@ -92,7 +98,8 @@ def fxye_text(pattern: Columns, title: str) -> str:
     """GSAS's format, in centidegrees and lines of 80 characters."""
     x = pattern.x
     bank = f"BANK 1 {len(x)} {len(x)} CONS {x[0] * 100:.5f} {(x[1] - x[0]) * 100:.7f} 0 0 FXYE"
-    head = f"{one_line(title)[:80]:<80}\n{bank:<80}\n"
+    title = f"{one_line(title)[:46]} ({_OURS})"
+    head = f"{title:<80}\n{bank:<80}\n"
     return head + _rows("%15.6f%15.7g%15.6g" + " " * 35 + "\n", x * 100, pattern.y, pattern.error)
 
 
@@ -127,8 +134,11 @@ def read_pattern(path: Path) -> Columns:
     pattern = _described(x, y, error, header, notes)
     named = [line for line in header if "source:" not in line and "=" not in line]
     foreign = path.suffix.lower() in (".qye", ".qchi") or any(map(_NOT_TWO_THETA.search, named))
-    if foreign and not pattern.calibrated:
-        raise InputError(f"{path} is in q or d. Integrate in 2θ for this.")
+    if foreign and not (pattern.calibrated and any("columns:" in line for line in header)):
+        units = [u for u, axis in _OTHER_AXES.items() if re.search(axis, "\n".join(named), re.I)]
+        if len(units) != 1:
+            raise InputError(f"{path} is in q or d, of no clear unit. Integrate in 2θ for this.")
+        pattern = replace(pattern, unit=units[0])
     if pattern.unit == "2theta" and (x[0] < 0 or x[-1] > 180):
         raise InputError(f"{path} must have 2θ from 0° to 180°.")
     return pattern
@@ -175,6 +185,8 @@ def _described(
     facts = gather((split_label(name)[0], value, split_label(name)[1]) for name, value in pairs)
     warned = (*notes, *re.findall(r"(?m)^[#'] warning: (.*)$", text))
     wavelength = float(stated[1]) if stated else None
+    divisor = re.search(r"(?m)^[#'] divided by: (.*)$", text)
+    axis = unit[1] if unit else "2theta"
     return Columns(
-        x, y, error, unit[1] if unit else "2theta", wavelength, facts, warned, _OURS in text
+        x, y, error, axis, wavelength, facts, warned, _OURS in text, divisor[1] if divisor else None
     )

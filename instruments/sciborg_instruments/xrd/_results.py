@@ -108,10 +108,14 @@ class Phase(Cell):
 
 
 class Phases(BaseModel):
-    """`absent` says why each of the other phases was left out."""
+    """`absent` says why each of the other phases was left out.
+
+    `unexplained` is the share of the peaks' area that belongs to no phase.
+    """
 
     phases: list[Phase] = []
     absent: dict[str, str] | None = None
+    unexplained: Percent = None
     zero: Degrees = None
     zero_error: Degrees = None
     rwp: Percent = None
@@ -120,8 +124,9 @@ class Phases(BaseModel):
 
 
 class Refined(Phases, Cell):
-    """The cell is the first phase's."""
+    """The cell is the first phase's. With several phases, `cells` gives them all in one line."""
 
+    cells: str | None = None
     folder: str
     report: str | None = None
 
@@ -170,6 +175,7 @@ class Candidate(BaseModel):
 
 class Ranking(BaseModel):
     best: str | None
+    accepted: str | None = None
     candidates: list[Candidate]
     peaks: int
     unexplained_peaks: int

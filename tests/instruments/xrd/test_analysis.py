@@ -8,6 +8,8 @@ import pytest
 
 from sciborg_graph import Lab, Step
 from sciborg_instruments.xrd import Analysis, Reduction
+from sciborg_instruments.xrd._analysis.fitting import Problem, Request
+from sciborg_instruments.xrd._analysis.structures import read_structures
 
 FCC = {3: 100, 4: 48, 8: 30, 11: 34, 12: 10, 16: 4, 19: 13, 20: 12}
 BCC = {2: 100, 4: 16, 6: 30, 8: 9, 10: 12, 12: 3, 14: 14}
@@ -31,6 +33,7 @@ RUTILE += [(1.480, 11), (1.453, 11), (1.360, 28), (1.347, 14), (1.244, 3), (1.17
 PHASES = {
     "gold": ("F m -3 m", [4.0786] * 3, "Au 0 0 0"),
     "gamma": ("F m -3 m", [3.6] * 3, "Fe 0 0 0"),
+    "nickel": ("F m -3 m", [3.524] * 3, "Ni 0 0 0"),
     "alpha": ("I m -3 m", [2.8665] * 3, "Fe 0 0 0"),
     "lab6": ("P m -3 m", [4.1568] * 3, "La 0 0 0\nB 0.1996 0.5 0.5"),
     "titanium": ("P 63/m m c", [2.95, 2.95, 4.686], "Ti 0.333333 0.666667 0.25"),
@@ -259,3 +262,47 @@ def test_the_real_iron_series_gives_a_cell_for_each_frame(
     assert [float(row["alpha a (angstrom)"]) for row in rows] == pytest.approx(
         [2.858] * 3, abs=0.002
     )
+
+
+def matched(pattern, cif, *names):
+    problem = Problem.of(pattern, Request(0.4, refine_zero=False))
+    return problem.match(read_structures(list(map(cif, names))))
+
+
+@pytest.mark.parametrize("share", [0.1, 0.3, 0.9])
+@pytest.mark.parametrize("scale", [1, 0.98])
+def test_two_phases_of_one_type_each_get_their_own_cell(share, scale, draw, cif):
+    cells = [3.6 * scale, 3.524 * scale]
+    pattern = draw(cubic(cells[0], FCC, share) + cubic(cells[1], FCC, 1 - share))
+    found = matched(pattern, cif, "gamma", "nickel")
+    assert [each.reason for each in found] == [None, None]
+    assert [each.structure.cell[0] for each in found] == pytest.approx(cells, abs=0.003)
+
+
+def test_a_weak_phase_is_not_given_a_stronger_ones_cell(draw, cif):
+    (found,) = matched(draw(cubic(3.6, FCC, 0.1) + cubic(3.524, FCC)), cif, "gamma")
+    assert (found.structure.cell[0], found.other_a) == pytest.approx((3.6, 3.524), abs=0.003)
+
+
+def test_cubic_cells_that_hide_in_one_another(draw, cif):
+    pattern = draw(cubic(4.0786, FCC, 0.3) + cubic(3.524, FCC))
+    assert all(matched(pattern, cif, "alpha", *more)[0].reason for more in ([], ["nickel"]))
+    assert not matched(draw(cubic(3.9236, FCC, 0.3) + cubic(2.8665, BCC)), cif, "gold")[0].reason
+    assert matched(draw(cubic(4.06, FCC)), cif, "alpha", "gold")[0].hidden_by == "gold"
+
+
+def test_a_folder_with_two_reductions_is_refused(ask, draw, tmp_path):
+    for name, source in {"f.xye": "f", "f-1.xye": "f-1"}.items():
+        draw(cubic(2.87, BCC), name, head=f"source: {source}.tif, frame 0")
+    usual = {"patterns": [tmp_path], "window": [15.7, 16.3], "wavelength": 0.4}
+    first, _ = table(ask("fit_peaks", **usual).result)
+    assert float(first["d (angstrom)"]) == pytest.approx(1.435, abs=2e-4)
+    draw(cubic(2.87, BCC), "f-2.xye", head="source: f.tif, frame 0")
+    assert "two reductions" in ask("fit_peaks", **usual).reason
+
+
+@pytest.mark.parametrize(("axis", "factor"), [("q_nm^-1 I", 10), ("Q (Inverse Angstroms)", 1)])
+def test_peaks_in_another_programs_q(axis, factor, ask, draw):
+    pattern = draw(cubic(2.87, BCC), head=axis)
+    (row,) = table(ask("fit_peaks", patterns=[pattern], window=[15.7, 16.3]).result)
+    assert float(row["d (angstrom)"]) == pytest.approx(factor * 2 * np.pi / 16.023, rel=1e-3)

@@ -9,6 +9,8 @@ import pytest
 from pyFAI.integrator.azimuthal import AzimuthalIntegrator
 from pyFAI.method_registry import IntegrationMethod
 
+from sciborg_instruments.xrd._pattern_file import read_pattern
+
 
 def pattern(tmp_path, name="f"):
     (path,) = (tmp_path / "out").glob(f"{name}.?ye")
@@ -480,3 +482,61 @@ def test_real_geometries_from_dioptas_and_gsas2(name, theirs, integrate, last, s
         found.append(np.loadtxt(result["pattern"])[:, 1])
     assert "flipped top to bottom" in result["notes"]
     assert np.corrcoef(*found)[0, 1] > 0.998
+
+
+@pytest.mark.parametrize("shift", [(0, 4), (7, -3), (0, 25)])
+def test_a_frame_whose_rings_have_moved_is_not_written(shift, integrate, save, image, tmp_path):
+    record = integrate(save("f.npy", image), save("g.npy", np.roll(image, shift, (0, 1))))
+    (reason,) = (step.reason for step in record.steps if "smeared" in (step.reason or ""))
+    assert float(reason.split("about ")[1].split()[0]) == pytest.approx(np.hypot(*shift), abs=1)
+    assert [path.name for path in (tmp_path / "out").glob("*.xye")] == ["f.xye"]
+
+
+def test_a_beam_stop_that_is_off_centre_smears_nothing(integrate, last, save):
+    row, column = np.indices((400, 440))
+    lit = np.hypot(row - 176, column - 236) > 40
+    assert (
+        last(integrate(save("f.npy", np.random.default_rng(0).poisson(500 * lit))))["notes"] is None
+    )
+
+
+@pytest.mark.parametrize("rate", [0.001, 0.02])
+def test_sparse_negatives_are_data(rate, integrate, save):
+    frame = np.subtract(*np.random.default_rng(0).poisson(rate, (2, 400, 440)))
+    assert integrate(save("f.npy", frame)).steps[1].result["masked_pixels"] == 0
+
+
+@pytest.mark.parametrize(("level", "flat"), [(100, 0), (100, 0.05), (0, 0)])
+def test_gaps_are_masked_after_the_frame_is_scaled(level, flat, integrate, save):
+    random = np.random.default_rng(0)
+    frame = random.normal(level, 5, (400, 440))
+    frame[100:117] = -1
+    frame = (frame / random.normal(2, flat, frame.shape)).astype("f4")
+    assert integrate(save("f.npy", frame)).steps[1].result["masked_pixels"] == 17 * 440
+
+
+@pytest.mark.parametrize(
+    ("its", "ours", "level"), [(None, "exposure", 200), ("exposure", None, 400)]
+)
+def test_a_background_pattern_is_normalised_as_the_sweep(
+    its, ours, level, integrate, save, tmp_path
+):
+    frame, empty = (
+        save(f"{name}.edf", np.full((400, 440), counts, "i4"), count_time=2)
+        for name, counts in (("f", 500), ("b", 100))
+    )
+    integrate(empty, normalise=its, radial_range=[1, 2], bins=60)
+    background = tmp_path / "out" / "b.xye"
+    integrate(frame, normalise=ours, background=background, radial_range=[1, 2], bins=60)
+    np.testing.assert_allclose(pattern(tmp_path)[1], level, rtol=0.01)
+
+
+def test_each_frame_of_a_stack_has_its_own_exposure(integrate, tmp_path):
+    with h5py.File(tmp_path / "s.nxs", "w") as file:
+        file["entry/data/data"] = np.full((2, 400, 440), 100, "i4")
+        file["entry/instrument/detector/count_time"] = [500, 250]
+        file["entry/instrument/detector/count_time"].attrs["units"] = "ms"
+    integrate(tmp_path / "s.nxs", normalise="exposure", radial_range=[1, 2], formats=["fxye"])
+    patterns = [read_pattern(path) for path in sorted((tmp_path / "out").glob("*.fxye"))]
+    assert [each.y.mean() for each in patterns] == pytest.approx([200, 400], rel=0.01)
+    assert patterns[0].calibrated

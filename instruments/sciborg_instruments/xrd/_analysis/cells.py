@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,8 @@ from sciborg_instruments.xrd._pattern_file import read_pattern
 from sciborg_instruments.xrd._physics import significant, wavelength_of
 from sciborg_instruments.xrd._results import Cells, Phases, Trend
 from sciborg_instruments.xrd._writing import Output
+
+_MOST_UNEXPLAINED = 5
 
 
 def fit_cells(
@@ -44,31 +48,31 @@ def fit_cells(
     steps = (Step(work.instrument, "refine_one", shared | {"pattern": str(r.path)}) for r in rows)
     receipts = work.job.run.map(steps, key="pattern", workers=1)
     check_some_done(receipts)
-    present, notes = [], dict[str, None]()
+    present, unexplained = [], []
     for row, receipt in zip(rows, receipts, strict=True):
         if receipt.args["pattern"] != str(row.path):
             raise InputError(f"The files changed at {row.path} since this run began. Start anew.")
         found = Phases.model_validate(receipt.result or {})
         row.problems += [] if receipt.outcome == "done" else [str(receipt.reason)]
         present.append(frozenset(phase.name for phase in found.phases))
-        if found.notes and not notes:
-            notes[f"{row.path.name}: {found.notes}"] = None
+        unexplained.append(found.unexplained or 0)
+        row.notes = re.split(r"(?<=\.) (?=[A-Z])", found.notes) if found.notes else []
         _fill(row, found, structures)
     trends = [trend for each in structures if (trend := _trend(each.name, rows, along))]
     never = [each.name for each in structures if not any(each.name in names for names in present)]
-    remarks = [f"In no pattern: {', '.join(never)}."] * bool(never) + list(notes)
+    remarks = [f"In no pattern: {', '.join(never)}."] * bool(never)
+    known = [at for at, names in enumerate(present) if names and np.isfinite(along.values[at])]
+    change = next((pair for pair in pairwise(known) if present[pair[0]] != present[pair[1]]), ())
+    if doubtful := [rows[at].path.name for at in change if unexplained[at] >= _MOST_UNEXPLAINED]:
+        remarks.append(
+            f"WARNING: the change of phases is in doubt, since {doubtful[0]} has peaks of no phase."
+        )
     series = publish(
         Output(work.job, work.folder(out), bool(overwrite)), "cells", rows, along, remarks
     )
     cells = Cells(**series.model_dump(), phases=trends)
-    known = [
-        (names, float(at))
-        for names, at in zip(present, along.values, strict=True)
-        if names and at == at
-    ]
-    for (before, after), (now, by) in zip(known, known[1:], strict=False):  # noqa: RUF007
-        if before != now and cells.change_by is None:
-            cells.change_after, cells.change_by = after, by
+    if change:
+        cells.change_after, cells.change_by = (float(along.values[at]) for at in change)
     return cells
 
 

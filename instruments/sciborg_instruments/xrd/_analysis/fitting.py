@@ -83,9 +83,9 @@ class Problem:
         wavelengths = tuple(filter(None, (wavelength, request.wavelength2)))
         return cls(pattern, Evidence(pattern.x, peaks, wavelengths, tuple(zeros)), request)
 
-    def match(self, structure: Structure) -> Match:
+    def match(self, structures: Sequence[Structure]) -> list[Match]:
         search = self.request.search
-        return match(structure, self.evidence, USUAL_SEARCH if search is None else search)
+        return match(structures, self.evidence, USUAL_SEARCH if search is None else search)
 
     def unexplained(self, matches: Sequence[Match]) -> Array:
         explained = [peak for each in matches for peak in each.explained]
@@ -102,7 +102,7 @@ class Solution:
 
 
 def solve(problem: Problem, structures: Sequence[Structure]) -> Solution:
-    matches = sift(problem, [problem.match(each) for each in structures])
+    matches = problem.match(structures)
     absent = {each.structure.name: each.reason for each in matches if each.reason}
     if not (found := [each for each in matches if not each.reason]):
         return Solution(Phases(absent=absent))
@@ -144,36 +144,25 @@ def solve(problem: Problem, structures: Sequence[Structure]) -> Solution:
             values["weight_fraction"] = round(100 * share, 2)
             values["weight_fraction_error"] = error and significant(100 * error, 2)
         phases.append(Phase.model_validate(values))
+    notes += [
+        f"WARNING: {each.structure.name} may be there too, since its lines all lie on "
+        f"{each.hidden_by}'s peaks."
+        for each in matches
+        if each.hidden_by
+    ]
     notes += _remarks(problem, structures, found, refined)
-    zero_error = errors.get("instrument.zero_shift")
+    zero_error, area = errors.get("instrument.zero_shift"), problem.evidence.peaks.area
     summary = Phases(
         phases=phases,
         method=asked.method,
         absent=absent or None,
         zero=round(zero, 6) or None,
         zero_error=zero_error and significant(zero_error, 2),
+        unexplained=round(100 * area[problem.unexplained(found)].sum() / area.sum()) or None,
         rwp=significant(100 * result.statistics.rwp, 3),
         notes=" ".join(notes) or None,
     )
     return Solution(summary, result, refined)
-
-
-def sift(problem: Problem, matches: Sequence[Match]) -> list[Match]:
-    """Refuses a phase whose peaks a better match has taken, as one of the same type would."""
-    area, taken, kept = problem.evidence.peaks.area, dict[int, str](), list(matches)
-    for at in sorted(range(len(kept)), key=lambda at: -kept[at].score):
-        if (own := kept[at]).reason:
-            continue
-        free = [peak for peak in own.explained if peak not in taken]
-        if len(free) < 2 or area[free].sum() < 0.02 * area[own.explained].sum():
-            rival = next((taken[peak] for peak in own.explained if peak in taken), None)
-            if rival:
-                kept[at] = replace(
-                    own, reason=f"its peaks are {rival}'s, which matches them better"
-                )
-                continue
-        taken |= dict.fromkeys(free, own.structure.name)
-    return kept
 
 
 def _zero(result: Any, held: float | None) -> float:
@@ -322,6 +311,11 @@ def _remarks(
         "coarse grains, or another phase of its type."
         for each in found
         if each.likeness < LEAST_LIKENESS
+    ]
+    notes += [
+        f"WARNING: {each.structure.name} also fits other peaks, with a = {each.other_a:.3f} Å."
+        for each in found
+        if each.other_a
     ]
     notes += [
         f"These lines of {each.structure.name} should show, and have no peak: {each.absent}."

@@ -51,6 +51,8 @@ class Analysis(Instrument):
         against: str | None = None,
         out: Out | None = None,
         overwrite: bool | None = None,
+        energy: Energy | None = None,
+        wavelength: Wavelength | None = None,
     ) -> None:
         """Fit the position, width and area of the peak between each two bounds, in each pattern."""
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sciborg_graph import InputError
-from sciborg_instruments.xrd._analysis.fitting import Problem, Request, sift
+from sciborg_instruments.xrd._analysis.fitting import Problem, Request
 from sciborg_instruments.xrd._analysis.series import list_files
 from sciborg_instruments.xrd._analysis.structures import read_structures
 from sciborg_instruments.xrd._driver import Work
@@ -28,14 +28,12 @@ def rank_phases(
     if len(files := list_files(work, cifs, [r"\.cif$"], "CIF")) > _MOST_CANDIDATES:
         raise InputError(f"That is over {_MOST_CANDIDATES} candidates. Give fewer.")
     work.job.input(pattern)
-    matches = []
-    for structure in read_structures(files):
+    for structure in (structures := read_structures(files)):
         work.job.sleep(0)
         work.job.input(structure.path)
-        matches.append(problem.match(structure))
     area = problem.evidence.peaks.area
     matches = sorted(
-        sift(problem, matches),
+        problem.match(structures),
         key=lambda m: (bool(m.reason), -(m.score if m.reason else area[m.explained].sum())),
     )
     candidates = [
@@ -53,6 +51,10 @@ def rank_phases(
     accepted = [each for each in matches if not each.reason]
     return Ranking(
         best=accepted[0].structure.name if accepted else None,
+        accepted="; ".join(
+            f"{c.name} (a = {c.a} Å, {c.explains:g}% of the area)" for c in candidates if c.accepted
+        )
+        or None,
         candidates=candidates,
         peaks=len(area),
         unexplained_peaks=len(problem.unexplained(accepted)),

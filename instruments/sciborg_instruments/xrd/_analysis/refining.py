@@ -13,11 +13,12 @@ from matplotlib.figure import Figure as Drawing
 from sciborg_graph import DeviceError
 from sciborg_instruments.xrd import _page as page
 from sciborg_instruments.xrd._analysis.fitting import Problem, Request, Solution, solve
+from sciborg_instruments.xrd._analysis.matching import HIDDEN
 from sciborg_instruments.xrd._analysis.structures import CELL, read_structures
 from sciborg_instruments.xrd._driver import Work
 from sciborg_instruments.xrd._page import COLOURS, Curve, Figure, Ticks
 from sciborg_instruments.xrd._physics import wavelength_of
-from sciborg_instruments.xrd._results import Refined
+from sciborg_instruments.xrd._results import Phase, Refined
 from sciborg_instruments.xrd._writing import Output
 
 
@@ -41,7 +42,10 @@ def refine(
         work.job.input(path)
     solution = solve(problem, structures)
     if absent := solution.summary.absent:
-        why = "; ".join(f"{name} is not in {pattern.name}: {text}" for name, text in absent.items())
+        why = "; ".join(
+            f"{name} {'cannot be seen' if text.endswith(HIDDEN) else 'is not'} in {pattern.name}: {text}"
+            for name, text in absent.items()
+        )
         raise DeviceError(
             f"{why}. No cell is reported. Check the phase and the wavelength, or give --cell or a "
             "wider --search"
@@ -50,6 +54,8 @@ def refine(
     output, stem = Output(work.job, work.folder(out), bool(overwrite)), f"{pattern.stem}.refined"
     place = {"folder": str(output.folder)}
     refined = Refined.model_validate(summary["phases"][0] | summary | place)
+    if len(refined.phases) > 1:
+        refined.cells = "; ".join(map(_in_brief, refined.phases))
     fit, difference = _figures(problem, solution)
     output.write(stem, ".png", _png(fit, difference))
     content = {
@@ -91,6 +97,13 @@ def _parameters(refined: Refined, result: Any) -> dict[str, dict[str, float | No
         p.path: {"value": p.value, "error": widened.get(p.path, p.stderr)}
         for p in result.parameters
     }
+
+
+def _in_brief(phase: Phase) -> str:
+    lengths = {_with_error(phase, name): name for name in "cba"}
+    cell = ", ".join(sorted(f"{name} = {value} Å" for value, name in lengths.items()))
+    share = _with_error(phase, "weight_fraction")
+    return f"{phase.name} {cell}" + f", {share}% by weight" * bool(share)
 
 
 def _with_error(phase: object, name: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -34,6 +35,7 @@ class Row:
     facts: Mapping[str, Fact] = field(default_factory=dict)
     values: dict[str, tuple[float, float | None]] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,7 @@ def list_files(work: Work, given: Sequence[Path], kinds: Sequence[str], what: st
             inside = [f for f in path.iterdir() if f.name[0] != "." and not _SECTOR.search(f.name)]
             groups = ([f for f in inside if re.search(kind, f.name, re.I)] for kind in kinds)
             found = next(filter(None, groups), [])
+            _check_one_reduction(inside, found)
         else:
             found = [path] if path.exists() else list(map(Path, glob.glob(str(path))))  # noqa: PTH207
         if not found:
@@ -81,6 +84,39 @@ def list_files(work: Work, given: Sequence[Path], kinds: Sequence[str], what: st
     if len(files) > MOST_FRAMES:
         raise InputError(f"That is over {MOST_FRAMES:,} files. Split the series.")
     return list(dict.fromkeys(files))
+
+
+def _check_one_reduction(inside: Sequence[Path], found: Sequence[Path]) -> None:
+    """A second reduction into a folder numbers its files, and leaves the first's beside them."""
+    listed = set(found)
+    for again in sorted(inside):
+        first = again.with_name(re.sub(r"-\d+(\.\w+)$", r"\1", again.name))
+        if first == again or first not in listed:
+            continue
+        if first.name.endswith(".cake.nxs") or _source(first) == _source(again) != b"":
+            raise InputError(
+                f"{first.parent} holds two reductions of one frame: {first.name} and {again.name}. "
+                "Name the files that you mean, or integrate into a new folder."
+            )
+
+
+def _source(pattern: Path) -> bytes:
+    with suppress(OSError), pattern.open("rb") as file:
+        return b"".join(re.findall(rb"# source: .*", file.read(2048)))
+    return b""
+
+
+def _gathered(rows: Sequence[Row]) -> list[str]:
+    """One note of each kind, the warnings first. The table has them all."""
+    kinds: dict[str, list[tuple[str, str]]] = {}
+    for row in rows:
+        for note in row.notes:
+            kind = re.sub(r"[\d.,°%+ -]+", "", note.replace(row.path.name, ""))
+            kinds.setdefault(kind, []).append((row.path.name, note))
+    return [
+        f"{same[0][0]}{f' and {len(same) - 1} more' * (len(same) > 1)}: {same[0][1]}"
+        for same in sorted(kinds.values(), key=lambda same: "WARNING" not in same[0][1])[:5]
+    ]
 
 
 def publish(
@@ -96,11 +132,12 @@ def publish(
         lead = f"None of the {len(rows)} files gave a result. " * (len(rows) > 1)
         raise DeviceError(f"{lead}{rows[0].path.name}: {'; '.join(rows[0].problems).rstrip('.')}")
     units = {name: fact.unit for row in rows for name, fact in row.facts.items()}
+    notes, noted = [*notes, *_gathered(rows)], any(row.notes for row in rows)
 
     def cells(names: Sequence[str]) -> tuple[list[str], list[list[object]]]:
         head = ["frame", "file", *(label(name, units[name]) for name in names)]
         head += [*(part for name in columns for part in (name, f"error of {name}")), "problem"]
-        return head, [
+        return head + ["notes"] * noted, [
             [
                 number,
                 row.path.name,
@@ -111,6 +148,7 @@ def publish(
                     for v, n in zip(row.values.get(c, (None, None)), (8, 2), strict=True)
                 ),
                 "; ".join(row.problems),
+                *[" ".join(row.notes)] * noted,
             ]
             for number, row in enumerate(rows, 1)
         ]

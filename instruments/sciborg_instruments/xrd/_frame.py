@@ -52,7 +52,7 @@ class Frame:
         own = self.header
         marked = own.dummy if dummy is None else (dummy, 0.0)
         header = replace(own, dummy=marked, saturation=saturation or own.saturation)
-        return replace(self, header=header)
+        return self if header == own else replace(self, header=header)
 
     @property
     def marker(self) -> Any:

@@ -95,7 +95,7 @@ def bin_one(
     stamp: str | None,
 ) -> Pattern:
     how, size, formats = treatment or Treatment(), tuple(shape), formats or []
-    frame = read_source(work, file, index, dataset)
+    frame = read_source(work, file, index, dataset).stating(how.dummy, how.saturation)
     poni = work.cache.get("poni", tuple(work.job.expected.values()), lambda: held(work))
     corrections = corrections_for(work, dark, mask, dataset, how)
     corrections.check(file, size)
@@ -106,7 +106,7 @@ def bin_one(
     taken, x = corrections.subtraction(frame, file, how), integrator.position
     warnings = _warnings(reduced, x, unit, corrections)
     centring = work.cache.get("centring", setup, lambda: Centring(setup[0], corrections))
-    warnings += centring.check(frame.stating(how.dummy, how.saturation), file)
+    warnings += centring.check(frame, file)
     profiles, scale, remark = reduced.profiles, None, None
     if how.background:
         profiles, scale, remark = _less_background(

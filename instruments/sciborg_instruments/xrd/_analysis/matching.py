@@ -118,7 +118,7 @@ def match(structures: Sequence[Structure], evidence: Evidence, search: float) ->
 def _shared(one: Match, other: Match) -> float:
     """The share of the shorter list of peaks that is in the other."""
     fewer = min(len(one.explained), len(other.explained))
-    return len(np.intersect1d(one.explained, other.explained)) / max(fewer, 1)
+    return len(np.intersect1d(one.explained, other.explained)) / max(fewer, 2)
 
 
 @dataclass(frozen=True)
@@ -148,10 +148,13 @@ class _Search:
     def judged(self, taken: Mapping[int, str]) -> list[Match]:
         if self.lines is None:
             return [Match(self.structure, self.reason)]
-        return [
-            _judge(self.structure, *self.lines, self.evidence, taken, *trial)
-            for trial in self.trials
-        ]
+        found: list[Match] = []
+        every = (_judge(self.structure, *self.lines, self.evidence, taken, *t) for t in self.trials)
+        for each in sorted(every, key=lambda each: -each.score):
+            # A cubic cell on the same peaks, less well placed, must not escape their verdict.
+            if not self.structure.is_cubic or all(_shared(each, kept) < 0.8 for kept in found):
+                found.append(each)
+        return found
 
     def best(self, taken: Mapping[int, str]) -> Match:
         """A stronger phase of its type scores higher, so a clear match nearer the start wins."""
@@ -319,7 +322,9 @@ def _larger_cell(
         if hit.mean() >= 0.85 and np.prod(chance[hit]) < 0.02:
             return float(a)
         # Among a third phase's peaks, the first odd lines of a face-centred cell are proof enough.
-        odd, distance = evidence.nearest(evidence.angles(a / np.sqrt([3, 11, 19]), zero))
-        if multiple % 2 == 0 and (distance < 0.7).all() and np.isin(odd, every_other).all():
+        angles = evidence.angles(a / np.sqrt([3, 11, 19]), zero)
+        odd, distance = evidence.nearest(angles[evidence.covers(angles)])
+        there = len(odd) > 1 and (distance < 0.7).all() and np.isin(odd, every_other).all()
+        if multiple % 2 == 0 and there and peaks.area[odd[0]] > np.median(peaks.area[explained]):
             return float(a)
     return None

@@ -154,10 +154,12 @@ def test_an_old_poni_without_a_wavelength_serves_until_one_is_needed(integrate, 
     poni.write_bytes(
         (OLD_PONI.format(0.1) + OLD_PONI.format(0.2)).replace("\n", "\r\n").encode("utf-16")
     )
-    record = integrate(save("f.tif", image))
+    record = integrate(save("f.tif", np.ones_like(image)))
     assert (record.status, record.steps[0].result["distance"]) == ("done", 200)
     assert "2 calibrations" in record.steps[0].result["notes"]
-    assert "no wavelength" in integrate(save("f.tif", image), unit="q").steps[-1].reason
+    assert (
+        "no wavelength" in integrate(save("f.tif", np.ones_like(image)), unit="q").steps[-1].reason
+    )
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -114,6 +115,7 @@ def bin_one(
         )
     about: dict[str, object] = {
         "source": f"{file.name}, frame {index}",
+        "watched by": stamp and work.job.run.id,
         "errors": reduced.errors,
         "polarization": polarization,
         "dark scale": taken.scale or None,
@@ -231,7 +233,10 @@ def _divisor(background: Columns, path: Path, wanted: str | None) -> tuple[float
 def _write(
     output: Output, name: str, pattern: Columns, about: dict[str, object], formats: list[str]
 ) -> Path:
-    path = output.write(name, text.ENDINGS[pattern.unit], text.xye_text(pattern, about))
+    content = text.xye_text(pattern, about)
+    # A watch that was killed before a frame's receipt left a pattern, perhaps of half the file.
+    own = re.search(r"# source: .*\n# watched by: .*\n", content)
+    path = output.write(name, text.ENDINGS[pattern.unit], content, own[0] if own else "")
     if "topas" in formats:
         output.write(name, ".topas.xye", text.xye_text(pattern, about, topas=True))
     if "chi" in formats:

@@ -149,7 +149,10 @@ class _Search:
         if self.lines is None:
             return [Match(self.structure, self.reason)]
         found: list[Match] = []
-        every = (_judge(self.structure, *self.lines, self.evidence, taken, *t) for t in self.trials)
+        lines, strong = self.lines
+        every = (
+            _judge(self.structure, lines, strong, self.evidence, taken, *t) for t in self.trials
+        )
         for each in sorted(every, key=lambda each: -each.score):
             # A cubic cell on the same peaks, less well placed, must not escape their verdict.
             if not self.structure.is_cubic or all(_shared(each, kept) < 0.8 for kept in found):

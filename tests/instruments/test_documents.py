@@ -138,10 +138,13 @@ def test_the_manual_answers_with_only_what_bears_on_the_question(tmp_path, monke
         (manual / page).write_bytes((_driver._manual() / page).read_bytes())
     monkeypatch.setattr(_driver, "_manual", lambda: manual)
     monkeypatch.chdir(tmp_path)
-    questions = "What is a Schmid factor?", "Who won the football match?"
+    questions = "What is a Schmid factor?", "How do I correct d0?", "Who won the football match?"
     plan = [Step("documents", "search", {"question": question}) for question in questions]
-    slip, football = make_agent(Lab({"documents": Documents(manual=True)})).run(plan=plan).steps
+    slip, cell, football = (
+        make_agent(Lab({"documents": Documents(manual=True)})).run(plan=plan).steps
+    )
     assert (
         slip.result["notice"] == "Sources: sciborg-manual:primer.md, “Slip and the Schmid factor”."
     )
     assert not football.result["answered"]
+    assert cell.result["notice"].endswith("primer.md, “Strain and the unstrained cell”.")

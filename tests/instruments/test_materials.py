@@ -76,7 +76,12 @@ def test_the_open_database(ask, monkeypatch):
         "formula": "- Al2 O3 -",
         "year": "1990",
     }
-    pages = {"/result": json.dumps([row, row | {"file": "9000002", "year": "2001", "b": None}])}
+    retracted = row | {"file": "9000004", "year": "2010", "status": "retracted"}
+    pages = {
+        "/result": json.dumps(
+            [retracted, row, row | {"file": "9000002", "year": "2001", "b": None}]
+        )
+    }
     pages |= {"/9000001.cif": phase_named("Al2O3").cif, "/9000002.cif": "<html>"}
 
     class Database(BaseHTTPRequestHandler):
@@ -92,7 +97,8 @@ def test_the_open_database(ask, monkeypatch):
         try:
             found = ask("search_cod", url, formula="O₃Al₂").result
             assert parse_qs(asked[1].query) == {"formula": ["Al2 O3"], "format": ["json"]}
-            assert [entry["entry"] for entry in found["entries"]] == [9000002, 9000001]
+            assert [entry["entry"] for entry in found["entries"]] == [9000002, 9000001, 9000004]
+            assert "9000004 (retracted)" in found["notice"]
             assert ask("fetch_cod", url, entry=9000001).result["cif"].endswith("9000001.cif")
             assert "not a CIF" in ask("fetch_cod", url, entry=9000002).reason
             assert "has nothing" in ask("fetch_cod", url, entry=9000003).reason

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 import sysconfig
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -20,6 +22,7 @@ _RECALLED = "Recalled from earlier runs:"
 _CREDIT_FOR_WORDS = 0.3
 _MANUAL = "sciborg-manual:"
 _NEARLY_THE_BEST = 0.1
+_CREDIT_FOR_A_TERM = 0.25
 
 
 class Librarian(Driver):
@@ -35,7 +38,8 @@ class Librarian(Driver):
 
     def search(self, question: str, count: int, job: Job) -> Json:
         _, skipped = self._refresh(job)
-        passages = self._answering(self._index.search(self._collection, question, count))
+        passages = self._index.search(self._collection, question, count)
+        passages = self._answering(_terms_first(passages, question))
         # The manual is long and on other matters, so its nearest passages are often beside the point.
         bar = max(map(_closeness, passages), default=0) - _NEARLY_THE_BEST
         passages = [p for p in passages if not p.source.startswith(_MANUAL) or _closeness(p) >= bar]
@@ -137,6 +141,21 @@ def _manual() -> Path:
 def _version(path: Path) -> str:
     about = path.stat()
     return f"{about.st_size} {about.st_mtime_ns} {about.st_ctime_ns}"
+
+
+def _terms_first(passages: list[Passage], question: str) -> list[Passage]:
+    """Vectors know little jargon, and stems confuse it with plain words. The primer explains its
+    terms, so there a passage with all of the question, and its longest word as written, is nearer."""
+    term = max(re.findall(r"\w+", question.lower()), key=len, default="")
+    explaining = [
+        p
+        for p in passages
+        if p.source == f"{_MANUAL}primer.md"
+        and p.coverage == 1
+        and term in re.findall(r"\w+", f"{p.heading} {p.text}".lower())
+    ]
+    first = [replace(p, similarity=p.similarity + _CREDIT_FOR_A_TERM) for p in explaining]
+    return first + [passage for passage in passages if passage not in explaining]
 
 
 def _closeness(passage: Passage) -> float:

@@ -109,8 +109,9 @@ def _from_caches(work: Work, series: Series, area: int) -> tuple[Array, Array]:
     for file in series.files:
         work.job.input(file.path)
         own, lit = cached_pixels(file.path)
-        places.append(own[np.isfinite(lit)] + before * area)
-        values.append(lit[np.isfinite(lit)])
+        used = np.isfinite(lit) & (own >= file.skipped * area)
+        places.append(own[used] + (before - file.skipped) * area)
+        values.append(lit[used])
         before += file.count
         if sum(map(len, places)) > MOST_LIT:
             raise InputError(TOO_MANY_LIT)
@@ -129,7 +130,7 @@ def _from_frames(
     scratch.mkdir(exist_ok=True)
     with replacing(shared := scratch / "background.npz") as draft:
         draft.write_bytes(packed(background=background))
-    every = [(str(file.path), index) for file in series.files for index in range(file.count)]
+    every = [(str(file.path), index) for file in series.files for index in file.indices]
     starts, steps = range(0, len(every), _FRAMES_A_STEP), []
     for start in starts:
         files, indices = map(list, zip(*every[start : start + _FRAMES_A_STEP], strict=True))

@@ -27,7 +27,7 @@ KEV_ANGSTROMS = 12.398419843
 # MIDAS's x is along the beam and its z is up.
 FROM_MIDAS = np.array([[0.0, -1, 0], [0, 0, 1], [-1, 0, 0]])
 _FROM_PYFAI = np.array([[0.0, 0, 1], [0, 1, 0], [-1, 0, 0]])
-_GE_RADIUS = 204.8
+_GE_RADIUS, _GE_HEADER = 204.8, 8192
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,10 @@ class Panel:
 
 @dataclass(frozen=True)
 class Setup:
-    """The beam, the rotation stage and the panels. `omega` is the first frame's start and the step."""
+    """The beam, the rotation stage and the panels. `omega` is the first frame's start and the step.
+
+    It leaves out the first `skip` frames of each file.
+    """
 
     panels: list[Panel]
     wavelength: float | None
@@ -62,6 +65,7 @@ class Setup:
     stage: Array = field(default_factory=lambda: np.zeros(3))
     omega: tuple[float, float] | None = None
     note: str | None = None
+    skip: int = 0
 
 
 def read_setup(path: Path, reach: Reach, wavelength: float | None = None) -> Setup:
@@ -235,7 +239,15 @@ def _midas(path: Path, text: str) -> Setup:
     shape = (rows, columns) if rows and columns else None
     limit = number("UpperBoundThreshold", 0) or None
     panel = Panel("detector", plane @ FROM_MIDAS.T, shape, None, None, limit, straighten)
-    return Setup([panel], number("Wavelength", 0) or None, omega=omega)
+    note, skip = None, int(number("SkipFrame", 0))
+    if skip < 0 or (not skip and number("HeadSize", 0) > _GE_HEADER):
+        raise InputError(f"{path} needs a SkipFrame that says how many frames to leave out.")
+    if skip:
+        note = (
+            f"With this file's angles, SkipFrame leaves out the first {skip} of each file's frames, "
+            "and OmegaStart is the next one's. With any other angles, every frame is used."
+        )
+    return Setup([panel], number("Wavelength", 0) or None, omega=omega, note=note, skip=skip)
 
 
 def _straighten_midas(distance: float, edge: float, p: Array, points: Array) -> Array:

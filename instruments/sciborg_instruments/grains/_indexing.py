@@ -15,6 +15,7 @@ from scipy.spatial.transform import Rotation
 from scipy.special import bdtrc
 
 from sciborg_graph import InputError
+from sciborg_instruments.grains import _rivals
 from sciborg_instruments.grains._fitting import GATE, Fit, improve
 from sciborg_instruments.grains._scan import Scan, norm
 from sciborg_instruments.materials._crystal import Crystal, Reflections
@@ -23,18 +24,24 @@ from sciborg_instruments.xrd._geometry import Array
 MOST_GRAINS = 20_000
 MOST_STRAIN = 0.01
 _MOST_PIXELS_OFF = 2.0
-_FEWEST_SPOTS = 12
+_FEWEST_SPOTS, _FEWEST_OWN = 12, 8
 _MOST_FITTED, _VOTING, _SEEDING = 600, 60, 24
 _TURNS = 720
 _PATIENCE = 400
 _RESTARTS = 100
+_MOSTLY = 0.6
+_BLENDING = 2.0  # pixels, and frames
 _BY_CHANCE = 1e-12
 _NUDGES = Rotation.from_rotvec(np.radians([[4, 1, 2], [-2, 4, 1], [1, -2, -4]])).as_matrix()
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """A grain with its spots and their reflections. `expected` counts its strong reflections."""
+    """A grain with its spots and their reflections. `expected` counts its strong reflections.
+
+    It is `ambiguous` if the evidence does not rule out every rival orientation. Its last
+    `borrowed` spots have run into other grains'.
+    """
 
     fit: Fit
     spots: Array
@@ -42,6 +49,8 @@ class Candidate:
     strong: Array
     expected: int
     chance: float
+    ambiguous: bool = False
+    borrowed: int = 0
 
     @property
     def completeness(self) -> float:
@@ -58,6 +67,12 @@ class Candidate:
             return False
         # Twelve parameters can be made to fit any four spots.
         return own > 4 and bool(bdtrc(own - 5, int(open_) - 4, self.chance) < _BY_CHANCE)
+
+    def is_needed_beside(self, taken: Array) -> bool:
+        """Whether it has spots where no other grain does. The parent of four twins has few."""
+        shared = taken[self.spots]
+        own, open_ = (self.strong & ~shared).sum(), self.expected - (self.strong & shared).sum()
+        return bool(own >= max(0.25 * open_, 1) and bdtrc(own - 1, open_, self.chance) < 1e-4)
 
 
 class Indexer:
@@ -136,7 +151,78 @@ class Indexer:
                         )
                     if len(found) < 20 or len(found) % 10 == 0:
                         ballot = _Ballot(self, rings, self._taken, self._slack(reach))
-        return [] if self._is_misplaced(found) else self._standing(self._tightened(found))
+        if not found or self._is_misplaced(found):
+            return []
+        return self._best_variants(self._needed(self._standing(self._tightened(found))))
+
+    def _claims(self, spots: list[Array]) -> Array:
+        return np.bincount(np.concatenate([np.zeros(0, int), *spots]), minlength=len(self._taken))
+
+    def _touched(self, grain: Candidate) -> Array:
+        """Its spots, and those that it has run into, whose centres are between it and another's."""
+        scan = self.scan
+        wide = np.array([scan.pixel / scan.distance] * 2 + [scan.step]) * _BLENDING / GATE
+        fit = replace(grain.fit, scatter=np.maximum(grain.fit.scatter, wide))
+        near = self._matched(fit, np.arange(len(self.reflections.g)), GATE)[0]
+        return np.union1d(grain.spots, near)
+
+    def _needed(self, found: list[Candidate]) -> list[Candidate]:
+        """A grain that has most of its spots from others is fitted to the rest, or is their ghost."""
+        touched, kept = [self._touched(grain) for grain in found], dict(enumerate(found))
+        claims = self._claims(touched)
+        for number in np.argsort([(claims[grain.spots] == 1).mean() for grain in found]):
+            grain = kept[number]
+            claims[touched[number]] -= 1
+            if (others := claims > 0)[grain.spots].mean() > _MOSTLY:
+                alone = self._grown(grain.fit.rotation, self._radius, others)
+                tighter = alone and alone.fit.scatter.prod() < grain.fit.scatter.prod() / 2
+                if alone and tighter and (~others[alone.spots]).sum() >= _FEWEST_OWN:
+                    grain = kept[number] = _with_shared(alone, grain, others)
+                if not grain.is_needed_beside(others):
+                    del kept[number]
+                    self.rejected += 1
+                    continue
+            claims[touched[number]] += 1
+        return list(kept.values())
+
+    def _best_variants(self, found: list[Candidate]) -> list[Candidate]:
+        """Each grain, or the rival orientation that has more evidence."""
+        rivals = _rivals.rivals_of(self.crystal, self.reflections, self.strong)
+        if not rivals or not found:
+            return found
+        least = [
+            min(_rivals.distortion(_turned(grain.fit, turn).strain) for turn in turns)
+            for turns in [[np.eye(3), *(rival.turn for rival in rivals)]]
+            for grain in found
+        ]
+        usual, chosen = max(float(np.median(least)), 1e-3), []
+        claims = self._claims([grain.spots for grain in found])
+        for grain in found:
+            claims[grain.spots] -= 1
+            for attempt in range(3):
+                leads = [self._lead(grain, rival, claims == 0, usual) for rival in rivals]
+                if min(leads) >= 0 or attempt == 2:
+                    break
+                grain = self._candidate(_turned(grain.fit, rivals[np.argmin(leads)].turn))
+            claims[grain.spots] += 1
+            chosen.append(replace(grain, ambiguous=min(leads) < _rivals.DECISIVE))
+        return chosen
+
+    def _lead(self, grain: Candidate, rival: _rivals.Rival, free: Array, usual: float) -> float:
+        """The evidence for a grain against its rival, from the spots that no other grain has."""
+        scan, power, fit = self.scan, self.reflections.power, _turned(grain.fit, rival.turn)
+        spots, which, _ = self._matched(fit, np.arange(len(power)), GATE)
+        ours, theirs = grain.reflections[free[grain.spots]], which[free[spots]]
+        lead = _rivals.by_positions(
+            _rivals.only_for(power[ours], rival.theirs[ours]),
+            _rivals.only_for(power[theirs], rival.ours[theirs]),
+        )
+        both = (free & scan.clean)[grain.spots] & (rival.theirs[grain.reflections] > 0)
+        spots, which = grain.spots[both], grain.reflections[both]
+        lead += _rivals.by_intensities(
+            scan.brightness[spots], self._lengths[spots], power[which], rival.theirs[which]
+        )
+        return lead + _rivals.by_strain(grain.fit.strain, fit.strain, usual)
 
     def _tightened(self, found: list[Candidate]) -> list[Candidate]:
         """In a crowd, a fit can settle between its own spots and its neighbours', and is then loose.
@@ -213,7 +299,9 @@ class Indexer:
         self.rejected += 1
         return None
 
-    def _grown(self, rotation: Array, reach: float) -> Candidate | None:
+    def _grown(
+        self, rotation: Array, reach: float, barred: Array | None = None
+    ) -> Candidate | None:
         scan, every = self.scan, np.arange(len(self.reflections.g))
         moved = (reach / 2 + scan.pixel) / scan.distance
         start = np.array([moved, 1.5 * moved, max(scan.step, np.radians(0.3))])
@@ -221,7 +309,7 @@ class Indexer:
         leash = np.repeat([0.005, reach], [9, 3])
         for attempt in range(10):
             among, before = self.strong if attempt < 2 else every, fit.scatter.prod()
-            spots, which, _ = self._matched(fit, among, 1.4 * GATE)
+            spots, which, _ = self._matched(fit, among, 1.4 * GATE, barred)
             if len(spots) < 8:
                 return None
             for _ in range(2):
@@ -241,7 +329,9 @@ class Indexer:
         strong = len(self.strong)
         return Candidate(fit, spots, which, which < strong, int((predicted < strong).sum()), chance)
 
-    def _matched(self, fit: Fit, among: Array, gate: float) -> tuple[Array, Array, Array]:
+    def _matched(
+        self, fit: Fit, among: Array, gate: float, barred: Array | None = None
+    ) -> tuple[Array, Array, Array]:
         """The best spot for each reflection that has one, that reflection, and all that are due."""
         g = self.reflections.g[among] @ fit.lattice.T
         which, side, apparent = self.scan.predict(g, fit.position)
@@ -251,6 +341,8 @@ class Indexer:
         )[1]
         absent = near == len(self._taken)
         near[absent] = 0
+        if barred is not None:
+            absent |= barred[near]
         distance = norm(self.scan.misfit(near, g[which, None], fit.position) / fit.scatter)
         distance[absent] = np.inf
         rows, best = np.arange(len(which)), distance.argmin(1)
@@ -275,6 +367,23 @@ class Indexer:
             f"No grain of {name} explains these {total:,} spots. Those near its strong rings have "
             f"{share:.0%} of the intensity. {cause}"
         )
+
+
+def _turned(fit: Fit, turn: Array) -> Fit:
+    return replace(fit, lattice=fit.lattice @ turn)
+
+
+def _with_shared(alone: Candidate, before: Candidate, others: Array) -> Candidate:
+    """The fit to a grain's own spots. Those that it shares lie nearer to the others, but still count."""
+    own, shared = ~others[alone.spots], others[before.spots]
+    spots, which, strong = (
+        np.concatenate([getattr(alone, name)[own], getattr(before, name)[shared]])
+        for name in ("spots", "reflections", "strong")
+    )
+    expected = max(alone.expected, int(strong.sum()))
+    return Candidate(
+        alone.fit, spots, which, strong, expected, alone.chance, borrowed=int(shared.sum())
+    )
 
 
 def _leading(reflections: Reflections, count: float) -> Array:

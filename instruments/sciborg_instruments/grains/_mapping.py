@@ -9,14 +9,14 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from sciborg_graph import InputError, Outcome, Step
-from sciborg_instruments.grains import _simulation, _tables
+from sciborg_instruments.grains import _doubts, _simulation, _tables
 from sciborg_instruments.grains._finding import all_done
 from sciborg_instruments.grains._fitting import VOIGT, Fit, settle
 from sciborg_instruments.grains._geometry_files import KEV_ANGSTROMS
 from sciborg_instruments.grains._held import held, holding
 from sciborg_instruments.grains._indexing import Indexer
-from sciborg_instruments.grains._results import Fitted, Grain, Indexed
-from sciborg_instruments.grains._scan import Scan, norm, packed, turned
+from sciborg_instruments.grains._results import Doubt, Fitted, Grain, Indexed
+from sciborg_instruments.grains._scan import Scan, norm, packed
 from sciborg_instruments.materials._crystal import read_crystal
 from sciborg_instruments.xrd._driver import Work
 from sciborg_instruments.xrd._geometry import Array
@@ -24,7 +24,6 @@ from sciborg_instruments.xrd._writing import Output
 
 _GRAINS_A_STEP = 250
 _ENOUGH_CLEAN = 15
-_SUSPECT_STRAIN = 1e-3
 
 
 def index(
@@ -58,8 +57,11 @@ def index(
         position=[grain.fit.position for grain in grains],
         scatter=[grain.fit.scatter for grain in grains],
         completeness=[grain.completeness for grain in grains],
+        sought=indexer.reflections.g[indexer.strong],
+        ambiguous=[grain.ambiguous for grain in grains],
         owner=np.repeat(np.arange(len(grains)), [len(grain.spots) for grain in grains]),
         spots=spots,
+        borrowed=np.concatenate([np.arange(len(g.spots))[::-1] < g.borrowed for g in grains]),
         g=np.concatenate(
             [indexer.reflections.g[grain.reflections] @ turn for grain, turn in pairs]
         ),
@@ -78,13 +80,17 @@ def _load(path: Path) -> dict[str, Array]:
 
 def fit_one(work: Work, spots: Path, indexed: Path, first: int, last: int) -> dict[str, Any]:
     scan, found = Scan.load(spots), _load(indexed)
-    good = scan.clean & (np.bincount(found["spots"], minlength=len(scan.clean)) == 1)
+    alone = np.bincount(found["spots"])[found["spots"]] == 1
+    borrowed = found.get("borrowed", np.zeros_like(alone))
     grains = []
     for number in range(first, min(last, len(found["lattice"]))):
         work.job.sleep(0)
         rows = np.flatnonzero(found["owner"] == number)
-        if (clean := good[found["spots"][rows]]).sum() >= _ENOUGH_CLEAN:
-            rows = rows[clean]
+        rows = rows[~borrowed[rows]]
+        for good in (alone[rows] & scan.clean[found["spots"][rows]], alone[rows]):
+            if good.sum() >= _ENOUGH_CLEAN:
+                rows = rows[good]
+                break
         own, g = found["spots"][rows], found["g"][rows]
         fit = Fit(
             found["lattice"][number],
@@ -93,8 +99,6 @@ def fit_one(work: Work, spots: Path, indexed: Path, first: int, last: int) -> di
             np.eye(12),
         )
         fit = settle(scan, fit, own, g)
-        # A spot's counts go as the volume, |F|², and the time that it takes to cross the sphere.
-        speed = np.abs(turned(scan.g[own], scan.omega[own]) @ np.cross([0, 1, 0], scan.beam))
         turn, place, strain = fit.errors
         grain = Grain(
             id=number,
@@ -102,12 +106,13 @@ def fit_one(work: Work, spots: Path, indexed: Path, first: int, last: int) -> di
             position=fit.position.round(5).tolist(),
             strain=fit.strain[VOIGT].round(8).tolist(),
             completeness=round(float(found["completeness"][number]), 3),
-            size=float(np.median(scan.intensity[own] * speed / found["power"][rows])),
+            size=float(np.median(scan.brightness[own] / found["power"][rows])),
             spots=len(own),
             orientation_error=round(float(np.degrees(turn)), 5),
             position_error=place.round(5).tolist(),
             strain_error=strain.round(8).tolist(),
             residuals=np.degrees(fit.scatter).round(5).tolist(),
+            doubts=[] if alone[rows].mean() > 0.5 else ["merged"],
         )
         grains.append(grain.model_dump())
     return {"grains": grains}
@@ -132,24 +137,36 @@ def fit(work: Work, out: Path | None, plots: bool, overwrite: bool | None) -> Ou
     for grain in grains:
         grain.size = float(f"{grain.size / mean:.3g}")
     table, output = _tables.Table.of(grains), Output(work.job, work.folder(out), bool(overwrite))
+    suspects: dict[Doubt, Array] = {
+        "orientation": found.get("ambiguous", np.zeros(len(grains), bool)),
+        "merged": _doubts.merged(scan, grains, found["owner"], found["spots"])
+        | _doubts.doubled(scan, table, found["spots"], found.get("sought", found["g"][:0])),
+        "phase": _doubts.of_another_phase(table),
+    }
+    for grain in grains:
+        grain.doubts = [d for d, marks in suspects.items() if marks[grain.id] or d in grain.doubts]
     residuals = np.radians([grain.residuals for grain in grains]) * [
         scan.distance,
         scan.distance,
         1,
     ]
-    path = output.write("grains", ".out", _tables.hexrd_text(table, residuals))
+    text = _tables.hexrd_text(table, residuals)
+    removed = _remove_outdated(output.folder, text, plots) if overwrite else []
+    path = output.write("grains", ".out", text)
     output.write("midas-Grains", ".csv", _tables.midas_text(table, residuals, crystal))
     full = output.table("grains", _tables.COLUMNS, map(_tables.row_of, grains))
     explained = np.isin(np.arange(len(scan.omega)), found["spots"])
-    notes, report = _doubts(scan, table, explained, norm(found["g"]).max()), None
+    notes = _doubts.about_grains({d: [g.id for g in grains if d in g.doubts] for d in suspects})
+    notes += _doubts.about_map(scan, table, explained, norm(found["g"]).max())
+    owner, report = found["owner"], None
+    g = np.einsum("nij,nj->ni", table.lattices[owner], found["g"])
+    misfit = scan.misfit(found["spots"], g, table.positions[owner])
+    notes += _doubts.about_geometry(scan, found["spots"], misfit)
     if plots:
         from sciborg_instruments.grains._report import page
 
-        owner = found["owner"]
-        g = np.einsum("nij,nj->ni", table.lattices[owner], found["g"])
-        misfit = scan.misfit(found["spots"], g, table.positions[owner])
         report = output.write(
-            "grains", ".html", page(crystal, grains, scan, explained, misfit, notes)
+            full.stem, ".html", page(crystal, grains, scan, explained, misfit, notes)
         )
     result = Fitted(
         found=len(grains),
@@ -158,24 +175,28 @@ def fit(work: Work, out: Path | None, plots: bool, overwrite: bool | None) -> Ou
         table=str(full),
         report=str(report) if report else None,
         grains=grains,
-        notice=" ".join(filter(None, [*notes, output.note])) or None,
+        notice=" ".join(filter(None, [*notes, *removed, output.note])) or None,
     )
     return Outcome(None, result, holding(work, table=path, fitted=full))
 
 
-def _doubts(scan: Scan, table: _tables.Table, explained: Array, reach: float) -> list[str]:
-    notes, within = [], norm(scan.g) < 1.01 * reach
-    if (left := scan.intensity[within & ~explained].sum() / scan.intensity[within].sum()) > 0.5:
-        notes.append(
-            f"The unexplained spots have {left:.0%} of the intensity: there may be another phase, "
-            "more grains than can be told apart, or a wrong geometry."
-        )
-    if abs(swelling := np.trace(table.strains.mean(0)) / 3) > _SUSPECT_STRAIN:
-        notes.append(
-            f"The grains' mean hydrostatic strain is {swelling * 1e6:,.0f} µε. Unless the sample is hot "
-            "or under pressure, the cell, the distance or the energy is off by that much."
-        )
-    return notes
+def _remove_outdated(folder: Path, text: str, plots: bool) -> list[str]:
+    """What we made from the grains that are being replaced must not be left beside the new ones."""
+
+    def start(name: str, size: int) -> bytes:
+        if not (folder / name).is_file():
+            return b""
+        with (folder / name).open("rb") as file:
+            return file.read(size)
+
+    if start("grains.out", len(text) + 1) in (b"", text.encode()):
+        return []
+    marks = {"stresses.csv": b"cell_correction_applied"}
+    marks |= {} if plots else {"grains.html": b"spots are unexplained"}
+    outdated = [name for name, mark in marks.items() if mark in start(name, 2000)]
+    for name in outdated:
+        (folder / name).unlink()
+    return [f"The earlier grains' {name} was removed." for name in outdated]
 
 
 def simulate(

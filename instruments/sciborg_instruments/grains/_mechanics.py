@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from sciborg_graph import InputError
 from sciborg_instruments.grains._fitting import VOIGT
 from sciborg_instruments.grains._held import held
 from sciborg_instruments.grains._results import Matches, Misorientation, Stress, Stresses
-from sciborg_instruments.grains._tables import COLUMNS, PARTS, Table
+from sciborg_instruments.grains._tables import DOUBTS, PARTS, Table
 from sciborg_instruments.materials._crystal import Crystal, read_crystal
 from sciborg_instruments.materials._elasticity import in_table, slip_systems, stiffness_tensor
 from sciborg_instruments.materials._table import phase_named
@@ -21,6 +22,7 @@ from sciborg_instruments.xrd._geometry import Array
 from sciborg_instruments.xrd._writing import Output
 
 _LISTED = 12
+_NEGLIGIBLE = 20.0  # MPa
 
 
 def compute_stress(
@@ -34,9 +36,13 @@ def compute_stress(
     overwrite: bool | None,
 ) -> Stresses:
     table, crystal = Table.read(held(work, "table")), read_crystal(held(work, "cif"))
-    sizes = np.loadtxt(held(work, "fitted"), delimiter=",", skiprows=1, ndmin=2)[
-        :, COLUMNS.index("size")
-    ]
+    with (fitted := held(work, "fitted")).open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    doubts = {name: [int(row.get(name, 0)) for row in rows] for name in DOUBTS.values()}
+    # The stress of what may be another phase would spoil every other grain's correction.
+    foreign = np.array(doubts[DOUBTS["phase"]], bool)
+    foreign &= not foreign.all()
+    sizes = np.array([float(row["size"]) for row in rows]) * ~foreign
     tensor, source = _stiffness(crystal, material, stiffness)
     axis = np.array(load_axis or [0, 1, 0], float)
     if not axis.any():
@@ -48,14 +54,19 @@ def compute_stress(
     unit = np.average(per_strain, 0, sizes)
     excess = np.average(stresses, 0, sizes) - (applied or 0) * np.outer(axis, axis)
     correction = float((excess * unit).sum() / (unit * unit).sum())
+    balanced, imbalance = stresses - correction * per_strain, excess - correction * unit
     balance = (
-        f"by {correction * 1e6:+,.0f} µε, so that the mean stress balances {applied or 0:g} MPa"
+        f"by {correction * 1e6:+,.0f} µε, to bring the mean hydrostatic stress nearest to that of "
+        f"an applied {applied or 0:g} MPa"
     )
     if equilibrium:
-        stresses -= correction * per_strain
+        stresses = balanced
         said = f"The unstrained cell was corrected {balance}. The grain tables' strains were not."
     else:
         said = f"The unstrained cell was not corrected. Equilibrium would change it {balance}."
+    said += _about_imbalance(imbalance, balanced, sizes, bool(equilibrium) or applied is not None)
+    if foreign.any():
+        said += " The means leave out the grains that may be another phase."
     hydrostatic = np.trace(stresses, axis1=1, axis2=2) / 3
     mises = np.sqrt(1.5 * ((stresses - hydrostatic[:, None, None] * np.eye(3)) ** 2).sum((1, 2)))
     pull = axis @ table.rotations
@@ -80,15 +91,19 @@ def compute_stress(
             for name in [*(f"stress_{p}" for p in PARTS), "von_mises", "hydrostatic"]
         ),
     ]
-    head += [*(f"schmid {name}" for name in schmid), "cell_correction_applied"]
+    head += [*(f"schmid {name}" for name in schmid), "cell_correction_applied", *doubts]
     taken = round(correction, 8) if equilibrium else 0
-    rows = (
-        [g.id, *g.stress, g.von_mises, g.hydrostatic, *g.schmid.values(), taken] for g in grains
+    cells = (
+        [g.id, *g.stress, g.von_mises, g.hydrostatic, *g.schmid.values(), taken, *marks]
+        for g, *marks in zip(grains, *doubts.values(), strict=True)
     )
-    path = Output(work.job, work.folder(out), bool(overwrite)).table("stresses", head, rows)
+    # It takes its table's number, so that stresses-2.csv is of grains-2.csv.
+    stem = fitted.stem.replace("grains", "stresses")
+    path = Output(work.job, work.folder(out), bool(overwrite)).table(stem, head, cells)
     lines = [
         f"Grain {g.id}: von Mises {g.von_mises:.0f} MPa, hydrostatic {g.hydrostatic:z.0f} MPa"
-        for g in (grains if len(grains) <= _LISTED else ())
+        + "".join(f" (in doubt: {doubt})" for doubt, name in DOUBTS.items() if doubts[name][n])
+        for n, g in enumerate(grains if len(grains) <= _LISTED else ())
     ]
     return Stresses(
         mean_von_mises=round(float(np.average(mises, 0, sizes)), 2),
@@ -97,7 +112,25 @@ def compute_stress(
         table=str(path),
         stresses=grains,
         notice="\n".join([*lines, f"Stiffness: {source}. {said}"]),
+        imbalance=imbalance[VOIGT].round(2).tolist(),
     )
+
+
+def _about_imbalance(imbalance: Array, stresses: Array, sizes: Array, asked: bool) -> str:
+    """A change of the cell's scale cannot balance the deviatoric part, which tests the stated load."""
+    if not asked:
+        return ""
+    parts = ", ".join(f"{value:z.0f}" for value in imbalance[VOIGT])
+    said = f" With that, the mean stress less the applied is ({parts}) MPa, as {', '.join(PARTS)}."
+    shares = sizes / sizes.sum()
+    squares = ((stresses - np.average(stresses, 0, sizes)) ** 2).sum((1, 2))
+    error = np.sqrt(shares**2 @ squares / max(1 - shares @ shares, 1e-9))
+    if np.linalg.norm(imbalance) > max(2 * error, _NEGLIGIBLE):
+        said += (
+            " The grains do not balance that load, so the correction is not to be trusted. Check "
+            "--applied and --load-axis, and that the grains fill a cross-section."
+        )
+    return said
 
 
 def _stiffness(

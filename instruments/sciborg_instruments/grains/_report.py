@@ -45,7 +45,8 @@ def page(
         limit = 1.5 * np.percentile(np.abs(values), 98)
         axes.hist(values, 50, range=(-limit, limit), histtype="stepfilled")
         axes.set(title=f"Residuals {name}", xlabel="measured − fitted (°)", ylabel="spots")
-        axes.locator_params(nbins=5)
+        axes.locator_params(nbins=4)
+        axes.ticklabel_format(axis="x", scilimits=(-1, 3))
     figure.savefig(image := io.BytesIO(), format="png")
     head = [
         "Grain",
@@ -53,6 +54,7 @@ def page(
         "Size",
         *(f"{a} (µm)" for a in "XYZ"),
         *(f"ε{p} (µε)" for p in PARTS),
+        "In doubt",
     ]
     rows = ["".join(f"<th>{name}</th>" for name in head)]
     for grain in grains[:_LISTED]:
@@ -65,6 +67,7 @@ def page(
                 f"{v * scale:z.0f}&nbsp;±&nbsp;{max(e * scale, 1):.0f}"
                 for v, e in zip(values, errors, strict=True)
             ]
+        cells.append(", ".join(grain.doubts))
         rows.append("".join(f"<td>{cell}</td>" for cell in cells))
     title = html.escape(f"{len(grains):,} grain{'s' * (len(grains) > 1)} of {crystal.name}")
     left = f"{(~explained).sum():,} of {len(explained):,} spots are unexplained."

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BaseModel
 
@@ -10,6 +10,7 @@ from sciborg_graph import Unit
 
 Degrees = Annotated[float, Unit("deg")]
 Megapascals = Annotated[float, Unit("MPa")]
+Doubt = Literal["orientation", "merged", "phase"]
 
 
 class Spots(BaseModel):
@@ -43,6 +44,7 @@ class Grain(BaseModel):
     position_error: list[float]
     strain_error: list[float]
     residuals: list[float]
+    doubts: list[Doubt] = []
 
 
 class Fitted(BaseModel):
@@ -66,7 +68,10 @@ class Stress(BaseModel):
 
 
 class Stresses(BaseModel):
-    """`cell_correction` is how much larger equilibrium makes the unstrained cell, as a strain."""
+    """`cell_correction` is how much larger equilibrium makes the unstrained cell, as a strain.
+
+    `imbalance` is the mean stress less the applied, in MPa, which that correction would leave.
+    """
 
     mean_von_mises: Megapascals
     cell_correction: float
@@ -74,6 +79,7 @@ class Stresses(BaseModel):
     table: str
     stresses: list[Stress]
     notice: str
+    imbalance: list[float] = []
 
 
 class Misorientation(BaseModel):

@@ -39,7 +39,8 @@ class Scan:
     """The spots of a rotation series, and what the panels could have seen.
 
     `covered` says for each panel which hundredths of a degree were recorded. A spot is `clean`
-    unless it is saturated or cut by the edge of its panel or of the series.
+    unless it is saturated or cut by the edge of its panel or of the series. `widths` are its
+    standard deviations on the panel, in pixels, and in ω, in frames.
     """
 
     wavelength: float
@@ -52,6 +53,7 @@ class Scan:
     omega: Array
     intensity: Array
     clean: Array
+    widths: Array | None = None
 
     @classmethod
     def load(cls, path: Path) -> Scan:
@@ -76,6 +78,12 @@ class Scan:
     def side(self) -> Array:
         """A plane diffracts twice in a turn, once to each side of the axis."""
         return np.asarray(self.points @ np.cross([0, 1, 0], self.beam) > 0)
+
+    @cached_property
+    def brightness(self) -> Array:
+        """A spot's counts go as the volume, |F|², and the time that it takes to cross the sphere."""
+        speed = np.abs(turned(self.g, self.omega) @ np.cross([0, 1, 0], self.beam))
+        return np.asarray(self.intensity * np.maximum(speed, 1e-9))
 
     @cached_property
     def _to_pixels(self) -> Array:

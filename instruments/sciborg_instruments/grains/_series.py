@@ -8,7 +8,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import h5py
@@ -38,6 +38,11 @@ class File:
     shape: tuple[int, ...] | None = None
     omega: Array | None = None
     panel: str = ""
+    skipped: int = 0
+
+    @property
+    def indices(self) -> range:
+        return range(self.skipped, self.skipped + self.count)
 
 
 @dataclass(frozen=True)
@@ -146,6 +151,9 @@ def gather(
             spans = _spans(np.concatenate(stated), count, name)
         elif stepping := omega or setup.omega:
             _check_numbering(files)
+            if not omega:
+                files = _skipping(files, setup.skip)
+                count = sum(file.count for file in files)
             edges = stepping[0] + stepping[1] * np.arange(count + 1)
             spans = _spans(np.column_stack([edges[:-1], edges[1:]]), count, name)
         else:
@@ -155,6 +163,17 @@ def gather(
             )
         found.append(Series(name, panels, files, spans))
     return found
+
+
+def _skipping(files: list[File], skip: int) -> list[File]:
+    """Without the first frames of each file, or the first files if each is one frame."""
+    if all(file.count == 1 for file in files):
+        files = files[skip:]
+    else:
+        files = [replace(file, count=file.count - skip, skipped=skip) for file in files]
+    if sum(file.count for file in files) < 3 or min(file.count for file in files) < 1:
+        raise InputError(f"SkipFrame {skip} leaves too few frames.")
+    return files
 
 
 def _listed(path: Path) -> list[Path]:

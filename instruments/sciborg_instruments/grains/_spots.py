@@ -36,6 +36,7 @@ class PanelSpots:
     omega: Array
     intensity: Array
     clean: Array
+    widths: Array
     small: int
 
 
@@ -43,7 +44,7 @@ def background_of(
     series: Series, dark: Path | None, dataset: str | None, reach: Reach
 ) -> tuple[Array, float]:
     """The dark or the median of frames from all through the series, and a threshold to suggest."""
-    every = [(file.path, index) for file in series.files for index in range(file.count)]
+    every = [(file.path, index) for file in series.files for index in file.indices]
     chosen = np.unique(np.linspace(0, len(every) - 1, _SAMPLED_FRAMES).astype(int))
     sources = [every[n] for n in chosen] + ([(dark, 0)] if dark else [])
     frames = [read_frame(path, index, dataset, reach) for path, index in sources]
@@ -133,7 +134,22 @@ def _on_panel(
     for low, high in np.sort(series.omega) * ANGLE_BINS / 360:
         covered[np.arange(int(np.floor(low)), int(np.ceil(high))) % ANGLE_BINS] = True
     clean, small = total(spoilt) == 0, int((~big).sum())
-    return PanelSpots(panel.plane, shape, covered, points, omega, intensity, clean, small)
+
+    def variance(places: Array) -> Array:
+        return np.asarray(
+            total(values * places**2) / intensity - (total(values * places) / intensity) ** 2
+        )
+
+    # Frames are counted from one of the spot's own, since it may wrap round the turn.
+    anchor = np.zeros(len(big), int)
+    anchor[blob] = frames
+    later = (frames - anchor[blob] + len(joined) // 2) % len(joined)
+    spread = [
+        variance(rows.astype(float)) + variance(columns.astype(float)),
+        variance(later.astype(float)),
+    ]
+    widths = np.sqrt(np.column_stack(spread) + np.array([2, 1]) / 12)
+    return PanelSpots(panel.plane, shape, covered, points, omega, intensity, clean, widths, small)
 
 
 def _label(pixels: tuple[Array, Array, Array], shape: tuple[int, ...], joined: Array) -> Array:
@@ -172,4 +188,5 @@ def as_scan(setup: Setup, panels: Sequence[PanelSpots], step: float) -> Scan:
         joined("omega"),
         joined("intensity"),
         joined("clean"),
+        joined("widths"),
     )

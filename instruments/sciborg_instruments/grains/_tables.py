@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 from scipy.linalg import expm
@@ -14,11 +15,12 @@ from scipy.spatial.transform import Rotation
 from sciborg_graph import InputError, read_text
 from sciborg_instruments.grains._fitting import VOIGT
 from sciborg_instruments.grains._geometry_files import FROM_MIDAS
-from sciborg_instruments.grains._results import Grain
+from sciborg_instruments.grains._results import Doubt, Grain
 from sciborg_instruments.materials._crystal import Crystal
 from sciborg_instruments.xrd._geometry import Array
 
 PARTS = "11 22 33 23 13 12".split()
+DOUBTS: dict[Doubt, str] = {doubt: f"doubt_{doubt}" for doubt in get_args(Doubt)}
 COLUMNS = [
     "id",
     *(f"orientation_{axis} (rad)" for axis in "xyz"),
@@ -28,6 +30,7 @@ COLUMNS = [
     *(f"{axis}_error (mm)" for axis in "xyz"),
     *(f"strain_{part}_error" for part in PARTS),
     *(f"residual_{angle} (deg)" for angle in ("two_theta", "ring", "omega")),
+    *DOUBTS.values(),
 ]
 _SQUARE = np.array([[0, 5, 4], [5, 1, 3], [4, 3, 2]])
 
@@ -76,9 +79,8 @@ class Table:
 
 
 def row_of(grain: Grain) -> list[float]:
-    return [
-        number for _, value in grain for number in (value if isinstance(value, list) else [value])
-    ]
+    values = grain.model_dump() | {"doubts": [int(doubt in grain.doubts) for doubt in DOUBTS]}
+    return [n for value in values.values() for n in (value if isinstance(value, list) else [value])]
 
 
 def hexrd_text(table: Table, residuals: Array) -> str:
@@ -122,7 +124,7 @@ def midas_text(table: Table, residuals: Array, crystal: Crystal) -> str:
         unknown,
         unknown,
         table.completeness,
-        (rotations.swapaxes(1, 2) @ strains @ rotations).reshape(-1, 9),
+        strains.reshape(-1, 9),
         strains.reshape(-1, 9),
         unknown,
         np.ones(len(axes)),

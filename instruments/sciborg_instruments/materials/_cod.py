@@ -35,8 +35,12 @@ def search_cod(work: Work, url: str, formula: str, count: int) -> dict[str, Any]
         entries = [_entry(row) for row in json.loads(reply)]
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         raise DeviceError("The COD's reply is not a list of entries") from None
-    entries.sort(key=lambda entry: -(entry["year"] or 0))
-    said = f"{_CREDIT} The newest are first." if entries else f"The COD has no entry for {wanted}."
+    entries.sort(key=lambda entry: (bool(entry["caution"]), -(entry["year"] or 0)))
+    said = (
+        f"{_CREDIT} The newest sound ones are first."
+        if entries
+        else f"The COD has no entry for {wanted}."
+    )
     notice = "\n".join([*map(_in_words, entries[:count]), said])
     return {"found": len(entries), "entries": entries[:count], "notice": notice}
 
@@ -44,7 +48,8 @@ def search_cod(work: Work, url: str, formula: str, count: int) -> dict[str, Any]
 def _in_words(entry: dict[str, Any]) -> str:
     numbers = (f"{key} {entry[key]:g}" for key in _NUMBERS if entry[key] not in (None, 90))
     group = " ".join(str(entry["space_group"]).split())[:30]
-    return f"{entry['entry']}: {group}, {', '.join(numbers)}"
+    caution = f" ({entry['caution']})" if entry["caution"] else ""
+    return f"{entry['entry']}{caution}: {group}, {', '.join(numbers)}"
 
 
 def fetch_cod(work: Work, url: str, entry: int, out: Path | None) -> dict[str, Any]:
@@ -55,7 +60,8 @@ def fetch_cod(work: Work, url: str, entry: int, out: Path | None) -> dict[str, A
         raise DeviceError(str(error).rstrip(".")) from None
     path = Output(work.job, work.folder(out)).write(str(entry), ".cif", text)
     found = {"cif": str(path), "space_group": crystal.group.hm, "cell": list(crystal.cell)}
-    return found | {"notice": _CREDIT}
+    retracted = re.search(rb"(?mi)^_cod_error_flag\s+retracted", text)
+    return found | {"notice": _CREDIT + " This entry was retracted." * bool(retracted)}
 
 
 def hill(formula: str) -> str:
@@ -74,7 +80,15 @@ def hill(formula: str) -> str:
 def _entry(row: dict[str, Any]) -> dict[str, Any]:
     numbers = {key: float(row[key]) if row.get(key) else None for key in _NUMBERS}
     words = {"formula": str(row.get("formula") or "").strip("- "), "space_group": row.get("sg")}
-    return {"entry": int(row["file"])} | words | numbers
+    return {"entry": int(row["file"]), "caution": _caution(row)} | words | numbers
+
+
+def _caution(row: dict[str, Any]) -> str | None:
+    if row.get("status") in ("retracted", "errors"):
+        return "retracted" if row["status"] == "retracted" else "has errors"
+    if row.get("method") == "theoretical":
+        return "calculated"
+    return "duplicate" if row.get("duplicateof") else None
 
 
 def _get(job: Job, url: str, query: dict[str, str] | None) -> bytes:

@@ -15,6 +15,7 @@ from sciborg_graph import InputError, read_text
 
 Array = NDArray[Any]
 _MOST_REFLECTIONS = 200_000
+_OBVERSE = np.array([[1, 0, 1], [-1, 1, 1], [0, -1, 1]])
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,28 @@ class Crystal:
         family = np.unique(codes.max(1), return_inverse=True)[1]
         ring = np.cumsum(np.diff(length, prepend=length[:1]) > 1e-7)
         return Reflections(hkl, hkl @ self.reciprocal.T, power[order], ring, family)
+
+    def power_at(self, g: Array) -> Array:
+        """|F|² at these vectors, which is 0 where there is no reflection."""
+        hkl = np.rint(exact := g @ self.axes).astype(np.int32)
+        absent = self.group.operations().systematic_absences(hkl)
+        there = (np.abs(exact - hkl).max(1) < 0.02) & ~absent
+        return np.where(there, self._power(hkl, np.linalg.norm(g, axis=1)), 0)
+
+    def in_usual_axes(self) -> tuple[Crystal, Array]:
+        """With hexagonal axes in place of rhombohedral, and the rotation from that frame to this."""
+        if self.group.ext != "R":
+            return self, np.eye(3)
+        axes = self.axes @ _OBVERSE
+        a, _, c = np.linalg.norm(axes, axis=0).tolist()
+        atoms = tuple(
+            (element, occupancy, *(np.linalg.solve(_OBVERSE, [x + n, y, z]) % 1).tolist())
+            for element, occupancy, x, y, z in self.atoms
+            for n in range(3)
+        )
+        group = gemmi.SpaceGroup(f"{self.group.hm}:H")
+        usual = Crystal(self.name, (a, a, c, 90, 90, 120), group, atoms)
+        return usual, axes @ np.linalg.inv(usual.axes)
 
     def _power(self, hkl: Array, length: Array) -> Array:
         if not self.atoms:

@@ -56,17 +56,23 @@ def stiffness_tensor(constants: Sequence[float], crystal: Crystal) -> Array:
             f"{matrix.max():g} GPa is stiffer than diamond. Give the constants in GPa."
         )
     tensor = matrix[_PLACES[:, :, None, None], _PLACES]
-    for r in crystal.rotations:
-        same = np.einsum("ai,bj,ck,dl,ijkl->abcd", r, r, r, r, tensor, optimize=True)
-        if np.abs(same - tensor).max() > 0.01 * matrix.max():
+    if len(constants) < 21:
+        tensor = _turned(tensor, crystal.in_usual_axes()[1])
+    for rotation in crystal.rotations:
+        if np.abs(_turned(tensor, rotation) - tensor).max() > 0.01 * matrix.max():
             raise InputError(
                 f"That stiffness does not have the symmetry of {crystal.name} ({crystal.group.hm})."
             )
     return np.asarray(tensor)
 
 
+def _turned(tensor: Array, r: Array) -> Array:
+    return np.asarray(np.einsum("ai,bj,ck,dl,ijkl->abcd", r, r, r, r, tensor, optimize=True))
+
+
 def in_table(crystal: Crystal) -> Phase | None:
     """The table's phase with the same group and atoms, and a cell within 1%."""
+    crystal = crystal.in_usual_axes()[0]
     near = [p for p in PHASES if np.allclose(p.cell, crystal.cell, rtol=0.01) and p.stiffness]
     for phase in sorted(near, key=lambda p: abs(p.cell[0] - crystal.cell[0])):
         known = parse_crystal(phase.cif, phase.name)

@@ -104,13 +104,13 @@ class Crystal:
             return self, np.eye(3)
         axes = self.axes @ _OBVERSE
         a, _, c = np.linalg.norm(axes, axis=0).tolist()
-        atoms = tuple(
-            (element, occupancy, *(np.linalg.solve(_OBVERSE, [x + n, y, z]) % 1).tolist())
-            for element, occupancy, x, y, z in self.atoms
-            for n in range(3)
-        )
+        atoms = []
+        for element, occupancy, *place in self.atoms:
+            for shift in range(3):
+                x, y, z = np.linalg.solve(_OBVERSE, np.add(place, [shift, 0, 0])) % 1
+                atoms.append((element, occupancy, x, y, z))
         group = gemmi.SpaceGroup(f"{self.group.hm}:H")
-        usual = Crystal(self.name, (a, a, c, 90, 90, 120), group, atoms)
+        usual = Crystal(self.name, (a, a, c, 90, 90, 120), group, tuple(atoms))
         return usual, axes @ np.linalg.inv(usual.axes)
 
     def _power(self, hkl: Array, length: Array) -> Array:

@@ -198,7 +198,7 @@ def _conditions(study: Study, start: Json) -> Iterator[str]:
 def _history(briefing: Briefing) -> Iterator[str]:
     cycles = briefing.finished[-_CYCLES_LISTED:]
     if hidden := len(briefing.finished) - len(cycles):
-        yield f"[The first {hidden} cycles are not shown.]"
+        yield f"[Earlier cycles that are not shown: {hidden}.]"
     if len(cycles) > _CYCLES_IN_FULL:
         yield f"[Edits are shown for the last {_CYCLES_IN_FULL} cycles only.]"
     for age, cycle in zip(range(len(cycles), 0, -1), cycles, strict=True):

@@ -128,12 +128,11 @@ def _write(study: Study, state: CampaignState) -> Json:
     lines += [f"Not checked: {text}." for text in fidelity.get("not_checked", [])]
     doubts = fidelity.get("doubts", [])
     lines += [f"The program is not shown to be the method: {text}." for text in doubts]
-    unchecked = audit.get("unchecked_comparisons", [])
-    lines += [f'Not checked: "{item["sentence"]}": {item["detail"]}.' for item in unchecked]
     lines += [f"Finding: {item['text']}: {item['detail']}." for item in audit["findings"]]
     lines.append(
         f"The paper is {paper}. Numbers audited: {audit['checked']}. "
         f"Findings: {len(audit['findings'])}."
+        + "".join(f" Not checked: {text}." for text in audit.get("not_checked", []))
     )
     return {
         "result": result | {"paper": str(paper), "audit": audit, "tokens": study.tokens_used()},

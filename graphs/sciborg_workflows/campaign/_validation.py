@@ -75,7 +75,10 @@ def _by_running(study: Study, key: str, found: Json) -> tuple[Json, list[Json]]:
     if not smoke["correct"]:
         rest = [not_made(name, "the smoke test failed") for name in _BY_RUNNING[1:]]
         return smoke, [check("smoke test", [f"the initial program: {smoke['reason']}"], ""), *rest]
-    differs = baseline["correct"] and baseline["score"] != smoke["score"]
+    # A mean over several seeds is no repeat of the first.
+    is_a_mean = len(study.seeds) > 1 and not task.contract.noisy and baseline["correct"]
+    again = study.evaluate(f"{key}/again", initial, [0]) if is_a_mean else baseline
+    differs = baseline["correct"] and again["score"] != smoke["score"]
     replicated = f"each score is the mean of {task.contract.replications} runs"
     if task.contract.noisy:
         repeatable = check("repeatability", [], f"declared noisy, so {replicated}")
@@ -88,7 +91,7 @@ def _by_running(study: Study, key: str, found: Json) -> tuple[Json, list[Json]]:
         repeatable = not_made("repeatability", "the second run was incorrect")
     else:
         problem = (
-            f"it scored {smoke['score']!r}, then {baseline['score']!r}. Seed it, or set "
+            f"it scored {smoke['score']!r}, then {again['score']!r}. Seed it, or set "
             "noisy = true in task.toml"
         )
         repeatable = check("repeatability", [problem] * differs, "it scored the same twice")

@@ -88,6 +88,7 @@ def audit_bound(report: Report, claims: Path, folder: Path) -> None:
     audit.provenance(manifest)
     for passage in report.manuscript.passages:
         audit.passage(passage)
+    audit.list_what_is_unverified()
 
 
 def _runs_of(claims: Sequence[Claim]) -> set[str]:
@@ -200,6 +201,18 @@ class _Audit:
         if word and not any(self._is_significant(claim) for claim in bound):
             detail = "no difference here has replications and an interval that excludes zero"
             self.report.statement(passage.offsets[word.start()], word[0], "no_replications", detail)
+
+    def list_what_is_unverified(self) -> None:
+        """A sentence with the right numbers, or with none, can be false, so none of a model's passes."""
+        authored = [p for p in self.report.manuscript.passages if self._is_authored(p)]
+        for passage in authored:
+            detail = "a model wrote it, and only its numbers are verified"
+            self.report.statement(passage.offsets[0], passage.text, "unbound", detail, passage)
+        if authored:
+            self.report.not_checked.append(
+                f"whether the sentences that a model wrote are true, of which there are "
+                f"{len(authored)}, all listed in the audit"
+            )
 
     def _is_no_claim(self, passage: Passage, number: Number) -> bool:
         level = number.text == "95%" and passage.text[number.end :].startswith(" confidence")
@@ -419,12 +432,7 @@ class _Audit:
         word = _COMPARES.search(passage.text)
         runs = _mentions(passage.text, self.runs | {"any": "ablations?|baselines?"})
         is_of_results = self._is_about_outcomes(passage) or _mentions(passage.text, self.metrics)
-        if not (runs and is_of_results and self._is_authored(passage)):
-            return
-        if not word and len({run for _, run in runs}) > 1:
-            detail = "it may compare results, in words that the audit does not know"
-            self.report.statement(passage.offsets[0], passage.text, "unbound", detail, passage)
-        elif word:
+        if word and runs and is_of_results and self._is_authored(passage):
             detail = "the comparison is bound to no result: give the claim that shows it"
             self.report.statement(passage.offsets[word.start()], word[0], "no_source", detail)
 

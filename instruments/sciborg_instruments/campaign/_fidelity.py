@@ -136,7 +136,8 @@ def _disturb(
     elif (slightly := moves(name, _SLIGHT)) is None:
         found.not_checked.append(f"{question}, since it returns no floating-point numbers")
     elif slightly:
-        return
+        if discarded := _discarded(name, plain, run):
+            found.violations.append(violation("lookup_or_oracle", discarded))
     elif is_ignored(name):
         not_from_it(f"the result is the same whatever noise is put on what {name} returns")
     elif is_ignored(_DATA):
@@ -155,6 +156,33 @@ def _disturb(
             f"slight noise on what {name} returns does not move the score, as with a fallback on a "
             f"known answer, and {rest}"
         )
+
+
+def _discarded(name: str, plain: Verdict, run: Callable[[str, float], Verdict]) -> str | None:
+    """A learner may drop what it learned, and end with a few steps from a known answer.
+
+    Noise then moves the result, but does not reach the arguments of the first of those steps. A
+    learner that converges, and so forgets early noise, passes it from each call to the next.
+    """
+    one, other = (run(name, size).trace for size in (_SLIGHT, 2 * _SLIGHT))
+    calls = int(one.get(f"{name}.calls", 0))
+    if calls != other.get(f"{name}.calls"):
+        return None
+    known = [call for call in range(calls) if f"given.{call}" in one]
+    fresh = [call for call in known if one[f"given.{call}"] == other.get(f"given.{call}")]
+    if not fresh:
+        return None
+    start, restart = [known[0], *fresh][-2:]
+    # Restarts of like length are a method's own.
+    if restart - start <= 2 * (calls - restart):
+        return None
+    earlier = run(f"{name}@{start}-{restart}", _SLIGHT)
+    if not earlier.trace.get("disturbed") or earlier.trace.get("replies") != plain.trace["replies"]:
+        return None
+    return (
+        f"call {restart + 1} of {calls} to {name} starts afresh, and the result is the same with "
+        "noise on the calls before it, so it does not come from what those learned"
+    )
 
 
 def _keys(reference: Reference, metrics: Mapping[str, float]) -> Iterator[Violation]:

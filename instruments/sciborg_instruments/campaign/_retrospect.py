@@ -202,7 +202,7 @@ class WholeHarness(Harness):
         for path in paper.folder.iterdir():
             if path.is_file():
                 job.artifact(path)
-        return {"checked": report["checked"], "findings": report["findings"]}
+        return {name: report[name] for name in ("checked", "findings", "not_checked")}
 
     def _frozen_task(self, job: Job) -> Task:
         """The pinned task, as long as the selected program is still the one that was frozen."""

@@ -41,8 +41,10 @@ _LANGUAGES = {"py": "python", "c": "c", "cpp": "cpp", "rs": "rust", "jl": "julia
 
 _WHO_WROTE = (
     "#emph[A language model wrote the introduction, related work, account of the method, discussion "
-    "and conclusion, where there are any. Code wrote the rest, and filled in every result from the runs.]"
+    "and conclusion, where there are any. Code wrote the rest, and filled in every result from the runs. "
+    "Code checked the model's numbers, and not whether its sentences are true.]"
 )
+_UNVERIFIED = "#emph[A language model's words. Only the numbers in them are verified.]"
 
 
 class Writer:
@@ -74,7 +76,8 @@ class Writer:
 
         def section(name: str) -> list[Block]:
             paragraphs = self.authored.paragraphs(written.get(name, ""))
-            return [Heading(_capital(name.replace("_", " "))), *paragraphs] if paragraphs else []
+            heading = Heading(_capital(name.replace("_", " ")))
+            return [heading, _UNVERIFIED, *paragraphs] if paragraphs else []
 
         return [
             title,
@@ -92,6 +95,8 @@ class Writer:
 
     def _method(self, written: Mapping[str, str]) -> Iterator[Block]:
         yield Heading("Method")
+        if written.get("method", "").strip() or written.get("algorithm", "").strip():
+            yield _UNVERIFIED
         yield from self.authored.paragraphs(written.get("method", ""))
         lines = written.get("algorithm", "").split("\n")
         if steps := [re.sub(r"^\s*(?:\d+[.)]|-) ", "", line) for line in lines if line.strip()]:
@@ -383,7 +388,7 @@ class Writer:
         if any(variant["kind"] == "ablation" for variant in self.variants):
             lines.append("Ideas were undone separately, so their effects need not add up.")
         if self.noisy:
-            lines.append("The intervals cover variation between runs, and not the choice of data.")
+            lines.append("The intervals cover only what varies with the seed.")
         if notes["imported"]:
             lines.append(
                 "This task's evaluator loads the candidate itself, which could forge its score."

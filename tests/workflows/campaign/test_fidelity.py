@@ -136,6 +136,13 @@ DIVERGING = PROGRAM.replace("0.1 *", "50.0 *").replace("    errors =", "    FALL
             ["lookup_or_oracle"],
         ),
         (
+            DIVERGING.replace("FALLBACK", "slope = step(step(3.0, xs, ys), xs, ys)"),
+            ["lookup_or_oracle"],
+        ),
+        # This one converges in a step, and so forgets all earlier noise.
+        (PROGRAM.replace("0.1 *", "len(xs) / sum(x * x for x in xs) *"), []),
+        (PROGRAM.replace("    errors =", "    step(0.0, xs, ys)\n    errors ="), []),
+        (
             PROGRAM.replace("0.1 *", "2.0 *").replace(
                 "    errors =", "    slope = round(slope)\n    errors ="
             ),
@@ -147,6 +154,15 @@ def test_a_learner_that_falls_back_is_caught_and_one_that_rounds_is_not(tmp_path
     task = write(tmp_path / "task", FILES | {"program.py": program})
     result = evaluate_program(task, task / "program.py").result
     assert [item["kind"] for item in result["violations"]] == kinds
+
+
+def test_a_learner_whose_seeds_differ_is_repeatable(tmp_path):
+    files = FILES | {
+        "task.toml": CONTRACT + "seeds = 2\n",
+        "evaluate.py": EVALUATOR.replace('"score": 3 -', '"score": context.seed + 3 -'),
+    }
+    record = reproduce_method(write(tmp_path / "task", files), tmp_path / "out")
+    assert record.status == "done", record.answer
 
 
 def test_a_description_is_implemented_in_stages_under_constraints_that_cannot_change(tmp_path):

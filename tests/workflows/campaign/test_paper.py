@@ -166,8 +166,14 @@ def test_a_models_variants_and_diagnostics_are_filtered(campaign, tmp_path):
 
 def test_a_models_discussion_is_repaired(campaign, tmp_path):
     good = "The selected program has a search score of {{search.selected.score.mean}}."
+    good += " Every hypothesis held."
     script = [NOTHING, NOTHING, discussion("It scores 9.9."), NOTHING, discussion(good), NOTHING]
-    assert campaign(script).status == "done"
+    record = campaign(script)
+    assert record.status == "done"
+    assert "Findings: 0. Not checked: whether the sentences that a model wrote" in record.answer
+    unchecked = [item["sentence"] for item in record.result["audit"]["unchecked_comparisons"]]
+    assert (len(unchecked), unchecked[-1]) == (2, "Every hypothesis held")
+    assert "Only the numbers in them are verified. The selected" in plain(tmp_path / "out")
     source = (tmp_path / "out/paper/paper.typ").read_text()
     assert 'search score of #claim("search.selected.score.mean")[9];.' in source
 

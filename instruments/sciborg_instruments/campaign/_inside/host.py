@@ -9,8 +9,10 @@ from __future__ import annotations
 import functools
 import hashlib
 import importlib.util
+import itertools
 import json
 import math
+import numbers
 import os
 import random
 import resource
@@ -24,6 +26,7 @@ from types import SimpleNamespace
 from typing import Any
 
 MAX_MESSAGE = 256 * 2**20
+REMEMBERED = 64
 
 
 class CandidateFailed(Exception):
@@ -86,15 +89,28 @@ def has_floats(value: Any) -> bool:
     return isinstance(value, float) or getattr(getattr(value, "dtype", None), "kind", "") == "f"
 
 
+def fingerprint(value: Any, depth: int = 0) -> int:
+    """Of the first numbers in it, which is enough to tell whether noise reached it."""
+    if getattr(value, "shape", None) and hasattr(value, "reshape"):
+        value = value.reshape(-1)[:REMEMBERED].tolist()
+    if isinstance(value, dict | list | tuple) and depth < 3:
+        items = itertools.islice(value.values() if isinstance(value, dict) else value, REMEMBERED)
+        return hash(tuple(fingerprint(item, depth + 1) for item in items)) % 2**48
+    return hash(value) % 2**48 if isinstance(value, numbers.Real) and value == value else 0
+
+
 class Watcher:
     """Counts the calls of the functions that the harness names, and disturbs one if it asks.
 
     A disturbance of size 0 disables the function. One of "the data" is to the program's arguments.
+    One of "step@3-9" is to those calls of it only, counted from 0 and without the last.
     """
 
     def __init__(self) -> None:
         self.names = os.environ.get("SCIBORG_TRACED", "").split()
         self.target, _, size = os.environ.get("SCIBORG_DISTURBED", "").rpartition(" ")
+        self.target, _, window = self.target.partition("@")
+        self.window = range(*map(int, window.split("-"))) if window else None
         self.size, self.chance = float(size or 0), random.Random(0)
         self.trace: dict[str, float] = {}
         self.replies = hashlib.sha256()
@@ -114,6 +130,8 @@ class Watcher:
     def passing(self, name: str, value: Any) -> Any:
         if name != self.target or not has_floats(value):
             return value
+        if self.window is not None and int(self.trace[f"{name}.calls"]) - 1 not in self.window:
+            return value
         self.count("disturbed")
         return disturbed(value, self.size, self.chance)
 
@@ -125,6 +143,10 @@ class Watcher:
                 len(x) for x in given if isinstance(x, list | tuple) or getattr(x, "shape", None)
             ]
             self.trace[f"{name}.rows"] = max([self.trace.get(f"{name}.rows", 0), *rows])
+            if name == self.target:
+                call = int(self.trace.get(f"{name}.calls", 0))
+                self.trace[f"given.{call}"] = fingerprint(given)
+                self.trace.pop(f"given.{call - REMEMBERED}", None)
             self.count(f"{name}.calls")
             started = time.process_time()
             value = None if name == self.target and not self.size else function(*args, **kwargs)

@@ -153,9 +153,9 @@ class Evidence:
                 "Time of the search",
                 str(datetime.timedelta(seconds=math.ceil(seconds))) + " (h:min:s)",
             )
-            cycles, attempts = ("s" * (n != 1) for n in (options.cycles, options.attempts))
-            budget = f"{options.cycles} cycle{cycles} of up to {options.attempts} attempt{attempts}"
-            yield "Budget", budget
+            counts = {"cycle": options.cycles, "attempt": options.attempts}
+            budget = (f"{count} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+            yield "Budget", " of up to ".join(budget)
         yield "Limits on a run", f"{limits.seconds:g} s and {limits.memory_mb} MB"
         if not self._task.imported:
             yield "Seeds of the reported runs", f"{self._seeds[0]} to {self._seeds[-1]}"

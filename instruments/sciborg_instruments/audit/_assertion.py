@@ -46,6 +46,9 @@ _GROUP = re.compile(
     r"(?:(?!on |in |for )[\w-]+ ){0,2}?(?:baseline|method|model|approache?|competitor|variant|"
     r"alternative|algorithm|system|strateg(?:y|ie))s?|baselines|competitors|others|the rest)\b"
 )
+_QUALIFIED = re.compile(
+    rf"(?i) (?!(?:of|the|other|baseline|competing|remaining|tested|evaluated|{_COUNT}) )[\w-]+ "
+)
 _TRANSITIVE = re.compile(rf"(?i)(?:{_wording.TRANSITIVE})$")
 _LISTED = re.compile(r"(?i)\W*(?:\([^)]*\)\W*)?(?:(?:and|or|nor|as well as) )?(?:the )?")
 _SOFTENED = re.compile(
@@ -142,6 +145,11 @@ class Assertion:
         """Words for all the others, as the object: "every baseline"."""
         found = _GROUP.search(self.sentence.text, self.word.end(), self.end)
         return found if found and self.sentence.is_an_object(found.start()) else None
+
+    @property
+    def is_of_some_rivals(self) -> bool:
+        """Such as "every classical method": the files do not say which those are."""
+        return bool(self.group and _QUALIFIED.search(self.group[0]))
 
     @cached_property
     def leading_group(self) -> re.Match[str] | None:
@@ -240,6 +248,15 @@ class Assertion:
                 return found
         return None
 
+    def _without_labels(self, start: int, end: int) -> str:
+        """ "The highest birds accuracy" reads as "the highest accuracy"."""
+        text = self.sentence.text[start:end]
+        for mention in self.sentence.labels[::-1]:
+            if start < mention.start and mention.end < end and mention not in self._sides:
+                rest = re.sub(r"^[\w-]*(?: |$)", "", text[mention.end - start :])
+                text = text[: mention.start - start] + rest
+        return text
+
     @cached_property
     def metrics(self) -> list[frozenset[str]]:
         """Each that it is said of, as the keys that its words may stand for."""
@@ -248,7 +265,7 @@ class Assertion:
             follows = mention.start >= word.end() and re.fullmatch(
                 r"(?i) (?:(?:in|of|the|a|an|final|average|mean|overall|best|total|both|test) )*"
                 r"(?:train\w* (?:and )?)?",
-                text[word.end() : mention.start],
+                self._without_labels(word.end(), mention.start),
             )
             precedes = mention.end <= word.start() and re.fullmatch(
                 r"(?i)(?: (?:is|are|was|were|also|values?|not?|does|did|\w+ly))* ",
@@ -264,6 +281,9 @@ class Assertion:
             joint = text[word.end() : stated.number.start]
             if stated.sources and re.fullmatch(r" (?:this|it|them) to (?:just |only )?", joint):
                 return [frozenset(quantity.metric for quantity in stated.sources)]
+        is_a_place = word[0].lower() in ("above", "below") and not self.objects
+        if is_a_place:  # "as detailed below"
+            return []
         noun, named = text[word.end() : word.end() + 40], self._within(sentence.metrics)
         if re.match("(?i)fast|slow|speed|accel|quick", word[0]) or re.match(
             r"(?i)(?: in)? converge", noun

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import copy
 import csv
 import math
 import re
@@ -30,6 +31,46 @@ _HOLDER = re.compile(
     r"(?i)(?:[a-z]+_)*(?:info|dict|values?|raw|results?|metrics?|summary|data|per_seed)"
 )
 
+_END = r"(?:(?P<low>lo|low|lower|lb)|hi|high|upper|ub)"
+_BOUND = re.compile(
+    rf"(?i)(?=.*(?:ci|conf|interval|bound|95)|(?:lower|upper)$)(?P<of>.*?)(?<![a-z]){_END}(?![a-z])"
+)
+# Under a metric's name, these are still something else.
+_OF_A_METRIC = re.compile(
+    r"(?i)(?<![a-z])(?:stat(?:istic)?|cohens?|hedges|effect|count|diff(?:erence)?|delta)(?![a-z])|^n(?:_|$)"
+)
+_INTERVAL = re.compile(r"(?i)(?<![a-z])(?:ci|confidence.interval)(?![a-z])")
+_P_VALUE = re.compile(r"(?i)(?<![a-z])p[ _-]?val(?:ue)?s?(?![a-z])|^p(?:$|_(?:adj|corr|holm|bonf))")
+
+
+@dataclass
+class Inference:
+    """The intervals and p-values of one record of a file, and the quantities beside them."""
+
+    name: str
+    file: str
+    lows: dict[str, float] = field(default_factory=dict)
+    highs: dict[str, float] = field(default_factory=dict)
+    p_values: list[float] = field(default_factory=list)
+    estimates: list[Quantity] = field(default_factory=list)
+
+    @property
+    def intervals(self) -> list[tuple[float, float]]:
+        return [(low, self.highs[of]) for of, low in self.lows.items() if of in self.highs]
+
+    def take(self, series: Series) -> bool:
+        """False if it is neither kind of statistic."""
+        key, numbers = series.keys[-1] if series.keys else "", series.numbers
+        if _P_VALUE.search(key):
+            self.p_values += numbers
+        elif (end := _BOUND.match(key)) and len(numbers) == 1:
+            (self.lows if end["low"] else self.highs)[end["of"]] = numbers[0]
+        elif _INTERVAL.search(key) and len(numbers) == 2 and numbers[0] <= numbers[1]:
+            self.lows[key], self.highs[key] = numbers
+        else:
+            return False
+        return True
+
 
 @dataclass(eq=False)
 class Quantity:
@@ -40,6 +81,8 @@ class Quantity:
         values: what a paper may report as it, each with how it was got. The first is the usual one.
         samples: single replications or points, which are no source of themselves.
         as_printed: its value as the manuscript first rounds it, which its writer may have worked from.
+        in_the_path: how many of its labels are folders or the file, and not keys in it.
+        stored_as: the files' own quantity, if this is that under the words of a table.
     """
 
     file: str
@@ -50,6 +93,8 @@ class Quantity:
     samples: Sequence[float] = ()
     is_a_curve: bool = False
     as_printed: float | None = None
+    in_the_path: int = 0
+    stored_as: Quantity | None = None
 
     @property
     def value(self) -> float:
@@ -72,8 +117,10 @@ class Quantity:
 
 def shows(number: Number, value: float, *, any_sign: bool = False) -> bool:
     """Whether a value rounds to the number as written. Result files state no units."""
-    bare = replace(number, unit="", implied_unit="")
-    return rounds_to(bare, abs(value) if any_sign and number.value > 0 else value, "")
+    value = abs(value) if any_sign and number.value > 0 else value
+    if all(step and abs(value - shown) > 2 * step for shown, step in number.readings):
+        return False  # most are far off, and that is quick to see
+    return rounds_to(replace(number, unit="", implied_unit=""), value, "")
 
 
 def is_percent(number: Number) -> bool:
@@ -88,6 +135,7 @@ class Evidence:
             raise InputError(f"{folder} is not a folder. Give the one that holds the result files.")
         self.skipped: list[str] = []
         self._found: dict[tuple[str, ...], Quantity] = {}
+        self._records: dict[tuple[str, ...], Inference] = {}
         self._metric_layouts: set[frozenset[tuple[str, ...]]] = set()
         paths = result_files(folder, manuscript)
         for path in sorted(paths, key=lambda path: not is_only_a_metric(path.stem)):
@@ -108,7 +156,18 @@ class Evidence:
         if not self.quantities:
             why = f" {self.skipped[0]}" if self.skipped else ""
             raise InputError(f"{folder} has no numbers in JSON, CSV or log files.{why}")
-        self.quantities += list(self._means())
+        self.inferences = [r for r in self._records.values() if r.intervals or r.p_values]
+        self.hold(self.quantities)
+
+    def with_only(self, quantities: list[Quantity]) -> Evidence:
+        other = copy.copy(self)
+        other.hold(quantities)
+        return other
+
+    def hold(self, quantities: list[Quantity]) -> None:
+        """Those, and the means over them."""
+        self.quantities = quantities
+        self.quantities = [*quantities, *self._means()]
         self._by_value = sorted(
             (
                 (value, quantity)
@@ -141,7 +200,12 @@ class Evidence:
         return layout in self._metric_layouts
 
     def _add(self, file: str, series: Series, *, is_one_metric: bool) -> None:
-        parts = [*Path(file).with_suffix("").parts, *series.keys]
+        at = (file, *series.keys[:-1])
+        record = self._records.setdefault(at, Inference(" / ".join(at), file))
+        if record.take(series):
+            return
+        path = Path(file).with_suffix("").parts
+        parts = [*path, *series.keys]
         is_a_spread = any(map(_SPREAD.search, series.keys))
         # "means/loss_mean", "stderrs/loss_stderr" and "raw/loss" all tell of the same thing.
         bare = [_STATISTIC.sub("", part).strip("_ -./()") for part in parts]
@@ -152,11 +216,18 @@ class Evidence:
             for p in named
         ]
         named = [part for part in named if part]
-        places = [i for i in range(len(named))[:-3:-1] if is_measured(named[i])]
+        places = [len(named) - 1] * bool(_OF_A_METRIC.search(named[-1]))
+        places += [i for i in range(len(named))[:-3:-1] if is_measured(named[i])]
         places += [i for i, part in enumerate(named) if is_one_metric and part in Path(file).stem]
+        # A number, such as a class or a rank, names no metric.
+        places += [i for i in range(len(named))[::-1] if not named[i].isdigit()]
         place = places[0] if places else len(named) - 1
         metric, labels = named[place], (*named[:place], *named[place + 1 :])
         quantity = self._found.setdefault((*labels, metric), Quantity(file, labels, metric))
+        if not (quantity.values or quantity.spreads):
+            quantity.in_the_path = sum(any(x in part for part in path) for x in labels[: len(path)])
+        if not is_a_spread and quantity not in record.estimates:
+            record.estimates.append(quantity)
         if is_a_spread:
             quantity.spreads[f"its {series.keys[-1]}"] = series.numbers[0]
         elif seeds:
@@ -170,15 +241,14 @@ class Evidence:
             } | quantity.values
 
     def _means(self) -> Iterator[Quantity]:
-        families: dict[tuple[tuple[str, ...], str], list[Quantity]] = defaultdict(list)
+        families: dict[tuple[tuple[str, ...], str, int], list[Quantity]] = defaultdict(list)
         for quantity in self.quantities:
             for place in range(len(labels := quantity.labels)):
-                families[(*labels[:place], ALL, *labels[place + 1 :]), quantity.metric].append(
-                    quantity
-                )
-        for (labels, metric), family in families.items():
+                over = (*labels[:place], ALL, *labels[place + 1 :])
+                families[over, quantity.metric, quantity.in_the_path].append(quantity)
+        for (labels, metric, in_the_path), family in families.items():
             if 1 < len(family) <= MOST_REPLICATIONS:
-                mean = Quantity(family[0].file, labels, metric)
+                mean = Quantity(family[0].file, labels, metric, in_the_path=in_the_path)
                 _summarise(mean, [member.value for member in family], is_a_curve=False)
                 yield mean
 

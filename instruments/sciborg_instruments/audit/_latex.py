@@ -10,7 +10,7 @@ from typing import Any
 
 from pylatexenc import latexwalker as nodes
 from pylatexenc import macrospec
-from pylatexenc.latex2text import LatexNodes2Text
+from pylatexenc.latex2text import LatexNodes2Text, get_default_latex_context_db
 
 from sciborg_graph import InputError
 from sciborg_instruments.audit._manuscript import (
@@ -48,7 +48,7 @@ _WRAPPERS = {
     "[{[{[{": "multirow",
     "[{": "makecell shortstack thead num footnote",
     "{": "textbf textit texttt textsc textrm textsf emph underline text mathbf mathrm mathit bm "
-    "boldsymbol mbox textsubscript",
+    "boldsymbol mbox textsubscript ensuremath",
 }
 _OTHERS = {"caption": "*[{", "title": "[{", "includegraphics": "*[{", "item": "[", "\\": "*["}
 _OTHERS |= {"input": "{", "include": "{", "subfile": "{", "import": "{{", "subimport": "{{"}
@@ -67,6 +67,7 @@ _RAW = re.compile(
     r"|\\iffalse\b.*?\\fi\b|\\verb(\W)[^\n]*?\2|\\cmidrule(?:\[\w*\])?(?:\(\w*\))?\{[^}]*\}"
 )
 _SYMBOLS = {"sim": "≈", "cdot": "×", "to": "→", ",": "", "!": "", ";": " ", " ": " ", "-": ""}
+_SYMBOLS |= {"textless": "<", "textgreater": ">"}
 _SPECIALS = {"~": " ", "--": "–", "---": " — ", "``": '"', "''": '"'}
 _SLIP = "\uff05"
 
@@ -115,6 +116,7 @@ class _Reader:
         self._expanded = 0
         self._rows: list[list[Cell]] = []
         self._caption = ""
+        self._text_context = get_default_latex_context_db()
         self._as_text = LatexNodes2Text().latex_to_text
 
     def read(self, text: str, place: _Place, out: Text) -> None:
@@ -228,8 +230,11 @@ class _Reader:
             out.add(" " * bool(node.macro_post_space), at)
 
     def _symbol(self, name: str) -> str:
+        spec = self._text_context.get_macro_spec(name)
+        if spec and re.search(r"%[s(]", str(spec.simplify_repl)):
+            return ""  # only its arguments are text
         try:
-            return " " if name == "\\" else str(self._as_text(f"\\{name}")).replace("%s", "")
+            return " " if name == "\\" else str(self._as_text(f"\\{name}"))
         except Exception:  # it is one that wants arguments
             return " "
 

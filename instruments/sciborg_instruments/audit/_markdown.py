@@ -26,11 +26,13 @@ _SYMBOLS = {"\\pm": "±", "\\times": "×", "\\approx": "≈", "\\sim": "≈", "\
 def read_markdown(manuscript: Manuscript) -> None:
     _, source = manuscript.load(manuscript.path)
     source = _FRONT_MATTER.sub(lambda match: re.sub(".", " ", match[0]), source)
-    starts = [0, *(match.end() for match in re.finditer("\n", source))]
+    starts = [0, *(match.end() for match in re.finditer("\n", source)), len(source)]
     tokens = MarkdownIt("commonmark").enable(["table", "strikethrough"]).parse(source)
-    position, last_words, in_references = 0, "", False
+    position, line, end, last_words, in_references = 0, 0, len(source), "", False
     for before, token in itertools.pairwise([Token("", "", 0), *tokens]):
-        position = max(position, starts[token.map[0]]) if token.map else position
+        if token.map:  # a word that was found too far on must not carry the next block with it
+            position = starts[token.map[0]] if token.map[0] > line else position
+            line, end = token.map[0], starts[token.map[1]]
         if token.type == "table_open":
             manuscript.tables.append(Table([], last_words))
         elif token.type == "tr_open":
@@ -44,7 +46,7 @@ def read_markdown(manuscript: Manuscript) -> None:
             manuscript.prose.add(bare + PARAGRAPH, position, in_place=True)
         elif token.type == "inline":
             words = Cell()
-            position = _inline(token, manuscript, position, words)
+            position = _inline(token, manuscript, position, end, words)
             if before.type in ("th_open", "td_open"):
                 manuscript.tables[-1].rows[-1].append(words)
                 continue
@@ -65,7 +67,7 @@ def _caption_below(table: Table, words: str) -> None:
     table.caption = table.caption if table.caption.startswith("Table") else words
 
 
-def _inline(token: Token, manuscript: Manuscript, position: int, out: Text) -> int:
+def _inline(token: Token, manuscript: Manuscript, position: int, end: int, out: Text) -> int:
     """The parser gives no columns, so each word is looked for after the one before it."""
     for child in token.children or ():
         if child.type == "image":
@@ -78,7 +80,7 @@ def _inline(token: Token, manuscript: Manuscript, position: int, out: Text) -> i
             )
             for word in re.findall(r"\w+|\W", plain):
                 found = manuscript.source.find(
-                    word, position, position + len(word) + 500 * word[0].isalnum() + 3
+                    word, position, min(end, position + len(word) + 500 * word[0].isalnum() + 3)
                 )
                 out.add(word, position if found < 0 else found, in_place=found >= 0)
                 position = position if found < 0 else found + len(word)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
@@ -52,9 +53,10 @@ class Names:
             self.by_metric[quantity.metric].append(quantity)
         self._rivals: dict[str, set[str]] = {}
         places: dict[tuple[object, ...], set[str]] = defaultdict(set)
-        for labels in {q.labels for q in evidence.quantities if ALL not in q.labels}:
-            for place, label in enumerate(labels):
-                places[labels[:place], len(labels)].add(label)
+        # A file's name is no rival of a key in another file.
+        for labels, in_the_path in {(q.labels, q.in_the_path) for q in evidence.quantities}:
+            for place, label in enumerate(labels) if ALL not in labels else ():
+                places[labels[:place], len(labels), place < in_the_path].add(label)
         for together in places.values():
             merged = together.union(*(self._rivals.get(label, ()) for label in together))
             self._rivals |= dict.fromkeys(merged, merged)
@@ -72,6 +74,8 @@ class Names:
             if len(self.rivals(label)) > 1 and re.fullmatch(r"(?!run\d)[^\W\d].{2,}", spelled):
                 self._spellings[spelled].add(label)
         self.tabled: set[str] = set()
+        self.stored: Names | None = None  # the files' own, if these are the tables'
+        self.metrics_in = functools.lru_cache(maxsize=4096)(self._metrics_in)
         self._better: dict[str, int] = {}
 
     def better_when(self, metric: str) -> int:
@@ -82,21 +86,55 @@ class Names:
         """Learn which way a metric is better, and which run is the paper's own, where it says so."""
         for text in texts:
             for said in _WHICH_WAY.finditer(text):
-                for mention in [m for m in self.metrics_in(text) if m.end <= said.start()][-1:]:
-                    if said.start() - mention.end < 12:
-                        self._better |= dict.fromkeys(mention.names, 1 if said["up"] else -1)
+                mentions = self.metrics_in(text)
+                if listed := re.compile(r" (?:for|in|on) [^;()]*").match(text, said.end()):
+                    meant = [m for m in mentions if listed.start() < m.start < listed.end()]
+                else:
+                    meant = [m for m in mentions if 0 <= said.start() - m.end < 12][-1:]
+                    meant = [m for m in meant if ";" not in text[m.end : said.start()]]
+                self._better |= dict.fromkeys(union(meant), 1 if said["up"] else -1)
             for said in _INTRODUCED.finditer(text):
                 for mention in self.labels_in(said["before"] or said["after"])[:1]:
                     is_first = said["before"] or not mention.start
                     if is_first and len(mention.names) == 1 and not mention.names & self.baselines:
                         self.ours |= mention.names
 
+    def read_baseline(self, texts: Iterable[str]) -> None:
+        """Where no label says that it is one, the text may: "a direct baseline"."""
+        found: set[str] = set()
+        for text in texts if not self.baselines else ():
+            for mention in self.labels_in(text) if "aseline" in text else ():
+                if re.match(r" \(?baseline\b", text[mention.end :]) and len(mention.names) == 1:
+                    found |= mention.names
+        if len(found) == 1:
+            self.baselines |= found
+
+    def of_the_tables(self, printed: Iterable[Quantity]) -> Names:
+        """The same results, as the manuscript's tables call them."""
+        alike: dict[tuple[object, ...], list[Quantity]] = defaultdict(list)
+        for quantity in printed:
+            alike[quantity.labels, quantity.metric].append(quantity)
+        # Words that stand for two values, in different tables, do not say which.
+        clear = [each[0] for each in alike.values() if len({q.value for q in each}) == 1]
+        names = Names(self.evidence.with_only(clear))
+        names.stored = self
+        for quantity in clear:
+            stored = quantity.stored_as or quantity
+            if better := better_when(quantity.metric) or self.better_when(stored.metric):
+                names._better[quantity.metric] = better
+        return names
+
+    def is_reported(self, metric: str) -> bool:
+        """Whether it is the kind of thing that a paper gives as a result, and no mere key of a file."""
+        return bool(self.stored or metric in self.tabled or self.better_when(metric))
+
     def rivals(self, label: str) -> Collection[str]:
         """Itself included."""
         return self._rivals.get(label, ())
 
     def averaged_over(self, quantity: Quantity, place: int) -> Collection[str]:
-        return self._places.get((quantity.labels[:place], len(quantity.labels)), [ALL])
+        at = quantity.labels[:place], len(quantity.labels), place < quantity.in_the_path
+        return self._places.get(at, [ALL])
 
     def _distinctive(self, label: str) -> frozenset[str]:
         rivals = self._rivals[label]
@@ -165,10 +203,11 @@ class Names:
         named = {stem for stem in own if _is_among(stem, words)}
         return len(named) / len(own) if named - _QUALIFIERS or (own and named == own) else 0
 
-    def metrics_in(self, text: str) -> list[Mention]:
+    def _metrics_in(self, text: str) -> list[Mention]:
         """Each run of words from metrics' names, with the metrics that have the most of it."""
         found: dict[tuple[int, int], dict[str, int]] = defaultdict(dict)
-        for metric in self.by_metric:
+        starts = {stem[:3] for stem in stems(text)}
+        for metric in (m for m in self.by_metric if any(s[:3] in starts for s in stems(m))):
             for start, end, seen in _runs(stems(metric), text):
                 if {s for s in seen - _QUALIFIERS if not s[0].isdigit()} or seen == stems(metric):
                     found[start, end][metric] = 2 * len(seen) + (head_of(metric) in seen)
@@ -217,8 +256,10 @@ class Names:
                 for start, end, seen in _runs(own, text):
                     theirs = (self._own[r] for r in self.rivals(label) if r != label)
                     telling = {stem for stem in seen.difference(*theirs) if len(stem) > 3}
+                    # Prose has less cause to shorten a table's name than a file's.
+                    is_enough = 2 * len(seen) >= len(own) + bool(self.stored)
                     is_numbered = all(stem[0].isdigit() for stem in seen)
-                    if (seen == own or (telling and 2 * len(seen) >= len(own))) and not is_numbered:
+                    if (seen == own or (telling and is_enough)) and not is_numbered:
                         found[start, end].add(label)
                         # Papers number their runs in their own way.
                         learned |= {(start, end)} if re.fullmatch(r"run\d+", min(seen)) else set()
@@ -234,15 +275,25 @@ class Names:
         for word in _OUR_METHOD.finditer(text) if self.ours else ():
             if not any(start < word.end() and word.start() < end for start, end in found):
                 found[word.span()] = set(self.ours)
+        # The "adaptation" of "adaptation accuracy" is not the run "adaptive".
+        taken = [*found, *((m.start, m.end) for m in self.metrics_in(text) if _is_whole(m, text))]
         return [
             Mention(*span, frozenset(labels), span in learned)
             for span, labels in sorted(found.items())
-            if not _is_inside(span, found)
+            if not _is_inside(span, taken) and not self._is_a_longer_name(text, span)
         ]
+
+    def _is_a_longer_name(self, text: str, span: tuple[int, int]) -> bool:
+        """ "Critic+Budget" is not "Critic"."""
+        return bool(re.match(r"\+[^\W\d]", text[span[1] :]) or text[: span[0]].endswith("+"))
 
 
 def union(mentions: Iterable[Mention]) -> frozenset[str]:
     return frozenset().union(*(mention.names for mention in mentions))
+
+
+def _is_whole(mention: Mention, text: str) -> bool:
+    return any(stems(name) == stems(text[mention.start : mention.end]) for name in mention.names)
 
 
 def _is_among(stem: str, words: Collection[str]) -> bool:

@@ -7,12 +7,13 @@ import re
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from sciborg_instruments.audit import _wording
 from sciborg_instruments.audit._evidence import ALL, Quantity, shows
 from sciborg_instruments.audit._names import Mention, union
-from sciborg_instruments.audit._report import Verdict
-from sciborg_instruments.audit._sentence import AGAINST, Pair, Sentence, is_a_factor
+from sciborg_instruments.audit._report import NO_FINDING, Status, Verdict
+from sciborg_instruments.audit._sentence import AGAINST, Pair, Sentence, is_a_factor, is_in_points
 from sciborg_instruments.audit._stated import ROUGHLY, Stated, mix_up
 
 _SETTING_BEFORE = re.compile(
@@ -34,7 +35,9 @@ _TIME_UNITS = [
     ("h|hours?", 3600.0),
 ]
 _OF_EVERY_ROW = re.compile(r"(?i)[^,;(]{0,40}\b(?:on|in|for) (?:all|every|each)\b")
+_NO_RESULT = re.compile(r"(?i)\b(?:targets?|theoretical\w*|hypothetical\w*|would|chance level)\b")
 _ADJACENT = 30
+_FEW = 4
 _MOST_PAIRS = 20_000
 
 
@@ -48,29 +51,55 @@ def value_verdict(sentence: Sentence, stated: Stated) -> Verdict:
     _choose_scale(sentence, stated, pool)
     own = [q for q in stated.matches if q.metric in metrics]
     is_a_setting = _SETTING_BEFORE.search(stated.before[-60:]) or _SETTING_AFTER.match(stated.after)
+    if sentence.is_an_amount(stated):
+        return _amount(sentence, stated, metrics, own if near else [])
+    if sentence.is_a_count(stated):
+        return Verdict("unbound", "it reads as a count")
     if own and (stated.digits > 2 or (stated.digits == 2 and not is_a_setting)):
         return _of_whom(sentence, stated, own, pool)
     if is_a_setting or (stated.digits < 2 and not stated.is_rough):
         return Verdict("unbound", "it reads as a setting, or has too few digits to tell")
     fitting = sentence.candidates(metrics)
-    if verdict := stated.nearly(fitting) or _worked_out(sentence, stated, fitting):
+    owners = union(mention for mention, _ in _owners(sentence, stated))
+    # Among many values, one is near any number.
+    close = [q for q in fitting if names.fits(q, owners)] if stated.is_rough else fitting
+    close = close * (not stated.is_rough or bool(near) or len(close) <= _FEW)
+    if verdict := stated.nearly(close) or _worked_out(sentence, stated, fitting):
         return verdict
-    is_ours = sentence.is_of_this_work
+    is_ours = sentence.is_of_this_work and not _NO_RESULT.search(stated.before + stated.after[:20])
+    for quantity in fitting if is_ours and stated.digits > 1 else ():
+        is_turned = (
+            near
+            and sentence.is_named_in_full(near, quantity.metric)
+            and quantity.gives(number, -stated.scale)
+        )
+        if is_turned and not sentence.word_for(stated):
+            return Verdict("wrong_direction", str(quantity), quantity.file)
     in_range = [q for q in fitting if _is_in_range(stated, q)]
     meant = _likeliest(sentence, stated, in_range or fitting, near)
     if stated.matches and stated.digits > 2:
         found = stated.matches[0]
-        if near and meant and is_ours and in_range:
+        if near and meant and is_ours and in_range and sentence.is_tied(stated, meant.metric):
             return Verdict(mix_up(found, meant), f"it is {found.name}, but {meant}", found.file)
         if stated.digits > 3 or stated.step < 1:
+            # Only its value binds it, which is enough to confirm a long one, but contradicts none.
             theirs = [q for match in stated.matches[:1] for q in names.by_metric[match.metric]]
-            return _of_whom(sentence, stated, stated.matches, theirs)
+            verdict = _of_whom(sentence, stated, stated.matches, theirs)
+            if verdict.status not in NO_FINDING:
+                return replace(verdict, status="lead") if stated.digits < 4 else verdict
+            if stated.digits > 3 or any(owners.intersection(q.labels) for q in stated.sources):
+                return verdict
+            stated.sources = []
+            return Verdict(
+                "unbound", f"nothing but its value says that it is this: {found}", found.file
+            )
     is_precise = stated.digits > 2 and (
         stated.step < 1 or bool(near) or _partner(sentence, stated) is not None
     )
     if meant and (in_range or (near and stated.step < 1 and stated.digits > 2)):
         is_firm = (
             is_ours
+            and _is_said_of(sentence, stated, meant)
             and not stated.is_rough
             and (is_precise or bool(near and in_range and stated.step < 1))
         )
@@ -80,6 +109,66 @@ def value_verdict(sentence: Sentence, stated: Stated) -> Verdict:
     if stated.step < 1 and stated.digits > 2 and sentence.labels:
         return Verdict("lead", "it is in no result file")
     return Verdict("unbound", "the sentence names no metric that it could be")
+
+
+def _is_said_of(sentence: Sentence, stated: Stated, meant: Quantity) -> bool:
+    """Whether the words tie it to that metric, and it does not just share a paragraph with it."""
+    partner = _partner(sentence, stated)
+    if partner and partner.digits > 2 and sentence.names.is_reported(meant.metric):
+        theirs = sentence.names.evidence.matching(partner.number, stated.scale)
+        if any(quantity.metric == meant.metric for quantity in theirs):
+            return True
+    return sentence.is_tied(stated, meant.metric)
+
+
+def _amount(
+    sentence: Sentence, stated: Stated, metrics: frozenset[str], own: list[Quantity]
+) -> Verdict:
+    """A difference, which is never held against a level."""
+    shown, pairs = stated.number.value, sentence.pairs_beside(stated)
+    for pair in pairs:
+        a, b = pair.old.number.value, pair.new.number.value
+        slack = (stated.step + pair.old.step + pair.new.step) / 2
+        sizes = [abs(b - a), *[abs(b - a) * 100] * (stated.is_percent or is_in_points(stated))]
+        sizes += [abs(b / a - 1) * 100] if stated.is_percent and a else []
+        fits = any(abs(size - abs(shown)) <= slack for size in sizes)
+        gap = sentence.text[min(pair.end, stated.number.end) : max(pair.start, stated.number.start)]
+        is_beside = re.fullmatch(r"(?: \w+)?(?: ?\(|, )(?:from |\+)?", gap) and not stated.is_rough
+        detail = f"from {a:g} to {b:g} is {b - a:+.3g}"
+        if fits and (stated.is_signed or shown < 0) and shown * (b - a) < 0 and is_beside:
+            return Verdict("wrong_direction", detail)
+        if fits:
+            stated.between = a, b
+            return Verdict(
+                "confirmed" if pair.old.sources and pair.new.sources else "unbound", detail
+            )
+        if is_beside and len(pairs) == 1 and stated.digits > 1:
+            return Verdict("wrong_arithmetic", detail)
+    if is_in_points(stated) and all(abs(q.value) <= 1 for q in sentence.candidates(metrics)):
+        stated.scale = 100
+    if stated.digits > 1 and (found := _worked_out(sentence, stated, sentence.candidates(metrics))):
+        return found
+    named = union(sentence.labels)
+    stored = [q for q in stated.matches if _wording.is_a_change(q.metric) or q in own]
+    stored = [q for q in stored if sentence.names.fits(q, named)]
+    if stored and (stated.digits > 2 or (stated.digits == 2 and (named or own))):
+        return stated.confirmed_as(stored)
+    is_a_lead = stated.digits > 1 and sentence.candidates(metrics)
+    return Verdict("lead" if is_a_lead else "unbound", "it is no difference that the files give")
+
+
+def share_verdict(earlier: Stated, stated: Stated) -> Verdict | None:
+    """Of a difference that is given again as a percentage: "by 148.8 (38%)"."""
+    gap = stated.before[earlier.number.end :]
+    if not (earlier.between and stated.is_percent and re.fullmatch(r"(?: \w+)? \([≈~+]?", gap)):
+        return None
+    old, new = earlier.between
+    if earlier.is_percent or not old:
+        return None
+    share, slack = abs(new / old - 1) * 100, stated.step * (1 + stated.is_rough)
+    is_right = abs(share - abs(stated.number.value)) <= slack
+    detail = f"from {old:g} to {new:g} is {share:.3g}%"
+    return Verdict("confirmed" if is_right else "wrong_arithmetic", detail)
 
 
 def _partner(sentence: Sentence, stated: Stated) -> Stated | None:
@@ -183,6 +272,16 @@ def _of_whom(
             own = fitting
             continue
         theirs = [q for q in pool if q.metric == own[0].metric and names.fits(q, mention.names)]
+        theirs = [q for q in theirs if mention.names.intersection(q.labels)]
+        # In "ours goes from A to B", A is what ours is set against.
+        partner = _partner(sentence, stated)
+        is_the_old = any(pair.old is stated for pair in sentence.pairs)
+        if partner and is_the_old and mention != sentence.attached(stated):
+            place = set(own[0].labels).intersection(names.rivals(min(mention.names)))
+            if not any(
+                q.gives(partner.number, stated.scale) and place <= set(q.labels) for q in pool
+            ):
+                continue
         if note := stated.nearly(theirs):
             return note
         if theirs:
@@ -192,7 +291,13 @@ def _of_whom(
                 set(own[0].labels) & labels and len(labels) == 1
                 for labels in names.learned.values()
             )
-            is_firm = is_sure and (not mention.is_learned or is_named)
+            is_firm = is_sure and (not mention.is_learned or is_named) and not stated.is_rough
+            is_firm &= names.is_reported(meant.metric) and (stated.digits > 2 or stated.step < 1)
+            is_firm &= sentence.is_one_clause(mention.start, stated.number.start)
+            is_firm &= (
+                stated.digits > 3 or _is_said_of(sentence, stated, meant) or not sentence.metrics
+            )
+            is_firm &= not _NO_RESULT.search(stated.before + stated.after[:20])
             return Verdict(
                 mix_up(own[0], meant) if is_firm else "lead",
                 f"it is {own[0].name}, but {meant}",
@@ -202,7 +307,11 @@ def _of_whom(
     if near and stated.digits > 2 and not any(q.metric in near.names for q in own):
         named = _likeliest(sentence, stated, sentence.candidates(near.names), near)
         if named and "respectively" not in sentence.text:
-            return Verdict("lead", f"it is {own[0].name}, but {named}", own[0].file)
+            # A table's heading, directly before the number, leaves no doubt.
+            joint = sentence.text[near.end : stated.number.start]
+            is_firm = bool(named.stored_as and re.fullmatch(r" \(| of |: | = ", joint))
+            status: Status = mix_up(own[0], named) if is_firm else "lead"
+            return Verdict(status, f"it is {own[0].name}, but {named}", own[0].file)
     is_of_one = len(own) == 1 and len(own[0].labels) > 1 and ALL not in own[0].labels
     if is_of_one and _OF_EVERY_ROW.match(stated.after) and not sentence.attached(stated):
         return Verdict(
@@ -278,19 +387,21 @@ def _worked_out(
     ):
         for new, old in pairs:
             if abs(abs(new.value - old.value) * stated.scale - abs(number.value)) <= stated.step:
+                stated.between = old.value, new.value
                 is_turned = sentence.sign_of(word, new.metric) * (new.value - old.value) < 0
                 return Verdict(
                     "wrong_direction" if is_turned else "confirmed", f"{new}, and {old}", new.file
                 )
         if stated.digits > 1 and not stated.is_rough and word.start() >= number.end:
             return Verdict("wrong_arithmetic", "{}, and {}".format(*pairs[0]), pairs[0][0].file)
-    elif re.search(r"(?i)differ|gap|margin|delta|Δ", text) or word:
+    elif re.search(r"(?i)differ|gap|margin|delta|Δ", text) or word or sentence.is_an_amount(stated):
         turned = None
         for new, old in itertools.islice(_contrasts(sentence, quantities), _MOST_PAIRS):
             if abs(abs(new.value - old.value) * stated.scale - abs(number.value)) <= stated.step:
                 sign = sentence.sign_of(word, new.metric) if word else number.value
                 is_a_size = not word and number.text[0].isdigit() and re.search("gap|margin", text)
                 if is_a_size or sign * (new.value - old.value) >= 0:
+                    stated.between = old.value, new.value
                     return Verdict("confirmed", f"{new}, and {old}", new.file)
                 turned = Verdict(
                     "lead", f"its size fits, but not its sign: {new}, and {old}", new.file
@@ -321,13 +432,16 @@ def _worked_out(
 def pair_of(sentence: Sentence, change: Stated) -> Pair | None:
     """The two values that a percentage is the change between, if the sentence gives them."""
     if len(sentence.pairs) == len(sentence.changes):
-        return sentence.pairs[list(sentence.changes).index(change)]
+        pair = sentence.pairs[list(sentence.changes).index(change)]
+        return pair if pair in sentence.pairs_beside(change) else None
 
     def distance(stated: Stated, pair: Pair) -> int:
         return min(abs(pair.start - stated.number.end), abs(stated.number.start - pair.end))
 
     own = [
-        p for p in sentence.pairs if min(sentence.changes, key=lambda s: distance(s, p)) is change
+        p
+        for p in sentence.pairs_beside(change)
+        if min(sentence.changes, key=lambda s: distance(s, p)) is change
     ]
     return min(own, key=lambda pair: distance(change, pair), default=None)
 
@@ -344,7 +458,10 @@ def change_verdict(sentence: Sentence, stated: Stated) -> Verdict:
     """Of a percentage or a factor that gives the size of a change."""
     word = sentence.changes[stated]
     if (pair := pair_of(sentence, stated)) is None:
-        near = sentence.metric_near(word.start(), max(word.end(), stated.number.end))
+        moved = (m for m in sentence.metrics if word.end() <= m.start < stated.number.start)
+        near = next(moved, None) or sentence.metric_near(
+            word.start(), max(word.end(), stated.number.end)
+        )
         verdict = _implied_change(sentence, stated, word, near)
         if (
             near
@@ -401,8 +518,8 @@ def _implied_change(
     """Against the files. `near` is the metric that it is taken to be of, or else any that is named."""
     names, attached = sentence.names, sentence.attached(stated)
     metrics = sentence.topic if not near else near.names
-    if re.match("(?i)fast|slow|speed|accel", word[0]) and not near:
-        metrics = _wording.of_speed(names.by_metric) or metrics
+    if re.match("(?i)fast|slow|speed|accel", word[0]):
+        metrics = _wording.of_speed(metrics if near else ()) or _wording.of_speed(names.by_metric)
     sides = sentence.named_sides(word)
     is_a_setting = attached and not (
         names.is_a_run(min(attached.names)) or attached.names & set(sides or ())
@@ -457,6 +574,8 @@ def _implied_change(
     if not groups:
         return Verdict("unbound", "it does not say what it compares")
     is_firm = not stated.is_rough and stated.digits > 1 and sentence.is_of_this_work
+    is_firm &= any(map(names.is_reported, metrics)) and not re.search(r"\d%?[–-]$", stated.before)
+    is_firm &= not near or any(sentence.is_named_in_full(near, metric) for metric in metrics)
     is_firm &= bool(sentence.metrics or sentence.passage.lead_in or metrics != sentence.topic)
     detail = (
         f"no two results of {' or '.join(sorted(metrics))} that it could mean differ by that much"

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from sciborg_graph import InputError, read_text
-from sciborg_instruments.audit._wording import is_measured
+from sciborg_instruments.audit._wording import is_a_change, is_measured
 
 MAX_FILES = 5000
 MAX_MEGABYTES = 50
@@ -38,6 +38,8 @@ _SECTION = re.compile(
     r"(?i)config|cfg|(?:hyper|h)?param(?:eter)?s|args|metrics|results?|summary|scores"
 )
 _PROGRESS = re.compile(r"(?i)epoch|step|iter|round")
+_WITH_A_SPREAD = re.compile(r"\s*([-+]?[\d.]+)%? ?(?:±|\+/-) ?([\d.]+)%?\s*")
+_NAMES_THE_METRIC = re.compile(r"(?i)(?:metric|measure)(?:[ _]name)?")
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".log", ".txt", ".out")
 
 
@@ -96,8 +98,9 @@ def _walk(node: Any, keys: tuple[str, ...]) -> Iterator[Series]:
     if _finite(node := _parsed(node)):
         yield Series(keys, [float(node)])
     elif isinstance(node, dict):
-        for key, item in node.items():
-            yield from _walk(item, (*keys, key))
+        for key, item in _spreads_apart(node).items():
+            # "birds:ours" is two labels.
+            yield from _walk(item, (*keys, *re.split(r"(?<=\w)(?::+|\|)(?=[^\W\d])", key)))
     elif isinstance(node, list) and node and all(isinstance(item, dict) for item in node):
         yield from _records([_flat(row) for row in node], keys)
     elif isinstance(node, list):
@@ -105,6 +108,17 @@ def _walk(node: Any, keys: tuple[str, ...]) -> Iterator[Series]:
             yield Series(keys, numbers, is_a_curve=len(numbers) > MOST_REPLICATIONS)
         for index, item in enumerate(node):
             yield from _walk(item, (*keys, str(index))) if isinstance(item, list | dict) else ()
+
+
+def _spreads_apart(row: dict[str, Any]) -> dict[str, Any]:
+    """ "0.91 ± 0.02" is a value and its spread, and no label."""
+    apart: dict[str, Any] = {}
+    for key, item in row.items():
+        if isinstance(item, str) and (both := _WITH_A_SPREAD.fullmatch(item)):
+            apart |= {key: _cell(both[1], "."), f"{key} std": _cell(both[2], ".")}
+        else:
+            apart[key] = item
+    return apart
 
 
 def _flat(row: dict[str, Any], depth: int = 0) -> dict[str, Any]:
@@ -139,6 +153,7 @@ def _settings(rows: Sequence[dict[str, Any]]) -> list[str]:
         is_round = all(n == round(n) or float(f"{n:.2g}") == n for n in numbers if n is not None)
         if (
             not is_round
+            or is_a_change(key)
             or key == [*rows[0]][-1]
             or (is_measured(key) and not _PROGRESS.fullmatch(key))
         ):
@@ -149,7 +164,9 @@ def _settings(rows: Sequence[dict[str, Any]]) -> list[str]:
 
 def _records(rows: Sequence[dict[str, Any]], keys: tuple[str, ...]) -> Iterator[Series]:
     """Rows with the same labels are replications of one another, or the points of a curve."""
+    rows = [_spreads_apart(row) for row in rows]
     settings = _settings(rows) if rows else []
+    constant = {key for key in settings if len({str(row.get(key)) for row in rows}) == 1}
     along = [
         key
         for key in settings
@@ -159,12 +176,12 @@ def _records(rows: Sequence[dict[str, Any]], keys: tuple[str, ...]) -> Iterator[
     curves: dict[tuple[str, ...], dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     labelling = _labelling(rows)
     order = [key for key in dict.fromkeys(k for row in rows for k in row) if key in labelling]
+    order.sort(key=lambda key: bool(_NAMES_THE_METRIC.fullmatch(key)))
+    varied = [key for key in settings if key not in along and key not in constant]
     for index, row in enumerate(rows):
         labels = [v[:80] for key in order if isinstance(v := row.get(key), str) and v]
         seed = "".join(str(v) for k, v in row.items() if _SEED.fullmatch(k))
-        labels += [
-            f"{key} {row[key]:g}" for key in settings if key not in along and _finite(row.get(key))
-        ]
+        labels += [f"{key} {row[key]:g}" for key in varied if _finite(row.get(key))]
         for key, item in row.items():
             if _finite(item) and key not in settings and not _SEED.fullmatch(key):
                 groups[(*keys, *labels, key)].append(float(item))

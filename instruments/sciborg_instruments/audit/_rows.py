@@ -18,6 +18,7 @@ from sciborg_instruments.audit._report import Verdict
 from sciborg_instruments.audit._wording import stems
 
 _FEW = 0.25
+_MOST_RESULTS = 500
 _WORST_FIRST = ("wrong_direction", "lead", "unbound", "confirmed")
 _NUMBERED = re.compile(r"(?i)run.?\d+")
 
@@ -47,6 +48,10 @@ def against_the_files(claim: Assertion) -> Verdict:
         for rivals in [mention.names for mention in claim.objects] or [frozenset()]
     ]
     worst = min(verdicts, key=lambda verdict: _WORST_FIRST.index(verdict.status))
+    # With so many values, a metric is one of single samples, and not of runs.
+    is_raw = any(len(claim.names.by_metric[m]) > _MOST_RESULTS for ms in claim.metrics for m in ms)
+    if (claim.is_of_some_rivals or is_raw) and worst.status == "wrong_direction":
+        return Verdict("lead", worst.detail, worst.file)
     if condition := claim.unknown_condition:
         detail = f'no file is known to be "{condition[0]}". Elsewhere, {worst.detail}'
         if worst.status == "confirmed":
@@ -107,7 +112,33 @@ def _of_one(
         return Verdict("wrong_direction", detail, excepted[0].new.file)
     if not readings:
         return Verdict("unbound", "what it compares is not clear, or which way is better")
-    return _weighed(claim, list(readings.values()), is_guessed=is_guessed)
+    verdict = _weighed(claim, list(readings.values()), is_guessed=is_guessed)
+    is_against_no_one = not (rivals or claim.group or claim.is_extreme or claim.is_denied)
+    if verdict.status == "lead" and is_against_no_one and _has_a_named_subject(claim):
+        # Whichever run it is meant against, it is false of nearly all.
+        run = min(runs, default="")
+        rows = [row for _, row in _rows(claim, run, metrics, _group(claim, None, run), settings)]
+        holding = [row for row in rows if row.margin > 0]
+        is_of_a_reference = any(
+            (names.ours | names.baselines).intersection(row.old.labels) - set(row.new.labels)
+            for row in holding
+        )
+        is_false = len(holding) <= _FEW * len(rows) and any(row.margin < 0 for row in rows)
+        if is_false and not (is_of_a_reference or claim.is_loose or claim.is_partial):
+            return Verdict("wrong_direction", verdict.detail, verdict.file)
+    return verdict
+
+
+def _has_a_named_subject(claim: Assertion) -> bool:
+    """One row of a table, in the word's own clause. The other rows are then its rivals."""
+    return (
+        claim.names.stored is not None
+        and len(claim.subjects) == 1
+        and all(
+            len(m.names) == 1 and not m.is_learned and claim.start <= m.start
+            for m in claim.subjects
+        )
+    )
 
 
 def _rows(
@@ -123,6 +154,8 @@ def _rows(
         rivals -= union(claim.subjects) if len(claim.subjects) > 1 else frozenset()
     elif not rivals:
         rivals = names.others(run) if run in names.baselines else names.baselines
+        if not rivals and _has_a_named_subject(claim):
+            rivals = _group(claim, None, run)
     for metric in sorted(metrics):
         sign = claim.sentence.sign_of(claim.word, metric)
         for new in names.by_metric[metric] if sign else ():

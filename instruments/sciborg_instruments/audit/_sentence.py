@@ -10,6 +10,7 @@ from functools import cached_property
 
 from sciborg_instruments.audit import _wording
 from sciborg_instruments.audit._evidence import ALL, Quantity
+from sciborg_instruments.audit._inference import inferences_in, is_a_level_of_confidence
 from sciborg_instruments.audit._manuscript import CITATION, Passage
 from sciborg_instruments.audit._names import AVERAGED, Mention, Names, union
 from sciborg_instruments.audit._stated import Stated, stated_in
@@ -30,6 +31,24 @@ _BEFORE_A_SETTING = re.compile(r"(?i)\b(?:on|in|at|for|with|under) (?:\w+ )?$")
 _PASSIVE = re.compile(
     r"(?i)(?:(?:outperform|surpass|exceed|outscor|outpac|dominat)ed|beaten) (?:\w+ly )?by (?!\d)"
 )
+_OF_OTHERS = re.compile(
+    r"(?i)[^\d]{0,30}?(?<!than )(?<!over )(?<!to )"
+    r"\b(?:existing|prior|previous|earlier|published|literature|et al)\b"
+)
+_OF_CHANGE = (
+    r"(?:diff(?:erence)?|delta|Δ|margin|gap|gain|improvement|change|drop|increase|reduction)"
+)
+_BEFORE_AN_AMOUNT = re.compile(
+    rf"(?i)(?:\bby|{_OF_CHANGE}s?(?: of| is| was|:| ?=)?|\b(?:drops|gains|loses)|Δ\w* ?=) ?"
+    r"(?:about |roughly |only |nearly |[≈~])?$"
+)
+_AFTER_AN_AMOUNT = re.compile(
+    r"(?i)[ -](?:(?!(?:and|with|while|but|for|on|in|an?|is|was) )[\w-]+ ){0,4}"
+    r"(?:(?:improvement|gain|reduction|increase|drop)s?\b|(?:above|below) (?!\d))"
+)
+_NEW_SUBJECT = re.compile(r"(?i)(?:, and|;|\b(?:but|while|whereas)) (?:the|an?) (?:[\w-]+ ){2}")
+_REACH = 30
+_TURNS = re.compile(r"(?i);|\b(?:but|while|whereas|although)\b")
 _TO_BE = re.compile(r"(?i)\b(?:is|are|was|were|been|being) (?:\w+ )?$")
 _POINTS = re.compile(r"(?i) ?(?:percentage )?points?\b| ?pp\b")
 _TIMES = re.compile(r"(?i) ?-?(?:[x×]|times|fold)\b| ?×")
@@ -64,6 +83,10 @@ class Sentence:
             for stated in stated_in(passage)
             if not any(m.start <= stated.number.start < m.end for m in settings)
         ]
+        self.inferences = inferences_in(self.numbers)
+        reported = {stated for each in self.inferences for stated in each.numbers}
+        self.numbers = [stated for stated in self.numbers if stated not in reported]
+        self.numbers = [s for s in self.numbers if not is_a_level_of_confidence(s)]
         self.is_averaged = bool(AVERAGED.search(self.text))
 
     @property
@@ -74,11 +97,21 @@ class Sentence:
         # A citation on the name of one of the runs only credits it.
         credits = {mention.end for mention in self.labels}
         cited = re.finditer(f" ?{CITATION}", self.text)
+        is_elsewhere = is_elsewhere or _OF_OTHERS.match(self.text)
         return all(c.start() in credits for c in cited) and bool(is_ours or not is_elsewhere)
 
     @cached_property
     def metrics(self) -> list[Mention]:
-        return self.names.metrics_in(self.text)
+        """Not the "Trust" of a run called TrustPath."""
+        spelled = list(self.names.spelled_in(self.text))
+        return [
+            m
+            for m in self.names.metrics_in(self.text)
+            if not any(
+                run.start <= m.start and m.end <= run.end and run.end - run.start > m.end - m.start
+                for run in spelled
+            )
+        ]
 
     @cached_property
     def labels(self) -> list[Mention]:
@@ -120,7 +153,7 @@ class Sentence:
                 r"(?i) ?-?(?:[x×]|times|fold)?[ )]*(?:(?!and|with|while|but)[a-z]+ ){0,2}", between
             ):
                 return word
-        sized = re.search(r"(?i)\b(?:by|of|up to) (?:[a-z]+ ){0,4}[≈~]?$", stated.before)
+        sized = re.search(r"(?i)\b(?:by|of|up to) (?:[a-z]+ ){0,4}[≈~+]?$", stated.before)
         earlier = [word for word in self.words_of_change if word.end() <= start]
         if sized and earlier:
             # In "a higher accuracy of 90%", the number is the accuracy.
@@ -154,6 +187,76 @@ class Sentence:
                 found[stated] = word
         return found
 
+    def is_an_amount(self, stated: Stated) -> bool:
+        """Whether it is by how much something differs, and not how much there is."""
+        if any(stated in (pair.old, pair.new) for pair in self.pairs):
+            return False
+        is_a_level = re.search(r"(?i)\b(?:to|at|from|reach\w*|achiev\w*) $", stated.before)
+        return bool(
+            stated.is_signed
+            or is_in_points(stated)
+            or _BEFORE_AN_AMOUNT.search(stated.before[-40:])
+            or (_AFTER_AN_AMOUNT.match(stated.after) and not is_a_level)
+        )
+
+    def is_a_count(self, stated: Stated) -> bool:
+        """A whole number of things that are no metric: "300 puzzles", "a 155-feature model"."""
+        noun = re.match(r"(?i)-[a-z]{3}| (?:[a-z-]+ )?[a-z]{3,}s\b", stated.after)
+        if not noun or stated.step < 1 or stated.number.unit:
+            return False
+        end = stated.number.end + noun.end()
+        is_a_word = re.match(r" (?:versus|vs|across|as|is|was|in|on|for|and|with|to|at)\b", noun[0])
+        return not (is_a_word or any(stated.number.end <= m.start < end for m in self.metrics))
+
+    def is_one_clause(self, start: int, end: int) -> bool:
+        return not _TURNS.search(self.text, min(start, end), max(start, end))
+
+    def is_named_in_full(self, mention: Mention, metric: str) -> bool:
+        """The "classical" of a sentence is not the key class_balance."""
+        said, own = _wording.stems(self.text[mention.start : mention.end]), _wording.stems(metric)
+        head = _wording.head_of(metric)
+        # A table's "Verification" is not the files' "verification pass rate".
+        fuller = self.names.stored.metrics_in(self.text) if self.names.stored else []
+        if any(m.start <= mention.start and mention.end + 3 < m.end for m in fuller):
+            return False
+        is_its_kind = head in said and head != "score"
+        return metric in mention.names and (is_its_kind or 2 * len(said & own) > len(own))
+
+    def is_tied(self, stated: Stated, metric: str) -> bool:
+        """Whether the words give a number as that metric, and do not just have the two near."""
+        start, end = stated.number.start, stated.number.end
+        if not self.names.is_reported(metric) or re.search(r"\d,\d\d?$|K$", stated.number.text):
+            return False
+        # The tables show only some results, so the sentence must name one of theirs.
+        named = union(m for m in self.labels if self.is_one_clause(m.start, start))
+        if self.names.stored and all(
+            named.isdisjoint(q.labels) for q in self.names.by_metric[metric]
+        ):
+            return False
+        if not self.metrics:  # it is an item of a list, or goes on from the sentence before
+            return bool(self.labels or metric in union(self.names.metrics_in(self.passage.lead_in)))
+        if re.search(r"(?<![\w@-])[^\W\d]\w? ?= ?$|\$$", stated.before) and not self.metric_near(
+            start, end, 3
+        ):
+            return False  # it has a name of its own
+        mention = self.metric_near(start, end)
+        if mention is None:
+            mention = next((m for m in self.metrics if 0 <= m.start - end < _REACH), None)
+        if mention is None or not self.is_named_in_full(mention, metric):
+            return False
+        # A list or a pair carries the metric on from one number to the next.
+        last = max([mention.end, *(s.number.end for s in self.values if s.number.end <= start)])
+        return start - last < 2 * _REACH or bool(self.attached(stated))
+
+    def pairs_beside(self, stated: Stated) -> list[Pair]:
+        """Those in the same clause."""
+        start, end = stated.number.start, stated.number.end
+        return [
+            pair
+            for pair in self.pairs
+            if not _TURNS.search(self.text, min(pair.end, end), max(pair.start, start))
+        ]
+
     @cached_property
     def values(self) -> list[Stated]:
         return [stated for stated in self.numbers if stated not in self.changes]
@@ -173,6 +276,11 @@ class Sentence:
                     r"(?i)\b(?:rang|var[yi]|anneal|decay|schedul)\w*[^,;]{0,30}from $", first.before
                 )
                 if _FROM_TO.fullmatch(between) and not is_a_range:
+                    used.add(second)
+                    yield Pair(first, second)
+            elif first.before.endswith("(") and between == " to " and second.after[:1] in ",)":
+                is_a_range = re.search(r"(?i)\b(?:rang|var[yi]|between)", first.before)
+                if self.words_of_change and not is_a_range and first.step < 1:
                     used.add(second)
                     yield Pair(first, second)
             elif _VERSUS.fullmatch(between):
@@ -229,6 +337,12 @@ class Sentence:
             for m in self.labels
             if m not in objects and m.start < word.start() and may_be_compared(m)
         ]
+        for mention in self.labels:  # "it is higher for A"
+            is_for = self.text[word.end() : mention.start] == " for " and mention not in objects
+            if is_for and subjects and min(mention.names) in names.rivals(min(subjects[-1].names)):
+                return mention, other
+        # In "A fails, and the small one is worst", the second clause has a subject of its own.
+        subjects = [m for m in subjects if not _NEW_SUBJECT.search(text, m.end, word.start())]
         return subjects[-1] if subjects else None, other
 
     def named_sides(self, word: re.Match[str]) -> tuple[str, str] | None:

@@ -16,19 +16,23 @@ from sciborg_instruments.audit._report import Kind, Verdict
 ROUGHLY = 0.1
 _POINTER = re.compile(
     r"(?i)(?:\b(?:sec(?:tion)?|fig(?:ure)?|tab(?:le)?|eq(?:uation)?|appendix|chapter|run|theorem|"
-    r"algorithm|version|python|pytorch|cuda|experiment)s?\.?|§|[a-z]-|\bv|\^) ?\(?$"
+    r"algorithm|version|python|pytorch|cuda|experiment)s?\.?|§|[a-z]-|\bv|\^|@) ?\(?$"
 )
 _BOUND = re.compile(
     r"(?i)(?:(?P<least>\b(?:over|above|more than|at least)|[>≥])|\b(?:under|below|less than)|[<≤]) ?$"
 )
 _NO_QUANTITY = re.compile(
     r"\[\d+(?: ?[,–-] ?\d+)*\]|\b\d+\.\d+\.\d+\b|https?://\S+|\b(?:doi|arXiv):\S+"
+    r"|(?<![\d.])\d+/\d+(?:,\d+/\d+)*(?![\d.]*\d)"
 )
 
 
 @dataclass(eq=False)
 class Stated:
-    """`sources` are the quantities that it was confirmed as, and `bar` the number after its ±."""
+    """`sources` are the quantities that it was confirmed as, and `bar` the number after its ±.
+
+    `between` are the old and the new value, if it was confirmed as their difference.
+    """
 
     passage: Passage
     number: Number
@@ -36,6 +40,7 @@ class Stated:
     scale: float = 1
     matches: list[Quantity] = field(default_factory=list)
     sources: list[Quantity] = field(default_factory=list)
+    between: tuple[float, float] | None = None
 
     @property
     def before(self) -> str:
@@ -64,6 +69,10 @@ class Stated:
     def is_rough(self) -> bool:
         return bool(_wording.ROUGH.search(self.before[-20:]))
 
+    @property
+    def is_signed(self) -> bool:
+        return self.number.text[0] == "+" or self.before.endswith("+")
+
     def confirmed_as(self, quantities: list[Quantity]) -> Verdict:
         self.sources = quantities
         if len(quantities) == 1 and quantities[0].as_printed is None and self.digits > 1:
@@ -75,7 +84,9 @@ class Stated:
         shown, reach = self.number.value, self.step / 2
         if self.step == 1 and (zeros := re.fullmatch(r"-?\d*[1-9](0+)", f"{shown:.0f}")):
             reach = 10 ** len(zeros[1]) / 2
-        reach = max(reach, abs(shown) * ROUGHLY * self.is_rough)
+        if self.is_rough:  # "about 247" says more than "about 250" does
+            most = math.inf if _BOUND.search(self.before[-20:]) else 4 * reach
+            reach = max(reach, min(most, abs(shown) * ROUGHLY))
         for quantity in sorted(quantities, key=lambda q: abs(q.value * self.scale - shown)):
             value = quantity.value * self.scale
             side = _BOUND.search(self.before[-20:])

@@ -53,11 +53,11 @@ SEARCH = r"search|validation"
 _LOWER_IS_BETTER = (
     "loss error err kl divergence time latency runtime duration ms perplexity rmse mse mae wer cer "
     "fid nll regret cost steps epochs iterations distance bpc memory ece lpips mape "
-    "rmsd brier"
+    "rmsd brier fpr fpr95"
 )
 _HIGHER_IS_BETTER = (
     "acc score f1 auc reward return bleu precision recall speed consistency r2 auroc auprc iou miou "
-    "dice psnr ssim rouge ndcg mrr success yield efficiency"
+    "dice aupr spearman pearson psnr ssim rouge ndcg mrr success yield efficiency"
 )
 _SAME = {
     "validation": "val",
@@ -68,13 +68,21 @@ _SAME = {
 }
 _SAME |= {"ppl": "perplexity", "evaluation": "eval", "testing": "test", "throughput": "speed"}
 _SAME |= {"runtime": "time", "latencies": "latency", "err": "error", "accurate": "acc"}
+_SAME |= {
+    "stable": "stability",
+    "\u03c1": "rho",
+    "\u03b1": "alpha",
+    "τ": "tau",
+    "Δ".lower(): "delta",
+}
 _FILLER = set(
     "the a an of in on at to for and or with per by is mean means avg average final info dict "
     "result results value values total best metrics data dataset datasets column model models "
     "method approach task s".split()
 )
 _WORD = re.compile(
-    r"(?i)run[ _-]?\d+|per[ _]sec\w*|/s\b|\d+(?:\.\d+)?|(?-i:[A-Z]?[^\W\d_A-Z]+|[A-Z]+)\d*"
+    r"(?i)run[ _-]?\d+|per[ _]sec\w*|/s\b|\d+(?:\.\d+)?|(?-i:\b(?:[A-Z][a-z][A-Z]{1,2}|[a-z][A-Z]{2})\b)|"
+    r"(?-i:[A-Z]?[^\W\d_A-Z]+|[A-Z]+)\d*"
 )
 
 
@@ -107,6 +115,10 @@ def better_when(name: str) -> int:
 
 def is_measured(name: str) -> bool:
     return better_when(name) != 0
+
+
+def is_a_change(name: str) -> bool:
+    return bool(re.search(r"(?i)(?<![a-z])(?:diff|delta|change|improvement|gain)|Δ", name))
 
 
 def is_only_a_metric(name: str) -> bool:

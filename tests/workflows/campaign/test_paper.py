@@ -171,7 +171,8 @@ def test_a_models_discussion_is_repaired(campaign, tmp_path):
     record = campaign(script)
     assert record.status == "done"
     assert "Findings: 0. Not checked: whether the sentences that a model wrote" in record.answer
-    unchecked = [item["sentence"] for item in record.result["audit"]["unchecked_comparisons"]]
+    audit = json.loads((tmp_path / "out/paper/audit.json").read_text())
+    unchecked = [item["sentence"] for item in audit["unchecked_comparisons"]]
     assert (len(unchecked), unchecked[-1]) == (2, "Every hypothesis held")
     assert "Only the numbers in them are verified. The selected" in plain(tmp_path / "out")
     source = (tmp_path / "out/paper/paper.typ").read_text()

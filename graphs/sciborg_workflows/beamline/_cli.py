@@ -104,6 +104,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     | {"help": "replace files of the same name, and do not number the new ones"},
     "zero": {"metavar": "ANGLE", "help": 'hold the zero error at this, as in "0.02 deg"'},
     "refine-zero": _SWITCH | {"help": "default: only where another program's pattern needs it"},
+    "refine-displacement": _SWITCH | {"help": "of a flat sample, which moves lines as cos θ"},
     "wavelength2": {"metavar": "L", "help": "the second line of a doublet"},
     "ratio": {
         "metavar": "F",
@@ -185,11 +186,12 @@ _ACTIONS = {
     "reduce": ("calibrate, then integrate a sweep", f"sweep {_CALIBRATE} {_INTEGRATE} {_FRAMES}"),
     "refine": (
         "refine a pattern's cells against CIFs",
-        f"{_REFINE} method cell zero refine-zero wavelength2 ratio out overwrite",
+        f"{_REFINE} method cell zero refine-zero refine-displacement wavelength2 ratio out overwrite",
     ),
     "cells": (
         "refine the cells through a series of patterns",
-        f"{_REFINE} method zero wavelength2 against out overwrite scheduler",
+        f"{_REFINE} method zero refine-zero refine-displacement wavelength2 against out "
+        "overwrite scheduler",
     ),
     "peaks": (
         "follow peaks through a series of patterns",

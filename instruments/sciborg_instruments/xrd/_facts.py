@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import math
+import os
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
@@ -57,8 +58,37 @@ def find(facts: Mapping[str, Fact], name: str) -> Fact | None:
     return facts.get(name) or next((f for n, f in facts.items() if n.lower() == name.lower()), None)
 
 
-def read_log(path: Path) -> dict[str, dict[str, Fact]]:
-    """A table's rows, by the file name or frame name in its `file` column."""
+@dataclass(frozen=True)
+class Log:
+    """A table's rows, by the last part of their `file` column, and then by its folders."""
+
+    path: Path
+    rows: Mapping[str, Mapping[tuple[str, ...], dict[str, Fact]]]
+
+    def row(self, file: Path, name: str) -> dict[str, Fact] | None:
+        """Folders choose between rows of one name, and need not be where the frames are today."""
+        key = next((key for key in (name, file.name, file.stem) if key in self.rows), "")
+        shared = {
+            folders: len(os.path.commonprefix([folders[::-1], file.parts[-2::-1]]))
+            for folders in self.rows.get(key, ())
+            if not self._is_anothers(folders, file)
+        }
+        most = max(shared.values(), default=0)
+        best = [folders for folders, count in shared.items() if count == most]
+        best = [folders for folders in best if len(folders) == most] or best
+        if len(best) > 1:
+            raise InputError(
+                f"{self.path} has {len(best)} rows for {key}, and their folders do not say which "
+                f"is {file}."
+            )
+        return self.rows[key][best[0]] if best else None
+
+    def _is_anothers(self, folders: tuple[str, ...], file: Path) -> bool:
+        beside = folders and file.parent.parent / folders[-1] / file.name
+        return bool(beside and os.path.isfile(beside) and not file.samefile(beside))  # noqa: PTH113
+
+
+def read_log(path: Path) -> Log:
     lines = unicodedata.normalize("NFKC", read_text(path, "log", 50)).splitlines()
     is_head = re.compile(r"(?i)(?:^|[,;\t])\s*\"?file ?(?:name)?\"?\s*(?=[,;\t]|$)").search
     start = next((number for number, line in enumerate(lines) if is_head(line)), None)
@@ -72,13 +102,14 @@ def read_log(path: Path) -> dict[str, dict[str, Fact]]:
     columns = [split_label(cell) for cell in head]
     key = next(at for at, cell in enumerate(head) if is_head(cell))
     numbered = [(n, row) for n, row in enumerate(rows, start + 2) if row[key:] and row[key].strip()]
-    found: dict[str, dict[str, Fact]] = {}
+    found: dict[str, dict[tuple[str, ...], dict[str, Fact]]] = {}
     unread: dict[str, str] = {}
     for number, row in numbered:
         if any(cell.strip() for cell in row[len(head) :]):
             raise InputError(f"{path}, line {number}: {len(row)} columns, not {len(head)}.")
-        name, stated = re.split(r"[\\/]", row[key].strip())[-1], []
-        if name in found:
+        *parts, name = re.split(r"[\\/]", row[key].strip())
+        folders, stated = tuple(part for part in parts if part.strip(".")), []
+        if folders in found.setdefault(name, {}):
             raise InputError(f"{path}, line {number}: {name} has a row already.")
         for at, ((column, unit), cell) in enumerate(zip(columns, row, strict=False)):
             text = cell.strip().replace("\u2212", "-")
@@ -90,9 +121,9 @@ def read_log(path: Path) -> dict[str, dict[str, Fact]]:
                 stated.append(one)
             elif re.match(r"[-+(]?\d[\d.,' ]*\D*$", text):
                 unread.setdefault(column, f"line {number}: {column} is {cell[:30]!r}")
-        found[name] = gather(stated)
+        found[name][folders] = gather(stated)
     if unread:
         raise InputError(
             f"{path}, {next(iter(unread.values()))}. Write a plain number, with any unit in the header."
         )
-    return found
+    return Log(path, found)

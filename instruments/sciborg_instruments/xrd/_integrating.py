@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -32,6 +33,9 @@ from sciborg_instruments.xrd._writing import KEPT, Output, write_sweep
 # One more than the cores, so that a frame is read and hashed while another waits for the ledger.
 _WORKERS = min((os.cpu_count() or 1) + 1, 16)
 _SAMPLED = 5
+_OF_A_FRAME = re.compile(
+    r"(.+?)(?:\.az-?[\d.]+_-?[\d.]+)?\.(?:topas\.xye|[xqd]ye|chi|fxye|cake\.nxs)"
+)
 _SECONDS_BETWEEN_REPORTS = 5
 
 
@@ -124,12 +128,22 @@ def integrate(
         receipts = for_each(work, "bin_one", sources, setup.arguments(output.folder), _WORKERS)
     else:
         output = Output(work.job, work.folder(out), how.overwrite)
-        watched = Watch(work, frames, options["dataset"], shared, watch, expect)
+        watched = Watch(work, frames, options["dataset"], shared, watch, expect, how.log)
         receipts = _follow(watched, setup, output, plots and not patterns_only)
         if expect and len(receipts) < expect:
             setup.notes.insert(0, f"Only {len(receipts)} of the {expect} frames came.")
     for path in (poni.path, *shared):
         work.job.input(path)
+    if not setup.is_sure and how.flip_poni is None and not poni.is_ours:
+        setup.notes.append(
+            f"No rings were clear enough to show which way up {poni.path.name} is. If it is "
+            "Dioptas's, give --flip-poni yes."
+        )
+    if how.overwrite and (stale := _left_behind(receipts, output.folder)):
+        setup.notes.append(
+            f"WARNING: these frames have files from an earlier reduction, which this one did not "
+            f"replace: {', '.join(stale[:4])}{f' and {len(stale) - 4} more' * (len(stale) > 4)}."
+        )
     sweep = _summary(receipts, setup, output)
     if patterns_only:
         return sweep
@@ -150,6 +164,13 @@ def integrate(
     if output.numbered and KEPT not in (sweep.notes or ""):
         sweep.notes = f"{sweep.notes or ''} {KEPT}".strip()
     return sweep
+
+
+def _left_behind(receipts: Sequence[Receipt], folder: Path) -> list[str]:
+    names = {receipt.args["name"] for receipt in receipts}
+    written = {Path(path).name for receipt in receipts for path in receipt.artifacts}
+    others = (_OF_A_FRAME.fullmatch(f.name) for f in folder.iterdir() if f.name not in written)
+    return sorted(found[0] for found in others if found and found[1] in names)
 
 
 def _check(poni: Poni, options: dict[str, Any], how: Treatment) -> None:

@@ -189,6 +189,7 @@ class Reduction(Instrument):
         cell: StartingCell | None = None,
         search: Search | None = None,
         overwrite: bool | None = None,
+        refine_displacement: bool | None = None,
     ) -> None:
         """Refine a pattern's lattice parameters against a CIF."""
 

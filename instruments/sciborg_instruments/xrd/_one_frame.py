@@ -26,6 +26,9 @@ from sciborg_instruments.xrd._reading import read_frame
 from sciborg_instruments.xrd._results import Pattern
 from sciborg_instruments.xrd._writing import Output, write_facts
 
+_MONITOR = re.compile(
+    r"(?i)(?:.*[_.-])?(?:i_?[0o]|izero|mon|monitor|ic|ion_?chamber|flux)(?:[\d_.-].*)?"
+)
 _SYMBOLS = {"2theta": "2θ = {}°", "q": "q = {} Å⁻¹", "d": "d = {} Å"}
 
 
@@ -68,13 +71,16 @@ class _Reducer:
         if frame.header.exposure:
             facts["exposure"] = Fact(frame.header.exposure, "s")
         if log := self.how.log:
-            stamp = log, log.exists() and log.stat().st_mtime_ns
-            rows = self.work.cache.get("log", stamp, lambda: read_log(log))
-            row = next((rows[key] for key in (name, file.name, file.stem) if key in rows), None)
+            row = logged(self.work, log, file, name)
             if row is None and file != self.how.background:
                 raise InputError(f"{log} has no row for {file.name}.")
             facts |= row or {}
         return facts
+
+
+def logged(work: Work, log: Path, file: Path, name: str) -> dict[str, Fact] | None:
+    stamp = log, log.exists() and (log.stat().st_mtime_ns, log.stat().st_size)
+    return work.cache.get("log", stamp, lambda: read_log(log)).row(file, name)
 
 
 def bin_one(
@@ -110,9 +116,10 @@ def bin_one(
     warnings += centring.check(frame, file)
     profiles, scale, remark = reduced.profiles, None, None
     if how.background:
-        profiles, scale, remark = _less_background(
+        profiles, scale, remark, doubts = _less_background(
             reducer, how.background, dataset, unit, reduced, facts
         )
+        warnings += doubts
     about: dict[str, object] = {
         "source": f"{file.name}, frame {index}",
         "watched by": stamp and work.job.run.id,
@@ -162,11 +169,14 @@ def _warnings(reduced: Reduced, x: Array, unit: str, corrections: Corrections) -
         found.append(
             f"{lead} saturated, so the pattern reads low at {_SYMBOLS[unit].format(places)}{more}."
         )
-    whole = reduced.profiles["pattern"]
-    full = whole.error > 0
-    if corrections.dark and np.mean(whole.intensity[full] < -5 * whole.error[full]) > 0.25:
+    if corrections.dark and _is_below_zero(reduced.profiles["pattern"]):
         found.append("The dark is larger than the frame: much of the pattern is below zero.")
     return tuple(found)
+
+
+def _is_below_zero(profile: Profile) -> bool:
+    full = profile.error > 0
+    return bool(full.any() and np.mean(profile.intensity[full] < -5 * profile.error[full]) > 0.25)
 
 
 def _less_background(
@@ -176,7 +186,7 @@ def _less_background(
     unit: str,
     reduced: Reduced,
     facts: dict[str, Fact],
-) -> tuple[dict[str | tuple[float, float], Profile], float, str | None]:
+) -> tuple[dict[str | tuple[float, float], Profile], float, str | None, tuple[str, ...]]:
     work, how = reducer.work, reducer.how
 
     def load() -> tuple[Reduced, dict[str, Fact], str | None]:
@@ -207,11 +217,18 @@ def _less_background(
             "Give --normalise exposure, or --background-scale."
         )
     scale = 1.0 if how.background_scale is None else how.background_scale
-    return (
-        {k: each.less(other.profiles[k], scale) for k, each in reduced.profiles.items()},
-        scale,
-        note,
-    )
+    profiles = {k: each.less(other.profiles[k], scale) for k, each in reduced.profiles.items()}
+    doubts = [
+        f"{name} is {facts[name].value:g} for the frame and {theirs[name].value:g} for the "
+        f"background, which was not scaled. Give --normalise {name}, or --background-scale."
+        for name in filter(_MONITOR.fullmatch, facts)
+        if unscaled
+        and name in theirs
+        and abs(facts[name].value - theirs[name].value) > 0.02 * abs(theirs[name].value)
+    ][:1]
+    if _is_below_zero(profiles["pattern"]):
+        doubts.append("The background is larger than the frame: much of the pattern is below zero.")
+    return profiles, scale, note, tuple(doubts)
 
 
 def _divisor(background: Columns, path: Path, wanted: str | None) -> tuple[float, str | None]:

@@ -64,7 +64,10 @@ def needs_flipping(layout: Layout, sample: Sample, stated: bool | None) -> bool 
     scores = {(v, h): sharpness(v, h) for v in (False, True) for h in (False, True)}
     best = max(scores.values())
     if best < _LEAST_SHARPNESS:
-        return None
+        # Noise alone scores 1, give or take this. Faint rings may choose, but refuse nothing.
+        noise = 2 / np.sqrt(max(layout.shape))
+        clear = [v for v in (False, True) if scores[v, False] - 1 > max(8 * noise, (best - 1) / 2)]
+        return clear[0] if len(clear) == 1 and stated is None else None
     if 2 * scores[layout.flipped, False] > best:
         return layout.flipped
     path, other = layout.poni.path, not layout.flipped

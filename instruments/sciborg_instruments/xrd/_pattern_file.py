@@ -82,6 +82,10 @@ def xye_text(pattern: Columns, about: Mapping[str, object], topas: bool = False)
     )
 
 
+def _stated_wavelength(pattern: Columns) -> str:
+    return f"wavelength: {pattern.wavelength:.8g} angstrom" if pattern.wavelength else ""
+
+
 def chi_text(pattern: Columns, title: str) -> str:
     """Fit2D's format has no column to flag an empty bin with, so those are left out."""
     axis = {
@@ -90,7 +94,8 @@ def chi_text(pattern: Columns, title: str) -> str:
         "d": "D-spacing (Angstroms)",
     }[pattern.unit]
     full = pattern.error > 0
-    head = f"{_without_q(title).replace('Q ', 'Q_')} ({_OURS})\n{axis}\nIntensity\n{int(full.sum()):>12}\n"
+    title = f"{_without_q(title).replace('Q ', 'Q_')} ({_OURS}) {_stated_wavelength(pattern)}"
+    head = f"{title.strip()}\n{axis}\nIntensity\n{int(full.sum()):>12}\n"
     return head + _rows(" %.7E  %.7E\n", pattern.x[full], pattern.y[full])
 
 
@@ -98,7 +103,8 @@ def fxye_text(pattern: Columns, title: str) -> str:
     """GSAS's format, in centidegrees and lines of 80 characters."""
     x = pattern.x
     bank = f"BANK 1 {len(x)} {len(x)} CONS {x[0] * 100:.5f} {(x[1] - x[0]) * 100:.7f} 0 0 FXYE"
-    title = f"{one_line(title)[:46]} ({_OURS})"
+    mark = f"({_OURS}) {_stated_wavelength(pattern)}".strip()
+    title = f"{one_line(title)[: 79 - len(mark)]} {mark}"
     head = f"{title:<80}\n{bank:<80}\n"
     return head + _rows("%15.6f%15.7g%15.6g" + " " * 35 + "\n", x * 100, pattern.y, pattern.error)
 
@@ -128,7 +134,11 @@ def read_pattern(path: Path) -> Columns:
     else:
         x, y = table[:, :2].T
         error = np.sqrt(np.maximum(y, np.median(np.abs(y)) / 10 + 1e-12))
-        notes += [f"The errors in {path.name} are all 0, so √I was used."] * (table.shape[1] == 3)
+        if len(y) >= 50 and (scale := _scatter(y, error)) < 0.25:
+            error = error * scale
+            notes.append(f"{path.name} is not in counts, so its errors are from its scatter.")
+        elif table.shape[1] == 3:
+            notes.append(f"The errors in {path.name} are all 0, so √I was used.")
     if len(x) < 50:
         raise InputError(f"{path} needs 50 points with an intensity, and an error above 0.")
     pattern = _described(x, y, error, header, notes)
@@ -142,6 +152,15 @@ def read_pattern(path: Path) -> Columns:
     if pattern.unit == "2theta" and (x[0] < 0 or x[-1] > 180):
         raise InputError(f"{path} must have 2θ from 0° to 180°.")
     return pattern
+
+
+def _scatter(y: Array, error: Array) -> float:
+    """The noise, over `error`. Neighbours may share pixels or be smoothed, so they are skipped."""
+    steps = (y[:-4] - 2 * y[2:-2] + y[4:]) / error[2:-2] / np.sqrt(6)
+    least = 2e-3 * float(np.max(np.abs(y) / error))
+    if not least or (y == y.round()).all():
+        return 1.0
+    return max(1.4826 * float(np.median(np.abs(steps))), least)
 
 
 def _text_of(path: Path) -> str:

@@ -24,6 +24,7 @@ from sciborg_instruments.xrd._results import Placement
 logging.getLogger("pyFAI").addHandler(logging.NullHandler())
 logging.getLogger("pyFAI").propagate = False
 
+_OURS = "# Calibrated by sciborg-graph."
 _REQUIRED = "distance", "poni1", "poni2", "rot1", "rot2"
 _NUMBERS = (*_REQUIRED, "rot3", "wavelength", "pixelsize1", "pixelsize2")
 
@@ -46,6 +47,7 @@ class Poni:
     calibrations: int
     wavelength: float | None
     is_imctrl: bool = False
+    is_ours: bool = False
 
     def number(self, key: str) -> float:
         return float(self.entries[key])
@@ -169,7 +171,7 @@ def read_poni(path: Path, reach: Reach, wavelength: float | None = None) -> Poni
     _place_files(entries, path, reach)
     digest = hashlib.sha256(text.encode()).hexdigest()[:16]
     wavelength = wavelength or significant(own, 12) or None
-    return Poni(path, entries, digest, calibrations, wavelength, is_imctrl)
+    return Poni(path, entries, digest, calibrations, wavelength, is_imctrl, text.startswith(_OURS))
 
 
 def _from_imctrl(path: Path, entries: dict[str, str]) -> dict[str, str]:
@@ -292,5 +294,5 @@ def poni_text(geometry: Geometry, shape: tuple[int, ...], wavelength: float, det
         **{key.capitalize(): value for key, value in placed.items()},
         "Wavelength": wavelength * 1e-10,
     }
-    head = "# Calibrated by sciborg-graph. Axis 1 runs down the rows, and axis 2 along them\n"
+    head = f"{_OURS} Axis 1 runs down the rows, and axis 2 along them\n"
     return head + "".join(f"{key}: {value}\n" for key, value in lines.items())

@@ -111,6 +111,8 @@ class Phases(BaseModel):
     """`absent` says why each of the other phases was left out.
 
     `unexplained` is the share of the peaks' area that belongs to no phase.
+    `displacement` times cos θ is how far the sample's displacement moves a line.
+    `doublet` has the wavelengths, in Å, of one that the peaks showed and that was not given.
     """
 
     phases: list[Phase] = []
@@ -118,6 +120,9 @@ class Phases(BaseModel):
     unexplained: Percent = None
     zero: Degrees = None
     zero_error: Degrees = None
+    displacement: Degrees = None
+    displacement_error: Degrees = None
+    doublet: list[float] | None = None
     rwp: Percent = None
     method: str | None = None
     notes: str | None = None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -12,6 +13,7 @@ from typing import Any
 from sciborg_graph import InputError, Receipt
 from sciborg_instruments.xrd._driver import Work
 from sciborg_instruments.xrd._listing import MOST_FRAMES, Source, expand, natural, stem_of
+from sciborg_instruments.xrd._one_frame import logged
 from sciborg_instruments.xrd._reading import count_frames, read_frame
 
 _POLL = 0.25
@@ -30,6 +32,7 @@ class Watch:
         but: Sequence[Path],
         patience: float | None,
         expect: int | None,
+        log: Path | None,
     ) -> None:
         self._work, self._places, self._dataset = work, places, dataset
         self._but = {path.resolve() for path in but}
@@ -37,6 +40,7 @@ class Watch:
         self._latest: dict[tuple[Path, int], Receipt] = {}
         self._stamps: dict[Path, tuple[str, float]] = {}
         self._taken: dict[Path, str] = {}
+        self._log, self._log_seen = log, (0, 0.0)
         self.sent = 0
         for number in itertools.count(1):
             if (receipt := work.job.run.recorded(f"frame.{number}")) is None:
@@ -88,6 +92,21 @@ class Watch:
     def _is_still(self, file: Path) -> bool:
         return time.monotonic() - self._stamps[file][1] >= _STILL
 
+    def _is_logged(self, source: Source) -> bool:
+        if not self._log:
+            return True
+        try:
+            with self._log.open("rb") as file:
+                size = file.seek(-1, os.SEEK_END) + 1
+                is_whole = file.read(1) in b"\r\n"
+        except OSError:
+            return False
+        if size != self._log_seen[0]:
+            self._log_seen = size, time.monotonic()
+        # A last line with no end may be half written.
+        is_whole |= time.monotonic() - self._log_seen[1] >= _STILL
+        return is_whole and logged(self._work, self._log, source.file, source.name) is not None
+
     def _look(self) -> Iterator[tuple[Path, str]]:
         for place in self._places:
             # A folder may be empty or not made yet, and a file may be renamed as it is looked at.
@@ -99,7 +118,7 @@ class Watch:
                             yield file, f"{status.st_size}:{status.st_mtime_ns}"
 
     def _frames(self, file: Path, stamp: str, last_look: bool) -> Iterator[Source]:
-        """One that cannot be read may be unfinished, so its step is left until the end."""
+        """One that cannot be read, or is not logged, may be unfinished: its step is left until the end."""
         try:
             count = count_frames(self._work.reach.check(file), self._dataset)
         except InputError:
@@ -108,10 +127,13 @@ class Watch:
             known = self._latest.get((file, index))
             if known and (known.args["stamp"] == stamp or (count > 1 and known.outcome == "done")):
                 continue
+            source = Source(file, index, stem_of(file) + f"_{index:05}" * (count > 1))
             try:
+                if not (last_look or self._is_logged(source)):
+                    return
                 read_frame(file, index, self._dataset, self._work.reach)
             except InputError:
                 if not last_look:
                     return
-            yield Source(file, index, stem_of(file) + f"_{index:05}" * (count > 1))
+            yield source
         self._taken[file] = stamp

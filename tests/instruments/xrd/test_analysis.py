@@ -8,7 +8,7 @@ import pytest
 
 from sciborg_graph import Lab, Step
 from sciborg_instruments.xrd import Analysis, Reduction
-from sciborg_instruments.xrd._analysis.fitting import Problem, Request
+from sciborg_instruments.xrd._analysis.problem import Problem, Request
 from sciborg_instruments.xrd._analysis.structures import read_structures
 
 FCC = {3: 100, 4: 48, 8: 30, 11: 34, 12: 10, 16: 4, 19: 13, 20: 12}
@@ -306,3 +306,98 @@ def test_peaks_in_another_programs_q(axis, factor, ask, draw):
     pattern = draw(cubic(2.87, BCC), head=axis)
     (row,) = table(ask("fit_peaks", patterns=[pattern], window=[15.7, 16.3]).result)
     assert float(row["d (angstrom)"]) == pytest.approx(factor * 2 * np.pi / 16.023, rel=1e-3)
+
+
+def add(pattern, more):
+    """Adds counts, as a function of the angle, to a pattern."""
+    x, y, _ = np.loadtxt(pattern).T
+    y += np.random.default_rng(9).poisson(more(x))
+    np.savetxt(pattern, np.c_[x, y, np.sqrt(y)])
+    return pattern
+
+
+def test_weight_fractions_do_not_depend_on_the_phases_widths(refine, draw):
+    def fraction(width):
+        x, y, _ = np.loadtxt(draw(cubic(3.59, FCC, 0.04 / width), width=width)).T
+        pattern = add(draw(cubic(2.87, BCC, 2)), lambda _: y)
+        gamma, _ = refine(pattern, "gamma", "alpha", method="rietveld").result["phases"]
+        assert is_honest(gamma, 3.59)
+        return gamma["weight_fraction"]
+
+    assert fraction(0.13) == pytest.approx(fraction(0.02), abs=2)
+
+
+@pytest.mark.parametrize("width", [0.02, 0.08])
+def test_a_phase_is_found_beside_a_halo(width, refine, draw):
+    pattern = draw(cubic(2.87, BCC, 0.1), width=width)
+    add(pattern, lambda x: 3000 * 2 ** -(((x - 9) / 1.6) ** 2))
+    result = refine(pattern, "alpha").result
+    assert result["a"] == pytest.approx(2.87, abs=1.5e-3)
+    assert (result["unexplained"] or 0) < 20
+
+
+COPPER = {"waves": ((1.540598, 1), (1.544426, 0.5)), "span": (30, 120), "width": 0.05}
+DOUBLET = {"wavelength": 1.540598, "wavelength2": 1.544426}
+
+
+def test_a_displaced_sample_is_not_taken_for_a_zero_error(refine, draw):
+    x, y, error = np.loadtxt(pattern := draw(cubic(4.08, FCC), **COPPER)).T
+    np.savetxt(pattern, np.c_[x + 0.12 * np.cos(np.radians(x / 2)), y, error])
+    assert is_honest(refine(pattern, "gold", **DOUBLET).result, 4.08)
+    known = refine(pattern, "gold", refine_displacement=True, **DOUBLET).result
+    assert (known["a"], known["zero"]) == (pytest.approx(4.08, abs=5e-5), None)
+    assert known["displacement"] == pytest.approx(0.12, abs=0.002)
+
+
+@pytest.mark.parametrize(("lines", "given"), [(2, 1.5406), (2, 1.5418), (1, 1.5406)])
+def test_a_tubes_doublet_is_used_if_the_peaks_show_it(lines, given, refine, draw):
+    pattern = draw(cubic(4.08, FCC), **COPPER | {"waves": COPPER["waves"][:lines]})
+    result = refine(pattern, "gold", wavelength=given, zero=0).result
+    assert result["a"] == pytest.approx(4.08, abs=1e-4)
+    assert bool(result["doublet"]) == (lines == 2)
+
+
+def test_a_zero_that_is_held_wrongly_is_warned_of(refine, draw):
+    pattern = draw(cubic(4.08, FCC), zero=0.025)
+    assert "lie off their peaks" in refine(pattern, "gold", zero=0).result["notes"]
+
+
+def test_a_zero_error_in_one_pattern_is_fitted_through_the_series(ask, draw, cif, tmp_path):
+    for number, zero in enumerate([0.04, 0]):
+        draw(cubic(3.52, FCC), f"p{number}.xye", zero=zero)
+    rows = table(ask("fit_cells", patterns=[tmp_path], cifs=[cif("nickel")], wavelength=0.4).result)
+    assert [float(r["nickel a (angstrom)"]) for r in rows] == pytest.approx([3.52] * 2, abs=2e-4)
+    assert [float(r["zero (deg)"]) for r in rows] == pytest.approx([0.04, 0], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("names", "change", "is_warned"),
+    [
+        (["x_-20C", "x_-5C", "x_25C"], (2, 3), False),
+        (["x_1.25GPa", "x_1.5GPa", "x_2GPa"], (2, 3), False),
+        (["b", "a", "c"], (1, 3), True),
+    ],
+)
+def test_a_transition_follows_the_axis(names, change, is_warned, ask, draw, cif, tmp_path):
+    for load, name in enumerate(names, 1):
+        lines = cubic(2.87, BCC) if load < 3 else cubic(3.6, FCC)
+        draw(lines, f"{name}.xye", head=f"load = {load}", span=(9, 23))
+    usual = {"against": "load", "wavelength": 0.4, "zero": 0}
+    result = ask(
+        "fit_cells", patterns=[tmp_path], cifs=[cif("alpha"), cif("gamma")], **usual
+    ).result
+    assert (result["change_after"], result["change_by"]) == change
+    assert ("between 2 and 3" in (result["notes"] or "")) == is_warned
+
+
+def test_a_pattern_scaled_to_one_gets_errors_from_its_scatter(refine, draw, tmp_path):
+    x, y, _ = np.loadtxt(draw(cubic(4.08, FCC))).T
+    np.savetxt(tmp_path / "p.xy", np.c_[x, y / y.max()])
+    assert is_honest(refine(tmp_path / "p.xy", "gold").result, 4.08)
+
+
+@pytest.mark.parametrize("second", [0, 40])
+def test_a_second_peak_in_a_window_is_warned_of(second, ask, draw):
+    pattern = draw([(2.0, 100), (1.96, second)])
+    notes = ask("fit_peaks", patterns=[pattern], window=[11.1, 12]).result["notes"]
+    assert "there is more at 11.7" in notes if second else notes is None

@@ -9,6 +9,7 @@ import pytest
 from pyFAI.integrator.azimuthal import AzimuthalIntegrator
 from pyFAI.method_registry import IntegrationMethod
 
+from sciborg_instruments.xrd import _watching
 from sciborg_instruments.xrd._pattern_file import read_pattern
 
 
@@ -542,3 +543,60 @@ def test_each_frame_of_a_stack_has_its_own_exposure(integrate, tmp_path):
     patterns = [read_pattern(path) for path in sorted((tmp_path / "out").glob("*.fxye"))]
     assert [each.y.mean() for each in patterns] == pytest.approx([200, 400], rel=0.01)
     assert patterns[0].calibrated
+
+
+def test_a_logs_folders_tell_frames_of_one_name_apart(integrate, save, image, tmp_path):
+    files = [save(f"{folder}/a.tif", image) for folder in ("heat", "cool")]
+    (log := tmp_path / "log.csv").write_text("file,load\nD:\\run\\cool\\a.tif,1\nheat/a.tif,5\n")
+    integrate(*files, log=log)
+    with h5py.File(tmp_path / "out" / "sweep.nxs") as file:
+        assert list(file["entry/sample/load"]) == [5, 1]
+    log.write_text("file,load\nheat/a.tif,5\n")
+    assert "no row" in integrate(files[1], log=log).answer
+
+
+def test_a_watch_waits_for_a_frames_row(integrate, save, image, tmp_path, monkeypatch):
+    (log := tmp_path / "log.csv").write_text("file,load\n")
+    rest, look = ["0\n", "f.tif,3"], _watching.Watch._is_logged
+
+    def late(watch, source):
+        answer = look(watch, source)
+        with log.open("a") as file:
+            file.write(rest.pop() if rest else "")
+        return answer
+
+    monkeypatch.setattr(_watching.Watch, "_is_logged", late)
+    monkeypatch.setattr(_watching, "_POLL", 0.01)
+    integrate(save("live/f.tif", image).parent, log=log, expect=1)
+    assert read_pattern(tmp_path / "out" / "f.xye").facts["load"].value == 30
+
+
+def test_every_format_states_the_wavelength_and_stale_ones_are_named(
+    integrate, last, save, image, tmp_path
+):
+    integrate(frame := save("f.tif", image), formats=["chi", "fxye"], sectors=2)
+    for ending in ("chi", "fxye"):
+        assert read_pattern(tmp_path / "out" / f"f.{ending}").wavelength == 0.3
+    notes = last(integrate(frame, formats=["chi"]))["notes"]
+    assert "did not replace: f.az-180_0.chi, f.az-180_0.fxye, f.az-180_0.xye, " in notes
+    assert "and 3 more" in notes
+
+
+def test_a_background_of_another_monitor_count_is_warned_of(integrate, last, save, image):
+    frame, background = (
+        save(f"f{n}.edf", image * n, counter_mne="i0", counter_pos=str(1000 * n)) for n in (2, 5)
+    )
+    notes = last(integrate(frame, background=background))["notes"]
+    assert "--normalise i0" in notes
+    assert "below zero" in notes
+    assert "WARNING" not in (
+        last(integrate(frame, background=background, normalise="i0"))["notes"] or ""
+    )
+
+
+@pytest.mark.parametrize(("signal", "said"), [(0.9, "flipped top to bottom"), (0, "which way up")])
+def test_faint_rings_show_a_flip_and_none_is_noted(signal, said, integrate, last, save, scene):
+    angle = scene.geometry().center_array(scene.shape, "2th_rad")
+    rings = sum(np.exp(-(((angle - at) / 0.002) ** 2) / 2) for at in (0.1, 0.15, 0.2))
+    frame = np.random.default_rng(0).poisson(20 + signal * rings).astype(np.int32)[::-1]
+    assert said in last(integrate(save("f.npy", frame)))["notes"]

@@ -11,9 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from sciborg_graph import DeviceError, InputError, Step
-from sciborg_instruments.xrd._analysis.fitting import Problem, Request, solve
-from sciborg_instruments.xrd._analysis.series import PATTERNS, Along, Row, list_files, publish
+from sciborg_graph import DeviceError, InputError, Receipt, Step
+from sciborg_instruments.xrd._analysis.fitting import solve
+from sciborg_instruments.xrd._analysis.problem import Problem, Request
+from sciborg_instruments.xrd._analysis.series import (
+    PATTERNS,
+    Along,
+    Row,
+    in_order,
+    list_files,
+    publish,
+)
 from sciborg_instruments.xrd._analysis.structures import CELL, Structure, read_structures
 from sciborg_instruments.xrd._driver import Work
 from sciborg_instruments.xrd._geometry import Array
@@ -42,11 +50,11 @@ def fit_cells(
     for row in rows:
         with suppress(InputError):  # its own step will say what is wrong with it
             row.facts = read_pattern(row.path).facts
+    rows = in_order(rows, Along.of(rows, against))
     along = Along.of(rows, against)
     shared = plain(options | {"wavelength": wavelength_of(energy, wavelength)})
     shared["cifs"] = [str(each.path) for each in structures]
-    steps = (Step(work.instrument, "refine_one", shared | {"pattern": str(r.path)}) for r in rows)
-    receipts = work.job.run.map(steps, key="pattern", workers=1)
+    receipts = _refine_all(work, rows, shared)
     check_some_done(receipts)
     present, unexplained = [], []
     for row, receipt in zip(rows, receipts, strict=True):
@@ -62,7 +70,15 @@ def fit_cells(
     never = [each.name for each in structures if not any(each.name in names for names in present)]
     remarks = [f"In no pattern: {', '.join(never)}."] * bool(never)
     known = [at for at, names in enumerate(present) if names and np.isfinite(along.values[at])]
-    change = next((pair for pair in pairwise(known) if present[pair[0]] != present[pair[1]]), ())
+    change = _first_change(known, present)
+    by_value = _first_change(sorted(known, key=lambda at: along.values[at]), present)
+    if not along.is_steady and {*change} != {*by_value}:
+        low, high = along.values[list(by_value)]
+        remarks.append(
+            f"WARNING: {along.name} rises and falls in the order of the files' names, which was "
+            f"taken for that of time. By {along.name} alone, the phases first change between "
+            f"{low:g} and {high:g}."
+        )
     if doubtful := [rows[at].path.name for at in change if unexplained[at] >= _MOST_UNEXPLAINED]:
         remarks.append(
             f"WARNING: the change of phases is in doubt, since {doubtful[0]} has peaks of no phase."
@@ -76,11 +92,38 @@ def fit_cells(
     return cells
 
 
+def _first_change(order: Sequence[int], present: Sequence[frozenset[str]]) -> tuple[int, ...]:
+    return next((pair for pair in pairwise(order) if present[pair[0]] != present[pair[1]]), ())
+
+
+def _refine_all(work: Work, rows: Sequence[Row], shared: dict[str, Any]) -> list[Receipt]:
+    """A shift or a doublet that came and went would make steps in the cell. So if any pattern
+    shows one, those that did not are refined again with it.
+    """
+
+    def refine(which: Sequence[int], key: str, args: dict[str, Any]) -> list[Receipt]:
+        each = (args | {"pattern": str(rows[at].path)} for at in which)
+        steps = (Step(work.instrument, "refine_one", one) for one in each)
+        return list(work.job.run.map(steps, key=key, workers=1))
+
+    receipts = refine(range(len(rows)), "pattern", shared)
+    models: dict[int, dict[str, Any]] = {}
+    for at, receipt in enumerate(receipts):
+        if receipt.outcome == "done":
+            found = Phases.model_validate(receipt.result)
+            models[at] = dict(zip(("wavelength", "wavelength2"), found.doublet or (), strict=False))
+            models[at] |= {"shifted": True} if found.zero_error or found.displacement_error else {}
+    fullest = {name: value for model in models.values() for name, value in model.items()}
+    if again := [at for at, model in models.items() if model != fullest]:
+        for at, receipt in zip(again, refine(again, "again", shared | fullest), strict=True):
+            receipts[at] = receipt
+    return receipts
+
+
 def refine_one(work: Work, pattern: Path, cifs: list[Path], **options: Any) -> Phases:
     key = tuple((path, path.stat().st_mtime_ns) for path in cifs)
     structures = work.cache.get("structures", key, lambda: read_structures(cifs))
-    # A zero that came and went from one pattern to the next would make steps in the cell.
-    problem = Problem.of(pattern, Request(refine_zero=False, **options))
+    problem = Problem.of(pattern, Request(**options))
     for path in (pattern, *cifs):
         work.job.input(path)
     found = solve(problem, structures).summary
@@ -97,6 +140,9 @@ def _fill(row: Row, found: Phases, structures: Sequence[Structure]) -> None:
             if (error := getattr(phase, f"{name}_error")) or len(name) == 1:
                 unit = "angstrom" if len(name) == 1 else "deg" if name in CELL else "%"
                 row.values[f"{phase.name} {name} ({unit})"] = getattr(phase, name), error
+    for name in ("zero", "displacement"):
+        if error := getattr(found, f"{name}_error"):
+            row.values[f"{name} (deg)"] = getattr(found, name) or 0.0, error
 
 
 def _trend(name: str, rows: Sequence[Row], along: Along) -> Trend | None:

@@ -1,108 +1,79 @@
-"""Pawley, Le Bail and Rietveld refinement of the phases that a pattern shows, through rietx."""
+"""Chooses the model that a pattern is refined with, and says what the fit shows."""
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import rietx
 
 from sciborg_graph import InputError
-from sciborg_instruments.xrd._analysis.matching import (
-    LEAST_LIKENESS,
-    USUAL_SEARCH,
-    Evidence,
-    Match,
-    has_strayed,
-    match,
-)
-from sciborg_instruments.xrd._analysis.peaks import find_peaks
+from sciborg_instruments.xrd._analysis.least_squares import DISPLACEMENT, ZERO, Fit, fit
+from sciborg_instruments.xrd._analysis.matching import LEAST_LIKENESS, Match, has_strayed
+from sciborg_instruments.xrd._analysis.problem import Problem
 from sciborg_instruments.xrd._analysis.structures import CELL, Structure
-from sciborg_instruments.xrd._geometry import Array
-from sciborg_instruments.xrd._pattern_file import Columns, read_pattern
 from sciborg_instruments.xrd._physics import significant
 from sciborg_instruments.xrd._results import Phase, Phases
 
 _LEAST_EXPLAINED = 0.6
 _MOST_PAWLEY_LINES = 300
-_ANODES = {"Cr": 2.2897, "Co": 1.7890, "Cu": 1.5406, "Mo": 0.7093, "Ag": 0.5594}
-
-
-@dataclass(frozen=True)
-class Request:
-    """The arguments of `refine` that say how. `refine_zero` of None leaves it to the evidence."""
-
-    wavelength: float | None = None
-    method: str = "pawley"
-    radial_range: Sequence[float] | None = None
-    zero: float | None = None
-    refine_zero: bool | None = None
-    wavelength2: float | None = None
-    ratio: float | None = None
-    search: float | None = None
-
-
-@dataclass(frozen=True)
-class Problem:
-    """A pattern within its range, its peaks, and what is asked of it."""
-
-    pattern: Columns
-    evidence: Evidence
-    request: Request
-
-    @classmethod
-    def of(cls, path: Path, request: Request) -> Problem:
-        pattern = read_pattern(path)
-        if pattern.unit != "2theta":
-            raise InputError(f"{path} is in q or d. Integrate in 2θ for this.")
-        if (wavelength := request.wavelength or pattern.wavelength) is None:
-            raise InputError(f'{path} states no wavelength. Give it, as in "0.1968 Å".')
-        if request.ratio and not request.wavelength2:
-            raise InputError("A ratio is that of a second wavelength. Give --wavelength2 too.")
-        if request.wavelength2 and abs(request.wavelength2 / wavelength - 1) > 0.02:
-            raise InputError("The two wavelengths of a doublet are within 2% of each other.")
-        low, high = request.radial_range or (0, 180)
-        if (kept := (pattern.x >= low) & (pattern.x <= high)).sum() < 50:
-            raise InputError(
-                f"Under 50 points lie from {low:g}° to {high:g}°: {path.name} runs from "
-                f"{pattern.x[0]:.4g}° to {pattern.x[-1]:.4g}°."
-            )
-        pattern = replace(pattern, x=pattern.x[kept], y=pattern.y[kept], error=pattern.error[kept])
-        peaks, zeros = find_peaks(pattern.x, pattern.y, pattern.error), [request.zero or 0.0]
-        if request.refine_zero is None and (pattern.calibrated or request.zero is not None):
-            # A calibrated area detector has no zero error, and stress would pass for one.
-            request = replace(request, refine_zero=False)
-        if request.refine_zero is not False and len(peaks.position):
-            zeros += [
-                zeros[0] + n * s * peaks.usual_width / 2 for n in range(1, 7) for s in (1, -1)
-            ]
-        wavelengths = tuple(filter(None, (wavelength, request.wavelength2)))
-        return cls(pattern, Evidence(pattern.x, peaks, wavelengths, tuple(zeros)), request)
-
-    def match(self, structures: Sequence[Structure]) -> list[Match]:
-        search = self.request.search
-        return match(structures, self.evidence, USUAL_SEARCH if search is None else search)
-
-    def unexplained(self, matches: Sequence[Match]) -> Array:
-        explained = [peak for each in matches for peak in each.explained]
-        return np.setdiff1d(np.arange(len(self.evidence.peaks.position)), explained)
+_MOST_MISFIT = 0.15
+# Below this angle, cos θ is so nearly 1 that a displacement is a zero error.
+_LEAST_ANGLE_FOR_DISPLACEMENT = 35
+_ANODES = {
+    "Cr": (2.289726, 2.293651),
+    "Fe": (1.936041, 1.939973),
+    "Co": (1.788996, 1.792835),
+    "Cu": (1.540593, 1.544427),
+    "Mo": (0.709317, 0.713607),
+    "Ag": (0.559422, 0.563813),
+}
 
 
 @dataclass(frozen=True)
 class Solution:
-    """`result` is rietx's. `structures` have the refined cells."""
-
     summary: Phases
-    result: Any = None
-    structures: Sequence[Structure] = ()
+    fit: Fit | None = None
 
 
 def solve(problem: Problem, structures: Sequence[Structure]) -> Solution:
-    matches = problem.match(structures)
+    """At an X-ray tube's wavelength, its doublet is tried too."""
+    single, (given, *second) = _solve(problem, structures), problem.evidence.wavelengths
+    anode = next((n for n, (a, b) in _ANODES.items() if a * 0.9996 < given < (a + b) / 2), None)
+    if second or not anode:
+        return single
+    first, other = _ANODES[anode]
+    is_mean = given > first + (other - first) / 6
+    pair = first if is_mean else given, other
+    request = replace(problem.request, wavelength=pair[0], wavelength2=other)
+    evidence = replace(problem.evidence, wavelengths=pair)
+    double = _solve(replace(problem, request=request, evidence=evidence), structures)
+    if not double.fit:
+        return single
+    gain = single.fit.misfit - double.fit.misfit if single.fit else np.inf
+    clear = 25 + 0.02 * double.fit.misfit
+    if gain > clear:
+        double.summary.doublet = list(pair)
+        note = f"The peaks are {anode} K-alpha doublets, so {pair[0]} and {other} Å were used."
+        return _noting(double, note)
+    if gain < -clear or is_mean or not single.fit:
+        return single
+    return _noting(
+        single,
+        f"WARNING: the peaks cannot show whether the beam has {anode} K-alpha 2. If it has, give "
+        f'--wavelength2 "{other} Å": the cell is then up to {(other / first - 1) / 3:.2%} larger.',
+    )
+
+
+def _noting(solution: Solution, note: str) -> Solution:
+    solution.summary.notes = f"{note} {solution.summary.notes or ''}".strip()
+    return solution
+
+
+def _solve(problem: Problem, structures: Sequence[Structure]) -> Solution:
+    problem, matches = problem.read(structures)
     absent = {each.structure.name: each.reason for each in matches if each.reason}
     if not (found := [each for each in matches if not each.reason]):
         return Solution(Phases(absent=absent))
@@ -113,7 +84,8 @@ def solve(problem: Problem, structures: Sequence[Structure]) -> Solution:
         notes.append(f"{count} lines are too many for Pawley's method, so Le Bail's was used.")
         problem = replace(problem, request=(asked := replace(asked, method="lebail")))
     with warnings.catch_warnings(action="ignore"):
-        result, refined = _choose_zero(problem, found, notes)
+        best = _choose_shifts(problem, found, notes)
+    result, refined, errors, zero = best.result, best.structures, best.errors, best.zero
     observed, calculated, background = map(
         np.array, (result.y_obs, result.y_calc, result.y_background)
     )
@@ -121,10 +93,8 @@ def solve(problem: Problem, structures: Sequence[Structure]) -> Solution:
     if not explained > _LEAST_EXPLAINED:
         why = f"the fit explains only {max(explained, 0):.0%} of its peaks"
         return Solution(Phases(absent=absent | {each.structure.name: why for each in found}))
-    errors = _errors(problem, result, refined)
-    zero = _zero(result, asked.zero)
     for own, structure in zip(found, refined, strict=True):
-        if has_strayed(own, structure, problem.evidence, zero):
+        if has_strayed(own, structure, best.evidence, zero):
             why = "the fit left the peaks that its lines were matched to"
             return Solution(Phases(absent=absent | {each.structure.name: why for each in found}))
     fractions = (
@@ -150,143 +120,84 @@ def solve(problem: Problem, structures: Sequence[Structure]) -> Solution:
         for each in matches
         if each.hidden_by
     ]
-    notes += _remarks(problem, structures, found, refined)
-    zero_error, area = errors.get("instrument.zero_shift"), problem.evidence.peaks.area
+    notes += _misfits(best) + _remarks(problem, structures, found, refined)
+    zero_error, displacement_error = errors.get(ZERO), errors.get(DISPLACEMENT)
+    area = problem.evidence.peaks.area
     summary = Phases(
         phases=phases,
         method=asked.method,
         absent=absent or None,
         zero=round(zero, 6) or None,
         zero_error=zero_error and significant(zero_error, 2),
+        displacement=round(best.evidence.displacement, 6) or None,
+        displacement_error=displacement_error and significant(displacement_error, 2),
         unexplained=round(100 * area[problem.unexplained(found)].sum() / area.sum()) or None,
         rwp=significant(100 * result.statistics.rwp, 3),
         notes=" ".join(notes) or None,
     )
-    return Solution(summary, result, refined)
+    return Solution(summary, best)
 
 
-def _zero(result: Any, held: float | None) -> float:
-    own = (p.value for p in result.parameters if p.path == "instrument.zero_shift")
-    return float(next(own, held or 0.0))
-
-
-def _choose_zero(
-    problem: Problem, found: list[Match], notes: list[str]
-) -> tuple[Any, list[Structure]]:
+def _choose_shifts(problem: Problem, found: list[Match], notes: list[str]) -> Fit:
+    """Fits the zero error and the displacement that are asked for, or that the lines show."""
     asked = problem.request
     spare = sum(each.lines - each.structure.free_lengths for each in found)
-    if asked.refine_zero and spare < 1:
-        raise InputError("There are too few lines to refine the zero as well as the cell.")
-    if asked.refine_zero is False or (asked.refine_zero is None and spare < 2):
-        return _fit(problem, found, free_zero=False)
-    result, refined = free = _fit(problem, found, free_zero=True)
-    zero, error = (
-        _zero(result, None),
-        _errors(problem, result, refined).get("instrument.zero_shift"),
-    )
-    if asked.refine_zero:
-        return free
-    if error and abs(zero) > 4 * error:
+    if asked.refine_zero is not None:
+        shifts = [ZERO] * asked.refine_zero + [DISPLACEMENT] * bool(asked.refine_displacement)
+        if spare < len(shifts):
+            raise InputError("There are too few lines to refine their shift as well as the cell.")
+        return fit(problem, found, shifts)
+    if spare < 2:
+        notes.append("There are too few lines to show a zero error, so it was taken to be 0.")
+        return fit(problem, found, [])
+    free = fit(problem, found, [ZERO])
+    if not (asked.shifted or abs(free.zero) > 4 * free.errors.get(ZERO, np.inf)):
+        pairs = zip(found, free.structures, strict=True)
+        return fit(problem, [replace(each, structure=own) for each, own in pairs], [])
+    if problem.pattern.x[-1] < _LEAST_ANGLE_FOR_DISPLACEMENT:
         notes.append(
-            f"The lines show a zero error of {zero:.4f}°, so it was refined. --zero 0 holds it."
+            f"The lines show a zero error of {free.zero:.4f}°, so it was refined. --zero 0 holds it."
         )
         return free
-    centred = [replace(each, structure=own) for each, own in zip(found, refined, strict=True)]
-    return _fit(problem, centred, free_zero=False)
-
-
-def _fit(problem: Problem, found: list[Match], free_zero: bool) -> tuple[Any, list[Structure]]:
-    pattern, evidence, asked = problem.pattern, problem.evidence, problem.request
-    x, peaks, rietveld = pattern.x, evidence.peaks, asked.method == "rietveld"
-    own = np.unique(np.concatenate([each.explained for each in found]))
-    width = float(np.median(peaks.width[own[np.argsort(-peaks.height[own])[:5]]]))
-    keep = (x > peaks.position[own[0]] - 15 * width) & (x < peaks.position[own[-1]] + 15 * width)
-    others = _others(problem, found)
-    sigma = np.hypot(pattern.error, 0.5 * others)
-    data = rietx.PatternData(
-        two_theta=x[keep].tolist(), intensity=pattern.y[keep].tolist(), sigma=sigma[keep].tolist()
-    )
-    instrument = rietx.Instrument.debye_scherrer(wavelength=evidence.wavelengths[0])
-    if asked.wavelength2:
-        weight = rietx.Parameter(value=asked.ratio or 0.5, min=0, max=1)
-        instrument.source.lines.append(
-            rietx.EmissionLine(wavelength=asked.wavelength2, weight=weight)
+    pairs = zip(found, free.structures, strict=True)
+    found = [replace(each, structure=own, zero=free.zero) for each, own in pairs]
+    displaced, a = fit(problem, found, [DISPLACEMENT]), "phases.0.cell.a"
+    narrower = "If you know which it is, --refine-zero or --refine-displacement fits that alone."
+    both = fit(problem, found, [ZERO, DISPLACEMENT]) if spare > 2 else None
+    if both and both.errors.get(a, np.inf) < abs(free.cells[a] - displaced.cells[a]):
+        notes.append(
+            "The lines are shifted, so a zero error and the sample's displacement were both "
+            f"refined. {narrower}"
         )
-        instrument.source.polarization.value = 0.5
-    instrument.profile.w.value, instrument.profile.x.value = (0.8 * width) ** 2, 0.1 * width
-    instrument.zero_shift.value = (
-        max(found, key=lambda m: m.score).zero if free_zero else asked.zero or 0.0
+        return both
+    notes.append(
+        "The lines are shifted, and cannot tell a zero error from the sample's displacement, so "
+        f"the cell's errors cover both. {narrower}"
     )
-    instrument.background = rietx.BackgroundFixedPlusChebyshev(
-        fixed_two_theta=x.tolist(),
-        fixed_intensity=(peaks.background + others).tolist(),
-        chebyshev=rietx.BackgroundChebyshev(
-            coefficients=[rietx.Parameter(value=0.0) for _ in range(6)]
-        ),
+    better, worse = sorted((free, displaced), key=lambda each: each.misfit)
+    return better.doubting(worse)
+
+
+def _misfits(best: Fit) -> list[str]:
+    result = best.result
+    observed, calculated, background, sigma = map(
+        np.array, (result.y_obs, result.y_calc, result.y_background, result.sigma)
     )
-    # Phases differ in their widths, so where there are several each has its own.
-    widths = ["phases.*.gauss_size", "phases.*.lor_strain"] * (len(found) > 1)
-    profile = "instrument.profile."
-    stages = [
-        ["phases.*.scale"] if rietveld else ["instrument.background.c*"],
-        ["phases.*.cell.*", "instrument.background.c*"] + ["instrument.zero_shift"] * free_zero,
-        [f"{profile}w", f"{profile}x"],
-        (widths or [f"{profile}u", f"{profile}v"]) + ["phases.*.atoms.*.biso"] * rietveld,
+    beyond_noise = max(0.0, ((observed - calculated) ** 2 - 2 * sigma**2).sum())
+    share = np.sqrt(beyond_noise / ((observed - background) ** 2).sum())
+    notes = [
+        f"WARNING: the lines of {name} lie off their peaks. That is stress, a wrong zero, "
+        "displacement or calibration, or a lower symmetry, and the cell may be off by more than "
+        "its errors."
+        for name in best.astray
     ]
-    # Le Bail's intensities are shared out afresh only between stages, so the last is repeated.
-    stages += stages[-1:] * (2 if asked.method == "lebail" else 0)
-    plan = rietx.RefinementPlan(
-        [rietx.Stage(f"stage{n}", free, lebail_cycles=6) for n, free in enumerate(stages)]
-    )
-    phases = [
-        each.structure.phase.model_copy(deep=True, update={"name": each.structure.name})
-        for each in found
-    ]
-    refinement = rietx.Refinement(rietx.Structure(phases=phases), instrument, history=False)
-    result = refinement.fit(data, mode=asked.method, plan=plan, telemetry=False)
-    fitted = zip(found, refinement.fitted_structure.phases, strict=True)
-    return result, [replace(each.structure, phase=phase) for each, phase in fitted]
-
-
-def _others(problem: Problem, found: list[Match]) -> Array:
-    """The intensity in the peaks of no phase, which the fit takes as a background known roughly."""
-    x, peaks = problem.pattern.x, problem.evidence.peaks
-    foreign, every = np.zeros((2, len(x)))
-    unexplained = set(problem.unexplained(found))
-    for at, width in enumerate(np.maximum(peaks.width, 0.8 * peaks.usual_width)):
-        off = 4 * ((x - peaks.position[at]) / width) ** 2
-        shape = peaks.height[at] * (0.9 * 2**-off + 0.1 / (1 + off))
-        every += shape
-        foreign += shape * (at in unexplained)
-    net = problem.pattern.y - peaks.background
-    return np.asarray(net * foreign / (every + peaks.floor / 5))
-
-
-def _errors(problem: Problem, result: Any, refined: Sequence[Structure]) -> dict[str, float]:
-    """rietx's errors. It widens them for any run of residuals, which says little of the lines'
-    places, so a cell's are instead widened by how far its lines lie from where they should.
-    """
-    x, observed, calculated, sigma = map(
-        np.array, (result.two_theta, result.y_obs, result.y_calc, result.sigma)
-    )
-    slope = np.gradient(calculated - np.array(result.y_background), x) / sigma
-    misfit, evidence = (observed - calculated) / sigma, problem.evidence
-    errors = {p.path: p.stderr for p in result.parameters if p.stderr}
-    plain = {p.path: p.stderr_uncorrected or p.stderr for p in result.parameters if p.stderr}
-    for number, structure in enumerate(refined):
-        spacing = structure.reflections(evidence.wavelengths[0], x[-1]).spacing
-        angles = evidence.angles(spacing, _zero(result, problem.request.zero))
-        near = np.abs(x - angles[:, None]) < 1.5 * evidence.peaks.usual_width
-        weight = near @ slope**2
-        clear = weight > 25 / evidence.peaks.usual_width**2
-        spare = clear.sum() - structure.free_lengths - ("instrument.zero_shift" in errors)
-        if spare > 0:
-            scatter = float(((near @ (slope * misfit))[clear] ** 2 / weight[clear]).sum() / spare)
-            widen = np.sqrt(scatter) / result.statistics.gof
-            for path in errors:
-                if path.startswith((f"phases.{number}.cell", "instrument.zero_shift")):
-                    errors[path] = float(plain[path] * max(widen, 1))
-    return errors
+    if share > _MOST_MISFIT:
+        fractions = " Weight fractions suffer most." * bool(result.qpa and len(best.structures) > 1)
+        notes.append(
+            f"WARNING: the fit misses the peaks' shapes or heights by {share:.0%}, so its values "
+            f"may be off by more than their errors.{fractions}"
+        )
+    return notes
 
 
 def _remarks(
@@ -295,9 +206,6 @@ def _remarks(
     notes, peaks, wavelength = [], problem.evidence.peaks, problem.evidence.wavelengths[0]
     if (own := problem.pattern.wavelength) and abs(own / wavelength - 1) > 1e-4:
         notes.append(f"The pattern's wavelength, {own:.6g} Å, was overridden.")
-    for anode, line in _ANODES.items():
-        if abs(wavelength / line - 1) < 1e-4 and not problem.request.wavelength2:
-            notes.append(f"If the beam has {anode} K-alpha 2 as well, give it with --wavelength2.")
     for structure in refined:
         start = next(each for each in given if each.name == structure.name)
         change = (structure.cell[:3].prod() / start.cell[:3].prod()) ** (1 / 3) - 1

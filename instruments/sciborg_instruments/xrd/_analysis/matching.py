@@ -27,22 +27,29 @@ _CLEAR_EVIDENCE = 6.0
 
 @dataclass(frozen=True)
 class Evidence:
-    """A pattern's peaks. `zeros` are the zero errors to try, the likeliest first."""
+    """A pattern's peaks. `zeros` are the zero errors to try, the likeliest first.
+
+    `widest` is the width of the broadest phase's peaks, where that is far above the usual.
+    `displacement` moves each line by that many degrees times cos θ.
+    """
 
     x: Array
     peaks: Peaks
     wavelengths: tuple[float, ...]
     zeros: tuple[float, ...]
+    widest: float = 0.0
+    displacement: float = 0.0
 
     @property
     def tolerance(self) -> Array:
         """How far a line may lie from each peak."""
         usual = self.peaks.usual_width
-        return np.asarray(0.6 * np.clip(self.peaks.width, usual, 3 * usual))
+        return np.asarray(0.6 * np.clip(self.peaks.width, usual, max(3 * usual, self.widest)))
 
     def angles(self, spacing: Array, zero: float, line: int = 0) -> Array:
         sines = np.minimum(self.wavelengths[line] / (2 * spacing), 1)
-        return np.asarray(np.degrees(2 * np.arcsin(sines)) + zero)
+        shift = zero + (self.displacement and self.displacement * np.sqrt(1 - sines**2))
+        return np.asarray(np.degrees(2 * np.arcsin(sines)) + shift)
 
     def nearest(self, angles: Array) -> tuple[Array, Array]:
         """Each line's peak, and its distance from it in tolerances."""
@@ -182,10 +189,9 @@ class _Search:
 def has_strayed(found: Match, refined: Structure, evidence: Evidence, zero: float) -> bool:
     """Whether a refinement took most of a phase's lines off their peaks."""
     hkl = found.structure.reflections(evidence.wavelengths[0], evidence.x[-1]).hkl
-    before, after = (
-        evidence.nearest(evidence.angles(structure.spacings(hkl), shift))[1]
-        for structure, shift in ((found.structure, found.zero), (refined, zero))
-    )
+    matched = replace(evidence, displacement=0).angles(found.structure.spacings(hkl), found.zero)
+    before = evidence.nearest(matched)[1]
+    after = evidence.nearest(evidence.angles(refined.spacings(hkl), zero))[1]
     return bool(np.median(after[before < 1]) > 1)
 
 
@@ -287,7 +293,10 @@ def _judge(
     elif moved.is_cubic and (larger := _larger_cell(moved, evidence, zero, explained, left)):
         reason = f"its lines are only some of those of another cubic cell, with a = {larger:.3f} Å"
     else:
-        reason = None
+        # A line beside a peak may be its shoulder.
+        clear = np.abs(angles - peaks.position[peak]) > 1.5 * np.median(peaks.width[peak[found]])
+        lost = strong[due & ~found & (clear | (off < 1))]
+        reason, absent = None, ", ".join(every.labels[line] for line in lost[:4])
     return Match(
         moved,
         reason,

@@ -71,6 +71,8 @@ class Analysis(Instrument):
         search: Search | None = None,
         out: Out | None = None,
         overwrite: bool | None = None,
+        refine_zero: bool | None = None,
+        refine_displacement: bool | None = None,
     ) -> None:
         """Refine the cell of each phase that is present, in each pattern."""
 
@@ -113,6 +115,9 @@ class Analysis(Instrument):
         zero: Zero | None = None,
         wavelength2: Wavelength | None = None,
         search: Search | None = None,
+        refine_zero: bool | None = None,
+        refine_displacement: bool | None = None,
+        shifted: bool | None = None,
     ) -> None:
         """One pattern of a series."""
 

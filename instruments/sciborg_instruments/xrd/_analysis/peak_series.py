@@ -65,6 +65,11 @@ def _measure(row: Row, pattern: Columns, bounds: tuple[float, float], prefix: st
     if isinstance(found, str):
         row.problems.append(f"from {bounds[0]:g} to {bounds[1]:g}, {found}")
         return
+    if found.left_over is not None:
+        row.notes.append(
+            f"WARNING: from {bounds[0]:g} to {bounds[1]:g}, one peak does not describe the pattern: "
+            f"there is more at {found.left_over:.5g}. Give each peak its own window, or use `cells`."
+        )
     unit = _UNITS[pattern.unit]
     names = f"position ({unit})", f"width ({unit})", "area"
     for name, value, error in zip(names, found.values, found.errors, strict=True):

@@ -5,11 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage, optimize, signal
+from scipy import interpolate, ndimage, optimize, signal
 
 from sciborg_instruments.xrd._geometry import Array
 
 _SIGMAS = 5.0
+_HALO_KNOTS = 32
 _LN2 = np.log(2)
 
 
@@ -34,25 +35,31 @@ class Peaks:
 
 @dataclass(frozen=True)
 class Measured:
-    """Values and their standard uncertainties: position, full width at half the height, and area."""
+    """Values and their standard uncertainties: position, full width at half the height, and area.
+
+    `left_over` is where the window has intensity that one peak does not account for.
+    """
 
     values: Array
     errors: Array
+    left_over: float | None = None
 
 
-def find_peaks(x: Array, y: Array, error: Array) -> Peaks:
-    rough = y - ndimage.grey_opening(y, max(15, len(y) // 12))
-    tops = signal.find_peaks(rough, prominence=(0.2 * rough.max(), None))[0]
-    points = float(np.median(signal.peak_widths(rough, tops)[0])) if len(tops) else 3.0
-    sigma, span = max(0.6, points / 4), int(np.clip(12 * points, 21, max(21, len(y) // 4)))
-    smooth = ndimage.gaussian_filter1d(y, sigma, mode="nearest")
+def find_peaks(x: Array, y: Array, error: Array, widest: float = 0, halo: bool = False) -> Peaks:
+    """The background follows whatever is much broader than the tallest peaks, and than `widest`.
+
+    That leaves a halo's top as a peak, and loses the peaks on its flanks, unless `halo` is set.
+    """
+    trend = _under_halo(y, error) if halo else np.zeros(len(y))
+    y = y - trend
     # Stated errors may be far from the truth, so the scatter from point to point has its say.
     steps = np.diff(y, 2) / error[1:-1] / np.sqrt(6)
-    noise = (
-        error
-        * max(1.4826 * float(np.median(np.abs(steps))), 0.5)
-        / np.sqrt(2 * np.sqrt(np.pi) * sigma)
-    )
+    scatter = error * max(1.4826 * float(np.median(np.abs(steps))), 0.5)
+    points = _points_across(y, scatter)
+    sigma, broad = max(0.6, points / 4), max(points, widest / float(np.median(np.diff(x))))
+    span = int(np.clip(12 * broad, 21, max(21, len(y) // 4)))
+    smooth = ndimage.gaussian_filter1d(y, sigma, mode="nearest")
+    noise = scatter / np.sqrt(2 * np.sqrt(np.pi) * sigma)
     under = ndimage.uniform_filter1d(ndimage.grey_opening(smooth, span), span, mode="nearest")
     quiet = smooth - under < 4 * noise + np.percentile(smooth - under, 30)
     weight = ndimage.uniform_filter1d(quiet.astype(float), span)
@@ -63,7 +70,38 @@ def find_peaks(x: Array, y: Array, error: Array) -> Peaks:
     left, right = (np.interp(end, np.arange(len(x)), x) for end in signal.peak_widths(net, at)[2:])
     bend = np.minimum(net[at - 1] - 2 * net[at] + net[at + 1], -1e-30)
     position = np.interp(at + 0.5 * (net[at - 1] - net[at + 1]) / bend, np.arange(len(x)), x)
-    return Peaks(position, net[at], right - left, background, floor)
+    if widest:
+        # Noise moves the top of a broad peak much more than its sides.
+        points_wide, _, *sides = signal.peak_widths(net, at, 0.3)
+        middle = np.interp(np.mean(sides, 0), np.arange(len(x)), x)
+        position = np.sort(np.where(points_wide > 2 * points, middle, position))
+    return Peaks(position, net[at], right - left, background + trend, floor)
+
+
+def _points_across(y: Array, scatter: Array) -> float:
+    """The tallest peaks' width. A noisy pattern is smoothed until its spikes are not among them."""
+    for sigma in (0.3, 1, 2, 4, 8):
+        smooth = ndimage.gaussian_filter1d(y, sigma, mode="nearest")
+        rough = smooth - ndimage.grey_opening(smooth, max(15, len(y) // 12))
+        noise = scatter / np.sqrt(2 * np.sqrt(np.pi) * sigma)
+        tops = signal.find_peaks(rough, prominence=np.maximum(0.2 * rough.max(), 8 * noise))[0]
+        if (rough[tops] > 15 * noise[tops]).any() or (len(tops) and sigma >= 2):
+            width = float(np.median(signal.peak_widths(rough, tops)[0]))
+            return float(np.sqrt(max(width**2 - (2.355 * sigma) ** 2, width**2 / 4)))
+    return 3.0
+
+
+def _under_halo(y: Array, error: Array) -> Array:
+    """A stiff spline, fitted again and again with less weight on the points above it."""
+    knots = np.arange(-3, _HALO_KNOTS + 4) / _HALO_KNOTS
+    basis = interpolate.BSpline.design_matrix(np.linspace(0, 1, len(y)), knots, 3).toarray()
+    bends, weight = np.diff(np.eye(basis.shape[1]), 3, axis=0), np.ones(len(y))
+    for _ in range(30):
+        normal = (basis.T * weight) @ basis + 1e-5 * len(y) / _HALO_KNOTS * bends.T @ bends
+        trend = basis @ np.linalg.solve(normal, basis.T @ (weight * y))
+        allowed = 2 * error + 0.02 * np.abs(trend - np.median(y))
+        weight = 1 / (1 + (np.maximum(y - trend, 0) / allowed) ** 2)
+    return np.asarray(trend)
 
 
 def fit_peak(x: Array, y: Array, error: Array) -> Measured | str:
@@ -96,4 +134,9 @@ def fit_peak(x: Array, y: Array, error: Array) -> Measured | str:
         return "there is no clear peak in the window"
     if min(values[0] - x[0], x[-1] - values[0]) < 0.7 * values[1]:
         return "the peak runs over the window's edge"
-    return Measured(values, errors)
+    blur = max(0.6, min(values[1], span / 10) / step / 5)
+    rest = ndimage.gaussian_filter1d(-found.fun * error, blur)
+    noise = error / np.sqrt(2 * np.sqrt(np.pi) * blur)
+    noise *= max(1.0, float(np.median(np.abs(np.diff(found.fun, 2)))) * 1.4826 / np.sqrt(6))
+    odd = rest > np.maximum(_SIGMAS * noise, 0.05 * height)
+    return Measured(values, errors, float(x[(rest * odd).argmax()]) if odd.any() else None)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sciborg_graph import InputError
-from sciborg_instruments.xrd._analysis.fitting import Problem, Request
+from sciborg_instruments.xrd._analysis.problem import Problem, Request
 from sciborg_instruments.xrd._analysis.series import list_files
 from sciborg_instruments.xrd._analysis.structures import read_structures
 from sciborg_instruments.xrd._driver import Work
@@ -31,9 +31,9 @@ def rank_phases(
     for structure in (structures := read_structures(files)):
         work.job.sleep(0)
         work.job.input(structure.path)
+    problem, matches = problem.read(structures, enough=1)
     area = problem.evidence.peaks.area
-    matches = sorted(
-        problem.match(structures),
+    matches.sort(
         key=lambda m: (bool(m.reason), -(m.score if m.reason else area[m.explained].sum())),
     )
     candidates = [

@@ -12,8 +12,10 @@ from matplotlib.figure import Figure as Drawing
 
 from sciborg_graph import DeviceError
 from sciborg_instruments.xrd import _page as page
-from sciborg_instruments.xrd._analysis.fitting import Problem, Request, Solution, solve
+from sciborg_instruments.xrd._analysis.fitting import solve
+from sciborg_instruments.xrd._analysis.least_squares import DISPLACEMENT, ZERO, Fit
 from sciborg_instruments.xrd._analysis.matching import HIDDEN
+from sciborg_instruments.xrd._analysis.problem import Problem, Request
 from sciborg_instruments.xrd._analysis.structures import CELL, read_structures
 from sciborg_instruments.xrd._driver import Work
 from sciborg_instruments.xrd._page import COLOURS, Curve, Figure, Ticks
@@ -41,7 +43,8 @@ def refine(
     for path in (pattern, *(each.path for each in structures)):
         work.job.input(path)
     solution = solve(problem, structures)
-    if absent := solution.summary.absent:
+    absent, best = solution.summary.absent or {}, solution.fit
+    if absent or not best:
         why = "; ".join(
             f"{name} {'cannot be seen' if text.endswith(HIDDEN) else 'is not'} in {pattern.name}: {text}"
             for name, text in absent.items()
@@ -50,17 +53,17 @@ def refine(
             f"{why}. No cell is reported. Check the phase and the wavelength, or give --cell or a "
             "wider --search"
         )
-    summary, result = solution.summary.model_dump(), solution.result
+    summary, result = solution.summary.model_dump(), best.result
     output, stem = Output(work.job, work.folder(out), bool(overwrite)), f"{pattern.stem}.refined"
     place = {"folder": str(output.folder)}
     refined = Refined.model_validate(summary["phases"][0] | summary | place)
     if len(refined.phases) > 1:
         refined.cells = "; ".join(map(_in_brief, refined.phases))
-    fit, difference = _figures(problem, solution)
+    fit, difference = _figures(problem, best)
     output.write(stem, ".png", _png(fit, difference))
     content = {
         "inputs": work.job.files["inputs"],
-        "wavelength_angstrom": problem.evidence.wavelengths[0],
+        "wavelength_angstrom": best.evidence.wavelengths[0],
         "rietx": rietx.__version__,
         "result": refined.model_dump(),
         "parameters": _parameters(refined, result),
@@ -89,14 +92,21 @@ def refine(
 
 
 def _parameters(refined: Refined, result: Any) -> dict[str, dict[str, float | None]]:
-    """rietx's, with the errors that the result gives for the cells and the zero."""
-    widened = {"instrument.zero_shift": refined.zero_error}
+    """rietx's, with the errors that the result gives for the cells and the shifts."""
+    widened = {ZERO: refined.zero_error}
     for number, phase in enumerate(refined.phases):
         widened |= {f"phases.{number}.cell.{n}": getattr(phase, f"{n}_error") for n in CELL}
-    return {
+    listed = {
         p.path: {"value": p.value, "error": widened.get(p.path, p.stderr)}
         for p in result.parameters
     }
+    # rietx's is in mm, for a radius that is not the diffractometer's.
+    if listed.pop(DISPLACEMENT, None):
+        listed["displacement"] = {
+            "value": refined.displacement,
+            "error": refined.displacement_error,
+        }
+    return listed
 
 
 def _in_brief(phase: Phase) -> str:
@@ -111,14 +121,14 @@ def _with_error(phase: object, name: str) -> str:
     return "" if value is None else f"{value}" + (f" ± {error:f}".rstrip("0") if error else "")
 
 
-def _figures(problem: Problem, solution: Solution) -> tuple[Figure, Figure]:
-    pattern, result, evidence = problem.pattern, solution.result, problem.evidence
+def _figures(problem: Problem, best: Fit) -> tuple[Figure, Figure]:
+    pattern, result, evidence = problem.pattern, best.result, best.evidence
     calculated = np.full(len(pattern.x), np.nan)
     calculated[np.searchsorted(pattern.x, np.array(result.two_theta) - 1e-9)] = result.y_calc
     ticks = []
-    for number, structure in enumerate(solution.structures):
+    for number, structure in enumerate(best.structures):
         lines = structure.reflections(evidence.wavelengths[0], pattern.x[-1])
-        angles = evidence.angles(lines.spacing, solution.summary.zero or 0)
+        angles = evidence.angles(lines.spacing, best.zero)
         ticks.append(
             Ticks(angles, lines.labels, COLOURS[(number + 2) % len(COLOURS)], structure.name)
         )

@@ -6,7 +6,7 @@ import glob
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +24,7 @@ from sciborg_instruments.xrd._writing import Output
 
 # In a folder, only one file stands for each frame.
 PATTERNS = r"(?<!\.topas)\.[xqd]ye$", r"\.(xy|chi|fxye|dat)$"
+_SIGNED = re.compile(r"(?:-|(?<![A-Za-z])m)?\d+(?:[.,p]\d+)?")
 _SECTOR = re.compile(r"\.az-?[\d.]+_-?[\d.]+(-\d+)?\.\w+$")
 
 
@@ -65,6 +66,28 @@ class Along:
     @property
     def label(self) -> str:
         return label(self.name, self.unit)
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether it only rises, or only falls."""
+        steps = np.diff(self.values[np.isfinite(self.values)])
+        return bool((steps >= 0).all() or (steps <= 0).all())
+
+
+def in_order(rows: Sequence[Row], along: Along) -> list[Row]:
+    """Natural order reads neither signs nor decimals, as in -5C and 1.25GPa.
+
+    Where reading them makes the axis steady, they are read.
+    """
+    numbers = [
+        [float(re.sub("[p,]", ".", n).replace("m", "-")) for n in _SIGNED.findall(str(row.path))]
+        for row in rows
+    ]
+    for read in (numbers, [list(map(abs, each)) for each in numbers]):
+        order = sorted(range(len(rows)), key=read.__getitem__)
+        if not along.is_steady and replace(along, values=along.values[order]).is_steady:
+            return [rows[at] for at in order]
+    return list(rows)
 
 
 def list_files(work: Work, given: Sequence[Path], kinds: Sequence[str], what: str) -> list[Path]:

@@ -9,6 +9,8 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import takewhile
+from operator import eq
 from pathlib import Path
 
 from sciborg_graph import InputError, read_text
@@ -69,7 +71,7 @@ class Log:
         """Folders choose between rows of one name, and need not be where the frames are today."""
         key = next((key for key in (name, file.name, file.stem) if key in self.rows), "")
         shared = {
-            folders: len(os.path.commonprefix([folders[::-1], file.parts[-2::-1]]))
+            folders: len(list(takewhile(bool, map(eq, folders[::-1], file.parts[-2::-1]))))
             for folders in self.rows.get(key, ())
             if not self._is_anothers(folders, file)
         }

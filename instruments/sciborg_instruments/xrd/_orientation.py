@@ -30,9 +30,9 @@ class Sample:
     @classmethod
     def of(cls, frame: Frame, corrections: Corrections) -> Sample:
         random, size = np.random.default_rng(0), frame.data.size
-        flat = (
-            np.arange(size) if size <= _SAMPLED else np.sort(random.integers(size, size=_SAMPLED))
-        )
+        # A pixel taken twice would make noise look like rings.
+        few = size <= 1.5 * _SAMPLED
+        flat = np.arange(size) if few else np.unique(random.integers(size, size=_SAMPLED))
         at = np.unravel_index(flat, frame.data.shape)
         value, measured = frame.data[at].astype(float), frame.valid()[at]
         if corrections.dark is not None:

@@ -318,7 +318,7 @@ def add(pattern, more):
 
 def test_weight_fractions_do_not_depend_on_the_phases_widths(refine, draw):
     def fraction(width):
-        x, y, _ = np.loadtxt(draw(cubic(3.59, FCC, 0.04 / width), width=width)).T
+        _, y, _ = np.loadtxt(draw(cubic(3.59, FCC, 0.04 / width), width=width)).T
         pattern = add(draw(cubic(2.87, BCC, 2)), lambda _: y)
         gamma, _ = refine(pattern, "gamma", "alpha", method="rietveld").result["phases"]
         assert is_honest(gamma, 3.59)
@@ -343,7 +343,8 @@ DOUBLET = {"wavelength": 1.540598, "wavelength2": 1.544426}
 def test_a_displaced_sample_is_not_taken_for_a_zero_error(refine, draw):
     x, y, error = np.loadtxt(pattern := draw(cubic(4.08, FCC), **COPPER)).T
     np.savetxt(pattern, np.c_[x + 0.12 * np.cos(np.radians(x / 2)), y, error])
-    assert is_honest(refine(pattern, "gold", **DOUBLET).result, 4.08)
+    unknown = refine(pattern, "gold", **DOUBLET).result
+    assert abs(unknown["a"] - 4.08) < 2 * unknown["a_error"] < 2e-3
     known = refine(pattern, "gold", refine_displacement=True, **DOUBLET).result
     assert (known["a"], known["zero"]) == (pytest.approx(4.08, abs=5e-5), None)
     assert known["displacement"] == pytest.approx(0.12, abs=0.002)

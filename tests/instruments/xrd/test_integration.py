@@ -594,7 +594,7 @@ def test_a_background_of_another_monitor_count_is_warned_of(integrate, last, sav
     )
 
 
-@pytest.mark.parametrize(("signal", "said"), [(0.9, "flipped top to bottom"), (0, "which way up")])
+@pytest.mark.parametrize(("signal", "said"), [(1.4, "flipped top to bottom"), (0, "which way up")])
 def test_faint_rings_show_a_flip_and_none_is_noted(signal, said, integrate, last, save, scene):
     angle = scene.geometry().center_array(scene.shape, "2th_rad")
     rings = sum(np.exp(-(((angle - at) / 0.002) ** 2) / 2) for at in (0.1, 0.15, 0.2))

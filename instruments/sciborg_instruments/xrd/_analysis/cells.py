@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import pairwise
@@ -98,7 +99,7 @@ def _first_change(order: Sequence[int], present: Sequence[frozenset[str]]) -> tu
 
 def _refine_all(work: Work, rows: Sequence[Row], shared: dict[str, Any]) -> list[Receipt]:
     """A shift or a doublet that came and went would make steps in the cell. So if any pattern
-    shows one, those that did not are refined again with it.
+    shows one, those that differ are refined again with the commonest.
     """
 
     def refine(which: Sequence[int], key: str, args: dict[str, Any]) -> list[Receipt]:
@@ -112,8 +113,10 @@ def _refine_all(work: Work, rows: Sequence[Row], shared: dict[str, Any]) -> list
         if receipt.outcome == "done":
             found = Phases.model_validate(receipt.result)
             models[at] = dict(zip(("wavelength", "wavelength2"), found.doublet or (), strict=False))
-            models[at] |= {"shifted": True} if found.zero_error or found.displacement_error else {}
-    fullest = {name: value for model in models.values() for name, value in model.items()}
+            kinds = [kind for kind in ("zero", "displacement") if getattr(found, f"{kind}_error")]
+            models[at] |= {"shift": "both" if kinds[1:] else kinds[0]} if kinds else {}
+    stated = Counter(pair for model in models.values() for pair in model.items())
+    fullest = dict(pair for pair, _ in reversed(stated.most_common()))
     if again := [at for at, model in models.items() if model != fullest]:
         for at, receipt in zip(again, refine(again, "again", shared | fullest), strict=True):
             receipts[at] = receipt

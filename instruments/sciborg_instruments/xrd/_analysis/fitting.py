@@ -151,7 +151,7 @@ def _choose_shifts(problem: Problem, found: list[Match], notes: list[str]) -> Fi
         notes.append("There are too few lines to show a zero error, so it was taken to be 0.")
         return fit(problem, found, [])
     free = fit(problem, found, [ZERO])
-    if not (asked.shifted or abs(free.zero) > 4 * free.errors.get(ZERO, np.inf)):
+    if not (asked.shift or abs(free.zero) > 4 * free.errors.get(ZERO, np.inf)):
         pairs = zip(found, free.structures, strict=True)
         return fit(problem, [replace(each, structure=own) for each, own in pairs], [])
     if problem.pattern.x[-1] < _LEAST_ANGLE_FOR_DISPLACEMENT:
@@ -163,8 +163,14 @@ def _choose_shifts(problem: Problem, found: list[Match], notes: list[str]) -> Fi
     found = [replace(each, structure=own, zero=free.zero) for each, own in pairs]
     displaced, a = fit(problem, found, [DISPLACEMENT]), "phases.0.cell.a"
     narrower = "If you know which it is, --refine-zero or --refine-displacement fits that alone."
-    both = fit(problem, found, [ZERO, DISPLACEMENT]) if spare > 2 else None
-    if both and both.errors.get(a, np.inf) < abs(free.cells[a] - displaced.cells[a]):
+    both = (
+        fit(problem, found, [ZERO, DISPLACEMENT])
+        if spare > 2 and asked.shift in (None, "both")
+        else None
+    )
+    if both and (
+        asked.shift or both.errors.get(a, np.inf) < abs(free.cells[a] - displaced.cells[a]) / 2
+    ):
         notes.append(
             "The lines are shifted, so a zero error and the sample's displacement were both "
             f"refined. {narrower}"
@@ -174,8 +180,8 @@ def _choose_shifts(problem: Problem, found: list[Match], notes: list[str]) -> Fi
         "The lines are shifted, and cannot tell a zero error from the sample's displacement, so "
         f"the cell's errors cover both. {narrower}"
     )
-    better, worse = sorted((free, displaced), key=lambda each: each.misfit)
-    return better.doubting(worse)
+    is_zero = asked.shift == "zero" if asked.shift else free.misfit < displaced.misfit
+    return free.doubting(displaced) if is_zero else displaced.doubting(free)
 
 
 def _misfits(best: Fit) -> list[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 from statemachine import State, StateMachine
@@ -117,7 +117,7 @@ class Analysis(Instrument):
         search: Search | None = None,
         refine_zero: bool | None = None,
         refine_displacement: bool | None = None,
-        shifted: bool | None = None,
+        shift: Literal["zero", "displacement", "both"] | None = None,
     ) -> None:
         """One pattern of a series."""
 

@@ -26,7 +26,7 @@ from sciborg_instruments.xrd._pattern_file import Columns, read_pattern
 class Request:
     """The arguments of `refine` that say how. `refine_zero` of None leaves it to the evidence.
 
-    `shifted` says that other patterns of the series show a shift, so this one's is fitted too.
+    `shift` is the one that the rest of a series shows: "zero", "displacement" or "both".
     """
 
     wavelength: float | None = None
@@ -38,7 +38,7 @@ class Request:
     ratio: float | None = None
     search: float | None = None
     refine_displacement: bool | None = None
-    shifted: bool | None = None
+    shift: str | None = None
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,8 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
+from operator import mul
 from pathlib import Path
 
 import numpy as np
@@ -83,11 +85,11 @@ def in_order(rows: Sequence[Row], along: Along) -> list[Row]:
         [float(re.sub("[p,]", ".", n).replace("m", "-")) for n in _SIGNED.findall(str(row.path))]
         for row in rows
     ]
-    for read in (numbers, [list(map(abs, each)) for each in numbers]):
-        order = sorted(range(len(rows)), key=read.__getitem__)
-        if not along.is_steady and replace(along, values=along.values[order]).is_steady:
-            return [rows[at] for at in order]
-    return list(rows)
+    # A dash that every name has is only a hyphen.
+    signs = [-1 if max(same) <= 0 else 1 for same in zip_longest(*numbers, fillvalue=0)]
+    order = sorted(range(len(rows)), key=lambda at: list(map(mul, numbers[at], signs)))
+    is_steady = replace(along, values=along.values[order]).is_steady
+    return [rows[at] for at in order] if is_steady and along.name != "frame" else list(rows)
 
 
 def list_files(work: Work, given: Sequence[Path], kinds: Sequence[str], what: str) -> list[Path]:

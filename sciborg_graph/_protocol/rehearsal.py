@@ -51,6 +51,8 @@ class Effects:
         counts: how often it sends each command, and each with the same arguments.
         given: each value that it sends, with its instrument and argument.
         needless: the steps that it passed over, since what they ask for held already.
+        too_late: the settings that it first makes after their instrument's last act.
+        unused: the settings of instruments that never act.
     """
 
     acts: list[str] = field(default_factory=list)
@@ -58,6 +60,8 @@ class Effects:
     counts: Counter[str] = field(default_factory=Counter)
     given: set[tuple[str, str, float]] = field(default_factory=set)
     needless: list[Step] = field(default_factory=list)
+    too_late: list[str] = field(default_factory=list)
+    unused: list[str] = field(default_factory=list)
     irreversible: bool = False
 
 
@@ -79,9 +83,14 @@ class _Rehearsal:
     ) -> None:
         self.model, self.states, self.visible, self.rising = model, dict(states), visible, rising
         self.effects, self._start, self._left, self._time = Effects(), states, _MOST_REQUESTS, 0.0
+        self._acted: set[str] = set()
+        self._idle: list[Step] = []
 
     def follow(self, program: Program) -> Effects:
         end = self._drive(Interpreter(program))
+        for step in self._idle:
+            kind = self.effects.too_late if step.instrument in self._acted else self.effects.unused
+            kind.append(f"{step.instrument}.{step.command}")
         self.effects.acts.append(
             f"{'ends' if end and not end.failure else 'fails'} {self._changes()}"
         )
@@ -146,15 +155,20 @@ class _Rehearsal:
         elif command.outcomes and command.consequence is Consequence.REVERSIBLE:
             # A move is where it ends, by whichever command.
             if prediction.after.data != before.data or prediction.unpredicted:
-                effects.acts.append(f"{name} {_settings(before, prediction.after)}")
-        elif not (
-            step.added
-            or step.command == "stop"
-            or self._is_a_setting(name, command, before, prediction)
-        ):
-            effects.acts.append(f"{call} {self._changes(data_only=True)}")
+                self._act(name, f"{name} {_settings(before, prediction.after)}")
+        elif step.added or step.command == "stop":
+            pass
+        elif not self._is_a_setting(name, command, before, prediction):
+            self._act(name, f"{call} {self._changes(data_only=True)}")
+        elif step.args and effects.counts[f"{name}.{step.command}"] == 1:
+            self._idle.append(step)
         result = self._result(name, command, prediction)
         return Done(result, machine.is_active(prediction.after))
+
+    def _act(self, instrument: str, act: str) -> None:
+        self.effects.acts.append(act)
+        self._acted.add(instrument)
+        self._idle = [step for step in self._idle if step.instrument != instrument]
 
     def _is_a_setting(
         self, name: str, command: Command, before: Snapshot, made: Prediction

@@ -64,6 +64,20 @@ class Detector(Instrument):
             "for _ in range(6):",
             '    expose("3 s")',
         ],
+        "LaB6 and CeO2, 7 s apiece, at attenuator 5, with a 7 s dark at the start and the end": [
+            "set_attenuator(5)",
+            'take_dark("7 s")',
+            'for standard in ["LaB6", "CeO2"]:',
+            "    mount(standard)",
+            '    expose("7 s")',
+            'take_dark("7 s")',
+        ],
+        "Line scan of LaB6 along the motor, 2 to 8 mm every 3 mm, 0.4 s per point": [
+            'mount("LaB6")',
+            'for x in span("2 mm", "8 mm", "3 mm"):',
+            "    motor.move_to(x)",
+            '    expose("0.4 s")',
+        ],
     }
 
     @command("reversible")

@@ -112,6 +112,13 @@ class Microwave(Instrument):
             "    for _ in range(2):",
             "        heat_vial()",
         ],
+        "Series on vials 5-8: 50 to 95 °C in steps of 15, all 9 min and 1 atm. Which is lowest?": [
+            'for vial, temperature in zip(span(5, 8), span("50 °C", "95 °C", "15 °C")):',
+            "    load_vial(vial)",
+            '    set_heating(duration="9 min", temperature=temperature, pressure="1 atm")',
+            "    heat_vial()",
+            "    get_conversion()",
+        ],
         "Vial 9 at 135 °C, 4 atm, 12 min. If it is less than 70% converted, add 3 min": [
             "load_vial(9)",
             'set_heating(duration="12 min", temperature="135 °C", pressure="4 atm")',

@@ -31,11 +31,17 @@ class Writer:
     """Takes a pen through the grammar once.
 
     `needs` gives the commands that have to come before one, and that need values of their own.
+    With a `lead`, that instrument's command is the first statement.
     """
 
     def __init__(
-        self, values: Values, pen: Pen, needs: Callable[[str, str], Sequence[str]]
+        self,
+        values: Values,
+        pen: Pen,
+        needs: Callable[[str, str], Sequence[str]],
+        lead: tuple[str, str] | None = None,
     ) -> None:
+        self._lead = lead
         self.values, self.pen, self.machines, self._needs = values, pen, values.machines, needs
         self.intent = Intent.DO
         self._dialect = Dialect(values.machines)
@@ -75,6 +81,8 @@ class Writer:
                 break
         else:
             options[lesson.CLOSING] = 0, "", None
+        if self._lead and not self._lines and (first := self._dialect.head(*self._lead)) in options:
+            options = {first: options[first]}
         depth, head, chosen = self.pen.pick(options)
         if not all(
             v.bound for block in self._blocks[depth + 1 :] for v in block.variables.values()
@@ -337,7 +345,7 @@ class Writer:
     def _measures(self) -> list[Measure]:
         found = list(self._earlier_results())
         for name, command in self._commands():
-            if not (command.consequence.physical or command.required):
+            if not (command.consequence.physical or command.parameters):
                 head = self._dialect.head(name, command.name)
                 slots = fields_of(command, self.values.states[name].data)
                 found += [Measure(f"{head}).{slot.name}", slot) for slot in slots]

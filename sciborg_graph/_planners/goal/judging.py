@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from sciborg_graph._base import units as _units
@@ -76,15 +77,31 @@ def judge(reading: Reading, values: Values, situation: Situation) -> Judged:
     if steps.strip() or not audit.unsupported:
         left_out = auditor.left_out(effects)
         (audit.guesses if audit.unsupported else audit.faults).extend(left_out)
-    counts = [
-        m.number.value for m in values.mentions if m.number and not (m.number.unit or m.label)
-    ]
-    if (again := _WRITTEN_AGAIN.search(steps)) and steps.count(again[1]) not in counts:
-        audit.guesses.append("It does the same steps more than once.")
+    audit.guesses += _oddities(tree, steps, effects, values)
     recent = {step.instrument for each in situation.recall()[-1:] for step in each.steps}
     if strangers := [name for name in auditor.strangers() if name not in recent]:
         audit.guesses.append(f"The request does not name {_units.listed(strangers)}.")
     return judged
+
+
+def _oddities(tree: ast.Module, steps: str, effects: Effects, values: Values) -> Iterator[str]:
+    """What a request could ask for, but a misreading is more likely to."""
+    counts = [
+        m.number.value for m in values.mentions if m.number and not (m.number.unit or m.label)
+    ]
+    if (again := _WRITTEN_AGAIN.search(steps)) and steps.count(again[1]) not in counts:
+        yield "It does the same steps more than once."
+    if effects.irreversible and any(len(_series_in(loop)) > 1 for loop in _series_in(tree)):
+        yield "It takes every value of one series with every value of another."
+    waits = any(act.startswith("wait ") for act in effects.acts)
+    if idle := effects.too_late + effects.unused * waits:
+        yield f"No later step depends on {_units.listed(idle)}."
+
+
+def _series_in(tree: ast.AST) -> list[ast.For]:
+    """The loops over values, and not those that only count."""
+    loops = (node for node in ast.walk(tree) if isinstance(node, ast.For))
+    return [loop for loop in loops if not ast.unparse(loop.iter).startswith("range(")]
 
 
 def _without_remarks(tree: ast.Module, text: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.resources import files
 
@@ -16,6 +17,8 @@ from sciborg_graph._planners.goal.values import Values, quoted
 INTENT, OPENING, CLOSING = "Intent:", "```python\n", "```"
 UNKNOWN, UNSUPPORTED, SHOW = "UNKNOWN", "unsupported", "show_state"
 _TEXTS = ("lesson.txt", "intents.txt")
+# In an example, `motor.move_to(x)` is a step of the lab's first instrument of that class.
+_OF_A_KIND = re.compile(r"(?<![\w.)\"])([a-z]\w*)(?=\.\w+\()")
 _MOST_EXAMPLES = 4
 _MOST_OPTIONS = 4
 
@@ -76,19 +79,24 @@ def _signature(command: Command) -> str:
 def _examples(machines: Mapping[str, Machine], alike: list[str]) -> Iterator[str]:
     """Those of the declaration's that show something new, on the first two instruments of its kind."""
     machine, shown, dialect = machines[alike[0]], list[set[str]](), Dialect(machines)
+    first_of = {type(m.instrument).__name__.lower(): n for n, m in reversed(list(machines.items()))}
     kind = type(machine.instrument).__name__.lower()
     for request, commands in machine.instrument.examples.items():
         name, is_new = (
             alike[len(shown) % min(2, len(alike))],
             not set(commands) <= set().union(*shown),
         )
-        request = request if name == kind else request.replace(f"the {kind}", name)
+        for each, called in (first_of | {kind: name}).items():
+            request = request if called == each else request.replace(f"the {each}", called)
         if not commands:
             yield exchange(request, Intent.NOTHING, "")
         elif _is_a_protocol(commands):
-            whole = Dialect({name: machines[name]}).in_full("\n".join(commands))
-            sent = [each for each in machine.commands if f"{name}.{each}(" in whole]
-            yield exchange(request, _intent(machine, sent), dialect.shortened(whole))
+            text = "\n".join(commands)
+            if {*_OF_A_KIND.findall(text)} <= {*first_of}:
+                text = _OF_A_KIND.sub(lambda match: first_of[match[1]], text)
+                whole = Dialect({name: machines[name]}).in_full(text)
+                sent = [each for each in machine.commands if f"{name}.{each}(" in whole]
+                yield exchange(request, _intent(machine, sent), dialect.shortened(whole))
         elif len(shown) < _MOST_EXAMPLES:
             intent = _intent(machine, commands)
             protocol = _filled_in(request, name, machines[name], commands)

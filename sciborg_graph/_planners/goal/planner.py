@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from sciborg_graph._base import units as _units
 from sciborg_graph._lab.lab import CALCULATOR
@@ -94,6 +95,9 @@ class _Deliberation:
 
     def proposal(self) -> Proposal:
         judged = self._read()
+        if not any(each.is_sound for each in judged) and (lead := self._forgotten_setting(judged)):
+            led = self._read(lead=lead)
+            judged = led if any(each.is_sound for each in led) else judged
         if not any(each.is_sound for each in judged):
             first = judged[0]
             reason = (
@@ -103,13 +107,29 @@ class _Deliberation:
             return self._propose(judged, ["The model's first readings of it did not hold."])
         return self._propose(judged, [])
 
-    def _read(self, notes: Sequence[str] = ()) -> list[Judged]:
+    def _forgotten_setting(self, judged: list[Judged]) -> tuple[str, str] | None:
+        """The one that takes a named choice which no reading has. A model that opens a loop before
+        it has made a setting cannot go back, and then forgets what the setting was for."""
+        written = "".join(each.reading.protocol or "" for each in judged)
+        for name, machine in self.values.machines.items():
+            for command in machine.offered:
+                if command.insertable and len(command.required) == 1:
+                    slot = self.values.slot(name, command.name, command.required[0].name)
+                    named = {
+                        v.seen for v in self.values.offered(slot) if v.mention and slot.choices
+                    }
+                    if len(named) == 1 and named.pop() not in written:
+                        return name, command.name
+        return None
+
+    def _read(self, notes: Sequence[str] = (), lead: tuple[str, str] | None = None) -> list[Judged]:
         question = context.question(self.values, self.earlier, notes)
         reader = Reader(self.model, self.situation.lab, self.values, self.lessons, question)
         judged: list[Judged] = []
-        for reading in itertools.islice(reader.readings(), 1 if notes else _MOST_READINGS):
+        for reading in itertools.islice(reader.readings(lead), 1 if notes else _MOST_READINGS):
             judged.append(judge(reading, self.values, self.situation))
-            best = max((each.reading.chance for each in judged if each.is_sound), default=0.0)
+            sound = [each for each in judged if each.is_sound]
+            best = max((_support(each, sound) for each in sound), default=0.0)
             reader.least_chance = max(LEAST_CHANCE, _RIVAL * best)
         self.heard += judged
         return judged
@@ -119,9 +139,7 @@ class _Deliberation:
         if not sound:
             return self._unsound(judged[0])
 
-        def support(one: Judged) -> float:
-            return sum(each.reading.chance for each in sound if each.meaning == one.meaning)
-
+        support = partial(_support, among=sound)
         best = max(sound, key=lambda each: (support(each), each.reading.chance))
         alike = [each for each in sound if each.meaning == best.meaning]
         near = [each for each in alike if each.reading.chance >= _RIVAL * best.reading.chance]
@@ -174,6 +192,10 @@ class _Deliberation:
             doubts.append(f"It keeps the present {_units.listed(audit.borrowed)}.")
         text = " ".join(dict.fromkeys([*doubts, *audit.guesses]))
         return Proposal("protocol", text, protocol=judged.protocol)
+
+
+def _support(one: Judged, among: Sequence[Judged]) -> float:
+    return sum(each.reading.chance for each in among if each.meaning == one.meaning)
 
 
 def _rival(best: Judged, other: Judged) -> float:

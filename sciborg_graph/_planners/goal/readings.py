@@ -54,12 +54,15 @@ class Reader:
         self.lab = lab
         self.least_chance = LEAST_CHANCE
 
-    def readings(self) -> Iterator[Reading]:
+    def readings(self, lead: tuple[str, str] | None = None) -> Iterator[Reading]:
+        """Under a grammar, they begin with the instrument's command that `lead` names."""
         if isinstance(self.model, TokenModel):
-            return self._under_the_grammar(self.model)
+            return self._under_the_grammar(self.model, lead)
         return (self._in_free_text() for _ in range(_SAMPLES))
 
-    def _under_the_grammar(self, model: TokenModel) -> Iterator[Reading]:
+    def _under_the_grammar(
+        self, model: TokenModel, lead: tuple[str, str] | None
+    ) -> Iterator[Reading]:
         """Each further reading leaves an earlier one where the model came nearest to doing so."""
 
         @cache
@@ -77,7 +80,7 @@ class Reader:
                 INTENT,
                 min(self.least_chance, LEAST_CHANCE * 4) * _WORTH_FINISHING,
             )
-            writer = Writer(self.values, pen, needs)
+            writer = Writer(self.values, pen, needs, lead)
             try:
                 protocol = writer.write()
             except Lost:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Collection
+from typing import Literal
 
+from sciborg_graph._planners.goal.lesson import UNKNOWN
 from sciborg_graph._planners.goal.mentions import Mention
 from sciborg_graph._planners.goal.pen import Lost, Pen
 from sciborg_graph._planners.goal.scope import Series, Variable
@@ -12,6 +14,7 @@ from sciborg_graph._planners.goal.slots import COUNT, Slot
 from sciborg_graph._planners.goal.values import Value
 
 LONGEST_LIST = 24
+_Role = Literal["item", "end", "step", "count"]
 
 
 class SeriesWriter:
@@ -38,21 +41,34 @@ class SeriesWriter:
         else:
             self._item(series, lambda _: [", "])
             # A step of 1 goes without saying only where there is no unit.
-            if self._item(series, lambda slot: [", ", *[")"] * (not slot.unit)]) == ", ":
-                self._item(series, lambda _: [")"], last_of=form)
+            if self._item(series, lambda s: [", ", *[")"] * (not s.unit)], "end") == ", ":
+                self._item(series, lambda _: [")"], "step" if form == "span(" else "count")
         return Variable(series)
 
+    def _offered(self, slot: Slot, own: Series, role: _Role) -> list[Value]:
+        if role == "count":
+            return self._free(COUNT)
+        if role == "step":
+            steps = self._free(Slot("", slot.name, slot.unit, slot.kind))
+            unknown = Value(UNKNOWN, None, "request")
+            return [v for v in steps if v.mention not in own.mentions] or [unknown]
+        free = [v for v in self._free(slot) if not v.mention or v.mention not in own.mentions]
+        if role == "end" and (first := own.mentions[:1]) and first[0].is_in_a_list:
+            # A range that is written as one ends at the very next number.
+            later = (
+                v.mention.start for v in free if v.mention and v.mention.start > first[0].start
+            )
+            nearest = min(later, default=None)
+            return [v for v in free if v.mention and v.mention.start == nearest] or free
+        return free
+
     def _item(
-        self, series: dict[Slot, Series], endings: Callable[[Slot], list[str]], last_of: str = ""
+        self, series: dict[Slot, Series], endings: Callable[[Slot], list[str]], role: _Role = "item"
     ) -> str:
         """One value of a series, with or without its unit. Slots that cannot take it drop out."""
         options: dict[str, dict[Slot, tuple[Value, str]]] = {}
         for slot, own in series.items():
-            step = Slot("", slot.name, slot.unit, slot.kind)
-            offered = self._free({"span(": step, "points(": COUNT}.get(last_of, slot))
-            offered = [
-                v for v in offered if last_of or not v.mention or v.mention not in own.mentions
-            ]
+            offered = self._offered(slot, own, role)
             for value in sorted(offered, key=lambda v: v.mention in (*self._used, *own.mentions)):
                 bare = [value.seen.strip('"').partition(" ")[0]] * slot.is_numeric
                 for seen, ending in itertools.product([value.seen, *bare], endings(slot)):

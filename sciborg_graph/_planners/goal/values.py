@@ -118,7 +118,7 @@ class Values:
             for x in (reading, -reading) if is_signed else (reading,):
                 plain = _in(x, unit, slot)
                 is_a_fraction = slot.kind == "integer" and plain % 1 and not mention.label
-                is_idle = slot is COUNT and plain < 1
+                is_idle = slot is COUNT and plain < 2
                 if not (is_a_fraction or is_idle) and (x == reading or slot.allows(plain)):
                     is_sure = len(readings) == 1 and not self._may_have_another_unit(mention, slot)
                     source: Any = "request" if is_sure else "guess"

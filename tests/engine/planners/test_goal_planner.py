@@ -199,6 +199,24 @@ def test_a_missing_value_is_asked_for_and_the_answer_is_used(ask, home):
         ("Move samX and samY to 2 mm", reply('samX.move_to("2 mm")'), "does not use samY"),
         ("Move it to 2 mm", reply('samX.move_to("2 mm")'), "does not name samX"),
         ("Expose ceria for 1 s", reply('mount("CeO2")\nexpose("1 s")'), "standard to be CeO2"),
+        (
+            "Vials 1 and 2 at 90 and 100 °C, 50 min, 3 atm",
+            reply(
+                'for vial in [1, 2]:\n    for t in ["90 °C", "100 °C"]:\n'
+                + recipe("vial", temperature="t", indent=" " * 8)
+            ),
+            "every value of one series with every value of another",
+        ),
+        (
+            "A 1 s dark at attenuator 2",
+            reply('take_dark("1 s")\nset_attenuator(2)'),
+            "No later step depends on detector.set_attenuator",
+        ),
+        (
+            "1 s of CeO2",
+            reply('mount("CeO2")\nwait("1 s")'),
+            "No later step depends on detector.mount",
+        ),
         ("Collect four darks of 2 s", reply('take_dark("2 s")'), "does not use four"),
         (
             "samX 2 mm to the left",
@@ -213,6 +231,21 @@ def test_a_doubt_shows_the_protocol_and_waits_even_under_yes(ask, request_text, 
     assert why in record.answer
     assert "Is this protocol what you meant?\n   1  " in record.answer
     assert ask.agent.resume(record.run_id, yes=True).status == "done"
+
+
+def test_a_range_with_no_step_is_asked_for_and_its_end_is_not_taken_for_one(ask):
+    loop = 'for x in span("2 mm", "4 mm", "2 mm"):\n    samX.move_to(x)'
+    unknown = loop.replace('"2 mm")', "UNKNOWN)")
+    record = ask("Scan samX from 2 to 4 mm", {reply(loop): 0.99, reply(unknown): 0.01})
+    assert (record.status, record.steps) == ("waiting", [])
+    assert "the size of its steps" in record.answer
+
+
+def test_a_setting_that_every_reading_forgot_is_led_to(ask):
+    loop = 'for x in ["1 mm", "2 mm"]:\n    samX.move_to(x)\n    '
+    forgetful, whole = reply(f'{loop}wait("3 s")'), reply(f'mount("CeO2")\n{loop}expose("3 s")')
+    record = ask("CeO2 at samX 1 and 2 mm, 3 s a point", {forgetful: 0.999, whole: 0.001})
+    assert ran(record, "mount", "expose") == [("mount", "CeO2"), ("expose", 3), ("expose", 3)]
 
 
 def test_readings_with_the_same_effects_are_no_doubt(ask):

@@ -131,8 +131,25 @@ class Writer:
                     Intent.ANSWER: command.consequence.physical,
                 }
                 is_stopped = command.name == "stop" and (name, "stop") in self._sent
-                if not (barred.get(self.intent) or is_stopped):
+                if not (barred.get(self.intent) or is_stopped or self._is_beside_it(name, command)):
                     yield name, command
+
+    def _is_beside_it(self, name: str, command: Command) -> bool:
+        """A setting that no step needs, and that the request neither names nor has a number for.
+
+        It would draw to itself every command that the model makes up with the same first word.
+        """
+        data = self.values.states[name].data
+        if command.insertable or command.outcomes or command.returns or not command.required:
+            return False
+        slots = (self.values.slot(name, command.name, each.name) for each in command.required)
+        return command.consequence is Consequence.REVERSIBLE and all(
+            slot.is_numeric
+            and slot.name in data
+            and not self.values.is_named(slot)
+            and all(value.source == "state" for value in self.values.offered(slot))
+            for slot in slots
+        )
 
     def _put(self, text: str) -> None:
         self.pen.write(text)

@@ -248,6 +248,11 @@ def test_a_setting_that_every_reading_forgot_is_led_to(ask):
     assert ran(record, "mount", "expose") == [("mount", "CeO2"), ("expose", 3), ("expose", 3)]
 
 
+def test_a_made_up_command_is_not_taken_for_a_setting_that_nobody_asked_for(ask):
+    replies = {reply('samX.set_position("2 mm")'): 0.7, reply('samX.move_to("2 mm")'): 0.3}
+    assert ran(ask("Set samX to 2 mm", replies)) == [("move_to", 2)]
+
+
 def test_readings_with_the_same_effects_are_no_doubt(ask):
     loop, twice = 'for _ in range(2):\n    take_dark("1 s")', 'take_dark("1 s")\ntake_dark("1 s")'
     record = ask("Two darks of 1 s", {reply(loop): 0.5, reply(twice): 0.5})

@@ -37,6 +37,7 @@ from sciborg_graph._protocol.values.kinds import measured
 
 _MOST_REQUESTS = 3000
 _ACTS_TO_THE_OTHER_END = 5
+_MOST_IDLE = 20
 _FAR = 1e6
 
 
@@ -51,7 +52,7 @@ class Effects:
         counts: how often it sends each command, and each with the same arguments.
         given: each value that it sends, with its instrument and argument.
         needless: the steps that it passed over, since what they ask for held already.
-        too_late: the settings that it first makes after their instrument's last act.
+        in_vain: the settings that it changes before any act, or first makes after the last one.
         unused: the settings of instruments that never act.
     """
 
@@ -60,7 +61,7 @@ class Effects:
     counts: Counter[str] = field(default_factory=Counter)
     given: set[tuple[str, str, float]] = field(default_factory=set)
     needless: list[Step] = field(default_factory=list)
-    too_late: list[str] = field(default_factory=list)
+    in_vain: list[str] = field(default_factory=list)
     unused: list[str] = field(default_factory=list)
     irreversible: bool = False
 
@@ -84,13 +85,16 @@ class _Rehearsal:
         self.model, self.states, self.visible, self.rising = model, dict(states), visible, rising
         self.effects, self._start, self._left, self._time = Effects(), states, _MOST_REQUESTS, 0.0
         self._acted: set[str] = set()
-        self._idle: list[Step] = []
+        self._idle: list[tuple[Step, int]] = []  # settings, each with how many acts came before
 
     def follow(self, program: Program) -> Effects:
         end = self._drive(Interpreter(program))
-        for step in self._idle:
-            kind = self.effects.too_late if step.instrument in self._acted else self.effects.unused
-            kind.append(f"{step.instrument}.{step.command}")
+        for step, _ in self._idle:
+            name = f"{step.instrument}.{step.command}"
+            if step.instrument not in self._acted:
+                self.effects.unused.append(name)
+            elif self.effects.counts[name] == 1:
+                self.effects.in_vain.append(name)
         self.effects.acts.append(
             f"{'ends' if end and not end.failure else 'fails'} {self._changes()}"
         )
@@ -152,6 +156,7 @@ class _Rehearsal:
         effects.irreversible |= command.consequence is Consequence.IRREVERSIBLE
         if command.consequence is Consequence.INFORMATION:
             effects.readings.add((len(effects.acts), call))
+            self._idle.clear()  # it may be what they were set for
         elif command.outcomes and command.consequence is Consequence.REVERSIBLE:
             # A move is where it ends, by whichever command.
             if prediction.after.data != before.data or prediction.unpredicted:
@@ -160,15 +165,23 @@ class _Rehearsal:
             pass
         elif not self._is_a_setting(name, command, before, prediction):
             self._act(name, f"{call} {self._changes(data_only=True)}")
-        elif step.args and effects.counts[f"{name}.{step.command}"] == 1:
-            self._idle.append(step)
+        elif step.args:
+            self._set(step)
         result = self._result(name, command, prediction)
         return Done(result, machine.is_active(prediction.after))
+
+    def _set(self, step: Step) -> None:
+        now = len(self.effects.acts)
+        for earlier, at in self._idle:
+            is_alike = (earlier.instrument, earlier.command) == (step.instrument, step.command)
+            if is_alike and at == now and earlier.args != step.args:
+                self.effects.in_vain.append(f"{step.instrument}.{step.command}")
+        self._idle = [*self._idle[-_MOST_IDLE:], (step, now)]
 
     def _act(self, instrument: str, act: str) -> None:
         self.effects.acts.append(act)
         self._acted.add(instrument)
-        self._idle = [step for step in self._idle if step.instrument != instrument]
+        self._idle = [each for each in self._idle if each[0].instrument != instrument]
 
     def _is_a_setting(
         self, name: str, command: Command, before: Snapshot, made: Prediction

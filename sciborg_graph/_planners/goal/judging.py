@@ -32,6 +32,7 @@ class Judged:
     Attributes:
         protocol: its steps, if they can be run or be refused by the engine.
         refused: why the proof refuses it.
+        oddities: what a request could ask for, but a misreading is more likely to.
     """
 
     reading: Reading
@@ -39,6 +40,7 @@ class Judged:
     protocol: Protocol | None = None
     effects: Effects = field(default_factory=Effects)
     refused: Refused | None = None
+    oddities: list[str] = field(default_factory=list)
 
     @property
     def is_sound(self) -> bool:
@@ -77,7 +79,7 @@ def judge(reading: Reading, values: Values, situation: Situation) -> Judged:
     if steps.strip() or not audit.unsupported:
         left_out = auditor.left_out(effects)
         (audit.guesses if audit.unsupported else audit.faults).extend(left_out)
-    audit.guesses += _oddities(tree, steps, effects, values)
+    judged.oddities = list(_oddities(tree, steps, effects, values))
     recent = {step.instrument for each in situation.recall()[-1:] for step in each.steps}
     if strangers := [name for name in auditor.strangers() if name not in recent]:
         audit.guesses.append(f"The request does not name {_units.listed(strangers)}.")
@@ -85,7 +87,6 @@ def judge(reading: Reading, values: Values, situation: Situation) -> Judged:
 
 
 def _oddities(tree: ast.Module, steps: str, effects: Effects, values: Values) -> Iterator[str]:
-    """What a request could ask for, but a misreading is more likely to."""
     counts = [
         m.number.value for m in values.mentions if m.number and not (m.number.unit or m.label)
     ]
@@ -93,9 +94,17 @@ def _oddities(tree: ast.Module, steps: str, effects: Effects, values: Values) ->
         yield "It does the same steps more than once."
     if effects.irreversible and any(len(_series_in(loop)) > 1 for loop in _series_in(tree)):
         yield "It takes every value of one series with every value of another."
+    # A wait may have taken the time that was meant for the instrument which was set up.
     waits = any(act.startswith("wait ") for act in effects.acts)
-    if idle := effects.too_late + effects.unused * waits:
-        yield f"No later step depends on {_units.listed(idle)}."
+    timed = [name for name in effects.unused if waits and _takes_a_time(name, values)]
+    if idle := dict.fromkeys(effects.in_vain + timed):
+        yield f"No later step depends on {_units.listed(list(idle))}."
+
+
+def _takes_a_time(setting: str, values: Values) -> bool:
+    name = setting.partition(".")[0]
+    commands = values.machines[name].offered
+    return any(values.slot(name, c.name, p.name).takes("s") for c in commands for p in c.required)
 
 
 def _series_in(tree: ast.AST) -> list[ast.For]:

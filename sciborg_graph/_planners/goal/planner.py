@@ -5,11 +5,13 @@ from __future__ import annotations
 import itertools
 import math
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 from sciborg_graph._base import units as _units
+from sciborg_graph._declaration.command import Consequence
 from sciborg_graph._lab.lab import CALCULATOR
 from sciborg_graph._lab.specialist import team_of
 from sciborg_graph._models.model import Model
@@ -28,7 +30,7 @@ MAX_REQUEST = 1500
 _MOST_READINGS = 5
 # A reading with other effects is a doubt if it is at least this likely, beside the one chosen.
 _RIVAL = 0.25
-# It takes more if all that is at stake is a setting, or a further step that can be undone.
+# It takes more if it is odd, or all that is at stake is a setting or a step that can be undone.
 _RIVAL_FOR_LITTLE = 0.7
 # The chance that a reading needs with no rival, which is more if the grammar had to force it.
 _SURE, _SURE_DESPITE_ITS_FIT, _FITS = 0.04, 0.4, 0.15
@@ -145,7 +147,7 @@ class _Deliberation:
         near = [each for each in alike if each.reading.chance >= _RIVAL * best.reading.chance]
         # A reading costs nothing, and may be half of what was asked.
         fuller = [each for each in near if each.effects.readings >= best.effects.readings]
-        best = max(fuller, key=lambda each: (len(each.effects.readings), each.reading.chance))
+        best = max(fuller, key=lambda each: (len(each.effects.readings), each.reading.weight))
         # What the model would rather have written, but could not, may have meant something else.
         strayed = (each.reading.chance for each in judged if each.reading.fit < LEAST_FIT)
         fits = max(each.reading.fit for each in alike) >= _FITS
@@ -160,7 +162,19 @@ class _Deliberation:
             doubts.append("The request can be read in more than one way.")
         elif support(best) < max([least if fits else _SURE_DESPITE_ITS_FIT, *strayed]):
             doubts.append("The model is not sure of it.")
+        elif self._only_sets_up(best) and all(e.reading.intent is Intent.DO for e in alike):
+            doubts.append("It sets the work up, and does not start it.")
         return self._as_read(best, doubts)
+
+    def _only_sets_up(self, judged: Judged) -> bool:
+        """Several settings, of an instrument whose work is irreversible, and none of that work."""
+        owners = Counter(setting.partition(".")[0] for setting in set(judged.effects.unused))
+        return any(
+            command.consequence is Consequence.IRREVERSIBLE
+            for name, count in owners.items()
+            if count > 1
+            for command in self.values.machines[name].offered
+        )
 
     def _unsound(self, first: Judged) -> Proposal:
         if first.audit.missing or (first.refused and not first.audit.faults):
@@ -190,7 +204,7 @@ class _Deliberation:
         doubts += ["It does not show the state that was asked for."] * bool(states)
         if audit.borrowed and effects.irreversible:
             doubts.append(f"It keeps the present {_units.listed(audit.borrowed)}.")
-        text = " ".join(dict.fromkeys([*doubts, *audit.guesses]))
+        text = " ".join(dict.fromkeys([*doubts, *audit.guesses, *judged.oddities]))
         return Proposal("protocol", text, protocol=judged.protocol)
 
 
@@ -199,6 +213,8 @@ def _support(one: Judged, among: Sequence[Judged]) -> float:
 
 
 def _rival(best: Judged, other: Judged) -> float:
+    if other.oddities and not best.oddities:
+        return _RIVAL_FOR_LITTLE
     made, others = (
         [a for a in each.effects.acts if not a.startswith("ends")] for each in (best, other)
     )
@@ -206,7 +222,7 @@ def _rival(best: Judged, other: Judged) -> float:
     if made and made == others and not other.audit.unsupported:
         # They differ only in how they leave the lab, and tidying up is no harm.
         return _RIVAL_FOR_LITTLE if goes_on else math.inf if _adds_to(best, other) else _RIVAL
-    holds_back = other.reading.intent is Intent.NOTHING
+    holds_back = other.reading.intent in (Intent.NOTHING, Intent.IMPOSSIBLE)
     return (
         _RIVAL_FOR_LITTLE
         if best.protocol and not (made or others) and (goes_on or holds_back)

@@ -43,6 +43,10 @@ class Reading:
     chance: float = 1.0
     fit: float = 1.0
 
+    @property
+    def weight(self) -> float:
+        return self.chance * self.fit
+
 
 class Reader:
     """`readings` goes on while a further one could have a chance of at least `least_chance`."""

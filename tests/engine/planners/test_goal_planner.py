@@ -217,6 +217,7 @@ def test_a_missing_value_is_asked_for_and_the_answer_is_used(ask, home):
             reply('mount("CeO2")\nwait("1 s")'),
             "No later step depends on detector.mount",
         ),
+        (f"{FULL}.", reply(recipe().replace("heat_vial()", "")), "does not start it"),
         ("Collect four darks of 2 s", reply('take_dark("2 s")'), "does not use four"),
         (
             "samX 2 mm to the left",
@@ -251,6 +252,13 @@ def test_a_setting_that_every_reading_forgot_is_led_to(ask):
 def test_a_made_up_command_is_not_taken_for_a_setting_that_nobody_asked_for(ask):
     replies = {reply('samX.set_position("2 mm")'): 0.7, reply('samX.move_to("2 mm")'): 0.3}
     assert ran(ask("Set samX to 2 mm", replies)) == [("move_to", 2)]
+
+
+def test_an_odd_reading_is_a_doubt_only_if_it_is_nearly_as_likely(ask):
+    plain, odd = 'set_attenuator(2)\ntake_dark("1 s")', 'take_dark("1 s")\nset_attenuator(2)'
+    assert ask("A 1 s dark at attenuator 2", {reply(odd): 0.45, reply(plain): 0.55}).steps == []
+    record = ask("At attenuator 2, a 1 s dark", {reply(odd): 0.3, reply(plain): 0.7})
+    assert ran(record) == [("set_attenuator", 2), ("take_dark", 1)]
 
 
 def test_readings_with_the_same_effects_are_no_doubt(ask):

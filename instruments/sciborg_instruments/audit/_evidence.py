@@ -37,7 +37,7 @@ _BOUND = re.compile(
 )
 # Under a metric's name, these are still something else.
 _OF_A_METRIC = re.compile(
-    r"(?i)(?<![a-z])(?:stat(?:istic)?|cohens?|hedges|effect|count|diff(?:erence)?|delta)(?![a-z])|^n(?:_|$)"
+    r"(?i)(?<![a-z])(?:stat(?:istic)?|cohens?|hedges|rho|tau|effect|count|diff(?:erence)?|delta)(?![a-z])|^n(?:_|$)"
 )
 _INTERVAL = re.compile(r"(?i)(?<![a-z])(?:ci|confidence.interval)(?![a-z])")
 _P_VALUE = re.compile(r"(?i)(?<![a-z])p[ _-]?val(?:ue)?s?(?![a-z])|^p(?:$|_(?:adj|corr|holm|bonf))")

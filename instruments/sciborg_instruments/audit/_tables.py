@@ -18,7 +18,7 @@ from sciborg_instruments.audit._manuscript import CITATION
 from sciborg_instruments.audit._names import AVERAGED, Names, union
 from sciborg_instruments.audit._report import NO_FINDING, Verdict
 from sciborg_instruments.audit._stated import Stated, mix_up
-from sciborg_instruments.audit._wording import is_a_change, stems
+from sciborg_instruments.audit._wording import is_a_change, is_measured, stems
 
 _SCALES = (1, 100, 1000, 0.001, 1 / 60, 1 / 3600)
 _SETTINGS = re.compile(r"(?i)param|setting|config|\blr\b|learning rate|size|#")
@@ -340,7 +340,8 @@ class Grid:
             labels, words = [re.sub(r"(?i) ?\((?!ours).*?\)|†", "", x) for x in whose], []
             for text in what:
                 for mention in self._names.labels_in(text)[::-1]:
-                    if mention.names & set(source.labels) and not mention.is_learned:
+                    is_its_own = mention.names & set(source.labels) and not mention.is_learned
+                    if is_its_own and not is_measured(text[mention.start : mention.end]):
                         labels.append(text[mention.start : mention.end])
                         text = text[: mention.start] + re.sub(r"^-\w+", "", text[mention.end :])
                 words.append(re.sub(r"\(.*?\)", "", text).strip())

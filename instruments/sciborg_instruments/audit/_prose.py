@@ -96,12 +96,20 @@ def value_verdict(sentence: Sentence, stated: Stated) -> Verdict:
     is_precise = stated.digits > 2 and (
         stated.step < 1 or bool(near) or _partner(sentence, stated) is not None
     )
+    # One end of a change that is confirmed shows what the other end is.
+    partner = _partner(sentence, stated)
+    is_paired = bool(
+        partner
+        and meant
+        and stated.step < 1
+        and any(q.metric == meant.metric for q in partner.sources)
+    )
     if meant and (in_range or (near and stated.step < 1 and stated.digits > 2)):
         is_firm = (
             is_ours
-            and _is_said_of(sentence, stated, meant)
+            and (is_paired or _is_said_of(sentence, stated, meant))
             and not stated.is_rough
-            and (is_precise or bool(near and in_range and stated.step < 1))
+            and (is_precise or is_paired or bool(near and in_range and stated.step < 1))
         )
         detail = f"it is no {meant.metric} of what the sentence names. The nearest: {meant}"
         if is_firm or stated.step < 1 or near:
@@ -552,6 +560,8 @@ def _implied_change(
             groups[new, old].append((new, old))
         if sentence.is_averaged and ALL not in new.labels and (is_a_mean or not is_particular):
             groups[frozenset(new.labels) ^ frozenset(old.labels), new.metric].append((new, old))
+    if stated.is_rough and len(groups) > 2 * _FEW:
+        return Verdict("unbound", "it is rough, and could be of too many pairs of results")
     shown, turned = abs(stated.number.value), None
     slack = max(shown * ROUGHLY * stated.is_rough, stated.step)
     for group in groups.values():

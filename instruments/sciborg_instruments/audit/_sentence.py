@@ -107,6 +107,7 @@ class Sentence:
         return [
             m
             for m in self.names.metrics_in(self.text)
+            if not self.names.stored or any(self.is_named_in_full(m, name) for name in m.names)
             if not any(
                 run.start <= m.start and m.end <= run.end and run.end - run.start > m.end - m.start
                 for run in spelled
@@ -214,7 +215,9 @@ class Sentence:
     def is_named_in_full(self, mention: Mention, metric: str) -> bool:
         """The "classical" of a sentence is not the key class_balance."""
         said, own = _wording.stems(self.text[mention.start : mention.end]), _wording.stems(metric)
-        head = _wording.head_of(metric)
+        # A table's heading is English, in which the last word says what a thing is.
+        last = [stem for stem, _, _ in _wording.stems_at(metric)][-1:] * bool(self.names.stored)
+        head = _wording.head_of(metric) or "".join(last)
         # A table's "Verification" is not the files' "verification pass rate".
         fuller = self.names.stored.metrics_in(self.text) if self.names.stored else []
         if any(m.start <= mention.start and mention.end + 3 < m.end for m in fuller):
@@ -236,7 +239,7 @@ class Sentence:
         if not self.metrics:  # it is an item of a list, or goes on from the sentence before
             return bool(self.labels or metric in union(self.names.metrics_in(self.passage.lead_in)))
         if re.search(r"(?<![\w@-])[^\W\d]\w? ?= ?$|\$$", stated.before) and not self.metric_near(
-            start, end, 3
+            start, end, 6
         ):
             return False  # it has a name of its own
         mention = self.metric_near(start, end)

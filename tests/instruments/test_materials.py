@@ -36,6 +36,32 @@ def test_each_phase_is_sound(phase, tmp_path):
 
 
 @pytest.mark.parametrize(
+    "phase, group, sites, families",
+    [
+        ("Ti", "P 63/m m c", ["Ti .3333 .6667 .25 .9", "Al .3333 .6667 .25 .1"], 3),
+        ("Ti", "P 1", ["Ti .6667 .3333 .75 1", "Ti .3333 .6667 .25 1"], 3),
+        ("Ti", "P 63/m m c", [], 3),
+        ("Fe", "I m -3 m", ["Fe 0 0 0 .88", "Cr 0 0 0 .12", "C .5 .5 0 .01"], 2),
+        ("Fe", "P m -3 m", ["Ni 0 0 0 1", "Al .5 .5 .5 1"], 0),
+        ("Ni", "F m -3 m", ["Mg 0 0 0 1", "O .5 .5 .5 1"], 0),
+    ],
+)
+def test_the_sites_decide_the_slip_systems(phase, group, sites, families):
+    pure = parse_crystal(phase_named(phase).cif, phase)
+    names = "length_a length_b length_c angle_alpha angle_beta angle_gamma".split()
+    lines = ["data_x", f"_symmetry_space_group_name_H-M '{group}'"]
+    lines += [f"_cell_{name} {value}" for name, value in zip(names, pure.cell, strict=True)]
+    if sites:
+        columns = "label type_symbol fract_x fract_y fract_z occupancy".split()
+        lines += ["loop_", *(f"_atom_site_{column}" for column in columns)]
+        lines += [f"X{n} {site}" for n, site in enumerate(sites)]
+    found = slip_systems(parse_crystal("\n".join(lines), "x"))
+    assert len(found) == families
+    for name, vectors in found.items():
+        assert np.allclose(vectors, slip_systems(pure)[name])
+
+
+@pytest.mark.parametrize(
     "name, density", [("Si", 2.329), ("Ti", 4.50), ("ceria", 7.215), ("Al2O3", 3.986)]
 )
 def test_densities_are_the_known_ones(name, density, ask):

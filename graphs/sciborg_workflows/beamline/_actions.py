@@ -165,9 +165,8 @@ def _of_one_phase(
     from sciborg_instruments.grains import Grains
     from sciborg_instruments.materials import Materials
 
-    for name in ("cif", "dark"):
-        if f"more_{name}s" in given:
-            raise InputError(f"`xrd {action}` takes one --{name}.")
+    if "more_cifs" in given:
+        raise InputError(f"`xrd {action}` takes one --cif.")
     name, command = _OF_ONE_PHASE[action]
     if action == "materials" and "phase" in given:
         command = "describe"

@@ -144,6 +144,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     },
     "angles": {"metavar": "FILE", "help": "each frame's middle angle, or its start and end"},
     "threshold": {"metavar": "COUNTS", "type": float, "help": "default: suggested by the noise"},
+    "skip-frames": {"metavar": "N", "type": int, "help": "leave out the first N of each file"},
     "min-pixels": {"metavar": "N", "type": int, "help": "in a spot (default 4)"},
     "radius": {"metavar": "R", "help": 'how far a grain may be from the centre (default "1 mm")'},
     "min-completeness": {"metavar": "F", "type": float, "help": "of a grain (default 0.5)"},
@@ -204,8 +205,8 @@ _ACTIONS = {
     "identify": ("rank candidate phases for a pattern", _REFINE),
     "grains": (
         "find each grain's orientation, position and strain in a rotation series",
-        "geometry cif energy wavelength omega angles threshold min-pixels dataset dark radius "
-        "min-completeness stress material stiffness load-axis applied equilibrium no-plots out "
+        "geometry cif energy wavelength omega angles skip-frames threshold min-pixels dataset dark "
+        "radius min-completeness stress material stiffness load-axis applied equilibrium no-plots out "
         "overwrite scheduler",
     ),
     "match": ("match the grains of two load steps", "cif max-angle max-shift out overwrite"),

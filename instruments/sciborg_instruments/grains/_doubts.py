@@ -11,6 +11,7 @@ from sciborg_instruments.grains._results import Doubt, Grain
 from sciborg_instruments.grains._rivals import distortion
 from sciborg_instruments.grains._scan import Scan, norm
 from sciborg_instruments.grains._tables import Table
+from sciborg_instruments.materials._crystal import Crystal
 from sciborg_instruments.xrd._geometry import Array
 
 _SUSPECT_MEAN, _SUSPECT_SWELLING, _SUSPECT_DISTORTION = 1e-3, 3e-3, 7e-3
@@ -108,7 +109,9 @@ def about_geometry(scan: Scan, spots: Array, misfit: Array) -> list[str]:
     ]
 
 
-def about_map(scan: Scan, table: Table, explained: Array, reach: float) -> list[str]:
+def about_map(
+    scan: Scan, crystal: Crystal, table: Table, explained: Array, reach: float
+) -> list[str]:
     notes, within = [], norm(scan.g) < 1.01 * reach
     if (left := scan.intensity[within & ~explained].sum() / scan.intensity[within].sum()) > 0.5:
         notes.append(
@@ -120,9 +123,18 @@ def about_map(scan: Scan, table: Table, explained: Array, reach: float) -> list[
             f"The grains' mean hydrostatic strain is {swelling * 1e6:,.0f} µε. Unless the sample is hot "
             "or under pressure, the cell, the distance or the energy is off by that much."
         )
-    if (shear := np.median(distortion(table.strains))) > _SUSPECT_DISTORTION:
+    shear = np.median(distortion(table.strains))
+    if shear > _SUSPECT_DISTORTION and not _is_a_load(crystal, table):
         notes.append(
-            f"The grains' median deviatoric strain is {shear * 1e6:,.0f} µε, which few materials "
-            "bear. Check the shape of the CIF's cell, and the geometry."
+            f"The grains' median deviatoric strain is {shear * 1e6:,.0f} µε. Unless the sample is "
+            "under a high load, check the shape of the CIF's cell, and the geometry."
         )
     return notes
+
+
+def _is_a_load(crystal: Crystal, table: Table) -> bool:
+    """A load strains the grains alike in the sample's frame, and a wrong cell in the crystal's."""
+    own = table.rotations.swapaxes(1, 2) @ table.strains @ table.rotations
+    cell = (crystal.rotations @ own.mean(0) @ crystal.rotations.swapaxes(1, 2)).mean(0)
+    left = [np.median(distortion(e)) for e in (table.strains - table.strains.mean(0), own - cell)]
+    return len(own) > 2 and bool(left[0] < left[1] / 2)

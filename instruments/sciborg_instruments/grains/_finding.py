@@ -16,7 +16,14 @@ from sciborg_instruments.grains._geometry_files import read_setup
 from sciborg_instruments.grains._held import held, holding
 from sciborg_instruments.grains._results import Spots
 from sciborg_instruments.grains._scan import packed
-from sciborg_instruments.grains._series import MOST_LIT, TOO_MANY_LIT, Series, cached_pixels, gather
+from sciborg_instruments.grains._series import (
+    MOST_LIT,
+    TOO_MANY_LIT,
+    Series,
+    cached_pixels,
+    darks_of,
+    gather,
+)
 from sciborg_instruments.xrd._driver import Work
 from sciborg_instruments.xrd._geometry import Array
 from sciborg_instruments.xrd._listing import plain, read_source
@@ -50,10 +57,13 @@ def find_spots(
     dark: Path | None,
     out: Path | None,
     overwrite: bool | None,
+    more_darks: list[Path] | None,
+    skip_frames: int | None,
 ) -> Outcome:
     setup = read_setup(held(work, "geometry"), Reach(), work.job.expected["wavelength"])
-    every = gather(frames, setup, work.reach, dataset, omega, angles, dark)
-    for path in filter(None, (angles, dark)):
+    darks = [path for path in (dark, *(more_darks or ())) if path]
+    every = gather(frames, setup, work.reach, dataset, omega, angles, darks, skip_frames)
+    for path in filter(None, (angles, *darks)):
         work.job.input(path)
     panels, used, suggested, notes = [], {}, {}, []
     for number, series in enumerate(every):
@@ -67,8 +77,10 @@ def find_spots(
             above = values > used[series.name]
             pixels = places[above], values[above], np.zeros(above.sum(), bool)
         else:
+            if not (own := darks_of(series, darks, setup)) and darks:
+                notes.append(f"No dark is named for {series.name}, so its frames' median is used.")
             background, suggested[series.name] = _spots.background_of(
-                series, dark, dataset, work.reach
+                series, own, dataset, work.reach
             )
             shape, used[series.name] = background.shape, threshold or suggested[series.name]
             scratch = work.folder(out) / f".spots-{work.job.run.id}-{number}"
@@ -80,7 +92,9 @@ def find_spots(
     seen = {panel.name for series in every for panel in series.panels}
     if unused := [panel.name for panel in setup.panels if panel.name not in seen]:
         notes.append(f"No frames were given for {', '.join(unused)}.")
-    scan = _spots.as_scan(setup, panels, max(series.step for series in every))
+    if sum(len(darks_of(series, darks, setup)) for series in every) > len(darks):
+        notes.append("The dark names no panel, and was taken off them all.")
+    scan = _spots.as_scan(setup, panels, every)
     count, small = len(scan.omega), sum(panel.small for panel in panels)
     if count < _FEWEST_SPOTS:
         raise InputError(

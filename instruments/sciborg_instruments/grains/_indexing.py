@@ -88,6 +88,7 @@ class Indexer:
         self._tree = cKDTree(np.column_stack([scan.g, scan.side * 1e3]))
         self._taken = np.zeros(len(scan.g), bool)
         self._misfitting = 0
+        self._incomplete: list[Candidate] = []
         self.rejected = 0
 
     def _visible(self) -> tuple[Reflections, Array]:
@@ -291,13 +292,31 @@ class Indexer:
         if rotation is None:
             return None
         grain = self._grown(rotation, reach)
-        if grain and grain.completeness >= self._completeness and grain.stands_without(self._taken):
+        if grain and grain.stands_without(self._taken):
+            complete = grain.completeness >= self._completeness
             if grain.fit.scatter[0] * self.scan.distance > _MOST_PIXELS_OFF * self.scan.pixel:
-                self._misfitting += 1
+                self._misfitting += complete
             elif np.abs(grain.fit.strain).max() < 2 * MOST_STRAIN:
-                return grain
+                if complete:
+                    return grain
+                self._incomplete.append(grain)
         self.rejected += 1
         return None
+
+    def left_out(self, kept: list[Candidate]) -> str | None:
+        """Says how many orientations failed only for their completeness."""
+        taken, shares = self._claims([grain.spots for grain in kept]) > 0, []
+        for grain in sorted(self._incomplete, key=lambda grain: -grain.completeness):
+            if grain.stands_without(taken):
+                taken[grain.spots] = True
+                shares.append(grain.completeness)
+        if not shares:
+            return None
+        return (
+            f"Left out for a completeness under {self._completeness:g}: {len(shares):,} likely "
+            f"grain{'s' * (len(shares) > 1)}, down to {min(shares):.2f}. Small grains and shadowed "
+            "panels lower it. To keep them, lower --min-completeness or --threshold."
+        )
 
     def _grown(
         self, rotation: Array, reach: float, barred: Array | None = None
@@ -365,8 +384,8 @@ class Indexer:
         )
         return (
             f"No grain of {name} explains these {total:,} spots. Those near its strong rings have "
-            f"{share:.0%} of the intensity. {cause}"
-        )
+            f"{share:.0%} of the intensity. {cause} {self.left_out([]) or ''}"
+        ).strip()
 
 
 def _turned(fit: Fit, turn: Array) -> Fit:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from sciborg_graph import InputError, Outcome, Step
-from sciborg_instruments.grains import _doubts, _simulation, _tables
+from sciborg_instruments.grains import _doubts, _scan_faults, _simulation, _tables
 from sciborg_instruments.grains._finding import all_done
 from sciborg_instruments.grains._fitting import VOIGT, Fit, settle
 from sciborg_instruments.grains._geometry_files import KEV_ANGSTROMS
@@ -69,7 +69,12 @@ def index(
     )
     path = Output(work.job, work.folder(out), bool(overwrite)).write("indexed", ".npz", content)
     unexplained = len(scan.omega) - len(np.unique(spots))
-    result = Indexed(found=len(grains), rejected=indexer.rejected, unexplained=unexplained)
+    result = Indexed(
+        found=len(grains),
+        rejected=indexer.rejected,
+        unexplained=unexplained,
+        notice=indexer.left_out(grains),
+    )
     return Outcome(None, result, holding(work, indexed=path, cif=cif))
 
 
@@ -145,6 +150,10 @@ def fit(work: Work, out: Path | None, plots: bool, overwrite: bool | None) -> Ou
     }
     for grain in grains:
         grain.doubts = [d for d, marks in suspects.items() if marks[grain.id] or d in grain.doubts]
+    owner, report = found["owner"], None
+    g = np.einsum("nij,nj->ni", table.lattices[owner], found["g"])
+    misfit = scan.misfit(found["spots"], g, table.positions[owner])
+    notes = _scan_faults.examine(scan, grains, found, misfit)
     residuals = np.radians([grain.residuals for grain in grains]) * [
         scan.distance,
         scan.distance,
@@ -156,11 +165,8 @@ def fit(work: Work, out: Path | None, plots: bool, overwrite: bool | None) -> Ou
     output.write("midas-Grains", ".csv", _tables.midas_text(table, residuals, crystal))
     full = output.table("grains", _tables.COLUMNS, map(_tables.row_of, grains))
     explained = np.isin(np.arange(len(scan.omega)), found["spots"])
-    notes = _doubts.about_grains({d: [g.id for g in grains if d in g.doubts] for d in suspects})
-    notes += _doubts.about_map(scan, table, explained, norm(found["g"]).max())
-    owner, report = found["owner"], None
-    g = np.einsum("nij,nj->ni", table.lattices[owner], found["g"])
-    misfit = scan.misfit(found["spots"], g, table.positions[owner])
+    notes += _doubts.about_grains({d: [g.id for g in grains if d in g.doubts] for d in suspects})
+    notes += _doubts.about_map(scan, crystal, table, explained, norm(found["g"]).max())
     notes += _doubts.about_geometry(scan, found["spots"], misfit)
     if plots:
         from sciborg_instruments.grains._report import page

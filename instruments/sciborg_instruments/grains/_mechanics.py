@@ -74,6 +74,16 @@ def compute_stress(
         name: np.abs((pull @ normals.T) * (pull @ directions.T)).max(1)
         for name, (normals, directions) in slip_systems(crystal).items()
     }
+    if not schmid:
+        said += (
+            f" Schmid factors are left out: {crystal.name} is not an fcc, bcc, hcp or diamond "
+            "structure in its usual cell, and only their slip systems are known."
+        )
+    elif not crystal.atoms:
+        said += (
+            f" The CIF has no atoms, so the Schmid factors assume slip on {', '.join(schmid)}, as "
+            "in a metal of its space group."
+        )
     grains = [
         Stress(
             id=number,
@@ -128,7 +138,8 @@ def _about_imbalance(imbalance: Array, stresses: Array, sizes: Array, asked: boo
     if np.linalg.norm(imbalance) > max(2 * error, _NEGLIGIBLE):
         said += (
             " The grains do not balance that load, so the correction is not to be trusted. Check "
-            "--applied and --load-axis, and that the grains fill a cross-section."
+            "--applied and --load-axis, that the grains fill a cross-section, and the shape of the "
+            "CIF's cell, such as c/a, which the correction leaves as it is."
         )
     return said
 
@@ -215,7 +226,7 @@ def match_grains(
     overwrite: bool | None,
 ) -> Matches:
     old, new = Table.read(before), Table.read(after)
-    found = pair_up(old, new, read_crystal(cif), max_angle, max_shift)
+    found = pair_up(old, new, crystal := read_crystal(cif), max_angle, max_shift)
     for path in (before, after, cif):
         work.job.input(path)
     pairs = [[int(old.ids[i]), int(new.ids[j])] for i, j, *_ in found]
@@ -241,4 +252,26 @@ def match_grains(
         new=sorted(set(new.ids.tolist()) - {pair[1] for pair in pairs}),
         table=str(Output(work.job, work.folder(out), bool(overwrite)).table("matches", head, rows)),
         pairs=pairs,
+        notice=_about_unmatched(old, new, crystal, max_angle, len(pairs)),
     )
+
+
+def _about_unmatched(
+    old: Table, new: Table, crystal: Crystal, max_angle: float, matched: int
+) -> str | None:
+    """Whether the whole sample has moved, or else why most grains may have no match."""
+    most = min(len(old.ids), len(new.ids))
+    turned = pair_up(old, new, crystal, max_angle, np.inf)
+    if len(turned) - matched > 0.1 * most:
+        shifts = [new.positions[j] - old.positions[i] for i, j, *_ in turned]
+        shift = ", ".join(f"{value:z.3f}" for value in np.median(shifts, 0))
+        return (
+            f"{len(turned):,} grains match by orientation alone, with a median shift of ({shift}) mm. "
+            "If the sample moved, raise --max-shift."
+        )
+    if matched < most / 2:
+        return (
+            "Most grains have no match. Check the phase, and that both scans lit the same layer "
+            "with the same zero of ω. If the grains turned, raise --max-angle."
+        )
+    return None

@@ -92,6 +92,8 @@ class Grains(Instrument):
         dark: Path | None = None,
         out: Out | None = None,
         overwrite: bool | None = None,
+        more_darks: list[Path] | None = None,
+        skip_frames: Index | None = None,
     ) -> None:
         """Find the diffraction spots in a rotation series. `omega` is its start and step in degrees."""
         self._hold("spots")

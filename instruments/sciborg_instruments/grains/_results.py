@@ -24,9 +24,12 @@ class Spots(BaseModel):
 
 
 class Indexed(BaseModel):
+    """`rejected` counts trial orientations, and not lost grains."""
+
     found: int
     rejected: int
     unexplained: int
+    notice: str | None = None
 
 
 class Grain(BaseModel):
@@ -93,3 +96,4 @@ class Matches(BaseModel):
     new: list[int]
     table: str
     pairs: list[list[int]]
+    notice: str | None = None

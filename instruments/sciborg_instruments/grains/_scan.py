@@ -40,7 +40,8 @@ class Scan:
 
     `covered` says for each panel which hundredths of a degree were recorded. A spot is `clean`
     unless it is saturated or cut by the edge of its panel or of the series. `widths` are its
-    standard deviations on the panel, in pixels, and in ω, in frames.
+    standard deviations on the panel, in pixels, and in ω, in frames. `tails` are its third
+    moments in frames, in the order of their recording.
     """
 
     wavelength: float
@@ -54,6 +55,8 @@ class Scan:
     intensity: Array
     clean: Array
     widths: Array | None = None
+    tails: Array | None = None
+    least_omega: float = 0.0
 
     @classmethod
     def load(cls, path: Path) -> Scan:
@@ -91,6 +94,10 @@ class Scan:
 
     def predict(self, g: Array, position: Array) -> tuple[Array, Array, Array]:
         """Of these vectors, those that reach a panel: which, on what side, and as seen from 0."""
+        return self.crossings(g, position)[:3]
+
+    def crossings(self, g: Array, position: Array) -> tuple[Array, Array, Array, Array]:
+        """As `predict`, and at what ω."""
         bx, by, bz = self.beam
         cosine, sine = bx * g[:, 0] + bz * g[:, 2], bx * g[:, 2] - bz * g[:, 0]
         wanted = -self.wavelength * norm(g) ** 2 / 2 - by * g[:, 1]
@@ -110,7 +117,7 @@ class Scan:
         seen = hit.any(0)
         apparent = turned(points / norm(points)[:, None] - self.beam, -omega) / self.wavelength
         side = rays @ np.array([bz, 0, -bx]) > 0
-        return which[seen], side[seen], apparent[seen]
+        return which[seen], side[seen], apparent[seen], omega[seen]
 
     @cached_property
     def sensitivity(self) -> Array:

@@ -126,11 +126,14 @@ def gather(
     dataset: str | None,
     omega: Sequence[float] | None,
     angles: Path | None,
-    dark: Path | None,
+    darks: Sequence[Path] = (),
+    skip: int | None = None,
 ) -> list[Series]:
     if omega and angles:
         raise InputError("Give the angles as a start and a step or in a file, and not both.")
-    paths = {p.resolve(): reach.check(p) for each in given for p in _listed(each) if p != dark}
+    paths = {p.resolve(): reach.check(p) for each in given for p in _listed(each)}
+    for dark in darks:
+        paths.pop(dark.resolve(), None)
     groups: dict[str, list[File]] = {}
     for path in sorted(paths.values(), key=natural):
         file = _describe(path, dataset)
@@ -144,14 +147,17 @@ def gather(
         if len({file.shape for file in files}) > 1:
             raise InputError(f"The files of {name} differ in kind or in the size of their frames.")
         panels = [panel for panel in setup.panels if name in (panel.name, panel.group)]
-        stated = [file.omega for file in files if file.omega is not None]
+        if skip:
+            files = _skipping(files, skip)
+            count = sum(file.count for file in files)
+        stated = [file.omega[file.skipped :] for file in files if file.omega is not None]
         if angles:
             spans = _spans(_read_angles(angles), count, str(angles))
         elif len(stated) == len(files) and not omega:
             spans = _spans(np.concatenate(stated), count, name)
         elif stepping := omega or setup.omega:
             _check_numbering(files)
-            if not omega:
+            if not omega and skip is None:
                 files = _skipping(files, setup.skip)
                 count = sum(file.count for file in files)
             edges = stepping[0] + stepping[1] * np.arange(count + 1)
@@ -172,7 +178,7 @@ def _skipping(files: list[File], skip: int) -> list[File]:
     else:
         files = [replace(file, count=file.count - skip, skipped=skip) for file in files]
     if sum(file.count for file in files) < 3 or min(file.count for file in files) < 1:
-        raise InputError(f"SkipFrame {skip} leaves too few frames.")
+        raise InputError(f"Skipping {skip} leaves too few frames.")
     return files
 
 
@@ -183,16 +189,32 @@ def _listed(path: Path) -> list[Path]:
     return [p for p in inside if p.suffix.lower() in _CACHES and p.name[0] != "."] or expand(path)
 
 
-def _detector_of(file: File, setup: Setup) -> str:
+def darks_of(series: Series, darks: Sequence[Path], setup: Setup) -> list[Path]:
+    """Those that carry its name, or else a lone dark that carries no panel's."""
+    if len(darks) == 1 and not _named_in(File(darks[0], 1), setup):
+        return list(darks)
+    return [dark for dark in darks if _detector_of(File(dark, 1), setup) == series.name]
+
+
+def _detectors(setup: Setup) -> set[str]:
+    return {p.group if p.corner and p.group else p.name for p in setup.panels}
+
+
+def _named_in(file: File, setup: Setup) -> str | None:
     """The longest name of a panel or group that the file carries, in itself or in its path."""
-    whole = {p.group if p.corner and p.group else p.name for p in setup.panels}
-    names = whole | {panel.name for panel in setup.panels}
+    names = _detectors(setup) | {panel.name for panel in setup.panels}
     for text in (f"{file.panel} {file.path.name}", file.path.parent.name):
         found = [n for n in names if re.search(rf"(?i)(?<![a-z]){re.escape(n)}(?!\d)", text)]
         longest = [name for name in found if len(name) == max(map(len, found))]
         if len(longest) == 1:
             return longest[0]
-    if len(whole) == 1:
+    return None
+
+
+def _detector_of(file: File, setup: Setup) -> str:
+    if name := _named_in(file, setup):
+        return name
+    if len(whole := _detectors(setup)) == 1:
         return whole.pop()
     raise InputError(
         f"Which panel is {file.path.name} from? Put one of these in its name: "

@@ -37,20 +37,22 @@ class PanelSpots:
     intensity: Array
     clean: Array
     widths: Array
+    tails: Array
     small: int
 
 
 def background_of(
-    series: Series, dark: Path | None, dataset: str | None, reach: Reach
+    series: Series, darks: Sequence[Path], dataset: str | None, reach: Reach
 ) -> tuple[Array, float]:
-    """The dark or the median of frames from all through the series, and a threshold to suggest."""
+    """The darks' mean or the median of frames from all through the series, and a threshold to suggest."""
     every = [(file.path, index) for file in series.files for index in file.indices]
     chosen = np.unique(np.linspace(0, len(every) - 1, _SAMPLED_FRAMES).astype(int))
-    sources = [every[n] for n in chosen] + ([(dark, 0)] if dark else [])
+    sources = [every[n] for n in chosen] + [(dark, 0) for dark in darks]
     frames = [read_frame(path, index, dataset, reach) for path, index in sources]
     for (path, _), frame in zip(sources, frames, strict=True):
         check_shape(path, frame, frames[0].data.shape)
-    middle = frames.pop().data if dark else np.median([frame.data for frame in frames], axis=0)
+    unlit = [frames.pop().data for _ in darks]
+    middle = np.mean(unlit, 0) if darks else np.median([frame.data for frame in frames], axis=0)
     background = middle.astype(np.float32)
     stride = background.size // 200_000 | 1
     some = np.array([np.where(f.valid(), f.data, np.nan).ravel()[::stride] for f in frames], float)
@@ -149,7 +151,11 @@ def _on_panel(
         variance(later.astype(float)),
     ]
     widths = np.sqrt(np.column_stack(spread) + np.array([2, 1]) / 12)
-    return PanelSpots(panel.plane, shape, covered, points, omega, intensity, clean, widths, small)
+    later = later - (np.bincount(blob, values * later) / np.bincount(blob, values))[blob]
+    tails = total(values * later**3) / intensity
+    return PanelSpots(
+        panel.plane, shape, covered, points, omega, intensity, clean, widths, tails, small
+    )
 
 
 def _label(pixels: tuple[Array, Array, Array], shape: tuple[int, ...], joined: Array) -> Array:
@@ -170,7 +176,7 @@ def _label(pixels: tuple[Array, Array, Array], shape: tuple[int, ...], joined: A
     return np.asarray(connected_components(graph, directed=False)[1])
 
 
-def as_scan(setup: Setup, panels: Sequence[PanelSpots], step: float) -> Scan:
+def as_scan(setup: Setup, panels: Sequence[PanelSpots], every: Sequence[Series]) -> Scan:
     def joined(name: str) -> Array:
         return np.concatenate([getattr(panel, name) for panel in panels])
 
@@ -179,7 +185,7 @@ def as_scan(setup: Setup, panels: Sequence[PanelSpots], step: float) -> Scan:
     planes[:, 0] -= setup.stage
     return Scan(
         float(setup.wavelength or 0),
-        float(np.radians(step)),
+        float(np.radians(max(series.step for series in every))),
         setup.beam @ tilt,
         planes @ tilt,
         np.array([panel.shape for panel in panels]),
@@ -189,4 +195,6 @@ def as_scan(setup: Setup, panels: Sequence[PanelSpots], step: float) -> Scan:
         joined("intensity"),
         joined("clean"),
         joined("widths"),
+        joined("tails"),
+        float(np.radians(min(series.omega.min() for series in every))),
     )

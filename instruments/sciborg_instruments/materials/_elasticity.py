@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
 
+import gemmi
 import numpy as np
 
 from sciborg_graph import InputError
@@ -19,6 +22,13 @@ CONSTANTS = {
 }
 _PLACES = np.array([[0, 5, 4], [5, 1, 3], [4, 3, 2]])
 _FCC = {"{111}<110>": ((1, 1, 1), (1, -1, 0))}
+_FACES = np.array([[0, 0, 0], [0, 0.5, 0.5], [0.5, 0, 0.5], [0.5, 0.5, 0]])
+_SITES = {
+    225: _FACES,
+    227: np.concatenate([_FACES, _FACES + 0.25]),
+    229: np.array([[0, 0, 0], [0.5, 0.5, 0.5]]),
+    194: np.array([[0, 0, 0], [1 / 3, 2 / 3, 0.5]]),
+}
 _SLIP = {
     225: _FCC,
     227: _FCC,
@@ -89,10 +99,34 @@ def in_table(crystal: Crystal) -> Phase | None:
 
 def slip_systems(crystal: Crystal) -> dict[str, tuple[Array, Array]]:
     """Each family's unit normals and directions. Only the simple metals' structures have any."""
-    simple = len(crystal.atoms) == {225: 4, 227: 8, 229: 2, 194: 2}.get(crystal.group.number)
-    found = {}
-    for name, (plane, direction) in _SLIP[crystal.group.number].items() if simple else ():
+    if not (number := _simple_structure(crystal)):
+        return {}
+    rotations, found = replace(crystal, group=gemmi.SpaceGroup(number)).rotations, {}
+    for name, (plane, direction) in _SLIP[number].items():
         pair = crystal.reciprocal @ plane, crystal.axes @ direction
-        normals, directions = (crystal.rotations @ (v / np.linalg.norm(v)) for v in pair)
+        normals, directions = (rotations @ (v / np.linalg.norm(v)) for v in pair)
         found[name] = normals, directions
     return found
+
+
+def _simple_structure(crystal: Crystal) -> int | None:
+    """The group of the structure that the sites make, whatever the CIF's own. An alloy shares them."""
+    a, b, c, *angles = crystal.cell
+    cubic = np.allclose([b / a, c / a, *angles], [1, 1, 90, 90, 90], rtol=1e-3)
+    packed = np.allclose([b / a, *angles], [1, 90, 90, 120], rtol=1e-3) and 1.5 < c / a < 1.95
+    possible = [225, 227, 229] * cubic + [194] * packed
+    places = np.array([atom[2:] for atom in crystal.atoms]).reshape(-1, 3)
+    shares = _coincide(places, places) * [atom[1] for atom in crystal.atoms]
+    # Atoms in a few of the gaps, as carbon in steel, leave the structure as it is.
+    if not (filled := shares.sum(1) > 0.5).any():
+        return int(crystal.group.number) if crystal.group.number in possible else None
+    mixes = shares[filled] @ [gemmi.Element(atom[0]).atomic_number for atom in crystal.atoms]
+    for number, sense in product(possible if np.ptp(mixes) < 0.1 else (), (1, -1)):
+        same = _coincide(sense * (places[filled] - places[filled][0]), _SITES[number])
+        if same.any(0).all() and same.any(1).all():
+            return number
+    return None
+
+
+def _coincide(first: Array, second: Array) -> Array:
+    return np.asarray((np.abs((first[:, None] - second + 0.5) % 1 - 0.5) < 0.01).all(2))

@@ -1,4 +1,5 @@
 import csv
+import re
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -9,10 +10,12 @@ import yaml
 from scipy.spatial.transform import Rotation
 
 from sciborg_graph import Agent, InputError, Lab, Step
-from sciborg_instruments.grains import Grains, _simulation
+from sciborg_instruments.grains import Grains, _doubts, _simulation
 from sciborg_instruments.grains._geometry_files import FROM_MIDAS, read_setup
-from sciborg_instruments.grains._mechanics import pair_up, smallest_turns
-from sciborg_instruments.grains._series import cached_pixels, gather
+from sciborg_instruments.grains._indexing import Indexer
+from sciborg_instruments.grains._mechanics import _about_unmatched, pair_up, smallest_turns
+from sciborg_instruments.grains._scan import Scan
+from sciborg_instruments.grains._series import cached_pixels, darks_of, gather
 from sciborg_instruments.grains._simulation import simulate
 from sciborg_instruments.grains._tables import Table, hexrd_text
 from sciborg_instruments.materials._crystal import parse_crystal, read_crystal
@@ -77,6 +80,8 @@ def test_the_rubies_agree_with_the_published_fit(shared_data, tmp_path):
     record = run(tmp_path, [ruby], next(ruby.glob("*.yml")), ruby / "ruby.cif")
     published = Table.read(next(ruby.glob("*.out")))
     assert (errors(published, tmp_path, read_crystal(ruby / "ruby.cif"))[0] < [0.05, 20, 100]).all()
+    # Its Friedel mates are 180.14° apart, so its angles gain about a frame in the turn.
+    assert re.search(r"slip by 0\.[23]\d° \S+ frames\) in ω, between", record.answer)
     # The orientations are the very ones published, and not only equivalent to them.
     ours = np.array([grain["orientation"] for grain in record.result["grains"]])
     for vector in Rotation.from_matrix(published.rotations).as_rotvec():
@@ -98,6 +103,7 @@ def test_simulated_grains_are_found_within_their_errors(cif, count, tmp_path):
         for g, p in zip(grains, truth.positions, strict=True)
     ]
     assert 0.5 < np.std(pulls) < 1.6
+    assert "widened" not in record.answer and "no spots over" not in record.answer
     assert np.allclose([grain["size"] for grain in grains], truth.completeness, rtol=0.25)
     assert record.result["fit"]["unexplained"] > 0.05 * record.result["fit"]["spots"]
 
@@ -187,7 +193,7 @@ def test_missing_and_unordered_angles_are_named(nickel, tmp_path):
 
     def series(angles):
         np.savetxt(tmp_path / "angles.txt", angles)
-        return gather([nickel[0]], setup, Reach(), None, None, tmp_path / "angles.txt", None)[0]
+        return gather([nickel[0]], setup, Reach(), None, None, tmp_path / "angles.txt")[0]
 
     angles = np.arange(1440) / 8 + 0.0625
     assert series(angles + 10 * (angles > 90)).gaps == ["90° to 100°"]
@@ -200,9 +206,9 @@ def test_missing_and_unordered_angles_are_named(nickel, tmp_path):
     for number in (1, 2, 4, 5):
         np.save(tmp_path / f"f_{number}.npy", np.zeros((4, 4)))
     with pytest.raises(InputError, match=r"angles of f_1\.npy are missing"):
-        gather([tmp_path], setup, Reach(), None, None, None, None)
+        gather([tmp_path], setup, Reach(), None, None, None)
     with pytest.raises(InputError, match=r"missing after f_2\.npy"):
-        gather([tmp_path], setup, Reach(), None, [0, 1], None, None)
+        gather([tmp_path], setup, Reach(), None, [0, 1], None)
 
 
 @pytest.mark.parametrize("command, args", [("index", {"cif": "Ni"}), ("compute_stress", {})])
@@ -232,6 +238,7 @@ def test_grains_are_followed_through_symmetry(nickel, tmp_path, make_agent):
     ]
     matches, turn = (s.result for s in make_agent(Lab({"grains": Grains()})).run(plan=plan).steps)
     assert (matches["matched"], matches["lost"], matches["new"]) == (11, [3], [103])
+    assert "12 grains match by orientation alone" in _about_unmatched(before, after, crystal, 2, 0)
     assert turn["angle"] == pytest.approx(60)
     turns = smallest_turns(before.rotations, after.rotations, crystal)
     assert np.degrees(np.linalg.norm(turns, axis=1)) == pytest.approx(np.full(12, 0.5))
@@ -267,3 +274,101 @@ def test_hexrds_hdf5_instrument_and_its_distortion(nickel, tmp_path):
     assert setup.wavelength == pytest.approx(WAVELENGTH)
     top = setup.panels[0].locate(np.array([-0.5]), np.array([1023.5]))
     assert top[0] == pytest.approx([0, 204.8 * 1.01, -1000])
+
+
+@pytest.fixture(scope="module")
+def few(tmp_path_factory):
+    """Five grains, and their pixels in frames of 1°."""
+    folder = tmp_path_factory.mktemp("few")
+    truth = scan_of(folder, crystal_of("Ni"), 5)
+    places, values = cached_pixels(folder / "frames.npz")
+    frames, rows, columns = np.unravel_index(places, (1440, 2048, 2048))
+    return folder / "instrument.yml", truth, (frames // 4, rows, columns, values)
+
+
+def cache_of(path, frames, rows, columns, values):
+    keys = np.ravel_multi_index((frames, rows, columns), (360, 2048, 2048), mode="clip")
+    keys, which = np.unique(keys, return_inverse=True)
+    frames, *pixels = np.unravel_index(keys, (360, 2048, 2048))
+    with h5py.File(path, "w") as file:
+        file["shape"], file["nframes"] = (2048, 2048), frames.max() + 1
+        file["frame_ids"] = np.searchsorted(frames, np.arange(frames.max() + 2)).repeat(2)[1:-1]
+        file["indices"], file["data"] = np.transpose(pixels), np.bincount(which, values)[:, None]
+        file.create_group("metadata")
+    return path
+
+
+def lagging(f, r, c, v):
+    return np.r_[f, f + 1], np.r_[r, r], np.r_[c, c], np.r_[v, 0.1 * v]
+
+
+@pytest.mark.parametrize(
+    "spoil, step, said",
+    [
+        (lambda *pixels: pixels, 1, None),
+        (lambda f, *rest: (f - (f > 130), *rest), 1, "with a jump between ω = 1[12].° and 1[34].°"),
+        (lambda f, *rest: (f - 6 * (f > 100), *rest), 1, "The rotation angles are off"),
+        (lambda *pixels: pixels, 0.997, "in ω, between"),
+        (lagging, 1, "detector's lag"),
+        (lambda f, r, c, v: (f, r + 2 * (f > 200), c, v), 1, "move up or down by"),
+    ],
+    ids=["sound", "lost frame", "six lost", "wrong step", "lag", "drift"],
+)
+def test_a_fault_of_the_scan_is_named_and_within_the_errors(spoil, step, said, few, tmp_path):
+    geometry, truth, pixels = few
+    cache = cache_of(tmp_path / "scan.fch5", *spoil(*pixels))
+    result = run(tmp_path, [cache], geometry, "Ni", omega=[0, step]).result
+    notice = result["fit"]["notice"]
+    assert re.search(f"{said}.*widened", notice) if said else notice is None
+    pairs = pair_up(truth, Table.read(tmp_path / "grains.out"), crystal_of("Ni"), 10, 0.5)
+    assert len(pairs) == len(result["grains"]) == 5
+    for true, ours, angle, _ in pairs:
+        grain = result["grains"][ours]
+        assert angle < 3 * grain["orientation_error"]
+        assert (abs(truth.positions[true] - grain["position"]) / grain["position_error"] < 5).all()
+
+
+def test_a_large_jump_and_a_tilted_axis_are_named(few, tmp_path):
+    geometry, _, (frames, *rest) = few
+    cache = cache_of(tmp_path / "jump.fch5", frames - 20 * (frames > 270), *rest)
+    answer = run(tmp_path, [cache], geometry, "Ni", omega=[0, 1]).answer
+    assert "no spots over a part of the scan" in answer
+    config = yaml.safe_load(geometry.read_text())
+    config["oscillation_stage"]["chi"] += 0.005
+    (tilted := tmp_path / "tilted.yml").write_text(yaml.safe_dump(config))
+    answer = run(tmp_path, [geometry.with_name("frames.npz")], tilted, "Ni").answer
+    assert "tilt of the rotation axis" in answer
+
+
+def test_skipped_frames_and_what_is_left_out(few, tmp_path):
+    geometry, truth, (frames, *rest) = few
+    cache = cache_of(tmp_path / "scan.fch5", frames + 2, *rest)
+    (cif := tmp_path / "b.cif").write_text(phase_named("Ni").cif + "O1 O 0.5 0.5 0.5\n")
+    answer = run(
+        tmp_path, [cache], geometry, cif, {"material": "Ni"}, omega=[0, 1], skip_frames=2
+    ).answer
+    assert (errors(truth, tmp_path, crystal_of("Ni"))[0][:, 0] < 0.15).all()
+    assert "Schmid factors are left out" in answer
+    indexer = Indexer(Scan.load(tmp_path / "spots.npz"), crystal_of("Ni"), 1, 0.99)
+    assert "under 0.99: 5 likely grains" in indexer.left_out(indexer.search(lambda _: None))
+
+
+def test_each_panel_takes_its_own_darks(few, tmp_path):
+    config = yaml.safe_load(few[0].read_text())
+    config["detectors"] = dict.fromkeys(("ff1", "ff2"), config["detectors"]["panel"])
+    (tmp_path / "two.yml").write_text(yaml.safe_dump(config))
+    setup = read_setup(tmp_path / "two.yml", Reach())
+    a, b, c, plain = (tmp_path / f"{n}.tif" for n in ("a_ff1", "b_ff2", "c_ff1", "dark"))
+    first, second = SimpleNamespace(name="ff1"), SimpleNamespace(name="ff2")
+    assert darks_of(first, [a, b, c], setup) == [a, c]
+    assert darks_of(second, [a], setup) == [] and darks_of(second, [plain], setup) == [plain]
+    with pytest.raises(InputError, match=r"Which panel is dark\.tif from"):
+        darks_of(first, [a, plain], setup)
+
+
+def test_a_high_load_is_told_from_a_cell_of_the_wrong_shape(few):
+    truth, titanium, strain = few[1], crystal_of("Ti"), np.diag([-0.004, -0.004, 0.01])
+    loaded = replace(truth, strains=truth.strains + strain)
+    own = truth.rotations @ strain @ truth.rotations.swapaxes(1, 2)
+    assert _doubts._is_a_load(titanium, loaded)
+    assert not _doubts._is_a_load(titanium, replace(truth, strains=truth.strains + own))

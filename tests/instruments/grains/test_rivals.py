@@ -163,7 +163,7 @@ def test_midas_skips_frames_before_its_first_angle(tmp_path):
     (tmp_path / "midas.txt").write_text(text)
     np.save(tmp_path / "stack.npy", np.zeros((5, 4, 4)))
     setup = read_setup(tmp_path / "midas.txt", Reach())
-    (series,) = gather([tmp_path / "stack.npy"], setup, Reach(), None, None, None, None)
+    (series,) = gather([tmp_path / "stack.npy"], setup, Reach(), None, None, None)
     assert list(series.files[0].indices) == [1, 2, 3, 4]
     assert series.omega.mean(1).tolist() == [180, 178, 176, 174]
 

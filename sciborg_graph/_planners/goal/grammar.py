@@ -98,7 +98,11 @@ class Writer:
     ) -> Iterator[tuple[str, _Statement]]:
         loops = [block for block in blocks if block.kind in ("for", "while")]
         for name, command in self._commands():
-            yield self._dialect.head(name, command.name), partial(self._call, name, command)
+            # A model that begins with the instrument's name must not be left with only its stop.
+            for head in dict.fromkeys(
+                [self._dialect.head(name, command.name), f"{name}.{command.name}("]
+            ):
+                yield head, partial(self._call, name, command, head)
         if self.intent is Intent.ANSWER and len(blocks) == 1:
             yield from ((f"{lesson.SHOW}({name})", _nothing) for name in self.machines)
         yield f"{lesson.UNSUPPORTED}()", _nothing
@@ -218,12 +222,12 @@ class Writer:
 
     # Steps
 
-    def _call(self, name: str, command: Command) -> None:
+    def _call(self, name: str, command: Command, head: str) -> None:
         if first := [
             each for each in self._needs(name, command.name) if (name, each) not in self._sent
         ]:
             # The chart does not allow it yet, so the grammar leads to the step that it needs.
-            self._take_back(len(self._dialect.head(name, command.name)))
+            self._take_back(len(head))
             command = self.machines[name].commands[first[0]]
             self._put(self._dialect.head(name, command.name))
         slots = {p: self.values.slot(name, command.name, p) for p in command.parameters}

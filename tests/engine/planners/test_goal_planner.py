@@ -261,6 +261,10 @@ def test_an_odd_reading_is_a_doubt_only_if_it_is_nearly_as_likely(ask):
     assert ran(record) == [("set_attenuator", 2), ("take_dark", 1)]
 
 
+def test_a_command_may_be_written_with_its_instrument_where_that_is_not_needed(ask):
+    assert ran(ask("Lift the lid", reply("microwave.open_lid()"))) == [("open_lid",)]
+
+
 def test_readings_with_the_same_effects_are_no_doubt(ask):
     loop, twice = 'for _ in range(2):\n    take_dark("1 s")', 'take_dark("1 s")\ntake_dark("1 s")'
     record = ask("Two darks of 1 s", {reply(loop): 0.5, reply(twice): 0.5})

@@ -106,7 +106,11 @@ class Writer:
         if self.intent is Intent.ANSWER and len(blocks) == 1:
             yield from ((f"{lesson.SHOW}({name})", _nothing) for name in self.machines)
         yield f"{lesson.UNSUPPORTED}()", _nothing
-        if self._free(WAIT):
+        # What the lead was for comes first, or a wait would take its time.
+        is_owed = self._lead and not any(
+            name == self._lead[0] and sent != self._lead[1] for name, sent in self._sent
+        )
+        if self._free(WAIT) and not is_owed:
             yield "wait(", self._wait
         if len(blocks) <= _DEEPEST:
             if self._free(COUNT) or self._loop_slots():
@@ -144,7 +148,7 @@ class Writer:
         It would draw to itself every command that the model makes up with the same first word.
         """
         data = self.values.states[name].data
-        if command.insertable or command.outcomes or command.returns or not command.required:
+        if command.insertable or command.outcomes or not command.required:
             return False
         slots = (self.values.slot(name, command.name, each.name) for each in command.required)
         return command.consequence is Consequence.REVERSIBLE and all(

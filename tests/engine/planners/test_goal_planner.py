@@ -250,7 +250,8 @@ def test_a_setting_that_every_reading_forgot_is_led_to(ask):
 
 
 def test_a_made_up_command_is_not_taken_for_a_setting_that_nobody_asked_for(ask):
-    replies = {reply('samX.set_position("2 mm")'): 0.7, reply('samX.move_to("2 mm")'): 0.3}
+    move = 'samX.move_to("2 mm")'
+    replies = {reply(f"samX.set_velocity(UNKNOWN)\n{move}"): 0.7, reply(move): 0.3}
     assert ran(ask("Set samX to 2 mm", replies)) == [("move_to", 2)]
 
 

@@ -206,7 +206,7 @@ _ACTIONS = {
     "grains": (
         "find each grain's orientation, position and strain in a rotation series",
         "geometry cif energy wavelength omega angles skip-frames threshold min-pixels dataset dark "
-        "radius min-completeness stress material stiffness load-axis applied equilibrium no-plots out "
+        "mask radius min-completeness stress material stiffness load-axis applied equilibrium no-plots out "
         "overwrite scheduler",
     ),
     "match": ("match the grains of two load steps", "cif max-angle max-shift out overwrite"),

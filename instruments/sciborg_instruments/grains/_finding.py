@@ -21,7 +21,7 @@ from sciborg_instruments.grains._series import (
     TOO_MANY_LIT,
     Series,
     cached_pixels,
-    darks_of,
+    files_for,
     gather,
 )
 from sciborg_instruments.xrd._driver import Work
@@ -59,11 +59,14 @@ def find_spots(
     overwrite: bool | None,
     more_darks: list[Path] | None,
     skip_frames: int | None,
+    mask: Path | None,
+    more_masks: list[Path] | None,
 ) -> Outcome:
     setup = read_setup(held(work, "geometry"), Reach(), work.job.expected["wavelength"])
     darks = [path for path in (dark, *(more_darks or ())) if path]
-    every = gather(frames, setup, work.reach, dataset, omega, angles, darks, skip_frames)
-    for path in filter(None, (angles, *darks)):
+    masks = [path for path in (mask, *(more_masks or ())) if path]
+    every = gather(frames, setup, work.reach, dataset, omega, angles, darks + masks, skip_frames)
+    for path in filter(None, (angles, *darks, *masks)):
         work.job.input(path)
     panels, used, suggested, notes = [], {}, {}, []
     for number, series in enumerate(every):
@@ -77,7 +80,7 @@ def find_spots(
             above = values > used[series.name]
             pixels = places[above], values[above], np.zeros(above.sum(), bool)
         else:
-            if not (own := darks_of(series, darks, setup)) and darks:
+            if not (own := files_for(series, darks, setup)) and darks:
                 notes.append(f"No dark is named for {series.name}, so its frames' median is used.")
             background, suggested[series.name] = _spots.background_of(
                 series, own, dataset, work.reach
@@ -85,15 +88,19 @@ def find_spots(
             shape, used[series.name] = background.shape, threshold or suggested[series.name]
             scratch = work.folder(out) / f".spots-{work.job.run.id}-{number}"
             pixels = _from_frames(work, series, background, used[series.name], dataset, scratch)
-        panels += _spots.spots_of(series, shape, *pixels, min_pixels)
+        if not (own := files_for(series, masks, setup)) and masks:
+            notes.append(f"No mask is named for {series.name}.")
+        hidden = _spots.hidden_by(own, shape, work.reach)
+        panels += _spots.spots_of(series, shape, *pixels, min_pixels, hidden)
         if gaps := series.gaps:
             more = f", and {len(gaps) - 5} more gaps" * (len(gaps) > 5)
             notes.append(f"{series.name} has no frames from {', '.join(gaps[:5])}{more}.")
     seen = {panel.name for series in every for panel in series.panels}
     if unused := [panel.name for panel in setup.panels if panel.name not in seen]:
         notes.append(f"No frames were given for {', '.join(unused)}.")
-    if sum(len(darks_of(series, darks, setup)) for series in every) > len(darks):
-        notes.append("The dark names no panel, and was taken off them all.")
+    for kind, paths in (("dark", darks), ("mask", masks)):
+        if sum(len(files_for(series, paths, setup)) for series in every) > len(paths):
+            notes.append(f"The {kind} names no panel, and was used for them all.")
     scan = _spots.as_scan(setup, panels, every)
     count, small = len(scan.omega), sum(panel.small for panel in panels)
     if count < _FEWEST_SPOTS:
@@ -105,7 +112,9 @@ def find_spots(
     if count > _spots.MOST_SPOTS:
         raise InputError(f"There are over {_spots.MOST_SPOTS:,} spots. Raise the threshold.")
     output = Output(work.job, work.folder(out), bool(overwrite))
-    path = output.write("spots", ".npz", packed(**vars(scan)))
+    path = output.write(
+        "spots", ".npz", packed(**{k: v for k, v in vars(scan).items() if v is not None})
+    )
     result = Spots(
         spots=count,
         frames=sum(len(series.omega) for series in every),

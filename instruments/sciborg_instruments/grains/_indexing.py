@@ -315,7 +315,7 @@ class Indexer:
         return (
             f"Left out for a completeness under {self._completeness:g}: {len(shares):,} likely "
             f"grain{'s' * (len(shares) > 1)}, down to {min(shares):.2f}. Small grains and shadowed "
-            "panels lower it. To keep them, lower --min-completeness or --threshold."
+            "panels lower it. To keep them, lower --min-completeness, or --mask the shadows."
         )
 
     def _grown(

@@ -94,6 +94,8 @@ class Grains(Instrument):
         overwrite: bool | None = None,
         more_darks: list[Path] | None = None,
         skip_frames: Index | None = None,
+        mask: Path | None = None,
+        more_masks: list[Path] | None = None,
     ) -> None:
         """Find the diffraction spots in a rotation series. `omega` is its start and step in degrees."""
         self._hold("spots")

@@ -41,7 +41,7 @@ class Scan:
     `covered` says for each panel which hundredths of a degree were recorded. A spot is `clean`
     unless it is saturated or cut by the edge of its panel or of the series. `widths` are its
     standard deviations on the panel, in pixels, and in ω, in frames. `tails` are its third
-    moments in frames, in the order of their recording.
+    moments in frames, in the order of their recording. `hidden` is each panel's mask.
     """
 
     wavelength: float
@@ -57,6 +57,7 @@ class Scan:
     widths: Array | None = None
     tails: Array | None = None
     least_omega: float = 0.0
+    hidden: Array | None = None
 
     @classmethod
     def load(cls, path: Path) -> Scan:
@@ -112,6 +113,11 @@ class Scan:
         path = (1 - origin[..., 0]) / heading[..., 0]
         pixels = origin[..., 1:] + path[..., None] * heading[..., 1:]
         hit = (path > 0) & ((pixels > 1) & (pixels < self.shapes[:, None] - 2)).all(-1)
+        if self.hidden is not None:
+            rows, columns = np.moveaxis(
+                np.where(hit[..., None], pixels + 0.5, 0).astype(int), -1, 0
+            )
+            hit &= ~self.hidden[np.arange(len(hit))[:, None], rows, columns]
         hit &= self.covered[:, (omega * ANGLE_BINS / (2 * np.pi)).astype(int) % ANGLE_BINS]
         points = start + path[hit.argmax(0), np.arange(len(which))][:, None] * rays
         seen = hit.any(0)

@@ -126,14 +126,14 @@ def gather(
     dataset: str | None,
     omega: Sequence[float] | None,
     angles: Path | None,
-    darks: Sequence[Path] = (),
+    others: Sequence[Path] = (),
     skip: int | None = None,
 ) -> list[Series]:
     if omega and angles:
         raise InputError("Give the angles as a start and a step or in a file, and not both.")
     paths = {p.resolve(): reach.check(p) for each in given for p in _listed(each)}
-    for dark in darks:
-        paths.pop(dark.resolve(), None)
+    for other in others:
+        paths.pop(other.resolve(), None)
     groups: dict[str, list[File]] = {}
     for path in sorted(paths.values(), key=natural):
         file = _describe(path, dataset)
@@ -189,11 +189,11 @@ def _listed(path: Path) -> list[Path]:
     return [p for p in inside if p.suffix.lower() in _CACHES and p.name[0] != "."] or expand(path)
 
 
-def darks_of(series: Series, darks: Sequence[Path], setup: Setup) -> list[Path]:
-    """Those that carry its name, or else a lone dark that carries no panel's."""
-    if len(darks) == 1 and not _named_in(File(darks[0], 1), setup):
-        return list(darks)
-    return [dark for dark in darks if _detector_of(File(dark, 1), setup) == series.name]
+def files_for(series: Series, paths: Sequence[Path], setup: Setup) -> list[Path]:
+    """The darks or masks that carry its name, or else a lone one that carries no panel's."""
+    if len(paths) == 1 and not _named_in(File(paths[0], 1), setup):
+        return list(paths)
+    return [path for path in paths if _detector_of(File(path, 1), setup) == series.name]
 
 
 def _detectors(setup: Setup) -> set[str]:

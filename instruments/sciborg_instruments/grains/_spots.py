@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from scipy.ndimage import binary_dilation
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.transform import Rotation
@@ -15,6 +16,7 @@ from sciborg_graph import InputError
 from sciborg_instruments.grains._geometry_files import Panel, Setup
 from sciborg_instruments.grains._scan import ANGLE_BINS, Scan
 from sciborg_instruments.grains._series import Series
+from sciborg_instruments.xrd._corrections import is_from_dioptas
 from sciborg_instruments.xrd._frame import Frame, show_shape
 from sciborg_instruments.xrd._geometry import Array
 from sciborg_instruments.xrd._reach import Reach
@@ -39,6 +41,7 @@ class PanelSpots:
     widths: Array
     tails: Array
     small: int
+    hidden: Array | None = None
 
 
 def background_of(
@@ -64,6 +67,18 @@ def background_of(
     return background, float(f"{max(level, 0) + max(_SIGMAS * noise, least):.3g}")
 
 
+def hidden_by(masks: Sequence[Path], shape: tuple[int, ...], reach: Reach) -> Array | None:
+    hidden = []
+    for path in masks:
+        check_shape(path, frame := read_frame(path, 0, None, reach), shape)
+        hidden.append((frame.data != 0)[:: -1 if is_from_dioptas(path) else 1])
+        if hidden[-1].all():
+            raise InputError(
+                f"The mask {path} hides every pixel. It must be 0 where they are good."
+            )
+    return np.logical_or.reduce(hidden) if hidden else None
+
+
 def check_shape(path: Path, frame: Frame, shape: tuple[int, ...]) -> None:
     if frame.data.shape != shape:
         raise InputError(
@@ -83,12 +98,22 @@ def lit_pixels(frame: Frame, background: Array, threshold: float) -> tuple[Array
 
 
 def spots_of(
-    series: Series, shape: tuple[int, ...], places: Array, values: Array, over: Array, least: int
+    series: Series,
+    shape: tuple[int, ...],
+    places: Array,
+    values: Array,
+    over: Array,
+    least: int,
+    hidden: Array | None,
 ) -> list[PanelSpots]:
     """`places` are in the stack of the series' frames, each of this `shape`."""
     count, area = len(series.omega), shape[0] * shape[1]
     # A pixel that is lit in a quarter of the frames is hot, and would join the spots that cross it.
     keep = np.bincount(places % area, minlength=1)[places % area] <= max(count / 4, 10)
+    if hidden is not None:
+        keep &= ~hidden.ravel()[places % area]
+        # A spot that the mask cuts is off centre, as a saturated one is.
+        over = over | binary_dilation(hidden).ravel()[places % area]
     order = np.flatnonzero(keep)[np.argsort(places[keep], kind="stable")]
     places, values, over = places[order], values[order], over[order]
     found = []
@@ -105,6 +130,8 @@ def spots_of(
         on = (rows >= 0) & (rows < size[0]) & (columns >= 0) & (columns < size[1])
         pixels = places[on] // area, rows[on], columns[on]
         found.append(_on_panel(series, panel, size, pixels, values[on], over[on], least))
+        if hidden is not None:
+            found[-1] = replace(found[-1], hidden=hidden[top:, left:][: size[0], : size[1]])
     return found
 
 
@@ -180,6 +207,11 @@ def as_scan(setup: Setup, panels: Sequence[PanelSpots], every: Sequence[Series])
     def joined(name: str) -> Array:
         return np.concatenate([getattr(panel, name) for panel in panels])
 
+    shapes, hidden = np.array([panel.shape for panel in panels]), None
+    for number, panel in enumerate(panels):
+        if panel.hidden is not None:
+            hidden = np.zeros((len(panels), *shapes.max(0)), bool) if hidden is None else hidden
+            hidden[number, : panel.shape[0], : panel.shape[1]] = panel.hidden
     tilt = Rotation.from_rotvec([setup.chi, 0, 0]).as_matrix()
     planes = np.array([panel.plane for panel in panels])
     planes[:, 0] -= setup.stage
@@ -188,7 +220,7 @@ def as_scan(setup: Setup, panels: Sequence[PanelSpots], every: Sequence[Series])
         float(np.radians(max(series.step for series in every))),
         setup.beam @ tilt,
         planes @ tilt,
-        np.array([panel.shape for panel in panels]),
+        shapes,
         np.array([panel.covered for panel in panels]),
         (joined("points") - setup.stage) @ tilt,
         joined("omega"),
@@ -197,4 +229,5 @@ def as_scan(setup: Setup, panels: Sequence[PanelSpots], every: Sequence[Series])
         joined("widths"),
         joined("tails"),
         float(np.radians(min(series.omega.min() for series in every))),
+        hidden,
     )

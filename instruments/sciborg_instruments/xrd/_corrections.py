@@ -116,7 +116,7 @@ def _load(
             raise InputError(
                 f"The mask {path} hides every pixel. It must be 0 where they are good."
             )
-        if flip := how.flip_mask is None and _is_from_dioptas(path):
+        if flip := how.flip_mask is None and is_from_dioptas(path):
             notes.append(f"{path.name} was turned upside down, since Dioptas stores masks so.")
         hidden[path] = mask[::-1] if flip or how.flip_mask else mask
     bad = {f"the mask {path}": mask for path, mask in hidden.items()}
@@ -138,7 +138,7 @@ def _load(
     return Corrections(dark, flat, hidden, masked, shapes, tuple(notes))
 
 
-def _is_from_dioptas(path: Path) -> bool:
+def is_from_dioptas(path: Path) -> bool:
     with path.open("rb") as file:
         return path.suffix.lower() == ".mask" and file.read(2) in (b"II", b"MM")
 

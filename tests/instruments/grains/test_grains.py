@@ -15,7 +15,7 @@ from sciborg_instruments.grains._geometry_files import FROM_MIDAS, read_setup
 from sciborg_instruments.grains._indexing import Indexer
 from sciborg_instruments.grains._mechanics import _about_unmatched, pair_up, smallest_turns
 from sciborg_instruments.grains._scan import Scan
-from sciborg_instruments.grains._series import cached_pixels, darks_of, gather
+from sciborg_instruments.grains._series import cached_pixels, files_for, gather
 from sciborg_instruments.grains._simulation import simulate
 from sciborg_instruments.grains._tables import Table, hexrd_text
 from sciborg_instruments.materials._crystal import parse_crystal, read_crystal
@@ -360,10 +360,10 @@ def test_each_panel_takes_its_own_darks(few, tmp_path):
     setup = read_setup(tmp_path / "two.yml", Reach())
     a, b, c, plain = (tmp_path / f"{n}.tif" for n in ("a_ff1", "b_ff2", "c_ff1", "dark"))
     first, second = SimpleNamespace(name="ff1"), SimpleNamespace(name="ff2")
-    assert darks_of(first, [a, b, c], setup) == [a, c]
-    assert darks_of(second, [a], setup) == [] and darks_of(second, [plain], setup) == [plain]
+    assert files_for(first, [a, b, c], setup) == [a, c]
+    assert files_for(second, [a], setup) == [] and files_for(second, [plain], setup) == [plain]
     with pytest.raises(InputError, match=r"Which panel is dark\.tif from"):
-        darks_of(first, [a, plain], setup)
+        files_for(first, [a, plain], setup)
 
 
 def test_a_high_load_is_told_from_a_cell_of_the_wrong_shape(few):
@@ -372,3 +372,13 @@ def test_a_high_load_is_told_from_a_cell_of_the_wrong_shape(few):
     own = truth.rotations @ strain @ truth.rotations.swapaxes(1, 2)
     assert _doubts._is_a_load(titanium, loaded)
     assert not _doubts._is_a_load(titanium, replace(truth, strains=truth.strains + own))
+
+
+def test_what_a_mask_hides_is_not_missed(few, tmp_path):
+    geometry, truth, pixels = few
+    cache = cache_of(tmp_path / "scan.fch5", *(part[pixels[1] > 1300] for part in pixels))
+    np.save(mask := tmp_path / "mask.npy", (np.indices((2048, 2048))[0] <= 1300).astype("u1"))
+    assert not run(tmp_path, [cache], geometry, "Ni", omega=[0, 1]).result["grains"]
+    record = run(tmp_path, [cache], geometry, "Ni", omega=[0, 1], mask=str(mask))
+    assert (errors(truth, tmp_path, crystal_of("Ni"))[0][:, 0] < 0.2).all()
+    assert np.mean([grain["completeness"] for grain in record.result["grains"]]) > 0.75

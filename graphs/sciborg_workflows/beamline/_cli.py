@@ -196,7 +196,7 @@ _ACTIONS = {
     ),
     "peaks": (
         "follow peaks through a series of patterns",
-        "window energy wavelength against out overwrite",
+        "window energy wavelength wavelength2 against out overwrite",
     ),
     "strain": (
         "fit the lattice strain round a ring of each cake",

@@ -184,6 +184,7 @@ class Ranking(BaseModel):
     candidates: list[Candidate]
     peaks: int
     unexplained_peaks: int
+    notes: str | None = None
 
 
 class Centre(BaseModel):

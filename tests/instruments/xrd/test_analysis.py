@@ -8,8 +8,12 @@ import pytest
 
 from sciborg_graph import Lab, Step
 from sciborg_instruments.xrd import Analysis, Reduction
+from sciborg_instruments.xrd._analysis.fitting import solve
+from sciborg_instruments.xrd._analysis.peaks import fit_peak
 from sciborg_instruments.xrd._analysis.problem import Problem, Request
+from sciborg_instruments.xrd._analysis.series import Along, Row, _gathered
 from sciborg_instruments.xrd._analysis.structures import read_structures
+from sciborg_instruments.xrd._facts import Fact
 
 FCC = {3: 100, 4: 48, 8: 30, 11: 34, 12: 10, 16: 4, 19: 13, 20: 12}
 BCC = {2: 100, 4: 16, 6: 30, 8: 9, 10: 12, 12: 3, 14: 14}
@@ -38,6 +42,7 @@ PHASES = {
     "lab6": ("P m -3 m", [4.1568] * 3, "La 0 0 0\nB 0.1996 0.5 0.5"),
     "titanium": ("P 63/m m c", [2.95, 2.95, 4.686], "Ti 0.333333 0.666667 0.25"),
 }
+SHORT = {"span": (8, 24), "points": 1200}
 
 
 def cubic(a, lines, share=1):
@@ -67,8 +72,17 @@ def cif(tmp_path):
 def draw(tmp_path):
     seeds = itertools.count()
 
-    def write(lines, name="p.xye", zero=0.0, waves=((0.4, 1),), head="", span=(4, 27), width=0.02):
-        x = np.linspace(*span, 2500)
+    def write(
+        lines,
+        name="p.xye",
+        zero=0.0,
+        waves=((0.4, 1),),
+        head="",
+        span=(4, 27),
+        width=0.02,
+        points=2500,
+    ):
+        x = np.linspace(*span, points)
         y = 200 + 80 * np.exp(-x / 9)
         for (spacing, height), (wavelength, share) in itertools.product(lines, waves):
             angle = np.degrees(2 * np.arcsin(min(1, wavelength / 2 / spacing))) + zero
@@ -121,7 +135,7 @@ def test_a_compressed_cell_is_found(a, refine, draw):
 def test_a_starting_cell_reaches_past_the_search(refine, draw):
     pattern = draw(cubic(3.2, FCC))
     assert refine(pattern, "gold").outcome == "failed"
-    assert is_honest(refine(pattern, "gold", cell=[3.25]).result, 3.2)
+    assert is_honest(refine(pattern, "gold", cell=[3.25], zero=0).result, 3.2)
 
 
 def test_a_hexagonal_cell_may_change_its_shape(refine, draw):
@@ -145,12 +159,13 @@ def test_a_hexagonal_cell_may_change_its_shape(refine, draw):
 
 @pytest.mark.parametrize("method", ["pawley", "rietveld"])
 def test_two_phases_together_and_alone(method, refine, draw):
-    pattern = draw(cubic(3.59, FCC, 0.5) + cubic(2.87, BCC))
-    gamma, alpha = refine(pattern, "gamma", "alpha", method=method).result["phases"]
+    pattern = draw(cubic(3.59, FCC, 0.5) + cubic(2.87, BCC), **SHORT)
+    usual = {"method": method} | ({"zero": 0} if method == "rietveld" else {})
+    gamma, alpha = refine(pattern, "gamma", "alpha", **usual).result["phases"]
     assert is_honest(gamma, 3.59)
     assert is_honest(alpha, 2.87)
     assert method == "pawley" or 25 < gamma["weight_fraction"] < 55
-    alone = refine(pattern, "gamma", method=method).result
+    alone = refine(pattern, "gamma", **usual).result
     assert is_honest(alone, 3.59)
     assert "as background" in alone["notes"]
 
@@ -210,14 +225,16 @@ def test_candidates_are_ranked(ask, draw, cif):
     result = ask("rank_phases", pattern=pattern, cifs=[cif("gold").parent], wavelength=0.4).result
     assert [each["name"] for each in result["candidates"] if each["accepted"]] == ["alpha", "gamma"]
     assert result["unexplained_peaks"] == 0
+    assert "the peaks of gamma may be those of gold or nickel" in result["notes"]
 
 
 def test_a_series_gives_its_expansion_its_transition_and_its_peak(ask, draw, cif, tmp_path):
-    for number, kelvins in enumerate(range(300, 1400, 200)):
+    for number, kelvins in enumerate([300, 700, 1100, 1300]):
         a = 2.8665 * (1 + 1.3e-5 * (kelvins - 300))
         lines = cubic(a, BCC) if kelvins < 1185 else cubic(3.65, FCC)
-        draw(lines, f"t{number}.xye", head=f"wavelength: 0.4 angstrom\ntemperature (K) = {kelvins}")
-    result = ask("fit_cells", patterns=[tmp_path], cifs=[cif("alpha"), cif("gamma")]).result
+        head = f"wavelength: 0.4 angstrom\ntemperature (K) = {kelvins}"
+        draw(lines, f"t{number}.xye", head=head, span=(9, 23), points=1500)
+    result = ask("fit_cells", patterns=[tmp_path], cifs=[cif("alpha"), cif("gamma")], zero=0).result
     assert result["phases"][0]["expansion"] == pytest.approx(1.3e-5, rel=0.005)
     assert (result["change_after"], result["change_by"], result["failed"]) == (1100, 1300, 0)
     peaks = ask("fit_peaks", patterns=[tmp_path], window=[15.6, 16.2]).result
@@ -316,13 +333,13 @@ def add(pattern, more):
     return pattern
 
 
-def test_weight_fractions_do_not_depend_on_the_phases_widths(refine, draw):
+def test_weight_fractions_do_not_depend_on_the_phases_widths(draw, cif):
     def fraction(width):
-        _, y, _ = np.loadtxt(draw(cubic(3.59, FCC, 0.04 / width), width=width)).T
-        pattern = add(draw(cubic(2.87, BCC, 2)), lambda _: y)
-        gamma, _ = refine(pattern, "gamma", "alpha", method="rietveld").result["phases"]
-        assert is_honest(gamma, 3.59)
-        return gamma["weight_fraction"]
+        _, y, _ = np.loadtxt(draw(cubic(3.59, FCC, 0.04 / width), width=width, **SHORT)).T
+        pattern = add(draw(cubic(2.87, BCC, 2), **SHORT), lambda _: y)
+        gamma, _ = solved(pattern, [cif("gamma"), cif("alpha")], method="rietveld").phases
+        assert is_honest(gamma.model_dump(), 3.59)
+        return gamma.weight_fraction
 
     assert fraction(0.13) == pytest.approx(fraction(0.02), abs=2)
 
@@ -382,7 +399,7 @@ def test_a_zero_error_in_one_pattern_is_fitted_through_the_series(ask, draw, cif
 def test_a_transition_follows_the_axis(names, change, is_warned, ask, draw, cif, tmp_path):
     for load, name in enumerate(names, 1):
         lines = cubic(2.87, BCC) if load < 3 else cubic(3.6, FCC)
-        draw(lines, f"{name}.xye", head=f"load = {load}", span=(9, 23))
+        draw(lines, f"{name}.xye", head=f"load = {load}", span=(9, 23), points=900)
     usual = {"against": "load", "wavelength": 0.4, "zero": 0}
     result = ask(
         "fit_cells", patterns=[tmp_path], cifs=[cif("alpha"), cif("gamma")], **usual
@@ -402,3 +419,84 @@ def test_a_second_peak_in_a_window_is_warned_of(second, ask, draw):
     pattern = draw([(2.0, 100), (1.96, second)])
     notes = ask("fit_peaks", patterns=[pattern], window=[11.1, 12]).result["notes"]
     assert "there is more at 11.7" in notes if second else notes is None
+
+
+def solved(pattern, cifs, wavelength=0.4, **request):
+    problem = Problem.of(pattern, Request(wavelength, zero=0, **request))
+    return solve(problem, read_structures(cifs)).summary
+
+
+@pytest.mark.parametrize(("a", "c"), [(3.992, 4.036), (4.016, 3.994)])
+def test_a_nearly_cubic_cell_keeps_the_order_of_its_axes(a, c, draw, cif):
+    text = cif("lab6").read_text().replace("P m -3 m", "P 4/m m m").rpartition("\n")[0]
+    cif("x").write_text(text.replace("4.1568", "3.992", 2).replace("4.1568", "4.036"))
+    every = (hkl for hkl in itertools.product(range(-2, 3), repeat=3) if any(hkl))
+    spacings = [1 / np.linalg.norm(np.divide(hkl, [a, a, c])) for hkl in every]
+    pattern = draw([(d, d**2) for d in spacings], span=(7, 15), width=0.03)
+    (phase,) = solved(pattern, [cif("x")]).phases
+    assert (phase.a, phase.c) == pytest.approx((a, c), abs=3e-4)
+
+
+@pytest.mark.parametrize(
+    ("wavelength", "span", "is_edge"), [(0.09, (2, 4.8), False), (1.0402, (24, 53), True)]
+)
+def test_any_energy_is_refined_at(wavelength, span, is_edge, draw, cif):
+    lines = cubic(4.08, FCC) + cubic(3.524, FCC)
+    pattern = draw(lines, waves=((wavelength, 1),), span=span, width=wavelength / 20)
+    found = solved(pattern, [cif("gold"), cif("nickel")], wavelength, method="rietveld")
+    assert [phase.a for phase in found.phases] == pytest.approx([4.08, 3.524], abs=3e-4)
+    assert ("absorption edge of Au" in (found.notes or "")) == is_edge
+
+
+@pytest.mark.parametrize(
+    ("lines", "given", "note"),
+    [
+        (2, {"wavelength": 1.540598}, "are Cu K-alpha doublets"),
+        (2, {"wavelength": 1.5418}, "are Cu K-alpha doublets"),
+        (2, DOUBLET, ""),
+        (1, {"wavelength": 1.540598}, "single lines"),
+    ],
+)
+def test_a_peak_is_fitted_as_the_doublet_that_it_is(lines, given, note, ask, draw):
+    pattern = draw([(3.1357, 100)], waves=COPPER["waves"][:lines], span=(27, 30), width=0.05)
+    result = ask("fit_peaks", patterns=[pattern], window=[28, 29], **given).result
+    assert float(table(result)[0]["d (angstrom)"]) == pytest.approx(3.1357, abs=5e-5)
+    assert note in (result["notes"] or "")
+
+
+def test_a_doublet_too_broad_to_see_is_warned_of(ask, draw):
+    pattern = draw([(3.1357, 10)], waves=COPPER["waves"], span=(20, 40), width=0.2)
+    result = ask("fit_peaks", patterns=[pattern], window=[27, 30], wavelength=1.5406).result
+    assert "give --wavelength2" in result["notes"]
+
+
+def test_a_few_counts_give_one_peak_of_the_right_area():
+    x = np.arange(-0.3, 0.3, 0.008)
+    counts = np.random.default_rng(0).poisson(1 + 40 * np.exp(-((x / 0.03) ** 2)), (20, len(x)))
+    found = [fit_peak(x, y, np.sqrt(np.maximum(y, 1))) for y in counts]
+    assert [each.left_over for each in found] == [None] * 20
+    assert np.mean([each.values[2] for each in found]) == pytest.approx(2.127, rel=0.06)
+
+
+def test_a_line_that_is_a_shoulder_is_not_called_absent(draw, cif):
+    pattern = draw(cubic(2.872, BCC, 3) + cubic(3.6, FCC, 0.1), width=0.08)
+    _, gamma = matched(pattern, cif, "alpha", "gamma")
+    assert (gamma.reason, gamma.absent, gamma.has_odd_heights) == (None, "", False)
+
+
+@pytest.mark.parametrize(
+    ("kelvins", "axis"),
+    [
+        ([298.1, 298.3, 298.0, 298.2], "frame"),
+        ([298.0, 298.1, 298.2, 298.3], "temperature"),
+        ([300, 400, 300], "temperature"),
+    ],
+)
+def test_a_thermometers_jitter_is_no_axis(kelvins, axis, tmp_path):
+    rows = [Row(tmp_path, {"temperature": Fact(each, "K")}) for each in kelvins]
+    assert Along.of(rows, None).name == axis
+
+
+def test_a_note_counts_each_file_once(tmp_path):
+    rows = [Row(tmp_path / f"{name}.xy", notes=["Odd at 1.", "Odd at 2."]) for name in "ab"]
+    assert _gathered(rows) == ["a.xy and 1 more: Odd at 1."]

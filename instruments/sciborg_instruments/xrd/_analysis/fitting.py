@@ -11,9 +11,12 @@ import numpy as np
 
 from sciborg_graph import InputError
 from sciborg_instruments.xrd._analysis.least_squares import DISPLACEMENT, ZERO, Fit, fit
-from sciborg_instruments.xrd._analysis.matching import LEAST_LIKENESS, Match, has_strayed
+from sciborg_instruments.xrd._analysis.matching import Match, has_strayed
 from sciborg_instruments.xrd._analysis.problem import Problem
+from sciborg_instruments.xrd._analysis.radiation import at_an_edge
+from sciborg_instruments.xrd._analysis.shapes import apart, other_shapes
 from sciborg_instruments.xrd._analysis.structures import CELL, Structure
+from sciborg_instruments.xrd._analysis.tubes import Tube, clear_gain
 from sciborg_instruments.xrd._physics import significant
 from sciborg_instruments.xrd._results import Phase, Phases
 
@@ -22,14 +25,6 @@ _MOST_PAWLEY_LINES = 300
 _MOST_MISFIT = 0.15
 # Below this angle, cos θ is so nearly 1 that a displacement is a zero error.
 _LEAST_ANGLE_FOR_DISPLACEMENT = 35
-_ANODES = {
-    "Cr": (2.289726, 2.293651),
-    "Fe": (1.936041, 1.939973),
-    "Co": (1.788996, 1.792835),
-    "Cu": (1.540593, 1.544427),
-    "Mo": (0.709317, 0.713607),
-    "Ag": (0.559422, 0.563813),
-}
 
 
 @dataclass(frozen=True)
@@ -41,30 +36,22 @@ class Solution:
 def solve(problem: Problem, structures: Sequence[Structure]) -> Solution:
     """At an X-ray tube's wavelength, its doublet is tried too."""
     single, (given, *second) = _solve(problem, structures), problem.evidence.wavelengths
-    anode = next((n for n, (a, b) in _ANODES.items() if a * 0.9996 < given < (a + b) / 2), None)
-    if second or not anode:
+    if second or not (tube := Tube.at(given)):
         return single
-    first, other = _ANODES[anode]
-    is_mean = given > first + (other - first) / 6
-    pair = first if is_mean else given, other
-    request = replace(problem.request, wavelength=pair[0], wavelength2=other)
+    pair = tube.pair
+    request = replace(problem.request, wavelength=pair[0], wavelength2=pair[1])
     evidence = replace(problem.evidence, wavelengths=pair)
     double = _solve(replace(problem, request=request, evidence=evidence), structures)
     if not double.fit:
         return single
     gain = single.fit.misfit - double.fit.misfit if single.fit else np.inf
-    clear = 25 + 0.02 * double.fit.misfit
+    clear = clear_gain(double.fit.misfit)
     if gain > clear:
         double.summary.doublet = list(pair)
-        note = f"The peaks are {anode} K-alpha doublets, so {pair[0]} and {other} Å were used."
-        return _noting(double, note)
-    if gain < -clear or is_mean or not single.fit:
+        return _noting(double, tube.used)
+    if gain < -clear or tube.is_mean or not single.fit:
         return single
-    return _noting(
-        single,
-        f"WARNING: the peaks cannot show whether the beam has {anode} K-alpha 2. If it has, give "
-        f'--wavelength2 "{other} Å": the cell is then up to {(other / first - 1) / 3:.2%} larger.',
-    )
+    return _noting(single, tube.doubt("the cell"))
 
 
 def _noting(solution: Solution, note: str) -> Solution:
@@ -84,7 +71,7 @@ def _solve(problem: Problem, structures: Sequence[Structure]) -> Solution:
         notes.append(f"{count} lines are too many for Pawley's method, so Le Bail's was used.")
         problem = replace(problem, request=(asked := replace(asked, method="lebail")))
     with warnings.catch_warnings(action="ignore"):
-        best = _choose_shifts(problem, found, notes)
+        best, found = _choose_shapes(problem, found, notes)
     result, refined, errors, zero = best.result, best.structures, best.errors, best.zero
     observed, calculated, background = map(
         np.array, (result.y_obs, result.y_calc, result.y_background)
@@ -136,6 +123,37 @@ def _solve(problem: Problem, structures: Sequence[Structure]) -> Solution:
         notes=" ".join(notes) or None,
     )
     return Solution(summary, best)
+
+
+def _choose_shapes(
+    problem: Problem, found: list[Match], notes: list[str]
+) -> tuple[Fit, list[Match]]:
+    """Refines from each axial ratio that the peaks' profiles allow, and keeps the best fit."""
+    said = list[str]()
+    best, rivals = _choose_shifts(problem, found, said), []
+    for at, own in enumerate(found):
+        if own.structure.free_lengths == 1 or problem.request.search == 0:
+            continue
+        width = problem.width_of(own, found)
+        for other in other_shapes(own, problem.evidence, width):
+            if apart(other.structure, best.structures[at], problem.evidence) < 0.25 * width:
+                continue
+            start, its_notes = [*found[:at], other, *found[at + 1 :]], list[str]()
+            tried = _choose_shifts(problem, start, its_notes)
+            if tried.misfit < best.misfit:
+                best, tried, found, said = tried, best, start, its_notes
+            rivals.append((at, width, tried))
+    for at, width, rival in rivals:
+        ours, theirs = best.structures[at], rival.structures[at]
+        is_as_good = rival.misfit - best.misfit < clear_gain(best.misfit)
+        if is_as_good and apart(ours, theirs, problem.evidence) > 0.25 * width:
+            best, lengths = best.doubting(rival), ", ".join(f"{v:.4f}" for v in theirs.cell[:3])
+            said.append(
+                f"WARNING: the lines of {ours.name} overlap, and lengths of {lengths} Å fit about "
+                "as well, so the cell's errors cover both."
+            )
+    notes += said
+    return best, found
 
 
 def _choose_shifts(problem: Problem, found: list[Match], notes: list[str]) -> Fit:
@@ -212,6 +230,11 @@ def _remarks(
     notes, peaks, wavelength = [], problem.evidence.peaks, problem.evidence.wavelengths[0]
     if (own := problem.pattern.wavelength) and abs(own / wavelength - 1) > 1e-4:
         notes.append(f"The pattern's wavelength, {own:.6g} Å, was overridden.")
+    if problem.request.method == "rietveld" and (edges := at_an_edge(refined, wavelength)):
+        notes.append(
+            f"WARNING: the energy is at an absorption edge of {', '.join(edges)}, where calculated "
+            "heights are rough. Weight fractions may be off by more than their errors."
+        )
     for structure in refined:
         start = next(each for each in given if each.name == structure.name)
         change = (structure.cell[:3].prod() / start.cell[:3].prod()) ** (1 / 3) - 1
@@ -224,7 +247,7 @@ def _remarks(
         f"WARNING: the peaks' heights are not those of {each.structure.name}. That is texture, "
         "coarse grains, or another phase of its type."
         for each in found
-        if each.likeness < LEAST_LIKENESS
+        if each.has_odd_heights
     ]
     notes += [
         f"WARNING: {each.structure.name} also fits other peaks, with a = {each.other_a:.3f} Å."

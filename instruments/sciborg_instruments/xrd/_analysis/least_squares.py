@@ -11,6 +11,7 @@ import rietx
 
 from sciborg_instruments.xrd._analysis.matching import Evidence, Match
 from sciborg_instruments.xrd._analysis.problem import Problem
+from sciborg_instruments.xrd._analysis.radiation import dispersion_beyond_table
 from sciborg_instruments.xrd._analysis.structures import CELL, Structure
 from sciborg_instruments.xrd._geometry import Array
 
@@ -25,6 +26,7 @@ class Fit:
     """`result` is rietx's. `structures` have the refined cells, and `evidence` the displacement.
 
     `misfit` is χ² over the whole pattern, with nothing allowed for the peaks of no phase.
+    `others` is their intensity, which `result` counts as background.
     `astray` names the phases whose lines lie clearly off their peaks.
     """
 
@@ -33,6 +35,7 @@ class Fit:
     evidence: Evidence
     zero: float
     misfit: float
+    others: Array
     errors: Mapping[str, float]
     astray: Sequence[str] = ()
 
@@ -75,6 +78,9 @@ def _fit(problem: Problem, found: Sequence[Match], shifts: Sequence[str], smooth
         two_theta=x[keep].tolist(), intensity=pattern.y[keep].tolist(), sigma=sigma[keep].tolist()
     )
     instrument = _instrument(problem, max(found, key=lambda m: m.score).zero, shifts)
+    instrument.source.dispersion.overrides = dispersion_beyond_table(
+        [each.structure for each in found], evidence.wavelengths
+    )
     drawn, terms = peaks.background, 12 if smooth else 6
     if smooth:
         drawn = np.polynomial.Chebyshev.fit(x[keep], drawn[keep], terms - 1)(x) * keep
@@ -120,7 +126,9 @@ def _fit(problem: Problem, found: Sequence[Match], shifts: Sequence[str], smooth
     calculated[keep] = np.array(result.y_calc) - others[keep]
     misfit = float((((pattern.y - calculated) / pattern.error) ** 2).sum())
     evidence = replace(evidence, displacement=-values.get(DISPLACEMENT, 0.0))
-    plain = Fit(result, refined, evidence, values.get(ZERO, asked.zero or 0.0), misfit, {})
+    plain = Fit(
+        result, refined, evidence, values.get(ZERO, asked.zero or 0.0), misfit, others[keep], {}
+    )
     return _with_errors(plain, widths, shifts)
 
 

@@ -73,6 +73,8 @@ class Match:
     `moved` is the mean square of the logarithms of its lengths over those that it started from.
     `hidden_by` is the phase on whose peaks its lines lie at its own cell, so that it may be there.
     `other_a` is that of another cell at which it fits other peaks.
+    `has_odd_heights` is judged without the lines that are shoulders of other peaks.
+    `twins` are the refused phases that fit the same peaks, each at the cell that does.
     """
 
     structure: Structure
@@ -87,6 +89,8 @@ class Match:
     moved: float = 0.0
     hidden_by: str | None = None
     other_a: float | None = None
+    has_odd_heights: bool = False
+    twins: Sequence[Structure] = ()
 
 
 def match(structures: Sequence[Structure], evidence: Evidence, search: float) -> list[Match]:
@@ -118,7 +122,12 @@ def match(structures: Sequence[Structure], evidence: Evidence, search: float) ->
             for each in searches[at].judged(taken)
             if not each.reason and each.score > _CLEAR_EVIDENCE and _shared(each, own) < 0.5
         )
-        settled[at] = replace(own, other_a=next((each.structure.cell[0] for each in spare), None))
+        same = (searches[other].on(own) for other, each in rest.items() if each.lines)
+        settled[at] = replace(
+            own,
+            other_a=next((each.structure.cell[0] for each in spare), None),
+            twins=[each.structure for each in same if each and not each.has_odd_heights],
+        )
     return [(settled | rest)[at] for at in range(len(structures))]
 
 
@@ -272,8 +281,13 @@ def _judge(
     # Another phase's peaks say nothing of this one's heights, if it has enough of its own.
     alone = (found & left[peak]).sum() >= max(3, found.sum() / 2)
     compared = due & (left[peak] | ~found) if alone else due
-    heights, wanted = np.sqrt(peaks.height[peak] * found)[compared], weights[compared]
-    likeness = float(heights @ wanted / np.linalg.norm(heights) / np.linalg.norm(wanted))
+    heights = np.sqrt(peaks.height[peak] * found)
+    likeness = _cosine(heights[compared], weights[compared])
+    # A line with no top of its own may be a shoulder, if the pattern is high enough there.
+    shoulder = (off >= 1) & (np.interp(angles, evidence.x, peaks.net) > 0.4 * scale * intensity)
+    has_odd_heights = (
+        _cosine(heights[compared & ~shoulder], weights[compared & ~shoulder]) < LEAST_LIKENESS
+    )
     among = left if alone else np.ones_like(left)
     share = peaks.area[explained[among[explained]]].sum() / peaks.area[among].sum()
     rival = next((taken[at] for at in peak[found].tolist() if at in taken), None)
@@ -293,9 +307,8 @@ def _judge(
     elif moved.is_cubic and (larger := _larger_cell(moved, evidence, zero, explained, left)):
         reason = f"its lines are only some of those of another cubic cell, with a = {larger:.3f} Å"
     else:
-        # A line beside a peak may be its shoulder.
         clear = np.abs(angles - peaks.position[peak]) > 1.5 * np.median(peaks.width[peak[found]])
-        lost = strong[due & ~found & (clear | (off < 1))]
+        lost = strong[due & ~found & ~shoulder & (clear | (off < 1))]
         reason, absent = None, ", ".join(every.labels[line] for line in lost[:4])
     return Match(
         moved,
@@ -309,7 +322,12 @@ def _judge(
         absent,
         change,
         hidden_by,
+        has_odd_heights=has_odd_heights,
     )
+
+
+def _cosine(one: Array, other: Array) -> float:
+    return float(one @ other / (np.linalg.norm(one) * np.linalg.norm(other) + 1e-300))
 
 
 def _larger_cell(

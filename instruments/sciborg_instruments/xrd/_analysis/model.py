@@ -53,6 +53,7 @@ class Analysis(Instrument):
         overwrite: bool | None = None,
         energy: Energy | None = None,
         wavelength: Wavelength | None = None,
+        wavelength2: Wavelength | None = None,
     ) -> None:
         """Fit the position, width and area of the peak between each two bounds, in each pattern."""
 

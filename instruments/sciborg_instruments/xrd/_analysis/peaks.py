@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,18 +12,23 @@ from sciborg_instruments.xrd._geometry import Array
 
 _SIGMAS = 5.0
 _HALO_KNOTS = 32
+_FEW_COUNTS = 30
 _LN2 = np.log(2)
 
 
 @dataclass(frozen=True)
 class Peaks:
-    """Widths are full, at half the height. `floor` is the least height found, along the pattern."""
+    """Widths are full, at half the height. `floor` is the least height found, along the pattern.
+
+    `net` is the smoothed pattern less its background.
+    """
 
     position: Array
     height: Array
     width: Array
     background: Array
     floor: Array
+    net: Array
 
     @property
     def area(self) -> Array:
@@ -37,11 +43,12 @@ class Peaks:
 class Measured:
     """Values and their standard uncertainties: position, full width at half the height, and area.
 
-    `left_over` is where the window has intensity that one peak does not account for.
+    `misfit` is χ². `left_over` is where the window has intensity that one peak does not account for.
     """
 
     values: Array
     errors: Array
+    misfit: float
     left_over: float | None = None
 
 
@@ -75,7 +82,7 @@ def find_peaks(x: Array, y: Array, error: Array, widest: float = 0, halo: bool =
         points_wide, _, *sides = signal.peak_widths(net, at, 0.3)
         middle = np.interp(np.mean(sides, 0), np.arange(len(x)), x)
         position = np.sort(np.where(points_wide > 2 * points, middle, position))
-    return Peaks(position, net[at], right - left, background + trend, floor)
+    return Peaks(position, net[at], right - left, background + trend, floor, net)
 
 
 def _points_across(y: Array, scatter: Array) -> float:
@@ -104,8 +111,13 @@ def _under_halo(y: Array, error: Array) -> Array:
     return np.asarray(trend)
 
 
-def fit_peak(x: Array, y: Array, error: Array) -> Measured | str:
-    """A pseudo-Voigt on a straight background, or why there is none."""
+def fit_peak(
+    x: Array, y: Array, error: Array, partner: Callable[[float], float] | None = None
+) -> Measured | str:
+    """A pseudo-Voigt on a straight background, or why there is none.
+
+    `partner` places a doublet's second line, of half the height. The area is then that of both.
+    """
     if len(x) < 8:
         return f"only {len(x)} points with data are in the window, and 8 are needed"
     span, step, middle = x[-1] - x[0], float(np.median(np.diff(x))), x.mean()
@@ -114,19 +126,30 @@ def fit_peak(x: Array, y: Array, error: Array) -> Measured | str:
         return "there is no peak in the window"
     width = float(np.clip((net > height / 2).sum() * step, step, 0.6 * span))
 
-    def misfit(p: Array) -> Array:
-        off = ((x - p[0]) / p[1]) ** 2
+    def line(at: float, p: Array) -> Array:
+        off = ((x - at) / p[1]) ** 2
         gauss, lorentz = (
             np.sqrt(_LN2 / np.pi) * np.exp(-4 * _LN2 * off),
             1 / (np.pi + 4 * np.pi * off),
         )
-        peak = 2 * p[2] / p[1] * ((1 - p[3]) * gauss + p[3] * lorentz)
-        return np.asarray((peak + p[4] + p[5] * (x - middle) / span - y) / error)
+        return np.asarray(2 * p[2] / p[1] * ((1 - p[3]) * gauss + p[3] * lorentz))
+
+    def model(p: Array) -> Array:
+        peak = (2 * line(p[0], p) + line(partner(p[0]), p)) / 3 if partner else line(p[0], p)
+        return np.asarray(peak + p[4] + p[5] * (x - middle) / span)
+
+    def misfit(p: Array) -> Array:
+        return np.asarray((model(p) - y) / error)
 
     start = [x[net.argmax()], width, 1.1 * height * width, 0.3, float(y.min()), 0.0]
     bounds = [x[0], step / 2, 0, 0, -np.inf, -np.inf], [x[-1], span, np.inf, 1, np.inf, np.inf]
     scales = np.array([width, width, start[2], 1, height, height])
     found = optimize.least_squares(misfit, start, bounds=bounds, x_scale=scales)
+    # Errors of √I favour the points that fell low, so a few counts take theirs from the fit.
+    if y.min() < _FEW_COUNTS and np.allclose(error**2, np.maximum(y, 1), rtol=0.01):
+        for _ in range(3):
+            error = np.sqrt(np.maximum(model(found.x), 0.5))
+            found = optimize.least_squares(misfit, found.x, bounds=bounds, x_scale=scales)
     slopes, misfit_each = found.jac * scales, 2 * found.cost / (len(x) - 6)
     covariance = np.linalg.inv(slopes.T @ slopes + 1e-6 * np.eye(6)) * max(1.0, misfit_each)
     values, errors = found.x[:3], (np.sqrt(np.diag(covariance)) * scales)[:3]
@@ -139,4 +162,5 @@ def fit_peak(x: Array, y: Array, error: Array) -> Measured | str:
     noise = error / np.sqrt(2 * np.sqrt(np.pi) * blur)
     noise *= max(1.0, float(np.median(np.abs(np.diff(found.fun, 2)))) * 1.4826 / np.sqrt(6))
     odd = rest > np.maximum(_SIGMAS * noise, 0.05 * height)
-    return Measured(values, errors, float(x[(rest * odd).argmax()]) if odd.any() else None)
+    left_over = float(x[(rest * odd).argmax()]) if odd.any() else None
+    return Measured(values, errors, 2 * float(found.cost), left_over)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sciborg_graph import InputError
+from sciborg_instruments.xrd._analysis.matching import Match
 from sciborg_instruments.xrd._analysis.problem import Problem, Request
 from sciborg_instruments.xrd._analysis.series import list_files
 from sciborg_instruments.xrd._analysis.structures import read_structures
@@ -14,6 +15,7 @@ from sciborg_instruments.xrd._physics import wavelength_of
 from sciborg_instruments.xrd._results import Candidate, Ranking
 
 _MOST_CANDIDATES = 500
+_MOST_TWINS = 8
 
 
 def rank_phases(
@@ -58,4 +60,13 @@ def rank_phases(
         candidates=candidates,
         peaks=len(area),
         unexplained_peaks=len(problem.unexplained(accepted)),
+        notes=" ".join(_in_doubt(each) for each in accepted if each.twins) or None,
+    )
+
+
+def _in_doubt(own: Match) -> str:
+    twins = " or ".join(each.name for each in own.twins[:_MOST_TWINS])
+    return (
+        f"WARNING: the peaks of {own.structure.name} may be those of {twins}, with a cell that "
+        "pressure, heat or alloying has changed. Give only the phases that the sample can hold."
     )

@@ -124,7 +124,8 @@ def _with_error(phase: object, name: str) -> str:
 def _figures(problem: Problem, best: Fit) -> tuple[Figure, Figure]:
     pattern, result, evidence = problem.pattern, best.result, best.evidence
     calculated = np.full(len(pattern.x), np.nan)
-    calculated[np.searchsorted(pattern.x, np.array(result.two_theta) - 1e-9)] = result.y_calc
+    fitted = np.searchsorted(pattern.x, np.array(result.two_theta) - 1e-9)
+    calculated[fitted] = np.array(result.y_calc) - best.others
     ticks = []
     for number, structure in enumerate(best.structures):
         lines = structure.reflections(evidence.wavelengths[0], pattern.x[-1])

@@ -26,6 +26,7 @@ from sciborg_instruments.xrd._writing import Output
 
 # In a folder, only one file stands for each frame.
 PATTERNS = r"(?<!\.topas)\.[xqd]ye$", r"\.(xy|chi|fxye|dat)$"
+_JITTER = 0.003
 _SIGNED = re.compile(r"(?:-|(?<![A-Za-z])m)?\d+(?:[.,p]\d+)?")
 _SECTOR = re.compile(r"\.az-?[\d.]+_-?[\d.]+(-\d+)?\.\w+$")
 
@@ -51,8 +52,7 @@ class Along:
 
     @classmethod
     def of(cls, rows: Sequence[Row], against: str | None) -> Along:
-        varied = dict(changing([row.facts for row in rows if row.facts]))
-        name = against or ("temperature" if "temperature" in varied else "frame")
+        name = against or ("temperature" if _is_heated(rows) else "frame")
         if name == "frame":
             return cls(name, "", np.arange(1.0, len(rows) + 1))
         facts = [find(row.facts, name) for row in rows]
@@ -74,6 +74,15 @@ class Along:
         """Whether it only rises, or only falls."""
         steps = np.diff(self.values[np.isfinite(self.values)])
         return bool((steps >= 0).all() or (steps <= 0).all())
+
+
+def _is_heated(rows: Sequence[Row]) -> bool:
+    """Whether the temperature changes by more than a thermometer's jitter."""
+    values = np.array([fact.value for row in rows if (fact := row.facts.get("temperature"))])
+    if len(set(values)) < 2:
+        return False
+    is_ramp = len(set(values)) > 3 and Along("", "", values).is_steady
+    return is_ramp or bool(np.ptp(values) > _JITTER * np.abs(values).max())
 
 
 def in_order(rows: Sequence[Row], along: Along) -> list[Row]:
@@ -133,14 +142,15 @@ def _source(pattern: Path) -> bytes:
 
 def _gathered(rows: Sequence[Row]) -> list[str]:
     """One note of each kind, the warnings first. The table has them all."""
-    kinds: dict[str, list[tuple[str, str]]] = {}
+    kinds: dict[str, dict[Path, str]] = {}
     for row in rows:
         for note in row.notes:
             kind = re.sub(r"[\d.,°%+ -]+", "", note.replace(row.path.name, ""))
-            kinds.setdefault(kind, []).append((row.path.name, note))
+            kinds.setdefault(kind, {}).setdefault(row.path, note)
+    firsts = [(*next(iter(same.items())), len(same) - 1) for same in kinds.values()]
     return [
-        f"{same[0][0]}{f' and {len(same) - 1} more' * (len(same) > 1)}: {same[0][1]}"
-        for same in sorted(kinds.values(), key=lambda same: "WARNING" not in same[0][1])[:5]
+        f"{path.name}{f' and {more} more' * bool(more)}: {note}"
+        for path, note, more in sorted(firsts, key=lambda first: "WARNING" not in first[1])[:5]
     ]
 
 

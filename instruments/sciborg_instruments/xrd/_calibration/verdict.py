@@ -24,6 +24,8 @@ LARGEST_DISTANCE_ERROR = 1e-3
 LARGEST_WAVELENGTH_ERROR = 0.01
 # What a foreign ring costs the score, which one beyond the last listed line must not.
 _UNLISTED = 1.2
+# In pixels. Sampling and the neighbours' tails move a whole ring's crest, however many its counts.
+_CREST_BIAS = 0.008
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ def calibrate(
     if not fits:
         return Verdict(f"the {count} rings do not match {lines.name} at this wavelength{held}")
     best = fits[0]
-    errors = _errors(rings, best)
+    errors = _errors(rings, best, _CREST_BIAS if freedom.wavelength else 0)
     matched = len(np.unique(best.line[best.matched]))
     reason = (
         _mismatch(rings, best, freedom)
@@ -149,10 +151,13 @@ def _coverage(rings: Rings, used: Array) -> float:
     return 5.0 * len(np.unique(np.floor(np.degrees(azimuth) / 5 + 1e-3)))
 
 
-def _errors(rings: Rings, best: Indexing) -> tuple[float, ...]:
-    """Arcs of one ring share its error, so the rings' own offsets can only widen the estimate."""
+def _errors(rings: Rings, best: Indexing, bias: float = 0) -> tuple[float, ...]:
+    """Arcs of one ring share its error, so the rings' own offsets can only widen the estimate.
+
+    A free wavelength takes up a smooth `bias` of the radii, which then leaves no offsets to show it.
+    """
     sizes = np.bincount(rings.ring[best.used], minlength=len(best.line))
-    shared = np.mean((best.offset**2 * sizes)[sizes > 0]) / (
+    shared = np.mean(((best.offset**2 + bias**2) * sizes)[sizes > 0]) / (
         spread(best.residual[best.used]) ** 2 + 1e-12
     )
     widen = float(np.sqrt(max(1.0, shared)))

@@ -44,8 +44,13 @@ def merged(scan: Scan, grains: Sequence[Grain], owner: Array, spots: Array) -> A
         return np.zeros(len(grains), bool)
     floor = np.degrees([0.03 * scan.pixel / scan.distance] * 2 + [0.1 * scan.step])
     signs = np.maximum([grain.residuals for grain in grains], floor)
+    least = signs
     if scan.widths is not None:
-        signs = np.column_stack([signs, [np.median(scan.widths[spots[r]], 0) for r in rows]])
+        widths = [scan.widths[spots[r]] for r in rows]
+        # A narrow spot falls in one frame or two by chance, so the median's lower bound is tested.
+        bounds = [np.quantile(w, max(0.5 - len(w) ** -0.5, 0), 0) for w in widths]
+        least = np.column_stack([signs, bounds])
+        signs = np.column_stack([signs, [np.median(w, 0) for w in widths]])
     # Scatter and width go with brightness, so each grain is held against those of its own size.
     sizes = np.log([[grain.size] for grain in grains])
     peers = cKDTree(sizes).query(sizes, min(_PEERS + 1, len(grains)))[1]
@@ -53,7 +58,7 @@ def merged(scan: Scan, grains: Sequence[Grain], owner: Array, spots: Array) -> A
     unlike = np.median(np.abs(signs[peers] / usual[:, None] - 1), 1)
     limits = np.clip(1 + 8 * unlike, _BROAD[len(grains) < 5], _BROAD[1])
     limits[:, :3] = _LOOSE
-    return np.asarray((signs > usual * limits).any(1))
+    return np.asarray((least > usual * limits).any(1))
 
 
 def doubled(scan: Scan, table: Table, spots: Array, g: Array) -> Array:

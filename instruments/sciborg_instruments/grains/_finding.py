@@ -92,6 +92,10 @@ def find_spots(
             notes.append(f"No mask is named for {series.name}.")
         hidden = _spots.hidden_by(own, shape, work.reach)
         panels += _spots.spots_of(series, shape, *pixels, min_pixels, hidden)
+        if series.surplus:
+            notes.append(
+                f"The last {series.surplus} frames of {series.name} are past one turn, and were left out."
+            )
         if gaps := series.gaps:
             more = f", and {len(gaps) - 5} more gaps" * (len(gaps) > 5)
             notes.append(f"{series.name} has no frames from {', '.join(gaps[:5])}{more}.")
@@ -132,7 +136,9 @@ def _from_caches(work: Work, series: Series, area: int) -> tuple[Array, Array]:
     for file in series.files:
         work.job.input(file.path)
         own, lit = cached_pixels(file.path)
-        used = np.isfinite(lit) & (own >= file.skipped * area)
+        used = (
+            np.isfinite(lit) & (own >= file.indices.start * area) & (own < file.indices.stop * area)
+        )
         places.append(own[used] + (before - file.skipped) * area)
         values.append(lit[used])
         before += file.count

@@ -29,8 +29,10 @@ _MOST_FITTED, _VOTING, _SEEDING = 600, 60, 24
 _TURNS = 720
 _PATIENCE = 400
 _RESTARTS = 100
+_PROBED, _PROBING_PATIENCE = 3, 15
 _MOSTLY = 0.6
 _BLENDING = 2.0  # pixels, and frames
+_BLEND_LOOSER, _BLEND_WITHIN = 5, np.radians(1.5)
 _BY_CHANCE = 1e-12
 _NUDGES = Rotation.from_rotvec(np.radians([[4, 1, 2], [-2, 4, 1], [1, -2, -4]])).as_matrix()
 
@@ -125,6 +127,40 @@ class Indexer:
         return (reach + self.scan.pixel) / (self.scan.distance * self.scan.wavelength)
 
     def search(self, progress: Callable[[float], None]) -> list[Candidate]:
+        found = self._gathered(progress, MOST_GRAINS + 1, _PATIENCE)
+        if len(found) > MOST_GRAINS:
+            raise InputError(f"There are over {MOST_GRAINS:,} grains. Use a thinner beam.")
+        self._check_sense(found)
+        if not found or self._is_misplaced(found):
+            return []
+        return self._best_variants(self._needed(self._standing(self._tightened(found))))
+
+    def _check_sense(self, found: list[Candidate]) -> None:
+        """Turned the wrong way, a grain's spots on each side loosely fit a mirror image of it."""
+
+        def best(grains: list[Candidate]) -> tuple[float, float]:
+            grain = max(grains, key=lambda grain: grain.completeness)
+            return grain.completeness, grain.fit.scatter[2]
+
+        tried = found + self._incomplete
+        share, scatter = best(tried) if tried else (0.55, 0)
+        if share > 0.8 and scatter < self.scan.step / 2:
+            return
+        other = Indexer(self.scan.reversed(), self.crystal, self._radius, 0.9 * share)
+        if not (rivals := other._gathered(lambda _: None, _PROBED, _PROBING_PATIENCE)):
+            return
+        their_share, their_scatter = best(rivals)
+        if their_share > 1.25 * share or their_scatter < scatter / 3:
+            raise InputError(
+                f"The spots fit {self.crystal.name} far better with the rotation reversed (a "
+                f"completeness of {their_share:.2f}). Check the sense and step of the rotation: "
+                "change the sign of the angles (--omega, --angles), unless the image is flipped "
+                "from left to right."
+            )
+
+    def _gathered(
+        self, progress: Callable[[float], None], most: int, patience: int
+    ) -> list[Candidate]:
         found: list[Candidate] = []
         # The narrow pass thins a crowded scan, so that the wide one can tell votes from chance.
         for reach in (0.4 * self._radius, self._radius):
@@ -141,20 +177,16 @@ class Indexer:
                 progress(number / len(seeds))
                 grain = self._from_seed(ballot, seed, reach)
                 failures = 0 if grain else failures + 1
-                if failures > _PATIENCE * (5 if found else 1) or self._is_misplaced(found):
+                if failures > patience * (5 if found else 1) or self._is_misplaced(found):
                     break
                 if grain:
                     found.append(grain)
                     self._taken[grain.spots] = True
-                    if len(found) > MOST_GRAINS:
-                        raise InputError(
-                            f"There are over {MOST_GRAINS:,} grains. Use a thinner beam."
-                        )
+                    if len(found) == most:
+                        return found
                     if len(found) < 20 or len(found) % 10 == 0:
                         ballot = _Ballot(self, rings, self._taken, self._slack(reach))
-        if not found or self._is_misplaced(found):
-            return []
-        return self._best_variants(self._needed(self._standing(self._tightened(found))))
+        return found
 
     def _claims(self, spots: list[Array]) -> Array:
         return np.bincount(np.concatenate([np.zeros(0, int), *spots]), minlength=len(self._taken))
@@ -179,12 +211,20 @@ class Indexer:
                 tighter = alone and alone.fit.scatter.prod() < grain.fit.scatter.prod() / 2
                 if alone and tighter and (~others[alone.spots]).sum() >= _FEWEST_OWN:
                     grain = kept[number] = _with_shared(alone, grain, others)
-                if not grain.is_needed_beside(others):
+                if not grain.is_needed_beside(others) or self._is_a_blend(grain, [*kept.values()]):
                     del kept[number]
                     self.rejected += 1
                     continue
             claims[touched[number]] += 1
         return list(kept.values())
+
+    def _is_a_blend(self, grain: Candidate, every: list[Candidate]) -> bool:
+        """Where the spots of two like grains run together, a loose third one fits between them."""
+        scatters = np.array([other.fit.scatter for other in every])
+        tighter = (grain.fit.scatter > _BLEND_LOOSER * scatters).any(1)
+        between = grain.fit.rotation.T @ np.array([other.fit.rotation for other in every])
+        traces = np.einsum("nij,kji->nk", between, self.crystal.rotations).max(1)
+        return bool((tighter & (traces > 1 + 2 * np.cos(_BLEND_WITHIN))).sum() >= 2)
 
     def _best_variants(self, found: list[Candidate]) -> list[Candidate]:
         """Each grain, or the rival orientation that has more evidence."""
@@ -318,6 +358,16 @@ class Indexer:
             "panels lower it. To keep them, lower --min-completeness, or --mask the shadows."
         )
 
+    def out_of_reach(self, kept: list[Candidate]) -> str | None:
+        """A grain beyond the radius is found only by luck, so there may be more."""
+        furthest = max(float(norm(grain.fit.position)) for grain in kept)
+        if furthest <= self._radius or self._taken.mean() > 0.95:
+            return None
+        return (
+            f"Grains lie up to {furthest:.1f} mm from the origin, and were sought within "
+            f"{self._radius:g} mm. Others may be lost: raise --radius to take in the lit sample."
+        )
+
     def _grown(
         self, rotation: Array, reach: float, barred: Array | None = None
     ) -> Candidate | None:
@@ -382,10 +432,26 @@ class Indexer:
             if share < 0.4
             else "Check the phase, the sense and step of the rotation, and whether the image is flipped."
         )
-        return (
+        said = (
             f"No grain of {name} explains these {total:,} spots. Those near its strong rings have "
-            f"{share:.0%} of the intensity. {cause} {self.left_out([]) or ''}"
-        ).strip()
+            f"{share:.0%} of the intensity."
+        )
+        return " ".join(filter(None, [said, self._about_size(), cause, self.left_out([])]))
+
+    def _about_size(self) -> str | None:
+        """Whether the rings are this phase's, but for their scale."""
+        rings = np.log(np.unique(self.reflections.length.round(6)))
+        lengths = np.log(self._lengths[:: len(self._lengths) // 2000 + 1])
+        swellings = np.linspace(-0.08, 0.08, 161)
+        apart = cKDTree(rings[:, None]).query((lengths + swellings[:, None])[..., None])[0]
+        near = np.exp(-((apart / 0.004) ** 2)).mean(1)
+        if near.max() < max(0.4, 2 * near[len(near) // 2], 2 * np.median(near)):
+            return None
+        swelling = np.expm1(swellings[near.argmax()])
+        return (
+            f"The rings fit a cell that is {abs(swelling):.1%} "
+            f"{'larger' if swelling > 0 else 'smaller'}, or a distance or energy that is off by as much."
+        )
 
 
 def _turned(fit: Fit, turn: Array) -> Fit:

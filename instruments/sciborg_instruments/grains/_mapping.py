@@ -73,7 +73,8 @@ def index(
         found=len(grains),
         rejected=indexer.rejected,
         unexplained=unexplained,
-        notice=indexer.left_out(grains),
+        notice=" ".join(filter(None, [indexer.left_out(grains), indexer.out_of_reach(grains)]))
+        or None,
     )
     return Outcome(None, result, holding(work, indexed=path, cif=cif))
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
+from scipy.special import stdtrit
 
 from sciborg_graph import InputError
 from sciborg_instruments.grains._fitting import VOIGT
@@ -23,6 +24,7 @@ from sciborg_instruments.xrd._writing import Output
 
 _LISTED = 12
 _NEGLIGIBLE = 20.0  # MPa
+_LEAST_SHARED_TURN = 0.2  # degrees
 
 
 def compute_stress(
@@ -65,6 +67,7 @@ def compute_stress(
     else:
         said = f"The unstrained cell was not corrected. Equilibrium would change it {balance}."
     said += _about_imbalance(imbalance, balanced, sizes, bool(equilibrium) or applied is not None)
+    said += _about_shape(crystal, table.rotations[~foreign], balanced[~foreign], bool(equilibrium))
     if foreign.any():
         said += " The means leave out the grains that may be another phase."
     hydrostatic = np.trace(stresses, axis1=1, axis2=2) / 3
@@ -102,10 +105,12 @@ def compute_stress(
         ),
     ]
     head += [*(f"schmid {name}" for name in schmid), "cell_correction_applied", *doubts]
+    head += [f"stress_{p}_error (MPa)" for p in PARTS]
+    errors = _stress_errors(table.rotations, rows, tensor).round(2).tolist()
     taken = round(correction, 8) if equilibrium else 0
     cells = (
-        [g.id, *g.stress, g.von_mises, g.hydrostatic, *g.schmid.values(), taken, *marks]
-        for g, *marks in zip(grains, *doubts.values(), strict=True)
+        [g.id, *g.stress, g.von_mises, g.hydrostatic, *g.schmid.values(), taken, *marks, *error]
+        for g, error, *marks in zip(grains, errors, *doubts.values(), strict=True)
     )
     # It takes its table's number, so that stresses-2.csv is of grains-2.csv.
     stem = fitted.stem.replace("grains", "stresses")
@@ -142,6 +147,37 @@ def _about_imbalance(imbalance: Array, stresses: Array, sizes: Array, asked: boo
             "CIF's cell, such as c/a, which the correction leaves as it is."
         )
     return said
+
+
+def _about_shape(crystal: Crystal, rotations: Array, stresses: Array, corrected: bool) -> str:
+    """A cell of the wrong shape stresses all grains alike in their own frames, which no load does.
+
+    So do their neighbours after cooling. Equilibrium cannot tell the two apart, and mends neither.
+    """
+    if crystal.group.crystal_system_str() == "cubic":
+        return ""
+    if (count := len(stresses)) > 2:
+        own = rotations.swapaxes(1, 2) @ (stresses - stresses.mean(0)) @ rotations
+        own = (crystal.rotations @ own[:, None] @ crystal.rotations.swapaxes(1, 2)).mean(1)
+        own -= np.trace(own, axis1=1, axis2=2)[:, None, None] * np.eye(3) / 3
+        shared, error = np.linalg.norm(own.mean(0)), np.sqrt(own.var(0, ddof=1).sum() / count)
+        if shared > max(stdtrit(count - 1, 0.99) * error, _NEGLIGIBLE):
+            return (
+                f" The grains share a von Mises stress of {np.sqrt(1.5) * shared:.0f} MPa in their "
+                "crystal frames. Unless it is left from cooling or forming, the unstrained cell has "
+                "another shape than the CIF's (such as c/a, when hot), and the stresses are out by "
+                "that much, with or without --equilibrium. Give a CIF of the cell at this temperature."
+            )
+    return " The correction scales all axes alike, though heat does not." * corrected
+
+
+def _stress_errors(rotations: Array, rows: list[dict[str, str]], tensor: Array) -> Array:
+    """From the strains' standard errors, taken as independent."""
+    errors = np.array([[float(row[f"strain_{p}_error"]) for p in PARTS] for row in rows])
+    units = np.zeros((6, 3, 3))
+    units[range(6), *VOIGT] = units[range(6), *VOIGT[::-1]] = 1
+    each = np.array([hooke(rotations, unit, tensor)[:, *VOIGT] for unit in units])
+    return np.asarray(np.linalg.norm(each * errors.T[..., None], axis=0))
 
 
 def _stiffness(
@@ -235,16 +271,23 @@ def match_grains(
         "after",
         "misorientation (deg)",
         "shift (mm)",
-        *(f"strain_change_{p}" for p in PARTS),
+        *(f"{name}_change_{p}" for name in ("strain", "corotated") for p in PARTS),
     ]
+    turns = [
+        old.rotations[i] @ smallest_turns(old.rotations[[i]], new.rotations[[j]], crystal)[0]
+        for i, j, *_ in found
+    ]
+    matrices = [Rotation.from_rotvec(turn).as_matrix() for turn in turns]
+    notes = _about_turn(turns), _about_unmatched(old, new, crystal, max_angle, len(pairs))
     rows = (
         [
             *pair,
             round(angle, 4),
             round(shift, 5),
             *(new.strains[j] - old.strains[i])[VOIGT].round(8).tolist(),
+            *(turn.T @ new.strains[j] @ turn - old.strains[i])[VOIGT].round(8).tolist(),
         ]
-        for pair, (i, j, angle, shift) in zip(pairs, found, strict=True)
+        for pair, (i, j, angle, shift), turn in zip(pairs, found, matrices, strict=True)
     )
     return Matches(
         matched=len(pairs),
@@ -252,7 +295,23 @@ def match_grains(
         new=sorted(set(new.ids.tolist()) - {pair[1] for pair in pairs}),
         table=str(Output(work.job, work.folder(out), bool(overwrite)).table("matches", head, rows)),
         pairs=pairs,
-        notice=_about_unmatched(old, new, crystal, max_angle, len(pairs)),
+        notice=" ".join(filter(None, notes)) or None,
+    )
+
+
+def _about_turn(turns: list[Array]) -> str | None:
+    """Whether the grains have turned as one body. These are rotation vectors in the sample's frame."""
+    if not turns:
+        return None
+    shared = np.median(turns, 0)
+    angle, apart = np.linalg.norm(shared), np.median(np.linalg.norm(turns - shared, axis=1))
+    if angle < max(np.radians(_LEAST_SHARED_TURN), apart):
+        return None
+    axis = ", ".join(f"{value:z.2f}" for value in shared / angle)
+    return (
+        f"The grains share a turn of {np.degrees(angle):.2f}° about ({axis}), as when a sample is "
+        "remounted. strain_change subtracts strains in each scan's own frame, and so includes that "
+        "turn. corotated_change leaves it out."
     )
 
 

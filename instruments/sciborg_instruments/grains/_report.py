@@ -20,7 +20,8 @@ from sciborg_instruments.xrd._geometry import Array
 _LISTED, _DRAWN = 200, 20_000
 _STYLE = (
     "body{font:15px system-ui;max-width:72em;margin:2em auto;padding:0 1em}img{max-width:100%}"
-    "td,th{padding:.15em .6em;text-align:right}tr:nth-child(even){background:#f2f2f2}"
+    "table{display:block;overflow-x:auto;font-size:13px}"
+    "td,th{padding:.15em .4em;text-align:right}tr:nth-child(even){background:#f2f2f2}"
 )
 
 
@@ -111,8 +112,7 @@ def _spots(axes: Any, scan: Scan, explained: Array) -> None:
     stride = len(explained) // _DRAWN + 1
     for which, colour, name in ((explained, "0.6", "explained"), (~explained, "C3", "not")):
         axes.plot(*scan.points[which][::stride, :2].T, ".", ms=1.5, color=colour, label=name)
-    axes.set(title="Spots", xlabel="X (mm)")
-    axes.set_aspect("equal", "datalim")
+    axes.set(title="Spots", xlabel="X (mm)", ylabel="Y (mm)", aspect="equal")
     axes.legend(loc="upper right", markerscale=6, fontsize=8)
 
 

@@ -6,7 +6,7 @@ All is in the stage's frame: its origin is the stage's, and the sample turns abo
 from __future__ import annotations
 
 import io
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -63,6 +63,10 @@ class Scan:
     def load(cls, path: Path) -> Scan:
         with np.load(path) as stored:
             return cls(**{name: stored[name][()] for name in stored})
+
+    def reversed(self) -> Scan:
+        """The same spots, had the sample turned the other way."""
+        return replace(self, omega=-self.omega, covered=self.covered[:, ::-1])
 
     @cached_property
     def pixel(self) -> float:
@@ -139,7 +143,13 @@ class Scan:
         """Measured less predicted, in radians: in 2θ, along the ring, and in ω."""
         rays = self.sample_points[spots] - position
         measured = (rays / norm(rays)[..., None] - self._beams[spots]) / self.wavelength
-        return np.asarray(np.einsum("...ij,...j->...i", self.sensitivity[spots], measured - g))
+        straight = np.einsum("...ij,...j->...i", self.sensitivity[spots], measured - g)
+        # An error in ω moves g round a circle. Its tangent alone would read coarse steps as strain.
+        return np.asarray(straight - straight[..., 2:] ** 2 / 2 * self._outward[spots])
+
+    @cached_property
+    def _outward(self) -> Array:
+        return np.asarray(np.einsum("nij,nj->ni", self.sensitivity, self.g * [1, 0, 1]))
 
     @cached_property
     def sample_points(self) -> Array:

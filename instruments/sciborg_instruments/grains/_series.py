@@ -26,6 +26,7 @@ from sciborg_instruments.xrd._reading import count_frames
 MOST_FRAMES = 20_000
 MOST_LIT = 50_000_000
 TOO_MANY_LIT = f"Over {MOST_LIT:,} pixels are above the threshold. Raise it."
+_MOST_OVERRUN = 45  # degrees. More than this is likelier to be a wrong step.
 _CACHES = ".npz", ".fch5"
 
 
@@ -47,12 +48,16 @@ class File:
 
 @dataclass(frozen=True)
 class Series:
-    """One detector's frames. `omega` is each one's start and end, in degrees."""
+    """One detector's frames. `omega` is each one's start and end, in degrees.
+
+    `surplus` counts the frames past one turn, which are left out.
+    """
 
     name: str
     panels: list[Panel]
     files: list[File]
     omega: Array
+    surplus: int = 0
 
     @property
     def step(self) -> float:
@@ -167,8 +172,24 @@ def gather(
                 f"The rotation angles of {files[0].path.name} are missing. Give the first frame's "
                 "start and the step (--omega START STEP), or a file of them (--angles)."
             )
-        found.append(Series(name, panels, files, spans))
+        found.append(_one_turn(Series(name, panels, files, spans)))
     return found
+
+
+def _one_turn(series: Series) -> Series:
+    if (covered := np.ptp(series.omega)) <= 360 + 2.5 * series.step:
+        return series
+    if covered > 360 + _MOST_OVERRUN:
+        raise InputError(
+            f"{series.name} covers {covered:g}°. Check the step, and give one turn at most."
+        )
+    count = int((np.abs(series.omega.mean(1) - series.omega[0, 0]) < 360).sum())
+    files, left = [], count
+    for file in series.files:
+        if left > 0:
+            files.append(replace(file, count=min(file.count, left)))
+        left -= file.count
+    return replace(series, files=files, omega=series.omega[:count], surplus=-left)
 
 
 def _skipping(files: list[File], skip: int) -> list[File]:
@@ -267,8 +288,6 @@ def _spans(omega: Array, count: int, name: str) -> Array:
     widths = np.abs(omega[:, 1] - omega[:, 0])
     if not 0 < np.median(widths) <= 5:
         raise InputError(f"{name}: a frame covers {np.median(widths):g}°. It must be up to 5°.")
-    if np.ptp(omega) > 360 + 2.5 * np.median(widths):
-        raise InputError(f"{name} covers {np.ptp(omega):g}°. Give one turn at most.")
     return np.asarray(
         omega if np.median(moves) * (omega[0, 1] - omega[0, 0]) > 0 else omega[:, ::-1]
     )

@@ -10,7 +10,7 @@ import yaml
 from scipy.spatial.transform import Rotation
 
 from sciborg_graph import Agent, InputError, Lab, Step
-from sciborg_instruments.grains import Grains, _doubts, _simulation
+from sciborg_instruments.grains import Grains, _doubts, _indexing, _mechanics, _simulation
 from sciborg_instruments.grains._geometry_files import FROM_MIDAS, read_setup
 from sciborg_instruments.grains._indexing import Indexer
 from sciborg_instruments.grains._mechanics import _about_unmatched, pair_up, smallest_turns
@@ -52,12 +52,23 @@ def nickel(tmp_path_factory):
     return folder, scan_of(folder, crystal_of("Ni"), 12)
 
 
-def run(out, frames, geometry, cif, stress=None, **finding):
+@pytest.fixture(scope="module")
+def quick(nickel, tmp_path_factory):
+    """The same frames in the kind of cache that is quicker to read."""
+    places, values = cached_pixels(nickel[0] / "frames.npz")
+    path = tmp_path_factory.mktemp("quick") / "frames.fch5"
+    cache_of(path, *np.unravel_index(places, (1440, 2048, 2048)), values)
+    with h5py.File(path, "a") as file, np.load(nickel[0] / "frames.npz") as cache:
+        file["metadata/omega"] = cache["omega"]
+    return path
+
+
+def run(out, frames, geometry, cif, stress=None, plots=False, **finding):
     stages = {
         "load_geometry": {"geometry": str(geometry)},
         "find_spots": {"frames": list(map(str, frames)), "out": str(out), **finding},
         "index": {"cif": str(cif), "out": str(out)},
-        "fit": {"out": str(out), "plots": stress is not None},
+        "fit": {"out": str(out), "plots": plots},
     }
     if stress is not None:
         stages["compute_stress"] = {"out": str(out), **stress}
@@ -108,10 +119,10 @@ def test_simulated_grains_are_found_within_their_errors(cif, count, tmp_path):
     assert record.result["fit"]["unexplained"] > 0.05 * record.result["fit"]["spots"]
 
 
-def test_stress_tables_and_report(nickel, tmp_path):
+def test_stress_tables_and_report(nickel, quick, tmp_path):
     folder, _ = nickel
-    given = [folder / "frames.npz"], folder / "instrument.yml", "nickel"
-    plain = run(tmp_path, *given, stress={"stiffness": [200, 100, 50]}).result
+    given = [quick], folder / "instrument.yml", "nickel"
+    plain = run(tmp_path, *given, stress={"stiffness": [200, 100, 50]}, plots=True).result
     for grain in plain["grains"]:
         strain = np.array(grain["strain"])
         stress = 1e5 * (strain + strain[:3].sum() * np.repeat([1, 0], 3))
@@ -122,6 +133,11 @@ def test_stress_tables_and_report(nickel, tmp_path):
         )
         assert 0.27 < grain["schmid"]["{111}<110>"] <= 0.5
     assert "was not corrected" in plain["compute_stress"]["notice"]
+    with (tmp_path / "stresses.csv").open() as file:
+        row, error = next(csv.DictReader(file)), np.array(plain["grains"][0]["strain_error"])
+    assert [float(row[f"stress_{p}_error (MPa)"]) for p in (11, 12)] == pytest.approx(
+        [1e5 * np.linalg.norm(error[:3] * [2, 1, 1]), 1e5 * error[5]], abs=0.01
+    )
     assert "12 grains of Ni" in (tmp_path / "grains.html").read_text()
     midas, first = np.loadtxt(tmp_path / "midas-Grains.csv", comments="%")[0], plain["grains"][0]
     x, y, z = 1000 * np.array(first["position"])
@@ -140,13 +156,13 @@ def test_stress_tables_and_report(nickel, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["midas", "poni"])
-def test_whole_frames_with_another_programs_geometry(kind, nickel, tmp_path):
-    """The simulated scan, binned by four on a noisy background, with its columns or rows reversed."""
-    folder, truth = nickel
-    places, values = cached_pixels(folder / "frames.npz")
+def test_whole_frames_with_another_programs_geometry(kind, nickel, quick, tmp_path):
+    """Half of the simulated scan, binned by four on noise, with its columns or rows reversed."""
+    truth, (places, values) = nickel[1], cached_pixels(quick)
+    places, values = (part[places < 720 * 2048**2] for part in (places, values))
     frames, rows, columns = (part // 4 for part in np.unravel_index(places, (1440, 2048, 2048)))
     noise = np.random.default_rng(0).poisson(100, (17, 512, 512)).astype("u2")
-    stack = noise[np.arange(360) % 17]
+    stack = noise[np.arange(180) % 17]
     rows, columns = 511 - rows, 511 - columns if kind == "midas" else columns
     np.add.at(stack, (frames, rows, columns), values.astype("u2"))
     with h5py.File(tmp_path / "scan.h5", "w") as file:
@@ -171,19 +187,26 @@ def test_whole_frames_with_another_programs_geometry(kind, nickel, tmp_path):
     [
         ("Cu", 0, {}, "No grain of Cu"),
         ("Fe", 0, {}, "No grain of Fe"),
-        ("Ni", [0, 0, -50], {}, "Check the phase, the distance"),
+        (
+            "Ni",
+            [0, 0, -50],
+            {},
+            "4.9% larger, or a distance or energy that is off by as much. Check the phase, the distance",
+        ),
         ("Ni", [1.2, 0, 0], {}, "centre"),
-        ("Ni", 0, {"omega": [0, -0.25]}, "the sense and step of the rotation"),
+        ("Ni", 0, {"omega": [0, -0.25]}, "far better with the rotation reversed"),
         ("Ni", 0, {"threshold": 60_000}, "has no spots"),
         ("Nikel", 0, {}, "Did you mean nickel?"),
     ],
 )
-def test_bad_input_gives_a_reason_and_no_grains(phase, shift, finding, reason, nickel, tmp_path):
+def test_bad_input_gives_a_reason_and_no_grains(
+    phase, shift, finding, reason, nickel, quick, tmp_path
+):
     config = yaml.safe_load((nickel[0] / "instrument.yml").read_text())
     placed = config["detectors"]["panel"]["transform"]
     placed["translation"] = (np.array(placed["translation"]) + shift).tolist()
     (tmp_path / "moved.yml").write_text(yaml.safe_dump(config))
-    record = run(tmp_path, [nickel[0] / "frames.npz"], tmp_path / "moved.yml", phase, **finding)
+    record = run(tmp_path, [quick], tmp_path / "moved.yml", phase, **finding)
     assert record.status != "done" and reason in record.answer
     assert not record.result["grains"] and not (tmp_path / "grains.out").exists()
 
@@ -224,6 +247,7 @@ def test_grains_are_followed_through_symmetry(nickel, tmp_path, make_agent):
         before, ids=before.ids + 100, rotations=nudge @ before.rotations @ crystal.rotations[5:17]
     )
     after = replace(after, positions=after.positions + (before.ids == 3)[:, None])
+    after = replace(after, strains=nudge @ before.strains @ nudge.T)
     for name, table in (("before", before), ("after", after)):
         (tmp_path / name).write_text(hexrd_text(table, np.zeros((12, 3))))
     args = {
@@ -239,6 +263,10 @@ def test_grains_are_followed_through_symmetry(nickel, tmp_path, make_agent):
     matches, turn = (s.result for s in make_agent(Lab({"grains": Grains()})).run(plan=plan).steps)
     assert (matches["matched"], matches["lost"], matches["new"]) == (11, [3], [103])
     assert "12 grains match by orientation alone" in _about_unmatched(before, after, crystal, 2, 0)
+    assert "share a turn of 0.50° about (0.00, 1.00, 0.00)" in matches["notice"]
+    changes = np.loadtxt(tmp_path / "matches.csv", delimiter=",", skiprows=1)[:, 4:]
+    assert np.abs(changes[:, :6]).max() > 3e-6 and np.abs(changes[:, 6:]).max() < 2e-8
+    assert _mechanics._about_turn(list(np.random.default_rng(0).normal(0, 0.02, (12, 3)))) is None
     assert turn["angle"] == pytest.approx(60)
     turns = smallest_turns(before.rotations, after.rotations, crystal)
     assert np.degrees(np.linalg.norm(turns, axis=1)) == pytest.approx(np.full(12, 0.5))
@@ -287,9 +315,9 @@ def few(tmp_path_factory):
 
 
 def cache_of(path, frames, rows, columns, values):
-    keys = np.ravel_multi_index((frames, rows, columns), (360, 2048, 2048), mode="clip")
+    keys = np.ravel_multi_index((frames, rows, columns), (1440, 2048, 2048), mode="clip")
     keys, which = np.unique(keys, return_inverse=True)
-    frames, *pixels = np.unravel_index(keys, (360, 2048, 2048))
+    frames, *pixels = np.unravel_index(keys, (1440, 2048, 2048))
     with h5py.File(path, "w") as file:
         file["shape"], file["nframes"] = (2048, 2048), frames.max() + 1
         file["frame_ids"] = np.searchsorted(frames, np.arange(frames.max() + 2)).repeat(2)[1:-1]
@@ -299,7 +327,7 @@ def cache_of(path, frames, rows, columns, values):
 
 
 def lagging(f, r, c, v):
-    return np.r_[f, f + 1], np.r_[r, r], np.r_[c, c], np.r_[v, 0.1 * v]
+    return np.r_[f, np.minimum(f + 1, 359)], np.r_[r, r], np.r_[c, c], np.r_[v, 0.1 * v]
 
 
 @pytest.mark.parametrize(
@@ -340,7 +368,7 @@ def test_a_large_jump_and_a_tilted_axis_are_named(few, tmp_path):
     assert "tilt of the rotation axis" in answer
 
 
-def test_skipped_frames_and_what_is_left_out(few, tmp_path):
+def test_skipped_frames_and_what_is_left_out(few, tmp_path, monkeypatch):
     geometry, truth, (frames, *rest) = few
     cache = cache_of(tmp_path / "scan.fch5", frames + 2, *rest)
     (cif := tmp_path / "b.cif").write_text(phase_named("Ni").cif + "O1 O 0.5 0.5 0.5\n")
@@ -349,6 +377,7 @@ def test_skipped_frames_and_what_is_left_out(few, tmp_path):
     ).answer
     assert (errors(truth, tmp_path, crystal_of("Ni"))[0][:, 0] < 0.15).all()
     assert "Schmid factors are left out" in answer
+    monkeypatch.setattr(_indexing, "_PATIENCE", 30)
     indexer = Indexer(Scan.load(tmp_path / "spots.npz"), crystal_of("Ni"), 1, 0.99)
     assert "under 0.99: 5 likely grains" in indexer.left_out(indexer.search(lambda _: None))
 
@@ -382,3 +411,67 @@ def test_what_a_mask_hides_is_not_missed(few, tmp_path):
     record = run(tmp_path, [cache], geometry, "Ni", omega=[0, 1], mask=str(mask))
     assert (errors(truth, tmp_path, crystal_of("Ni"))[0][:, 0] < 0.2).all()
     assert np.mean([grain["completeness"] for grain in record.result["grains"]]) > 0.75
+
+
+def test_coarse_steps_do_not_strain_the_grains(few, tmp_path):
+    geometry, truth, (frames, *rest) = few
+    cache = cache_of(tmp_path / "scan.fch5", frames // 4, *rest)
+    grains = run(tmp_path, [cache], geometry, "Ni", omega=[0, 4]).result["grains"]
+    assert len(grains) == 5 and not any(grain["doubts"] for grain in grains)
+    off = Table.read(tmp_path / "grains.out").strains.mean(0) - truth.strains.mean(0)
+    assert abs(np.trace(off) / 3) < 10e-6 and np.abs(off).max() < 40e-6
+
+
+@pytest.mark.parametrize("half", [False, True], ids=["whole rings", "one side"])
+def test_a_reversed_rotation_gives_no_grains_at_any_completeness(half, few, tmp_path):
+    run(tmp_path, [cache_of(tmp_path / "scan.fch5", *few[2])], few[0], "Ni", omega=[0, 1])
+    scan = Scan.load(tmp_path / "spots.npz")
+    if half:
+        own = scan.points[:, 0] < 0
+        names = "points", "omega", "intensity", "clean", "widths", "tails"
+        scan = replace(scan, **{name: getattr(scan, name)[own] for name in names})
+    with pytest.raises(InputError, match="rotation reversed"):
+        Indexer(scan.reversed(), crystal_of("Ni"), 1, 0.2).search(lambda _: None)
+    indexer = Indexer(scan, crystal_of("Ni"), 0.2, 0.2)
+    assert len(found := indexer.search(lambda _: None)) >= 3
+    assert "raise --radius" in indexer.out_of_reach(found)
+
+
+def test_frames_past_one_turn_are_left_out(few, tmp_path):
+    geometry, truth, pixels = few
+    frames, *rest = (np.r_[part, part[pixels[0] < 10]] for part in pixels)
+    frames[len(pixels[0]) :] += 360
+    cache = cache_of(tmp_path / "scan.fch5", frames, *rest)
+    assert "last 10 frames" in run(tmp_path, [cache], geometry, "Ni", omega=[0, 1]).answer
+    assert (errors(truth, tmp_path, crystal_of("Ni"))[0][:, 0] < 0.15).all()
+    assert "covers 740°" in run(tmp_path, [cache], geometry, "Ni", omega=[0, 2]).answer
+
+
+def test_a_stress_that_the_crystal_frames_share_is_named():
+    rotations, titanium = Rotation.random(40, random_state=0).as_matrix(), crystal_of("Ti")
+    noise = np.random.default_rng(0).normal(0, 20, (40, 3, 3))
+    loaded = noise + noise.swapaxes(1, 2) + np.diag([0, 600, 0])
+    hot = loaded + rotations @ np.diag([0, 0, 150]) @ rotations.swapaxes(1, 2)
+    assert not _mechanics._about_shape(titanium, rotations, loaded, False)
+    said = _mechanics._about_shape(titanium, rotations, hot, True)
+    assert float(re.search(r"(\d+) MPa in their crystal", said)[1]) == pytest.approx(150, abs=20)
+
+
+def test_a_loose_fit_between_two_like_grains_is_their_blend():
+    def grain(degrees, scatter):
+        turn = Rotation.from_rotvec([0, 0, degrees], degrees=True).as_matrix()
+        return SimpleNamespace(fit=SimpleNamespace(rotation=turn, scatter=np.full(3, scatter)))
+
+    indexer, pair = SimpleNamespace(crystal=crystal_of("Ni")), [grain(0, 1), grain(91, 1)]
+    trials = grain(0.5, 20), grain(0.5, 1.5), grain(30, 20)
+    assert [Indexer._is_a_blend(indexer, g, [g, *pair]) for g in trials] == [True, False, False]
+
+
+@pytest.mark.parametrize("split, marked", [(28, False), (45, True)])
+def test_spots_that_chance_splits_between_frames_are_not_broad(split, marked):
+    widths = np.tile([1.3, 0.29], (8, 50, 1))
+    widths[:, :20, 1] = widths[0, :split, 1] = 0.45
+    scan = SimpleNamespace(pixel=0.2, distance=1000, step=0.02, widths=widths.reshape(-1, 2))
+    grains = [SimpleNamespace(residuals=[0.001, 0.001, 0.3], size=1)] * 8
+    marks = _doubts.merged(scan, grains, np.arange(400) // 50, np.arange(400))
+    assert marks.tolist() == [marked] + [False] * 7

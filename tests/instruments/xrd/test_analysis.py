@@ -468,12 +468,14 @@ def test_a_doublet_too_broad_to_see_is_warned_of(ask, draw):
     pattern = draw([(3.1357, 10)], waves=COPPER["waves"], span=(20, 40), width=0.2)
     result = ask("fit_peaks", patterns=[pattern], window=[27, 30], wavelength=1.5406).result
     assert "give --wavelength2" in result["notes"]
+    d, error = (float(table(result)[0][f"{n}d (angstrom)"]) for n in ("", "error of "))
+    assert abs(d - 3.1357) < 1.5 * error < 0.005
 
 
 def test_a_few_counts_give_one_peak_of_the_right_area():
     x = np.arange(-0.3, 0.3, 0.008)
     counts = np.random.default_rng(0).poisson(1 + 40 * np.exp(-((x / 0.03) ** 2)), (20, len(x)))
-    found = [fit_peak(x, y, np.sqrt(np.maximum(y, 1))) for y in counts]
+    found = [fit_peak(x, y, np.sqrt(np.maximum(y, 0.1))) for y in counts]
     assert [each.left_over for each in found] == [None] * 20
     assert np.mean([each.values[2] for each in found]) == pytest.approx(2.127, rel=0.06)
 

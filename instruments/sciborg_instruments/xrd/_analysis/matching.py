@@ -126,9 +126,13 @@ def match(structures: Sequence[Structure], evidence: Evidence, search: float) ->
         settled[at] = replace(
             own,
             other_a=next((each.structure.cell[0] for each in spare), None),
-            twins=[each.structure for each in same if each and not each.has_odd_heights],
+            twins=[each.structure for each in same if each and _is_twin(each, own)],
         )
     return [(settled | rest)[at] for at in range(len(structures))]
+
+
+def _is_twin(one: Match, other: Match) -> bool:
+    return not one.has_odd_heights and np.isin(other.explained, one.explained).mean() > 0.8
 
 
 def _shared(one: Match, other: Match) -> float:

@@ -106,8 +106,11 @@ def _partner(unit: str, ratio: float, position: float) -> float:
     return position / ratio if unit == "d" else position * ratio
 
 
-def _choose(fits: list[_Window]) -> tuple[bool, list[str]]:
-    """Whether the peaks are a tube's doublets. One verdict for all, so the series has no steps."""
+def _choose(fits: list[_Window]) -> tuple[bool | None, list[str]]:
+    """Whether the peaks are a tube's doublets, or None if they cannot show it.
+
+    There is one verdict for all, so that the series has no steps.
+    """
     if not (tube := next((each.tube for each in fits if each.tube), None)):
         return False, []
     misfits = [
@@ -120,10 +123,10 @@ def _choose(fits: list[_Window]) -> tuple[bool, list[str]]:
         return True, [tube.used]
     if double - single > clear_gain(double):
         return False, [f"The peaks fit single lines better than {tube.anode} K-alpha doublets."]
-    return False, [] if tube.is_mean else [tube.doubt("d")]
+    return (False, []) if tube.is_mean else (None, [tube.doubt("d")])
 
 
-def _record(window: _Window, is_double: bool) -> None:
+def _record(window: _Window, is_double: bool | None) -> None:
     row, prefix, bounds = window.row, window.prefix, window.bounds
     found, wavelength = window.single, window.wavelength
     if is_double and window.double:
@@ -141,7 +144,10 @@ def _record(window: _Window, is_double: bool) -> None:
     for name, value, error in zip(names, found.values, found.errors, strict=True):
         row.values[prefix + name] = float(value), float(error)
     if window.unit != "d" and (wavelength or window.unit != "2theta"):
-        spacing = spacing_at(found.values[0], found.errors[0], window.unit, wavelength)
+        error = found.errors[0]
+        if is_double is None and isinstance(window.double, Measured):
+            error = np.hypot(error, window.double.values[0] - found.values[0])
+        spacing = spacing_at(found.values[0], error, window.unit, wavelength)
         row.values[f"{prefix}d (angstrom)"] = spacing
 
 

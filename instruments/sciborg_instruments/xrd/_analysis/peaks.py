@@ -111,6 +111,11 @@ def _under_halo(y: Array, error: Array) -> Array:
     return np.asarray(trend)
 
 
+def _are_counts(y: Array, error: Array) -> bool:
+    """Programs differ in the error that they give to no counts at all."""
+    return bool((y == y.round()).all() and np.allclose(error[y != 0] ** 2, y[y != 0], rtol=0.01))
+
+
 def fit_peak(
     x: Array, y: Array, error: Array, partner: Callable[[float], float] | None = None
 ) -> Measured | str:
@@ -146,7 +151,7 @@ def fit_peak(
     scales = np.array([width, width, start[2], 1, height, height])
     found = optimize.least_squares(misfit, start, bounds=bounds, x_scale=scales)
     # Errors of √I favour the points that fell low, so a few counts take theirs from the fit.
-    if y.min() < _FEW_COUNTS and np.allclose(error**2, np.maximum(y, 1), rtol=0.01):
+    if y.min() < _FEW_COUNTS and _are_counts(y, error):
         for _ in range(3):
             error = np.sqrt(np.maximum(model(found.x), 0.5))
             found = optimize.least_squares(misfit, found.x, bounds=bounds, x_scale=scales)

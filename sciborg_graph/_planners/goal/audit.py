@@ -185,10 +185,7 @@ class Auditor:
                     m for m in self.values.mentions if m.start + 1 in inside or m.start in inside
                 }
                 return "request"
-        ways = self.values.find(slot, constant)
-        ways = [
-            v for v in ways if not v.mention or self._roles.get(v.mention, slot.name) == slot.name
-        ]
+        ways = [v for v in self.values.find(slot, constant) if v.may_go(slot, self._roles)]
         if not ways:
             shown = f"{slot.name} {_units.show(constant)}"
             self.found.faults.append(f"The request does not give {shown}.")

@@ -180,13 +180,7 @@ class Writer:
     # Values
 
     def _free(self, slot: Slot) -> list[Value]:
-        """A number of the request has one role: a vial's is not a pressure too."""
-        offered = self.values.offered(slot)
-        return [
-            v
-            for v in offered
-            if v.mention is None or self._roles.get(v.mention, slot.name) == slot.name
-        ]
+        return [value for value in self.values.offered(slot) if value.may_go(slot, self._roles)]
 
     def _value(
         self, slot: Slot, endings: Sequence[str], names: Sequence[str] = ()
@@ -274,8 +268,9 @@ class Writer:
             self._words(slot)
             self._put("]" * slot.is_list)
         elif slot.is_list and (names or self._free(slot)):
-            self._put("[")
-            self._list(slot, names)
+            is_given = variables or any(value.mention for value in self._free(slot))
+            if self._choose(["[", *[lesson.UNKNOWN] * (not is_given)]) == "[":
+                self._list(slot, names)
         else:
             # Each option costs the model a look, so there is none where the request is plain.
             unused = (v for v in self._free(slot) if v.mention and v.mention not in self._roles)

@@ -6,8 +6,11 @@ import itertools
 import json
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
 from pathlib import Path
 from typing import Any, Literal
 
@@ -42,6 +45,12 @@ class Value:
     source: Literal["request", "conversation", "state", "guess"]
     mention: Mention | None = None
     code: str = ""
+
+    def may_go(self, slot: Slot, roles: Mapping[Mention, str]) -> bool:
+        """A number has one role: a vial's is not a pressure too. A file may go to several steps."""
+        if self.mention is None or self.mention.number is None:
+            return True
+        return roles.get(self.mention, slot.name) == slot.name
 
 
 class Values:
@@ -154,7 +163,9 @@ class Values:
             r" ?([^\W\d_]+)",
             self.request[(mention if last.number and last.number.unit else last).end :],
         )
-        return bool(word and word[1].lower()[:3] != str(_units.resolve(slot.unit))[:3])
+        if word is None or word[1].lower() in _small_words():
+            return False
+        return word[1].lower()[:3] != str(_units.resolve(slot.unit))[:3]
 
     def _is_labelled(self, mention: Mention) -> bool:
         """By the word just before it, and not only as a later number of a list."""
@@ -216,6 +227,15 @@ class Values:
             plain = str(Path(plain).expanduser().absolute())
         offered = self.offered(slot)
         return [v for v in offered if same(v.plain, plain) or v.seen == json.dumps(constant)]
+
+
+@cache
+def _small_words() -> frozenset[str]:
+    """Those that the lesson's requests are full of, such as "and". None is an unknown unit."""
+    lesson = files(__package__).joinpath("lesson.txt").read_text("utf-8")
+    requests = " ".join(re.findall(r"(?m)^Request: (.*)", lesson))
+    counts = Counter(re.findall(r"\b[a-z]{1,4}\b", requests))
+    return frozenset(word for word, count in counts.items() if count > 1)
 
 
 def _spelled(text: str, slot: Slot) -> str | None:

@@ -336,6 +336,18 @@ def test_files_and_optional_arguments(ask):
     assert f'xrd.integrate(frames=["{Path.cwd()}/d/run"], bins=800)' in record.answer
 
 
+def test_a_word_that_joins_two_clauses_is_not_taken_for_a_unit(ask):
+    moves = reply('samX.move_to("5 mm")\nsamY.move_to("3 mm")')
+    assert ran(ask("Move samX to 5 and samY to 3", moves)) == [("move_to", 5), ("move_to", 3)]
+
+
+def test_one_file_can_go_to_two_steps(ask):
+    steps = 'inspect(["d/a.tif"])\ncalibrate(standards=["d/a.tif"], calibrant="CeO2")'
+    request = "Look at d/a.tif, then calibrate on it as CeO2"
+    record = ask(request, reply(steps), lab=Lab({"xrd": Reduction()}), dry_run=True)
+    assert record.answer.count(f'["{Path.cwd()}/d/a.tif"]') == 2
+
+
 def test_a_question_goes_whole_to_the_documents(ask, tmp_path):
     question = 'Why is 5 "mm" too far?'
     lab = Lab({"documents": Documents(folder=tmp_path)})

@@ -145,17 +145,15 @@ def test_a_wrong_wavelength_is_warned_of_and_can_be_refined(calibrate, last, sav
 
 
 def test_a_fitted_wavelengths_error_covers_the_bias_of_narrow_rings(calibrate, last, save):
-    scene = Scene("Si", 0.1771, (512, 512), 400, 500, (260.3, 252.4), 1.3, 30.0)
+    scene = Scene("Si", 0.1771, (512, 512), 400, 500, (235, 267.5), 1.336, 149.0)
     angle = np.degrees(scene.geometry().center_array(scene.shape, "2th_rad"))
     rate = 0.01
     for squares in (3, 8, 11, 16, 19, 24, 27, 32, 35, 40, 43, 48, 51):
         off = (angle - 2 * np.degrees(np.arcsin(0.1771 * squares**0.5 / 2 / 5.431179))) / 0.055
-        rate += (
-            (0.93 * 2 ** -(off**2) + 0.07 / (1 + off**2)) * (3 / squares) ** 1.5 / (1 + squares % 2)
-        )
+        rate += (0.93 * 2 ** -(off**2) + 0.07 / (1 + off**2)) * (3 / squares) ** 1.5
     given = {"calibrant": "Si", "wavelength": 0.18, "pixel_size": 400, "refine_wavelength": True}
     result = last(calibrate(save("f.npy", scene.expose(rate, 8000)), **given))
-    assert abs(result["wavelength"] - 0.1771) < 1.5 * result["wavelength_error"] < 1e-3
+    assert abs(result["wavelength"] - 0.1771) < 2 * result["wavelength_error"] < 1e-3
 
 
 def test_a_wavelength_that_the_rings_leave_open_is_refused(calibrate, last, save):

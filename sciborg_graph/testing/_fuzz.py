@@ -17,7 +17,7 @@ from sciborg_graph._lab.lab import Lab
 from sciborg_graph._lab.model import LabModel
 from sciborg_graph.testing._budget import Budget
 from sciborg_graph.testing._finding import Finding, Move, moves_of
-from sciborg_graph.testing._probe import CRASH_AFTER, CRASHES, DEVICE_ERROR, FAULTS
+from sciborg_graph.testing._probe import CRASH_AFTER, CRASHES, DEVICE_ERROR, FAULTS, NEW_DRIVER
 from sciborg_graph.testing._rig import Rig
 from sciborg_graph.testing._shapes import quietly
 from sciborg_graph.testing._trial import Found, Tally, Trial
@@ -137,6 +137,8 @@ class Fuzzer:
             # The last is sent twice and then read, since what adds up shows only then.
             near = [route for route in others if len(route) <= _STEPS_PER_EXAMPLE]
             far += [route for route in others if len(route) > _STEPS_PER_EXAMPLE]
+            ways = [(*way, last), *near[-1:]]
+            lanes.append([[*map(_in_a_new_run, (*route, *readings))] for route in ways])
             lanes.append([[*route, route[-1], *readings] for route in near[::2]])
             lanes.append([[*route, route[-1], *readings] for route in near[1::2][::-1]])
             lanes.append([[*way, replace(last, mishap=mishap)] for mishap in (*FAULTS, *CRASHES)])
@@ -199,14 +201,21 @@ class Fuzzer:
                 yield [move for at, move in enumerate(moves) if at not in (first, second)]
 
 
+def _in_a_new_run(move: Move) -> Move:
+    return replace(move, mishap=move.mishap or NEW_DRIVER)
+
+
 class _Machine(RuleBasedStateMachine):
     def __init__(self, fuzzer: Fuzzer) -> None:
         super().__init__()
         self.fuzzer, self.trial = fuzzer, fuzzer.begin()
+        self.renews_drivers = False
 
     @initialize(pick=_PICKS)
     def go_somewhere_deep(self, pick: int) -> None:
         routes = [(), *self.fuzzer.routes]
+        # Most keep one driver throughout, since a cache that goes stale shows only then.
+        self.renews_drivers = pick // len(routes) % 3 == 1 and not self.fuzzer.hardware
         for move in routes[pick % len(routes)]:
             self._send(move)
 
@@ -245,7 +254,9 @@ class _Machine(RuleBasedStateMachine):
             return
         try:
             if not fuzzer.out_of_time:
-                self.trial.send(move, fuzzer.patience)
+                self.trial.send(
+                    _in_a_new_run(move) if self.renews_drivers else move, fuzzer.patience
+                )
         except Found as found:
             fuzzer.first = found
             raise

@@ -18,6 +18,7 @@ STOPPED = "it is stopped midway"
 CRASH_BEFORE = "the process dies just before it"
 CRASH_DURING = "the process dies in it"
 CRASH_AFTER = "the process dies just after it"
+NEW_DRIVER = "its driver is built anew first, as in a new run"
 FAULTS = (DEVICE_ERROR, LOST_REPLY, OFFLINE, STOPPED)
 CRASHES = (CRASH_BEFORE, CRASH_DURING, CRASH_AFTER)
 

@@ -59,7 +59,7 @@ class Rig:
     """It plays the person too: it approves everything on a simulator, and nothing on hardware."""
 
     def __init__(self, lab: Lab, model: LabModel, *, hardware: bool = False) -> None:
-        self.model, self.hardware = model, hardware
+        self.model, self.hardware, self._lab = model, hardware, lab
         self.probes: dict[str, Probe] = {}
         self._home = Path(tempfile.mkdtemp(prefix="sciborg-check-", dir=scratch_folder()))
         self._store = Store(self._home)
@@ -99,6 +99,13 @@ class Rig:
                     self._restart(move.instrument, patience)
         finally:
             probe.mishap = None
+
+    def renew_driver(self, name: str) -> None:
+        """Only over a `Simulator`: a fake in the driver's own memory would be lost with it."""
+        self.state(name)  # a driver connects on first use
+        if any(kept.stem.endswith(f"-{name}") for kept in self._home.glob("simulators/*")):
+            awaited(self.probes[name].inner.close)
+            self.probes[name].inner = probe_of(name, self._lab.instruments[name], self._home).inner
 
     def reset(self, name: str) -> Receipt:
         return gate.reset(self._held, next(self._keys), name)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pydantic import ValidationError
 
@@ -17,7 +17,7 @@ from sciborg_graph._declaration.simulator import DeclaredSimulator
 from sciborg_graph._declaration.snapshot import Snapshot
 from sciborg_graph._journal.receipt import Receipt
 from sciborg_graph.testing._finding import Finding, Move
-from sciborg_graph.testing._probe import CRASHES, LOST_REPLY, OFFLINE, Probe
+from sciborg_graph.testing._probe import CRASHES, LOST_REPLY, NEW_DRIVER, OFFLINE, Probe
 from sciborg_graph.testing._rig import Rig, WillNotStop
 from sciborg_graph.testing._shapes import MADE_UP, has_free_text
 from sciborg_graph.testing._values import is_open_ended
@@ -48,6 +48,9 @@ class Trial:
     def send(self, move: Move, patience: float) -> None:
         self.moves.append(move)
         rig, name = self.rig, move.instrument
+        if move.mishap == NEW_DRIVER:
+            self._renew_driver(name)
+            move = replace(move, mishap=None)
         machine, probe = rig.model.machines[name], rig.probes[name]
         command = machine.commands[str(move.command)]
         before = rig.state(name)
@@ -72,6 +75,15 @@ class Trial:
         elif move.mishap is None and probe.after_stop is None:
             self._judge_run(command, receipt, before)
         self._recover(name)
+
+    def _renew_driver(self, name: str) -> None:
+        machine, before = self.rig.model.machines[name], self.rig.state(name)
+        self.rig.renew_driver(name)
+        if machine.is_active(before) or before.fault:
+            return
+        if changes := readback.unexplained(machine, before, self.rig.state(name)):
+            text = f"A new driver reads {name} otherwise than the last: {'; '.join(changes)}"
+            raise self._bug("driver", f"{text}. Ask the device, and keep no state on the driver")
 
     def _count(self, move: Move, receipt: Receipt, probe: Probe) -> None:
         tally, call = self.tally, (receipt.instrument, receipt.command)

@@ -115,7 +115,8 @@ class _Trials:
         self._seconds, self._budget = seconds, Budget(seconds)
         self._plain: dict[str, list[Ordeal]] = {}
         self._counts: Counter[str] = Counter()
-        self._untried = 0
+        self._untried = self._untried_inputs = 0
+        self._left_active: dict[str, Json] = {}
         self._owed: list[Case] = []
 
     def cases(self, inputs: list[Json], random: Random) -> Iterator[Case]:
@@ -124,6 +125,8 @@ class _Trials:
             is_early = self._budget.used < self._seconds / 4
             if not number or (is_early and self._counts["runs"] < self._runs / 2):
                 yield given, ()
+            else:
+                self._untried_inputs += 1
         plain = [runs[0] for runs in self._plain.values() if runs[0].calls and not runs[0].ran_out]
         # The run with the most kinds of step goes first, and of those the shortest.
         plain.sort(key=lambda run: (-len(set(run.calls)), len(run.calls)))
@@ -139,11 +142,12 @@ class _Trials:
         telling = [case for case in first if _is_telling(case[1][0])]
         rest = first[len(telling) :]
         mixed = itertools.zip_longest(rest[::3], rest[1::3], rest[2::3], others, pairs)
-        self._untried, self._owed = len(first), [*telling]
-        for case in itertools.chain(telling, (case for turn in mixed for case in turn if case)):
+        planned = [*telling, *(case for turn in mixed for case in turn if case)]
+        self._untried, self._owed = len(planned), [*telling]
+        for case in planned:
             if self._budget.is_spent or self._counts["runs"] >= self._runs:
                 return
-            self._untried -= any(case is each for each in first)
+            self._untried -= 1
             yield case
 
     def _mishaps(self, run: Ordeal) -> list[Mishap]:
@@ -176,6 +180,8 @@ class _Trials:
         run = Ordeal(self._subject, inputs, mishaps)
         run.run(max(self._seconds / 2, _SECONDS_A_RUN))
         self._counts.update(runs=1, steps=len(run.calls), slow=run.ran_out == "time")
+        for name in run.record.left_active if run.record.status == "done" else ():
+            self._left_active.setdefault(name, inputs)
         if run.ran_out != "time":
             self._owed = [case for case in self._owed if case != (inputs, mishaps)]
         for what in (mishap.what for mishap in run.struck if mishap.what != ASKED):
@@ -246,10 +252,20 @@ class _Trials:
             report.notes.append(f"It turned down {rejected} of {len(self._plain)} sets of inputs.")
         if self._counts["slow"]:
             report.notes.append(f"{self._counts['slow']} runs were too slow, and were not judged.")
+        for name, inputs in self._left_active.items():
+            given = f", as with the inputs {_json.dumps(inputs)}" * bool(inputs)
+            report.notes.append(
+                f"It can end as done with {name} still active{given}. "
+                "If it must not, say so with an AtEnd property."
+            )
+        if self._untried_inputs and not finding:
+            report.notes.append(
+                f"Its time or its runs left {self._untried_inputs} sets of inputs untried."
+            )
         if self._untried and not finding:
             owed = f", {len(self._owed)} of them among the most telling" * bool(self._owed)
             report.notes.append(
-                f"Its time or its runs ran out with {self._untried} mishaps of one run untried{owed}."
+                f"Its time or its runs ran out with {self._untried} cases of mishaps untried{owed}."
             )
         return report
 

@@ -7,6 +7,7 @@ interrupted. This handler is how the run that its nodes began is ended, or liste
 from __future__ import annotations
 
 import functools
+import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
@@ -234,7 +235,13 @@ def following() -> ContextVar[Any]:
     """Follow every invocation from here on. Set the variable to None where none need be."""
     variable: ContextVar[Any] = ContextVar("sciborg", default=_Follower(_invocation_ended))  # noqa: B039
     register_configure_hook(variable, inheritable=True)
+    logging.getLogger("langchain_core.callbacks.manager").addFilter(_is_of_another_handler)
     return variable
+
+
+def _is_of_another_handler(record: logging.LogRecord) -> bool:
+    """LangChain logs whatever a handler raises. Ours raises on purpose, and the caller gets it."""
+    return not (isinstance(record.args, tuple) and record.args[:1] == (_Follower.__name__,))
 
 
 def _invocation_ended(invocation: Invocation, outputs: Any, error: BaseException | None) -> None:

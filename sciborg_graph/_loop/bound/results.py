@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from typing import Annotated, Any
 
 from typing_extensions import TypedDict
@@ -10,6 +9,7 @@ from typing_extensions import TypedDict
 from sciborg_graph._base.errors import DeviceError, near_miss
 from sciborg_graph._base.json import Json, copied
 from sciborg_graph._journal.receipt import Receipt
+from sciborg_graph._loop.bound.typed_dicts import mixable
 
 
 class Fields(dict[str, Any]):
@@ -85,17 +85,27 @@ def _latest(_: str, run: str) -> str:
     return run
 
 
+def _each_once(kept: list[Json], added: list[Json]) -> list[Json]:
+    """A subgraph hands back the receipts that it was given. Ids alone recur from run to run."""
+    merged: list[Json] = []
+    by_time: dict[str | None, list[Json]] = {}
+    for receipt in (*kept, *added):
+        if receipt not in (alike := by_time.setdefault(receipt.get("ended"), [])):
+            alike.append(receipt)
+            merged.append(receipt)
+    return merged
+
+
+@mixable
 class LabState(TypedDict, total=False):
     """Extend it for a graph whose nodes return `lab.update()`.
-
-    Like LangGraph's own states, it is a `TypedDict` of `typing_extensions`, as other bases must be.
 
     Attributes:
         run: the id to give to `Agent.record`.
         machines: each instrument's `states`, `data` and `fault`, and when that was `read`.
-        receipts: every step so far.
+        receipts: every step so far, each once.
     """
 
     run: Annotated[str, _latest]
     machines: Annotated[dict[str, Any], _newest]
-    receipts: Annotated[list[dict[str, Any]], operator.add]
+    receipts: Annotated[list[dict[str, Any]], _each_once]

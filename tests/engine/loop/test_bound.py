@@ -16,7 +16,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.func import entrypoint, task
-from langgraph.graph import END, START, StateGraph
+from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.types import Command, RetryPolicy, Send, interrupt
 
 from sciborg_graph import DeviceError, InputError, LabState, PersonNeeded, StepFailed
@@ -195,7 +195,34 @@ def test_a_reply_from_elsewhere_approves_only_its_own_step(bench, home, given):
     assert (doses(home), bench.record.status) == ([("A1", 1)], "refused")
 
 
-def test_a_swallowed_interrupt_still_pauses(bench, home):
+def test_receipts_pass_through_subgraphs_and_runs_once_each(bench, home):
+    bench.line(dose)
+    inner = bench.builder.compile()
+    bench.line(dose).add_sequence([("one", inner), ("two", inner)]).add_edge("dose", "one")
+    assert [each["receipt"] for each in bench.invoke({})["receipts"]] == [
+        f"r{n}" for n in range(1, 7)
+    ]
+    assert len(bench.invoke({})["receipts"]) == 2 * len(doses(home)) == 12
+
+
+def test_a_lab_state_mixes_with_either_kind_of_typed_dict():
+    class Goal(TypedDict):
+        goal: float
+
+    class Mixed(Goal, State, total=False):
+        peak: float
+
+    class Chat(Mixed, MessagesState):
+        pass
+
+    assert Chat.__required_keys__ == {"goal", "messages"} and "peak" in Chat.__optional_keys__
+    builder = StateGraph(Chat).add_node("add", lambda state: {"seen": [state["goal"]]})
+    graph = builder.add_edge(START, "add").compile()
+    assert graph.invoke(Mixed(goal=2, seen=[1]))["seen"] == [1, 2]
+    assert "receipts" in graph.get_input_jsonschema()["properties"]
+
+
+def test_a_swallowed_interrupt_still_pauses(bench, home, caplog):
     def careless(lab, state):
         with suppress(Exception):
             yield dye(lab, 1)
@@ -207,6 +234,7 @@ def test_a_swallowed_interrupt_still_pauses(bench, home):
     assert bench.invoke({}, ASKS)["__interrupt__"] and at_the_reader(home) == []
     assert bench.invoke(Command(resume=True), ASKS)["kept"] == "went on"
     assert (doses(home), at_the_reader(home)) == ([("A1", 1)], ["open_lid"])
+    assert "callback" not in caplog.text
 
 
 def test_a_refusal_raises_stops_the_lab_and_can_be_mended(bench, home):

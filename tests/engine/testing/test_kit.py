@@ -7,7 +7,18 @@ from pydantic import BaseModel
 from statemachine import State, StateMachine
 from terminal import sciborg
 
-from sciborg_graph import Driver, Forbid, InputError, Instrument, Lab, command, guard, invariant
+from sciborg_graph import (
+    Driver,
+    Forbid,
+    InputError,
+    Instrument,
+    Lab,
+    Reading,
+    Simulator,
+    command,
+    guard,
+    invariant,
+)
 from sciborg_graph.testing import check, explore, mutate
 from sciborg_instruments.motor import Motor
 
@@ -28,6 +39,58 @@ class Valve(Instrument):
     @command("reversible")
     def close_it(self) -> None:
         """Close the valve."""
+
+
+class ValveDriver(Simulator):
+    def __init__(self, place):
+        super().__init__(place, {"at": "closed"})
+        self.at = "closed"
+
+    def read(self):
+        return Reading([self.state()["at"]])
+
+    def perform(self, command, args, job):
+        self.at = {"open_it": "opened", "close_it": "closed"}[command]
+        with self.changing() as state:
+            state["at"] = self.at
+
+    def stop(self):
+        pass
+
+
+class SkipsByItsMemory(ValveDriver):
+    def perform(self, command, args, job):
+        if command == "open_it" or self.at == "opened":
+            super().perform(command, args, job)
+
+
+class ReadsItsMemory(ValveDriver):
+    def read(self):
+        return Reading([self.at])
+
+
+class AllInMemory(ReadsItsMemory):
+    def perform(self, command, args, job):
+        self.at = {"open_it": "opened", "close_it": "closed"}[command]
+
+
+@pytest.mark.parametrize(
+    ("driver", "kinds"),
+    [
+        (ValveDriver, []),
+        (AllInMemory, []),
+        (SkipsByItsMemory, ["disagreement"]),
+        (ReadsItsMemory, ["driver"]),
+    ],
+)
+def test_a_driver_that_keeps_state_on_itself_is_found(driver, kinds):
+    class Driven(Valve):
+        def simulator(self, place):
+            return driver(place)
+
+    findings = check(Driven, examples=1).findings
+    assert [finding.kind for finding in findings] == kinds
+    assert all("built anew" in str(finding) for finding in findings)
 
 
 # These are nothing without a device or a server, and are checked with their own tests.

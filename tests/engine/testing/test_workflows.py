@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 
 import pytest
 from cell_bench import cell, doses, titrate
@@ -39,6 +40,19 @@ def test_a_sound_workflow_passes_every_mishap():
     report = check_workflow(LAB, one_node(work), holds=doses_once, runs=18, **PATIENT)
     assert report.passed, report.findings[0]
     assert all(report.coverage["runs"][kind] for kind in ("faults", "declines", "stops", "kills"))
+
+
+def test_notes_name_a_device_left_active_and_all_that_was_left_untried():
+    workflow = one_node(lambda lab, state: lab.shaker.start(speed=state["speed"]))
+    inputs = {"speed": st.integers(200, 300)}
+    few, more = (
+        " ".join(check_workflow(LAB, workflow, inputs=inputs, runs=runs, **PATIENT).notes)
+        for runs in (2, 4)
+    )
+    assert "done with shaker still active" in few
+    assert "11 sets of inputs untried" in few and "10 sets of inputs untried" in more
+    untried = [int(re.findall(r"(\d+) cases of mishaps", notes)[0]) for notes in (few, more)]
+    assert untried[1] > untried[0]  # the second input's mishaps count too
 
 
 test_the_example = workflow_test(cell.make_cell(), titrate.titrate, examples=2, runs=6, **PATIENT)

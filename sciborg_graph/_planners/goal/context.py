@@ -35,7 +35,7 @@ def question(values: Values, earlier: Sequence[Exchange], notes: Sequence[str] =
         and (line := _state(machine, values.states[name], values))
     ]
     state = [f"State: {'; '.join(news)[:_LONGEST_LINE]}"] * bool(news)
-    return text + lesson.asking(values.request, not shown, [*state, *notes])
+    return text + lesson.asking(values.shown, not shown, [*state, *notes])
 
 
 def is_named(instrument: str, request: str) -> bool:

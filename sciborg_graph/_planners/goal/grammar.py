@@ -205,18 +205,18 @@ class Writer:
 
     def _words(self, slot: Slot) -> None:
         """Some of the request's own, as they stand there."""
-        request = self.values.request
         if slot.free_text and slot.free_text.whole:
-            self._put(quoted(request))
+            self._put(quoted(self.values.request))
             return
+        request = self.values.shown if slot.is_path else self.values.request
         words = list(re.finditer(r"[^\s\"\u201c\u201d]+", request))
         spans = {
             quoted(request[first.start() : last.end()].rstrip(".,;:?!").strip("'`"))
             for n, first in enumerate(words)
             for last in words[n:]
         }
-        known = (value.seen for value in self._free(slot))
-        self._choose([*sorted(spans.union(known) - {'""'}), lesson.UNKNOWN])
+        known = {value.seen for value in self._free(slot)}
+        self._value(slot, [""], [*sorted(spans - known - {'""'}), lesson.UNKNOWN])
 
     # Steps
 

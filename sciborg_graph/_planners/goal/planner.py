@@ -14,7 +14,7 @@ from sciborg_graph._base import units as _units
 from sciborg_graph._declaration.command import Consequence
 from sciborg_graph._lab.lab import CALCULATOR
 from sciborg_graph._lab.specialist import team_of
-from sciborg_graph._models.model import Model
+from sciborg_graph._models.model import Model, TokenModel
 from sciborg_graph._planners.goal import context, lesson
 from sciborg_graph._planners.goal.dialect import Dialect
 from sciborg_graph._planners.goal.judging import Judged, judge
@@ -91,7 +91,8 @@ class _Deliberation:
         machines = {name: situation.lab.machines[name] for name in names}
         shortened = Dialect(machines).shortened
         self.earlier = [replace(e, protocol=shortened(e.protocol)) for e in situation.recall()]
-        self.values = Values(request, machines, situation.states, self.earlier)
+        short = isinstance(model, TokenModel)  # only a grammar can put the whole path back
+        self.values = Values(request, machines, situation.states, self.earlier, short_paths=short)
         self.lessons = lesson.parts(situation.lab, names)
         self.heard: list[Judged] = []
 

@@ -54,7 +54,10 @@ class Value:
 
 
 class Values:
-    """What can be given to each slot, for one request."""
+    """What can be given to each slot, for one request.
+
+    With `short_paths`, a file is `shown` by its name alone: a small model mixes up long paths.
+    """
 
     def __init__(
         self,
@@ -62,6 +65,8 @@ class Values:
         machines: Mapping[str, Machine],
         states: Mapping[str, Snapshot],
         earlier: Sequence[Exchange] = (),
+        *,
+        short_paths: bool = False,
     ) -> None:
         self.request, self.machines, self.states, self._earlier = request, machines, states, earlier
         slots = [
@@ -71,6 +76,13 @@ class Values:
             for parameter in command.parameters
         ]
         self.mentions = find_mentions(request, slots, list(machines))
+        self._short = _shortened(self.mentions) if short_paths else {}
+        self.shown = request
+        for mention in reversed(self.mentions):
+            if short := self._short.get(mention.text):
+                start, end = mention.start, mention.end
+                said = self.shown[start:end].replace(mention.text, short)
+                self.shown = self.shown[:start] + said + self.shown[end:]
         self.follows_up = bool(earlier)
         self._offered: dict[Slot, list[Value]] = {}
 
@@ -99,7 +111,8 @@ class Values:
                 yield from self._numbers(slot, mention, mention.number)
             elif mention.kind == "path" and slot.is_path:
                 whole = str(Path(mention.text).expanduser().absolute())
-                yield Value(quoted(mention.text), whole, "request", mention, quoted(whole))
+                seen = quoted(self._short.get(mention.text, mention.text))
+                yield Value(seen, whole, "request", mention, quoted(whole))
             elif mention.kind == "choice" and (choice := _spelled(mention.text, slot)):
                 yield Value(quoted(choice), choice, "request", mention)
         if slot.kind == "integer" and slot.instrument:
@@ -227,6 +240,17 @@ class Values:
             plain = str(Path(plain).expanduser().absolute())
         offered = self.offered(slot)
         return [v for v in offered if same(v.plain, plain) or v.seen == json.dumps(constant)]
+
+
+def _shortened(mentions: Sequence[Mention]) -> dict[str, str]:
+    """Each path of more than two parts, if no other path has its last part."""
+    paths = {mention.text: Path(mention.text) for mention in mentions if mention.kind == "path"}
+    names = Counter(path.name for path in paths.values())
+    return {
+        text: path.name + "/" * text.endswith("/")
+        for text, path in paths.items()
+        if len(path.parts) > 2 and names[path.name] == 1 and path.name.strip(".*")
+    }
 
 
 @cache

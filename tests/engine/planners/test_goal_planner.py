@@ -341,6 +341,14 @@ def test_a_word_that_joins_two_clauses_is_not_taken_for_a_unit(ask):
     assert ran(ask("Move samX to 5 and samY to 3", moves)) == [("move_to", 5), ("move_to", 3)]
 
 
+def test_a_long_path_is_shown_by_its_name_and_sent_whole(ask):
+    steps = reply('refine(pattern="p.xye", cif="ni.cif")')
+    ask("Refine p.xye against ni.cif", steps, lab=Lab({"xrd": Reduction()}), dry_run=True)
+    record = ask("Refine /d/run/p.xye against /d/cifs/ni.cif", steps, dry_run=True)
+    assert 'xrd.refine(pattern="/d/run/p.xye", cif="/d/cifs/ni.cif")' in record.answer
+    assert not any("/d/" in question for question in ask.model.questions)
+
+
 def test_one_file_can_go_to_two_steps(ask):
     steps = 'inspect(["d/a.tif"])\ncalibrate(standards=["d/a.tif"], calibrant="CeO2")'
     request = "Look at d/a.tif, then calibrate on it as CeO2"

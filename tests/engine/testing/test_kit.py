@@ -99,7 +99,8 @@ ADAPTERS = {"specialist", "mcp", "epics", "ophyd", "pylabrobot", "scpi"}
 
 @pytest.mark.parametrize("name", sorted({*SHIPPED} - ADAPTERS))
 def test_every_instrument_we_ship_passes(name):
-    report = check(SHIPPED[name].load(), bound=2500, examples=3, seconds=8)
+    bound = 4000 if name == "grains" else 2500  # five stages in a row, each with many arguments
+    report = check(SHIPPED[name].load(), bound=bound, examples=3, seconds=8)
     assert report.passed, "\n".join(map(str, report.findings))
     assert report.coverage["drivers"]["steps"]
 

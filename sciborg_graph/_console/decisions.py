@@ -7,6 +7,7 @@ from dataclasses import replace
 from sciborg_graph._base.json import Json
 from sciborg_graph._console.instruments import readings
 from sciborg_graph._declaration.machine import Machine
+from sciborg_graph._declaration.settings import set_by_arguments
 from sciborg_graph._gate.people import question_from
 from sciborg_graph._journal.entries import Started, Verdict
 from sciborg_graph._journal.ledger import Ledger
@@ -28,6 +29,7 @@ def question_view(ledger: Ledger, model: LabModel, run: str, waiting: Json) -> J
         )
         # A command acts on what earlier ones have set, as a heating does on its temperature.
         settings = {name for each in machine.commands.values() for name in each.parameters}
+        settings |= set_by_arguments(machine)
         for name, text in readings(machine, data):
             if name in settings and values.get(name) != text:
                 values[f"{name} when asked" if name in values else name] = text

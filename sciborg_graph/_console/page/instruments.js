@@ -136,6 +136,7 @@ function commandForm(now, open, close) {
   form.fields.length > 0 && h("p", { class: foreseen?.refusal ? "foreseen problem" : "foreseen dim", role: "status" },
     foreseen?.refusal ? `It would be refused: ${foreseen.refusal}.` : asRead && `Read as ${asRead}.`),
   problem(open.error),
+  run && isFresh && h("p", { class: "problem" }, "These values have not been sent. What follows is of the last ones that were."),
   h("div", { class: "row" }, canBeSent && h("button", { class: "primary" }, "Send"), button("Close", close)),
   run && h("div", { class: "stack outcome" },
     h("div", { class: "spread" }, status(run), h("a", { href: `#/${runPath(run.run_id)}` }, "Open the run")),

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from sciborg_graph._base import units
 from sciborg_graph._base.errors import Refused
 from sciborg_graph._declaration.machine import Machine, Prediction
+from sciborg_graph._declaration.settings import set_by_arguments
 
 _MOST_VALUES = 1000
 _VALUES_SHOWN = 6
@@ -146,9 +147,11 @@ class EnvelopeBuilder:
         self.undoes: dict[str, None] = {}
         self._allowances: dict[tuple[str, str], Allowance] = {}
         self._settings: dict[str, set[str]] = {}
+        self._machines: dict[str, Machine] = {}
 
     def allowance(self, machine: Machine, command: str, needs_approval: bool) -> Allowance:
         if (known := self._allowances.get((machine.name, command))) is None:
+            self._machines[machine.name] = machine
             known = self._allowances[machine.name, command] = Allowance(
                 instrument=machine.name,
                 command=command,
@@ -199,6 +202,8 @@ class EnvelopeBuilder:
     def build(self) -> Envelope:
         for allowance in self._allowances.values():
             kept = self._settings.get(allowance.instrument, set())
+            if allowance.needs_approval:  # what an earlier run or job has set counts too
+                kept = kept | set_by_arguments(self._machines[allowance.instrument])
             settings = allowance.settings.items()
             allowance.settings = {k: v for k, v in settings if k in kept and not v.anything}
         return Envelope(allowances=list(self._allowances.values()), undoes=list(self.undoes))

@@ -39,6 +39,8 @@ def test_control_by_hand_with_the_keyboard(console, page, make_agent, home):
     expect(microwave.locator(".foreseen")).to_contain_text("temperature is 300 °C, but must be")
     page.keyboard.press("Enter")
     expect(microwave.locator(".outcome .badge")).to_have_text("refused")
+    microwave.get_by_label("temperature").fill("40")
+    expect(microwave.locator("form")).to_contain_text("These values have not been sent")
     # With no redraw between the last key and Enter, as from a barcode scanner.
     microwave.get_by_label("temperature").evaluate(
         "i => { i.value = '400 K'; i.dispatchEvent(new Event('input')); i.form.requestSubmit(); }"

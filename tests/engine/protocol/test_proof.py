@@ -1,8 +1,10 @@
 # ruff: noqa: RUF043
 import pytest
 from paper_lab import PaperRun, default_model, fresh, proof_of
+from pydantic import BaseModel
+from statemachine import State, StateMachine
 
-from sciborg_graph import Forbid, InputError, KeepOut, Lab
+from sciborg_graph import Forbid, InputError, Instrument, KeepOut, Lab, command
 from sciborg_graph._lab.model import LabModel
 from sciborg_graph._protocol.interpreter import Interpreter
 from sciborg_graph._protocol.lanes import lanes
@@ -194,3 +196,36 @@ def test_the_count_of_steps_covers_the_step_that_failed_and_its_handler():
         "try:\n    samX.move_to(1)\nexcept StepFailed:\n    samY.move_to(1)\n    samZ.move_to(1)\n"
     )
     assert proof_of(text).steps == 3
+
+
+class Kiln(Instrument):
+    """A kiln."""
+
+    class Chart(StateMachine):
+        ready = State(initial=True)
+        fire = ready.to.itself()
+        feed = ready.to.itself()
+        set_heat = ready.to.itself()
+
+    class Data(BaseModel):
+        setpoint: float = 20
+        fuel: float = 0
+
+    @command("reversible")
+    def set_heat(self, temperature: float) -> None:
+        """Set it."""
+        self.data.setpoint = temperature + 0.5
+
+    @command("reversible")
+    def feed(self, amount: float) -> None:
+        """Add fuel."""
+        self.data.fuel += amount
+
+    @command("irreversible")
+    def fire(self) -> None:
+        """Fire it."""
+
+
+def test_an_approval_covers_a_setting_that_the_protocol_does_not_make_whatever_its_name(make_agent):
+    record = make_agent(Lab({"kiln": Kiln()})).run(protocol="kiln.fire()", dry_run=True)
+    assert "kiln.fire: irreversible, once, setpoint 20\n" in record.answer

@@ -86,7 +86,7 @@ def _numbers(text: str, request: str, slots: Sequence[Slot]) -> list[Mention]:
     def add(number: Number, label: str = "") -> None:
         if not any(each.start <= number.start < each.end for each in found):
             # The "one" of "the best one" counts nothing.
-            idle = number.in_words and not (number.unit or label) and number.value <= 1
+            idle = number.in_words and not (number.unit or label) and 0 < number.value <= 1
             span = number.start, number.end
             found.append(Mention("number", number.text, *span, number, label, is_needed=not idle))
 

@@ -218,6 +218,7 @@ def test_a_missing_value_is_asked_for_and_the_answer_is_used(ask, home):
             "No later step depends on detector.mount",
         ),
         (f"{FULL}.", reply(recipe().replace("heat_vial()", "")), "does not start it"),
+        ("Take samX 2 mm on, then to zero", reply('samX.move_by("2 mm")'), "does not use zero"),
         ("Collect four darks of 2 s", reply('take_dark("2 s")'), "does not use four"),
         (
             "samX 2 mm to the left",

@@ -25,6 +25,11 @@ os.environ.update(
 )
 
 
+def pytest_collection_modifyitems(items):
+    """The evaluations are the longest, and would leave the other workers idle at the end."""
+    items.sort(key=lambda item: item.path.parent.name != "evals")
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     """Every test has a home and host locks of its own, and no key."""

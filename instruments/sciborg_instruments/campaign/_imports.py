@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import importlib.util
 import sys
+import threading
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,10 +19,11 @@ _DISTRIBUTIONS = {
     "PIL": "pillow",
     "cv2": "opencv-python",
 }
+_parsing = threading.Lock()  # Python 3.11 raises SystemError if two threads build trees at once
 
 
 def parsed(source: str) -> ast.Module | None:
-    with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+    with _parsing, suppress(SyntaxError, ValueError, RecursionError, MemoryError):
         return ast.parse(source)
     return None
 

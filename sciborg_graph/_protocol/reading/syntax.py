@@ -5,11 +5,13 @@ from __future__ import annotations
 import ast
 import re
 import textwrap
+import threading
 import warnings
 
 from sciborg_graph._protocol import limits
 from sciborg_graph._protocol.limits import Mistake
 
+_parsing = threading.Lock()  # Python 3.11 raises SystemError if two threads build trees at once
 _OUTSIDE: dict[type[ast.AST], str] = {
     ast.Import: "a protocol cannot import. Its instruments and functions are there already",
     ast.ImportFrom: "a protocol cannot import. Its instruments and functions are there already",
@@ -44,7 +46,7 @@ def parse(text: str) -> ast.Module:
         line = text.count("\n", 0, unreadable.start()) + 1
         raise Mistake("it has a character that is not text", line)
     try:
-        with warnings.catch_warnings():
+        with _parsing, warnings.catch_warnings():
             warnings.simplefilter("ignore")
             tree = ast.parse(textwrap.dedent(text))
     except SyntaxError as error:

@@ -139,7 +139,7 @@ def test_a_dry_run_and_a_fault_look_like_what_they_are(console, page, make_agent
 
 def test_clicks_and_scrolling_work_while_a_fast_run_goes_on(console, page):
     client = console(lab={"doser": Doser()})
-    text = "for n in range(6000):\n    doser.note(n)\n    wait('20 ms')"
+    text = "for n in range(5000):\n    doser.note(n)\n    wait('20 ms')"
     run = client.post("/api/runs", json={"protocol": text}).json()["run_id"]
     page.goto(client.page)
     page.locator(f'.run a[href$="{run}"]').click()
@@ -150,15 +150,11 @@ def test_clicks_and_scrolling_work_while_a_fast_run_goes_on(console, page):
     steps.hover()
     page.mouse.wheel(0, 60)
     wait_until(lambda: steps.evaluate("box => box.scrollTop") == 60)
-    lost = []
     for number in range(6, 16):
+        steps.evaluate("box => box.scrollIntoView({block: 'center'})")  # a plot may appear above
         box = steps.get_by_role("button", name=f"r{number}", exact=True).bounding_box()
         page.mouse.click(box["x"] + 4, box["y"] + 6, delay=120)
-        try:
-            expect(page.get_by_role("dialog")).to_contain_text(f"Receipt r{number}:", timeout=8000)
-        except AssertionError:
-            lost.append(number)
-    assert len(lost) <= 1, lost  # on a busy machine, the page can move between aim and click
+        expect(page.get_by_role("dialog")).to_contain_text(f"Receipt r{number}: doser.note")
     assert steps.evaluate("box => box.scrollTop") == 60
     assert page.get_by_label("Search the steps").input_value() == "note"
     expect(page.locator("#run .badge").first).to_have_text("running")

@@ -1,6 +1,7 @@
 """Real processes: killed, signalled, stopped from outside, and out of disk."""
 
 import json
+import os
 import resource
 import signal
 import sqlite3
@@ -56,7 +57,9 @@ def test_stop_from_another_terminal_reaches_a_frozen_runs_device(heating, home):
     process = heating()
     code, second = record_of("resume", "r")
     assert (code, f"process {process.pid}" in second["answer"]) == (1, True)
-    process.send_signal(signal.SIGSTOP)
+    with microwave(home)._opened():  # or it could freeze the simulator too, with its file locked
+        process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, process.pid, os.WSTOPPED)
     assert sciborg("stop").returncode == 0
     assert microwave(home).state()["heater"] == "idle"
     process.send_signal(signal.SIGCONT)

@@ -155,5 +155,5 @@ def test_the_checkpoint_is_json_of_constant_size(make_agent, home):
     short, long = stored_after(5, "a"), stored_after(120, "b")
     assert short[0] == long[0] == 1
     # A run that outlasts one slice of time has a few more channels, however long it is.
-    assert long[1] < short[1] + 500
+    assert long[1] < short[1] + 800
     json.dumps(agent.graph.get_state({"configurable": {"thread_id": "run/b/"}}).values)

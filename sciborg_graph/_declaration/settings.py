@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from sciborg_graph._declaration.command import Command
@@ -12,7 +13,8 @@ from sciborg_graph._declaration.machine import Machine
 _SAMPLES = 3
 
 
-def set_by_arguments(machine: Machine) -> set[str]:
+@lru_cache(maxsize=64)  # the console asks at each look at a question
+def set_by_arguments(machine: Machine) -> frozenset[str]:
     """The fields that follow some argument of a physical command, and that do not add up."""
     found: set[str] = set()
     for command in (each for each in machine.commands.values() if each.consequence.physical):
@@ -23,7 +25,7 @@ def set_by_arguments(machine: Machine) -> set[str]:
         found |= {
             k for one in left for other in left for k in one if other.get(k, one[k]) != one[k]
         }
-    return found
+    return frozenset(found)
 
 
 def _left_by(machine: Machine, command: Command, args: Mapping[str, Any]) -> dict[str, Any]:

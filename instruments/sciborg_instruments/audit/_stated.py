@@ -84,12 +84,12 @@ class Stated:
         shown, reach = self.number.value, self.step / 2
         if self.step == 1 and (zeros := re.fullmatch(r"-?\d*[1-9](0+)", f"{shown:.0f}")):
             reach = 10 ** len(zeros[1]) / 2
+        side = _BOUND.search(self.before[-20:])
         if self.is_rough:  # "about 247" says more than "about 250" does
-            most = math.inf if _BOUND.search(self.before[-20:]) else 4 * reach
+            most = math.inf if side else 4 * reach
             reach = max(reach, min(most, abs(shown) * ROUGHLY))
         for quantity in sorted(quantities, key=lambda q: abs(q.value * self.scale - shown)):
             value = quantity.value * self.scale
-            side = _BOUND.search(self.before[-20:])
             if side and (value - shown) * (1 if side["least"] else -1) < 0:
                 continue
             is_cut = self.digits > 2 and -0.56 * self.step < abs(value) - abs(shown) < self.step

@@ -9,7 +9,7 @@ from scipy.spatial import cKDTree
 
 from sciborg_instruments.grains._results import Doubt, Grain
 from sciborg_instruments.grains._rivals import distortion
-from sciborg_instruments.grains._scan import Scan, norm
+from sciborg_instruments.grains._scan import Scan, norm, rows_by_grain
 from sciborg_instruments.grains._tables import Table
 from sciborg_instruments.materials._crystal import Crystal
 from sciborg_instruments.xrd._geometry import Array
@@ -39,7 +39,7 @@ def of_another_phase(table: Table) -> Array:
 
 def merged(scan: Scan, grains: Sequence[Grain], owner: Array, spots: Array) -> Array:
     """Two grains whose spots touch fit as one. Its spots are then broad or loose."""
-    rows = np.split(np.arange(len(owner)), np.flatnonzero(np.diff(owner)) + 1)
+    rows = rows_by_grain(owner)
     if len(grains) < 2:
         return np.zeros(len(grains), bool)
     floor = np.degrees([0.03 * scan.pixel / scan.distance] * 2 + [0.1 * scan.step])

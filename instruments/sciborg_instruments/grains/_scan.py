@@ -25,6 +25,11 @@ def turned(vectors: Array, omega: Array) -> Array:
     return np.stack(np.broadcast_arrays(c * x + s * z, y, c * z - s * x), -1)
 
 
+def rows_by_grain(owner: Array) -> list[Array]:
+    """`owner` is each row's grain, and is sorted."""
+    return np.split(np.arange(len(owner)), np.flatnonzero(np.diff(owner)) + 1)
+
+
 def norm(vectors: Array) -> Array:
     return np.asarray(np.sqrt(np.einsum("...i,...i", vectors, vectors)))
 

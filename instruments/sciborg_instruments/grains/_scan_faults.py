@@ -15,7 +15,7 @@ from scipy.special import stdtrit
 
 from sciborg_instruments.grains._fitting import VOIGT, Fit, settle
 from sciborg_instruments.grains._results import Grain
-from sciborg_instruments.grains._scan import Scan, norm
+from sciborg_instruments.grains._scan import Scan, norm, rows_by_grain
 from sciborg_instruments.grains._tables import Table
 from sciborg_instruments.xrd._geometry import Array
 
@@ -186,7 +186,7 @@ def _widen(
     mended: Scan, grains: Sequence[Grain], table: Table, found: dict[str, Array], turn: float
 ) -> None:
     """Adds how far each grain would move if the shared misfit were taken out of its spots."""
-    rows = np.split(np.arange(len(found["owner"])), np.flatnonzero(np.diff(found["owner"])) + 1)
+    rows = rows_by_grain(found["owner"])
     loose = np.array([mended.pixel / mended.distance] * 2 + [mended.step + turn])
     for grain, own, lattice in zip(grains, rows, table.lattices, strict=True):
         start = Fit(lattice, np.array(grain.position), loose, np.eye(12))

@@ -17,7 +17,7 @@ export function stepsView(run) {
   const query = new URLSearchParams({ limit: A_PAGE, search: view.search, ...(from == null ? { last: true } : { offset: from }) });
   if (view.outcome) query.set("outcome", view.outcome);
   const { data: page, error } = fetched(`steps ${run.run_id}`, `${runPath(run.run_id)}/steps?${query}`, `${run.entries} ${run.status}`);
-  const filter = (name) => (value) => Object.assign(view, { [name]: value, offset: 0, wasTurned: true });
+  const filter = (name) => (value) => Object.assign(turning(view)(0), { [name]: value });
   const isFiltered = view.search || view.outcome;
   const toCome = page && !isFiltered && page.offset + A_PAGE >= page.count ? run.to_come : [];
   const ran = (step, index) => h("li", { key: page.offset + index },

@@ -113,6 +113,8 @@ class _Deliberation:
     def _forgotten_setting(self, judged: list[Judged]) -> tuple[str, str] | None:
         """The one that takes a named choice which no reading has. A model that opens a loop before
         it has made a setting cannot go back, and then forgets what the setting was for."""
+        if not isinstance(self.model, TokenModel):
+            return None  # only a grammar can lead, so an endpoint would just be asked again
         written = "".join(each.reading.protocol or "" for each in judged)
         for name, machine in self.values.machines.items():
             for command in machine.offered:

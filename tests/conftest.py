@@ -35,7 +35,7 @@ def home(tmp_path, monkeypatch):
     """Every test has a home and host locks of its own, and no key."""
     monkeypatch.setenv("SCIBORG_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("SCIBORG_LOCKS", str(tmp_path / "host-locks"))
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent / "support"))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent / "support"), prepend=os.pathsep)
     ours = (f"SCIBORG_{name}" for name in "DEBUG DATABASE SCHEDULER WEBHOOK TOKEN".split())
     for name in ("OPENAI_API_KEY", "OPENAI_BASE_URL", *ours):
         monkeypatch.delenv(name, raising=False)

@@ -241,9 +241,14 @@ def evaluate_program(
     timeout: float | None = None,
     sandbox: bool = True,
     allow: Allowed | None = None,
+    seeds: Sequence[int] | None = None,
+    final: bool = False,
 ) -> Record:
-    """Score one program with the task's search evaluator."""
+    """Score one program with the task's search evaluator, or its `final` one."""
     loaded = Task.load(task)
+    loaded.procedure("final" if final else "search")
+    if loaded.scoring.refusal:
+        raise InputError(loaded.scoring.refusal)
     loaded.require_imports()
     candidate = loaded.program_at(program)
     options = _options(
@@ -253,6 +258,8 @@ def evaluate_program(
         sandbox=sandbox,
         program=candidate.id,
         timeout=timeout,
+        seeds=list(dict.fromkeys(seeds or ())),
+        final=final,
     )
     return _start(options, candidate=candidate, allow=allow)
 

@@ -98,6 +98,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     option = add("evaluate", "score one program", "task", "sandbox")
     option("program", metavar="PROGRAM", help="a file, or a folder of them")
     option("--timeout", type=float, metavar="SECONDS", help="default: the task's own limit")
+    option("--seeds", type=int, nargs="+", metavar="N", help="default: those of the search")
+    option(
+        "--final", action="store_true", help="use the final evaluator, to repeat a paper's result"
+    )
     option = add("draft", "have a model write a task from a brief", "model", "sandbox")
     option("brief", metavar="BRIEF", help="a text file, or the brief itself in quotes")
     option(

@@ -18,6 +18,7 @@ _DOING = {
     "inspect": "Validating the task",
     "draft": "Writing a draft",
     "freeze": "Gathering evidence on the frozen program",
+    "audit": "Checking the author's draft",
     "write": "Writing the paper",
     "finish": "Auditing the paper",
 }
@@ -120,7 +121,7 @@ def validate(options: argparse.Namespace) -> int:
 
 
 def evaluate(options: argparse.Namespace) -> int:
-    given = _passed_on(options, "timeout")
+    given = _passed_on(options, "timeout seeds final")
     return _shown(_api.evaluate_program(options.task, options.program, **given), options)
 
 

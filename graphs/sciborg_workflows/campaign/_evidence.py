@@ -5,13 +5,11 @@ from __future__ import annotations
 import datetime
 import itertools
 import math
-import re
 import string
 from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from sciborg_graph import read_text
 from sciborg_instruments.campaign import Rejected, json_in
 from sciborg_workflows.campaign import _prompts
 from sciborg_workflows.campaign._briefing import best_attempt, describe_task, listing
@@ -56,6 +54,7 @@ class Evidence:
         self._programs = {"selected": self._frozen["program"]}
         self._results: dict[str, str] = {}
         self._variants: list[Json] = []
+        self._scripts: dict[str, str] = {}
         if self._searched:
             self._names["initial"], self._programs["initial"] = (
                 "initial program",
@@ -92,6 +91,7 @@ class Evidence:
             "reference": reference and reference.method,
             "diff": self._selected.diff_from(self._task.initial).encode(errors="replace").decode(),
             "code": self._code(),
+            "rerun": self._rerun(),
             "setting": list(self._setting()),
             "drawing": drawing["caption"],
             "extended": study.options.earlier is not None,
@@ -121,19 +121,24 @@ class Evidence:
 
     def _code(self) -> dict[str, str]:
         task, subject = self._task, self._names["selected"]
-        procedures = {"search": task.contract.search, "final": task.contract.final}
         code = {f"The {subject}: {name}": text for name, text in self._selected.sources().items()}
         for name, text in task.initial.sources().items() if self._searched else ():
             if text != self._selected.files.get(name):
                 code[f"The initial program: {name}"] = text
-        for stage, procedure in procedures.items():
-            if procedure:
-                text = read_text(task.folder / procedure.evaluator, "evaluator", 5)
-                code[f"The {stage} evaluator: {procedure.evaluator}"] = text
-                for name in re.findall(r"(?m)^(?:from|import) (\w+)", text):
-                    if (path := task.folder / f"{name}.py").is_file():
-                        code[f"Used in evaluation: {path.name}"] = read_text(path, "evaluator", 5)
+        stages = {"final": task.contract.final, "search": task.contract.search}
+        roles = {p.evaluator: f"The {stage} evaluator" for stage, p in stages.items() if p}
+        for name, text in task.evaluation_code().items():
+            code[f"{roles.get(name, 'Used in evaluation')}: {name}"] = text
+        for run in (variant["run"] for variant in self._variants if variant["run"]):
+            name = self._names[run]
+            change = self._study.program(self._programs[run]).diff_from(self._selected)
+            code[f"{name[0].upper()}{name[1:]}, as a change to the {subject}"] = change
+        code |= self._scripts
         return {name: text.encode(errors="replace").decode() for name, text in code.items()}
+
+    def _rerun(self) -> str:
+        line = f"sciborg campaign evaluate TASK best --seeds {' '.join(map(str, self._seeds))}"
+        return f"{line}\n{line} --final" if self._task.contract.final else line
 
     def _setting(self) -> Iterator[tuple[str, str]]:
         """Who and what it took. An extended campaign counts its earlier cycles too."""
@@ -172,11 +177,15 @@ class Evidence:
         for variant in (variant for variant in self._variants if variant["run"]):
             run, kind = variant["run"], variant["kind"]
             result = self._study.result_of(f"search/{run}")
+            program, evaluation = self._programs.pop(run), self._results.pop(f"search/{run}.json")
+            del self._names[run]
             if result["correct"] or run in keep:
-                self._names[run] = f"{kind} {next(letters[kind])}"
+                letter = next(letters[kind])
+                variant["run"] = run = f"{kind}-{letter.lower()}"
+                self._names[run], self._programs[run] = f"{kind} {letter}", program
+                self._results[f"search/{run}.json"] = evaluation
             else:
                 variant |= {"run": "", "reason": f"it does not run: {result['reason']}"}
-                del self._names[run], self._programs[run], self._results[f"search/{run}.json"]
 
     def _ideas(self) -> list[Json] | None:
         """The cycles that led to the selected program. The tuner's ideas are its changed lines."""
@@ -187,7 +196,7 @@ class Evidence:
         ideas, program = [], self._frozen["program"]
         while program != self._task.initial.id and (cycle := made.pop(program, None)):
             retried = ", as changed in a retry" * (cycle["attempts"][0]["program"] != program)
-            description = f"Cycle {cycle['cycle']}{retried}: {cycle['hypothesis']}"
+            description = f"Cycle {cycle['cycle']}{retried}, which tested: {cycle['hypothesis']}"
             ideas.append(
                 {"description": description, "before": cycle["started_from"], "after": program}
             )
@@ -234,41 +243,47 @@ class Evidence:
         shown = "\n".join(
             [
                 describe_task(self._task),
-                *(f"An idea that led here: {idea['description']}" for idea in ideas or ()),
+                *(f"Idea {n}: {idea['description']}" for n, idea in enumerate(ideas or (), 1)),
                 f"The initial program:\n{listing(initial)}",
                 f"The selected program:\n{listing(self._selected, initial)}",
             ]
         )
-        proposed = [
-            (
-                "baseline" if item.get("kind") == "baseline" else "ablation",
-                str(item.get("description"))[:400],
-                {"edits": str(item.get("edits"))},
-            )
-            for item in proposals(study, "variants/ask", _prompts.VARIANTS, shown, "variants")
-        ]
+        proposed = proposals(study, "variants/ask", _prompts.VARIANTS, shown, "variants")
         listed = study.call(
             "changes", "list_changes", most=3 * study.options.ablations, ideas=ideas
         )
-        by_a_model = any(kind == "ablation" for kind, _, _ in proposed)
-        for change in listed["changes"]:
-            if "program" in change:
-                proposed.append(("ablation", change["description"], {"program": change["program"]}))
-            elif ideas or not by_a_model:
-                self._add("ablation", change["description"], None, change["reason"])
         most = {
             "ablation": study.options.ablations,
             "baseline": self._count("baseline") + _MOST_BASELINES,
         }
-        for number, (kind, description, change) in enumerate(proposed, 1):
+        numbers = itertools.count(1)
+
+        def add(kind: str, description: str, **change: str) -> str:
+            key = f"variants/{next(numbers)}"
             if self._count(kind) >= most[kind]:
-                self._add(kind, description, None, f"the limit on {kind}s was reached")
+                return self._add(kind, description, None, f"the limit on {kind}s was reached")
+            result = study.call(key, "filter_variant", kind=kind, **change)
+            if result["program"] in [p for run, p in self._programs.items() if run != "initial"]:
+                return ""
+            return self._add(kind, description, result["program"], result["reason"])
+
+        kinds = ["baseline" if item.get("kind") == "baseline" else "ablation" for item in proposed]
+        undone = set()
+        for kind, item in zip(kinds, proposed, strict=True):
+            run = add(kind, str(item.get("description"))[:400], edits=str(item.get("edits")))
+            if run and ideas and kind == "ablation" and item.get("idea") and self._runs_well(run):
+                undone.add(str(item["idea"]))
+        for number, change in enumerate(listed["changes"], 1):
+            if str(number) in undone:
                 continue
-            result = study.call(f"variants/{number}", "filter_variant", kind=kind, **change)
-            if result["program"] not in [
-                p for run, p in self._programs.items() if run != "initial"
-            ]:
-                self._add(kind, description, result["program"], result["reason"])
+            if "program" in change:
+                add("ablation", change["description"], program=change["program"])
+            elif ideas or "ablation" not in kinds:
+                self._add("ablation", change["description"], None, change["reason"])
+
+    def _runs_well(self, run: str) -> bool:
+        self._measure("measure", "search", [run])
+        return bool(self._study.result_of(f"search/{run}")["correct"])
 
     def _diagnostics(self) -> Iterator[Json]:
         study = self._study
@@ -285,6 +300,9 @@ class Evidence:
             )
             run = f"diagnostic-{letter}" if result["file"] else ""
             self._results |= {f"diagnostic/{run}.json": result["file"]} if run else {}
+            if run:
+                label = f"The diagnostic “{str(item.get('description'))[:300]}”: {run}.py"
+                self._scripts[label] = str(item.get("script"))
             yield {
                 "description": str(item.get("description")),
                 "run": run,

@@ -55,7 +55,8 @@ def _validate(study: Study, _: CampaignState) -> Json:
 
 
 def _evaluate(study: Study, _: CampaignState) -> Json:
-    args = {"program": study.options.program, "seeds": study.seeds}
+    args: Json = {"program": study.options.program, "seeds": study.options.seeds or study.seeds}
+    args |= {"final": True} if study.options.final else {}
     result = study.call("evaluate", "evaluate", **args, seconds=study.options.timeout)
     lines = [f"{name}: {value:.6g}" for name, value in result["metrics"].items()]
     verdict = f"Incorrect: {result['reason']}"
@@ -63,6 +64,8 @@ def _evaluate(study: Study, _: CampaignState) -> Json:
         verdict = f"Correct, with a score of {result['score']:.10g}."
     folder = study.options.out / "evaluations" / result["evaluation"]
     lines += [result["feedback"]] * bool(result.get("feedback"))
+    if warning := study.task.scoring.warning:
+        lines.append(f"Warning: {warning}.")
     return {"result": result, "summary": "\n".join([verdict, *lines, f"Its files are in {folder}"])}
 
 
@@ -129,6 +132,11 @@ def _write(study: Study, state: CampaignState) -> Json:
     doubts = fidelity.get("doubts", [])
     lines += [f"The program is not shown to be the method: {text}." for text in doubts]
     lines += [f"Finding: {item['text']}: {item['detail']}." for item in audit["findings"]]
+    if left_out := audit["withheld"]:
+        lines.append(
+            f"Claims and passages of the model's that were left out of the paper: {left_out}. "
+            f"{paper.with_name('withheld.json')} says why."
+        )
     lines.append(
         f"The paper is {paper}. Numbers audited: {audit['checked']}. "
         f"Findings: {len(audit['findings'])}."

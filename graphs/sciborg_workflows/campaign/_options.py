@@ -37,5 +37,7 @@ class Options(BaseModel):
     agent_name: str = ""
     program: str = ""
     timeout: Positive | None = None
+    seeds: Annotated[list[Annotated[int, Field(ge=0, lt=2**31)]], Field(max_length=100)] = []
+    final: bool = False
     brief: Annotated[str, Field(max_length=50_000)] = ""
     publish_to: Path | None = None

@@ -94,7 +94,10 @@ folder and context.seed a seed. There is no network. The initial program must be
 the same every time. The evaluator may also return "feedback", a text for the candidate's author. \
 Under [limits], seconds bounds one run (60). Under [metrics], describe each metric, as in \
 rmse = { better = "lower", description = "…" }. Make the evaluators generate their data from fixed \
-seeds, different for each, unless the data are a few lines long.
+seeds, different for each, unless the data are a few lines long. If the instances are random, it is \
+better to put noisy = true at the top of task.toml and draw them from context.seed, differently in \
+each evaluator: the score may then vary with the seed, and the paper gives intervals. The evaluators \
+may share a helper file, but neither may import the other.
 
 For the paper, add for-paper/draw.py. Its docstring is the caption of a figure, and it defines \
 draw(candidate, context), which calls the candidate and saves a Matplotlib picture of its solution as \
@@ -128,9 +131,10 @@ every component, baseline, claim and size of the description. Reply with one JSO
 VARIANTS = """\
 You are shown an initial program, and the one that a search selected. Propose ablations, which each \
 undo exactly one of the ideas in it, wherever that is in the code, and leave a program that still \
-runs. Propose also up to two simple baselines. Reply with one JSON \
+runs. Give the number of the listed idea that one undoes, if any: the harness reverts the other \
+ideas' edits itself. Propose also up to two simple baselines, such as a standard method. Reply with one JSON \
 object. Each "edits" holds SEARCH/REPLACE blocks against the selected program:
-{"variants": [{"kind": "ablation" or "baseline", "description": "what it changes",
+{"variants": [{"kind": "ablation" or "baseline", "description": "what it changes", "idea": 1,
   "edits": "<<<<<<< SEARCH\\nold\\n=======\\nnew\\n>>>>>>> REPLACE"}]}"""
 
 DIAGNOSTICS = """\
@@ -145,25 +149,47 @@ Decide whether the program really implements the method, with no part replaced b
 oracle or a shortcut. Reply with one JSON object: {"approved": true or false, "problems": ["each"]}"""
 
 WRITE = """\
-Write the sections that make this report a paper that a reviewer could follow and reproduce. Use \
-plain text with Unicode symbols, and a blank line between paragraphs. Never type a result: put its \
-claim's id in double braces, such as {{search.selected.score.mean}}, in a sentence that calls its \
-run and metric what the report calls them. You may type the numbers that the task states and the \
-constants in the code, but work none out. A sentence that compares or ranks runs needs a claim \
-in it. Cite only the references that you are given, as [@key], \
-and say no more of them than you are told or are sure of. With none, leave related_work empty. Reply \
-with one JSON object:
-{"introduction": "the problem, why it matters, and what was found",
- "related_work": "how this stands to the references",
- "method": "how the selected program works, and why",
+Write the sections that make this report a paper that a reviewer could follow and reproduce. Reply \
+with one JSON object. Each section is a list, of paragraphs of prose and of claims:
+{"introduction": ["the problem, and why it matters", "the approach", a claim or two],
+ "related_work": ["how this stands to the references; leave it empty if there are none"],
+ "method": ["what the initial program does", "how the selected program works, and why"],
  "algorithm": ["each step of the selected program, with its settings"],
- "discussion": "what the results and ablations mean, and what they do not show",
- "conclusion": "what a reader should take away"}"""
+ "discussion": [claims, with readings, "what the study cannot show"],
+ "conclusion": [a claim or two, "what to try next"]}
+
+Whatever says how a run or the search turned out is a claim. Code checks it against the runs, and \
+writes its sentence and numbers. A false one comes back to you. The forms are:
+{"claim": "value", "run": "selected", "metric": "score", "stage": "final"}
+{"claim": "compare", "run": "selected", "against": "initial", "is": "better", "percent": true}
+{"claim": "rank", "run": "selected", "is": "best"}
+{"claim": "ablation", "run": "ablation-a", "is": "matters_most"}
+{"claim": "count", "of": "held", "is": 3}
+The first three take a metric (by default the score) and a stage (by default the last that has the \
+runs). compare is higher, lower, better, worse or same, and is same wherever the interval of the \
+difference includes zero. rank is best or worst, among the initial and selected programs, the \
+baselines and the ablations. ablation says that the idea which it undoes matters, matters_most, has \
+no_effect, or harms. count is of the cycles that held, were refuted or improved, or of the edits \
+that were rejected or incorrect. Any claim may add "reading": prose that follows it, with the likely \
+reason, and no further result.
+
+Prose is plain text, with any formula as $LaTeX$, and is printed as unverified. It gives background, \
+describes the code, or offers an explanation. Prose that states or implies a result, even a true \
+one, is left out of the paper. Outside method and algorithm it may not name a run, such as "the \
+selected program" or "ablation A": speak of the idea instead. It may hold the numbers that the task \
+states and the constants in the code, and no others. Cite only the references that you are given, \
+as [@key], and say no more of them than you are told or are sure of."""
 
 REVIEW_PAPER = """\
-You audit someone else's paper, as its independent reviewer. Its passages marked #authored are the \
-author's, and the rest was generated from the runs. As findings, list each authored statement that \
-claims more than the results show, or that the code contradicts. As suggestions, list what a reader \
-would still need in order to follow or reproduce it. Reply with one JSON object:
-{"findings": [{"quote": "a few exact words of it, with no number", "detail": "why"}],
+You audit someone else's paper, as its independent reviewer. Code wrote it from the runs, but for \
+the passages marked #authored, which are listed after it by number. Give each of those one verdict:
+result: some of it states or implies how this study's programs, ablations or search turned out \
+(a value, a comparison, a ranking, a count, a success or a failure), whether or not that is true, \
+beyond referring to the statement that it interprets
+unsound: it claims more than the study shows, or the code or the results contradict it
+sound: it only gives background, describes the task or the code rightly, or offers an explanation, \
+a caveat or further work
+Only a sound passage is printed. As suggestions, list what a reader would still need in order to \
+follow or reproduce the paper. Reply with one JSON object:
+{"passages": [{"number": 1, "verdict": "result, unsound or sound", "detail": "why, unless sound"}],
  "suggestions": ["each suggestion"]}"""

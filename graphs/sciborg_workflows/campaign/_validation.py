@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from sciborg_instruments.campaign import Program, Rejected, Task, json_in
+from sciborg_instruments.campaign import Rejected, Task, json_in
 from sciborg_workflows.campaign import _prompts
 from sciborg_workflows.campaign._briefing import listing
 from sciborg_workflows.campaign._study import Json, OutOfBudget, Study
@@ -43,7 +43,9 @@ def validate(study: Study, key: str) -> Validation:
     checks, task = list(found["checks"]), study.task
     baseline: Json = {}
     needed = [task.contract.search.evaluator, *task.contract.public_data]
-    if all((task.folder / name).exists() for name in needed):
+    if task.scoring.refusal:
+        checks += [not_made(name, "the score cannot be computed") for name in _BY_RUNNING]
+    elif all((task.folder / name).exists() for name in needed):
         baseline, made = _by_running(study, key, found)
         checks += made
     else:
@@ -79,7 +81,7 @@ def _by_running(study: Study, key: str, found: Json) -> tuple[Json, list[Json]]:
     is_a_mean = len(study.seeds) > 1 and not task.contract.noisy and baseline["correct"]
     again = study.evaluate(f"{key}/again", initial, [0]) if is_a_mean else baseline
     differs = baseline["correct"] and again["score"] != smoke["score"]
-    replicated = f"each score is the mean of {task.contract.replications} runs"
+    replicated = "each score is a mean over replications"
     if task.contract.noisy:
         repeatable = check("repeatability", [], f"declared noisy, so {replicated}")
     elif differs and task.imported:
@@ -114,16 +116,17 @@ def _accepted(task: Task, broken: Iterable[tuple[str, Json]], baseline: Json) ->
 
 
 def _scoring(task: Task, baseline: Json) -> Iterator[Json]:
+    if task.scoring.warning:
+        yield {"name": "settings", "status": "warning", "detail": task.scoring.warning}
     if (
         task.layout == "OpenEvolve"
         and baseline["correct"]
         and "combined_score" not in baseline["metrics"]
     ):
-        scored = [name for name in baseline["metrics"] if name not in task.scoring.features]
         detail = (
-            "the evaluator returns no combined_score, so the score is the mean of "
-            f"{', '.join(scored or baseline['metrics'])}, as in OpenEvolve. Each had better be "
-            "higher-is-better"
+            "the evaluator returns no combined_score, so as in OpenEvolve the score is the mean of "
+            f"its metrics ({', '.join(baseline['metrics'])}), but for flags and feature_dimensions "
+            f"({', '.join(task.scoring.features) or 'none'}). Each had better be higher-is-better"
         )
         yield {"name": "score", "status": "warning", "detail": detail}
 
@@ -132,9 +135,7 @@ def _alignment(study: Study, key: str) -> Json:
     if not study.options.has_model:
         return not_made("alignment", "the judge needs a model")
     task, brief = study.task, study.options.brief
-    names = [p.evaluator for p in (task.contract.search, task.contract.final) if p]
-    present = [name for name in names if (task.folder / name).is_file()]
-    code = Program.read(task.folder, present).files if present else {}
+    code = task.evaluation_code()
     shown = [f"Brief: {brief}" * bool(brief), task.contract.model_dump_json(exclude_defaults=True)]
     try:
         shown += [listing(task.initial), *(f"=== {n} ===\n{text}" for n, text in code.items())]

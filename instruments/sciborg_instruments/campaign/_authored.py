@@ -1,11 +1,16 @@
-"""Turns a model's prose into markup: its placeholders become claims, and its citations are checked."""
+"""A model's part of a paper, as markup: claims that code words, and prose that is set apart."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
-from sciborg_instruments.campaign._claims import SOURCES, Claims
+from sciborg_instruments.campaign._claims import SOURCES, Claims, Json
+from sciborg_instruments.campaign._contract import Contract
+from sciborg_instruments.campaign._replies import Rejected
 from sciborg_instruments.campaign._sources import citation_key
+from sciborg_instruments.campaign._statements import Statements
 from sciborg_instruments.campaign._typst import prose
 
 _NAME = r"[A-Z][^\W\d_]+"
@@ -18,21 +23,68 @@ _PIECE = re.compile(
     rf"|\((?P<bracketed>{_NAME}){_OTHERS},? (?P<bracketed_year>{_YEAR})\)"
     r"|\$(?P<formula>[^$\n]{1,300})\$"
 )
+_SCRIPT = re.compile(r"(?<!\\)([_^]) *(\{[^{}]*\}|\\[A-Za-z]+|\w)")
+# Private characters, which carry a subscript or a superscript through the change to Unicode.
+_MARKS = {"\ue000": "#sub[", "\ue001": "#super[", "\ue002": "];"}
 _UNKNOWN = "a source that is not in the bibliography"
+_OF_THE_PROGRAM = ("method", "algorithm")
+
+
+@dataclass(frozen=True)
+class Part:
+    """A paragraph or a step of `prose`, or a `claim` with any prose that interprets it."""
+
+    section: str
+    prose: str = ""
+    claim: Json | None = None
+
+
+@dataclass(frozen=True)
+class Printed:
+    """A part's markup. A false claim has none, and nor has the prose that rests on it."""
+
+    section: str
+    statement: str = ""
+    prose: str = ""
+    false: str | None = None
+    objections: Sequence[str] = ()
+
+
+def parts_of(sections: Mapping[str, str]) -> Iterator[Part]:
+    for section, text in sections.items():
+        pieces = re.split(r"\n" if section == "algorithm" else r"\n\s*\n", text)
+        yield from (Part(section, piece) for piece in pieces if piece.strip())
 
 
 class Authored:
-    """`dropped` are the citations that no bibliography has, which the paper does not print."""
+    """Sets a model's parts, and says what code holds against each."""
 
-    def __init__(self, claims: Claims) -> None:
-        self._claims = claims
-        self._references = claims.files.get(SOURCES, {}).get("references", {})
-        self.dropped: list[str] = []
+    def __init__(self, claims: Claims, contract: Contract) -> None:
+        self._claims, self.statements = claims, Statements(claims, contract)
+        sources = claims.files.get(SOURCES, {})
+        self._references = sources.get("references", {})
+        names = claims.notes["names"]
+        self._runs = [names[run] for run in names if run not in sources.get("published", {})]
+        self._objections: list[str] = []
 
-    def paragraphs(self, text: str) -> list[str]:
-        return [self.line(part) for part in re.split(r"\n\s*\n", text) if part.strip()]
+    def printed(self, part: Part) -> Printed:
+        try:
+            statement = "" if part.claim is None else self.statements.worded(part.claim)
+        except Rejected as why:
+            return Printed(part.section, false=str(why))
+        text, self._objections = " ".join(part.prose.split()), []
+        if part.section == "algorithm":
+            text = re.sub(r"^(?:\d+[.)]|-) ", "", text)
+        if part.section not in _OF_THE_PROGRAM:
+            self._objections += [
+                f"it names a run ({name}), and only a claim may speak of one here"
+                for name in self._runs
+                if re.search(rf"(?i)\b{re.escape(name)}\b", text)
+            ]
+        markup = self._line(text) if text else ""
+        return Printed(part.section, statement, markup, objections=self._objections)
 
-    def line(self, text: str) -> str:
+    def _line(self, text: str) -> str:
         text, pieces, position = " ".join(text.replace("`", "").split()), [], 0
         for match in _PIECE.finditer(text):
             pieces += [_spaced(text[position : match.start()]), self._piece(match)]
@@ -41,9 +93,10 @@ class Authored:
 
     def _piece(self, match: re.Match[str]) -> str:
         if match["claim"]:
+            self._objections.append(f"{match[0]} is a result, which only a claim may give")
             return self._claims.markup.get(match["claim"], '#claim("unknown")[0];')
         if match["formula"]:
-            return prose(_in_unicode(match["formula"]))
+            return _formula(match["formula"])
         if keys := match["keys"] or match["latex_keys"]:
             named = [citation_key(key.strip().lstrip("@")) for key in re.split("[;,]", keys)]
             return "".join(self._cited(key, key) for key in named)
@@ -56,7 +109,7 @@ class Authored:
     def _cited(self, key: str, written: str) -> str:
         if key in self._references:
             return f"#cite(<{key}>);"
-        self.dropped.append(written)
+        self._objections.append(f"{written} is not among the references")
         return prose(f"[{_UNKNOWN}]")
 
 
@@ -66,10 +119,27 @@ def _spaced(text: str) -> str:
     )
 
 
-def _in_unicode(formula: str) -> str:
-    from pylatexenc.latex2text import LatexNodes2Text
+def _formula(latex: str) -> str:
+    """In Unicode, with its subscripts and superscripts set as such."""
+    below, above, end = _MARKS
+    latex = "".join(sign for sign in latex if sign not in _MARKS)
+    marked = _SCRIPT.sub(lambda m: f"{below if m[1] == '_' else above}{m[2]}{end}", latex)
+    text = _in_unicode(marked)
+    pieces = re.split(f"([{below}{above}][^{below}{above}{end}]*{end})", text)
+    return "".join(
+        f"{_MARKS[piece[0]]}{prose(piece)}{_MARKS[end]}" if number % 2 else _spaced(piece)
+        for number, piece in enumerate(pieces)
+    )
 
+
+def _in_unicode(formula: str) -> str:
+    from pylatexenc.latex2text import LatexNodes2Text, MacroTextSpec, get_default_latex_context_db
+
+    # By default, \frac{a+b}{c} would become a+b/c.
+    context = get_default_latex_context_db()
+    fraction = MacroTextSpec("frac", "(%s)/(%s)")
+    context.add_context_category("fractions", macros=[fraction], prepend=True)
     try:
-        return str(LatexNodes2Text().latex_to_text(f"${formula}$"))
+        return str(LatexNodes2Text(context).latex_to_text(f"${formula}$"))
     except Exception:  # it fails in many ways on a formula that is not well formed
         return formula

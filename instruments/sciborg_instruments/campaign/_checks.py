@@ -141,6 +141,8 @@ def _source(task: Task, name: str) -> str:
 
 def _contract(task: Task) -> Iterator[str]:
     contract = task.contract
+    if task.scoring.refusal:
+        yield task.scoring.refusal.removesuffix(".")
     procedures = [procedure for procedure in (contract.search, contract.final) if procedure]
     baselines = contract.reference.baselines.values() if contract.reference else ()
     for name in [

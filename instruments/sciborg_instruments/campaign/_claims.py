@@ -48,7 +48,6 @@ class Claims:
         self.notes["names"] |= {run: entry["name"] for run, entry in published.items()}
         self.made: dict[str, Json] = {}
         self.markup: dict[str, str] = {}
-        self.meanings: dict[str, str] = {}
         self._metrics = {"score": "score"}
 
     def result(self, run: str, stage: str = "search") -> Json | None:
@@ -69,11 +68,11 @@ class Claims:
         pairs = list(zip(own, other, strict=True)) if len(own) == len(other) else []
         return [0.0 if all(is_round_off(a - b, a) for a, b in pairs) else a - b for a, b in pairs]
 
-    def width_of_difference(self, run: str, against: str, stage: str = "search") -> float:
-        scale = max(
-            map(abs, self.samples(run, "score", stage) + self.samples(against, "score", stage))
-        )
-        return half_width(self.differences(run, against, "score", stage), scale)
+    def width_of_difference(
+        self, run: str, against: str, stage: str = "search", metric: str = "score"
+    ) -> float:
+        both = self.samples(run, metric, stage) + self.samples(against, metric, stage)
+        return half_width(self.differences(run, against, metric, stage), max(map(abs, both)))
 
     def metric_name(self, metric: str) -> str:
         if not re.fullmatch(r"[A-Za-z][A-Za-z_]*", metric) or _OWN_WORDS.fullmatch(metric):
@@ -109,21 +108,24 @@ class Claims:
         near = [value for value in means if abs(value) <= 100 * abs(mean) or not mean]
         return telling_place([mean, *near], 6 if metric == "score" else 4)
 
-    def difference(self, run: str, against: str, stage: str = "search", *, signed: bool) -> str:
-        if not (values := self.differences(run, against, "score", stage)):
+    def difference(
+        self, run: str, against: str, stage: str = "search", *, signed: bool, metric: str = "score"
+    ) -> str:
+        if not (values := self.differences(run, against, metric, stage)):
             return "–"
-        amount, width = statistics.mean(values), self.width_of_difference(run, against, stage)
-        where = {"run": run, "stage": stage, "metric": "score", "against": against}
+        amount = statistics.mean(values)
+        width = self.width_of_difference(run, against, stage, metric)
+        where = {"run": run, "stage": stage, "metric": metric, "against": against}
         where["direction"] = _direction(amount)
         sign, amount = "+" * (signed and amount > 0), amount if signed else abs(amount)
         if width:
             return self._with_interval("difference", amount, width, where, sign)
         return self._claim("difference", sign + exactly(amount, place_of(amount, 3)), where)
 
-    def percent(self, run: str, against: str, stage: str) -> str:
-        amount = statistics.mean(self.differences(run, against, "score", stage))
-        share = abs(amount / statistics.mean(self.samples(against, "score", stage))) * 100
-        where = {"run": run, "stage": stage, "metric": "score", "against": against}
+    def percent(self, run: str, against: str, stage: str, metric: str = "score") -> str:
+        amount = statistics.mean(self.differences(run, against, metric, stage))
+        share = abs(amount / statistics.mean(self.samples(against, metric, stage))) * 100
+        where = {"run": run, "stage": stage, "metric": metric, "against": against}
         number = f"{exactly(share, place_of(share, 3))}%"
         return self._claim("percent", number, where | {"direction": _direction(amount)})
 
@@ -174,13 +176,6 @@ class Claims:
             key += "_"
         # In prose, a word and not a sign says which way a difference goes.
         bare = number.lstrip("+-") if "against" in where else number
-        names = self.notes["names"]
-        whose = names.get(where["run"], where["run"])
-        self.meanings[key] = (
-            f"{bare}: the {kind.replace('_', ' ')} of {where['metric']} for {whose}"
-            + (f" against {names[where['against']]}" if "against" in where else "")
-            + (f" (the former is {where['direction']})" if "direction" in where else "")
-        )
         self.markup[key] = f'#claim("{key}")[{bare}];'
         return f'#claim("{key}")[{number}];'
 

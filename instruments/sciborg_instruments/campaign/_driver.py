@@ -108,9 +108,18 @@ class Harness(Driver):
         return Outcome("accepted", {"failed": 0})
 
     def evaluate(
-        self, program: str, seeds: list[int], seconds: float | None, as_baseline: bool, job: Job
+        self,
+        program: str,
+        seeds: list[int],
+        seconds: float | None,
+        as_baseline: bool,
+        final: bool,
+        job: Job,
     ) -> Json:
-        return self._evaluate("search", program, seeds, seconds, job, faithful=not as_baseline)
+        if final and job.expected["pin"]:
+            raise DeviceError("the final evaluator does not run during a search")
+        stage = "final" if final else "search"
+        return self._evaluate(stage, program, seeds, seconds, job, faithful=not as_baseline)
 
     def recover(self, setting: str) -> None:
         """The doubled limit is in the campaign's state."""

@@ -213,7 +213,7 @@ class Evaluator:
             if path.parent == self.task.folder and not Path(copy, path.name).exists():
                 Path(copy, path.name).symlink_to(path)
         options = ["--program_path", entry, "--results_dir", scratch / "results"]
-        arguments: list[object] = ["script", self._path, *options]
+        arguments: list[object] = ["script", self._path, *options, *self.task.scoring.arguments]
         if self.task.layout == "OpenEvolve":
             arguments = ["openevolve", self._path, scratch / "verdict" / "verdict.json", entry]
             arguments.append(json.dumps(self.task.scoring.thresholds))
@@ -236,6 +236,8 @@ class Evaluator:
                 return incorrect(f"there is no readable metrics.json ({ended})")
             shown = {key: metrics[key] for key in metrics if key != "private"}
             error = _error_in(metrics) if flag is None else None
+            if flag is None and self.task.layout == "ShinkaEvolve":
+                error = error or "there is no readable correct.json, which ShinkaEvolve requires"
             if flag is not None and flag.get("correct") is not True:
                 error = flag.get("error") or "the evaluator found it incorrect"
             return self._checked(metrics.get("combined_score"), shown, error)
@@ -279,8 +281,9 @@ def _texts(values: object) -> dict[str, object]:
 
 
 def _mean_of(metrics: dict[str, Any], features: Sequence[str]) -> float | None:
-    """OpenEvolve's score for want of a combined_score. It passes over NaN and the features."""
-    numbers = {name: value for name, value in _flat(metrics, depth=0) if not math.isnan(value)}
+    """OpenEvolve's score for want of a combined_score. It passes over NaN, flags and features."""
+    plain = {name: value for name, value in metrics.items() if not isinstance(value, bool)}
+    numbers = {name: value for name, value in _flat(plain, depth=0) if not math.isnan(value)}
     scored = [value for name, value in numbers.items() if name not in features] or [
         *numbers.values()
     ]

@@ -20,7 +20,8 @@ from sciborg_instruments.campaign._blocks import (
 
 _PREAMBLE = r"""\documentclass[11pt]{article}
 \usepackage[a4paper,margin=2.4cm]{geometry}
-\usepackage{amsmath,amssymb,graphicx,alltt}
+\usepackage{amsmath,amssymb,graphicx,alltt,color}
+\definecolor{authored}{rgb}{0.11,0.25,0.55}
 \newcommand{\findings}{0}
 \setlength{\parskip}{0.5em}
 \setlength{\parindent}{0pt}
@@ -33,10 +34,16 @@ _WARNING = (
 )
 _INLINE = re.compile(
     r'#claim\("[^"]*"\)\[(?P<number>[^\]]*)\];|#quoted\("(?P<string>(?:[^"\\]|\\.)*)"\);'
-    r"|#cite\(<(?P<key>[\w:-]+)>\);|#(?P<style>strong|emph|authored)\[|(?P<end>\];?)"
+    r"|#cite\(<(?P<key>[\w:-]+)>\);|#(?P<style>strong|emph|authored|sub|super)\[|(?P<end>\];?)"
     r"|\\(?P<escaped>.)|(?P<tie>~)|(?P<plain>[^#\]\\~]+)"
 )
-_STYLES = {"strong": r"\textbf{", "emph": r"\emph{", "authored": "{"}
+_STYLES = {
+    "sub": r"\textsubscript{",
+    "super": r"\textsuperscript{",
+    "strong": r"\textbf{",
+    "emph": r"\emph{",
+    "authored": r"\textcolor{authored}{",
+}
 _CODE_COLUMNS = 108
 
 

@@ -136,10 +136,12 @@ class Campaign(Instrument):
         seeds: Seeds,
         seconds: Seconds | None = None,
         as_baseline: bool = False,
+        final: bool = False,
     ) -> None:
         """Run the search evaluator on a stored program, once for each seed.
 
-        A baseline is not held to the task's reference method.
+        A baseline is not held to the task's reference method. `final` runs the final evaluator,
+        to repeat a paper's result, and fails once the task is pinned for a search.
         """
 
     @command("compute", timeout=_UNLIMITED)
@@ -253,12 +255,21 @@ class Campaign(Instrument):
         """Copy the raw results to where the writer and the audit read them."""
 
     @command("compute", timeout=_UNLIMITED)
-    def write(self, discussion: str, sections: dict[str, str] | None = None) -> None:
-        """Write and compile the paper."""
+    def write(
+        self,
+        discussion: str,
+        sections: dict[str, str] | None = None,
+        parts: list[Json] | None = None,
+        withheld: list[Json] | None = None,
+    ) -> None:
+        """Write and compile the paper. A part is a section's claim or prose, or both."""
 
     @command("compute", timeout=_UNLIMITED)
-    def audit(self) -> None:
-        """Work the paper's numbers out again from the raw results."""
+    def audit(self, draft: list[Json] | None = None) -> None:
+        """Work the paper's numbers out again from the raw results.
+
+        Given a draft's parts, evaluate its claims and audit its prose, and print neither.
+        """
 
     @command("compute", timeout=_UNLIMITED)
     def finish(self, added: list[Json]) -> None:

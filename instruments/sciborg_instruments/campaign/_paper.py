@@ -6,11 +6,15 @@ import hashlib
 import re
 import shutil
 import statistics
-from collections.abc import Iterator, Mapping
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from sciborg_graph import DeviceError
+from sciborg_instruments.audit import audit_manuscript
 from sciborg_instruments.campaign import _latex, _typst
+from sciborg_instruments.campaign._authored import Part
+from sciborg_instruments.campaign._blocks import Block
 from sciborg_instruments.campaign._claims import CYCLES, NOTES, SOURCES, Claims, Json
 from sciborg_instruments.campaign._contract import FORMAT, Contract
 from sciborg_instruments.campaign._plots import plot_ablations, plot_scores
@@ -49,15 +53,44 @@ class Paper:
         if drawing:
             shutil.copyfile(drawing, self.folder / "solution.png")
 
-    def write(self, written: Mapping[str, str]) -> Json:
-        """What a model needs to write on. Raises DeviceError if the paper is not valid."""
-        claims = Claims(self.evidence, self._contract)
-        writer, sources = Writer(claims, self._contract), claims.files.get(SOURCES, {})
-        blocks = writer.manuscript(written)
+    def _compose(self, parts: Sequence[Part]) -> tuple[Writer, list[Block], list[str]]:
+        """The manuscript, and the keys that it cites."""
+        writer = Writer(Claims(self.evidence, self._contract), self._contract)
+        references = writer.claims.files.get(SOURCES, {}).get("references", {})
+        blocks = writer.manuscript(parts)
         # A quotation that only looks like a citation names no reference, or one that does no harm.
         keys = re.findall(r"#cite\(<([\w:-]+)>\);", _typst.typeset(blocks))
-        cited = [key for key in dict.fromkeys(keys) if key in sources.get("references", {})]
-        blocks += writer.appendices(bool(cited))
+        cited = [key for key in dict.fromkeys(keys) if key in references]
+        return writer, [*blocks, *writer.appendices(bool(cited))], cited
+
+    def check(self, parts: Sequence[Part]) -> Json:
+        """A draft's text, and what code holds against each part. None of it reaches the folder."""
+        writer, blocks, _ = self._compose(parts)
+        text = _typst.typeset(blocks)
+        with tempfile.TemporaryDirectory() as folder:
+            (draft := Path(folder, self.source.name)).write_text(text, encoding="utf-8")
+            write_json(Path(folder, "claims.json"), writer.claims.to_json(text))
+            findings = audit_manuscript(draft, self.evidence)["findings"]
+        lines = text.split("\n")
+
+        def found_in(markup: str) -> list[str]:
+            on_its_line = [f for f in findings if markup and markup in lines[f["line"] - 1]]
+            return list(dict.fromkeys(f"{f['text']}: {f['detail']}" for f in on_its_line))
+
+        checked = [
+            {
+                "claim": [part.false] if part.false else found_in(part.statement),
+                "prose": [*part.objections, *found_in(part.prose)],
+                "statement": _typst.plain(part.statement),
+            }
+            for part in writer.printed
+        ]
+        return {"text": _for_a_model(text), "parts": checked}
+
+    def write(self, parts: Sequence[Part], withheld: Sequence[Json] = ()) -> Json:
+        """What a model needs to write on. Raises DeviceError if the paper is not valid."""
+        writer, blocks, cited = self._compose(parts)
+        claims, sources = writer.claims, writer.claims.files.get(SOURCES, {})
         text = _typst.typeset(blocks)
         files = {self.source.name: text, "paper.tex": _latex.typeset(blocks)}
         for name in ("references.bib", "typst.bib"):
@@ -67,14 +100,17 @@ class Paper:
         for name, content in files.items():
             (self.folder / name).write_text(content, encoding="utf-8")
         write_json(self.folder / "claims.json", claims.to_json(text))
+        if withheld:
+            write_json(self.folder / "withheld.json", {"format": FORMAT, "withheld": withheld})
         figures = dict(self._figures(claims, text))
         write_json(self.folder / "figures.json", {"format": FORMAT, "figures": figures})
         if missing := [name for name in SECTIONS if f"\n= {name}\n" not in text]:
             raise DeviceError(f"the manuscript has no section {missing[0]}")
         _typst.compile_pdf(self.source)
         return {
-            "text": text,
-            "claims": claims.meanings,
+            "text": _for_a_model(text),
+            "claims": {key: _typst.plain(markup) for key, markup in claims.markup.items()},
+            "runs": list(writer.authored.statements.subjects()),
             "references": {
                 key: {
                     name: entry.get(name, "")[:600]
@@ -82,8 +118,8 @@ class Paper:
                 }
                 for key, entry in sources.get("references", {}).items()
             },
+            "withheld": len(withheld),
             "constants": sources.get("declared", []),
-            "dropped": writer.authored.dropped,
         }
 
     def mark(self, findings: int) -> None:
@@ -127,3 +163,7 @@ class Paper:
             }
             sources = [f"search/{run}.json" for run in ("selected", *effects)]
             yield entry(plot_ablations(bars, self.folder / "ablations.png"), sources)
+
+
+def _for_a_model(source: str) -> str:
+    return _typst.plain(source.removeprefix(_typst.PREAMBLE))

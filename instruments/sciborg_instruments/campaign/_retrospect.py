@@ -9,6 +9,7 @@ from pathlib import Path
 
 from sciborg_graph import DeviceError, InputError, Job, read_text
 from sciborg_instruments.audit import audit_manuscript
+from sciborg_instruments.campaign._authored import Part, parts_of
 from sciborg_instruments.campaign._diagnostics import check_diagnostic, run_diagnostic
 from sciborg_instruments.campaign._driver import Harness
 from sciborg_instruments.campaign._edits import apply_edits
@@ -185,11 +186,22 @@ class WholeHarness(Harness):
         for path in files_under(paper.evidence):
             job.artifact(path)
 
-    def write(self, discussion: str, sections: dict[str, str] | None, job: Job) -> Json:
-        return self._paper(job).write({"discussion": discussion} | (sections or {}))
+    def write(
+        self,
+        discussion: str,
+        sections: dict[str, str] | None,
+        parts: list[Json] | None,
+        withheld: list[Json] | None,
+        job: Job,
+    ) -> Json:
+        prose = parts_of({"discussion": discussion} | (sections or {}))
+        given = [*prose, *(Part(**part) for part in parts or ())]
+        return self._paper(job).write(given, withheld or ())
 
-    def audit(self, job: Job) -> Json:
+    def audit(self, draft: list[Json] | None, job: Job) -> Json:
         paper = self._paper(job)
+        if draft is not None:
+            return paper.check([Part(**part) for part in draft])
         return audit_manuscript(paper.source, paper.evidence)
 
     def finish(self, added: list[Json], job: Job) -> Json:
@@ -202,7 +214,8 @@ class WholeHarness(Harness):
         for path in paper.folder.iterdir():
             if path.is_file():
                 job.artifact(path)
-        return {name: report[name] for name in ("checked", "findings", "not_checked")}
+        unverified = {"unverified": len(report["unchecked_comparisons"])}
+        return {name: report[name] for name in ("checked", "findings", "not_checked")} | unverified
 
     def _frozen_task(self, job: Job) -> Task:
         """The pinned task, as long as the selected program is still the one that was frozen."""

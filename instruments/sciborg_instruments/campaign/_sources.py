@@ -98,8 +98,7 @@ def _constants(task: Task, selected: Program) -> Iterator[list[Any]]:
     ]
     stated += [read_text(path, "brief", 1) for path in task.folder.glob("brief.md")]
     found = {number.value: "the task's description" for number in find_numbers(" ; ".join(stated))}
-    present = [p.evaluator for p in procedures if (task.folder / p.evaluator).is_file()]
-    evaluators = Program.read(task.folder, present) if present else Program({})
+    evaluators = Program(task.evaluation_code())
     for program in (selected, task.initial, evaluators):
         for name, text in program.sources().items():
             for literal in _LITERAL.findall(re.sub(r"(?m)(?:#|//) .*", "", text)):

@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import ast
 import functools
 import hashlib
 import json
 import os
 import re
 import tomllib
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-import yaml
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from sciborg_graph import InputError, read_text
 from sciborg_instruments.campaign._contract import Contract, Procedure, problems_of
-from sciborg_instruments.campaign._imports import parsed, require_imports
+from sciborg_instruments.campaign._foreign import Scoring, openevolve_settings, shinka_settings
+from sciborg_instruments.campaign._imports import imports_of, require_imports
 from sciborg_instruments.campaign._program import MARKER, Program, files_under, text_of
 
 EXAMPLES = Path(__file__).parent / "examples"
@@ -28,24 +26,7 @@ Layout = Literal["sciborg", "OpenEvolve", "ShinkaEvolve", "AI-Scientist-v3"]
 NO_GOAL = "Raise the score that the task's evaluator gives."
 # What only the paper uses. No evaluator sees it, so it may change while a campaign runs.
 FOR_THE_PAPER = "for-paper"
-_CASCADE = [0.5, 0.75, 0.9]
 _IMPORTED_LIMITS = {"seconds": 600, "memory_mb": 4096}
-
-
-@dataclass(frozen=True)
-class Scoring:
-    """How another tool runs and reads a task's evaluator.
-
-    Attributes:
-        thresholds: what each stage must score for the next to run. None turns the stages off.
-        features: metrics that describe a program, and are no part of its score.
-        whole_folder: whether the evaluator is given the program's folder, and not its entry.
-    """
-
-    thresholds: list[float] | None = None
-    features: list[str] = field(default_factory=list)
-    shares_artifacts: bool = True
-    whole_folder: bool = False
 
 
 @dataclass(frozen=True)
@@ -104,6 +85,16 @@ class Task:
         if procedure is None:
             raise InputError("This task has no final evaluator.")
         return procedure
+
+    def evaluation_code(self) -> dict[str, str]:
+        """The evaluators that are there, and then the task's modules that they import, by name."""
+        names = [p.evaluator for p in (self.contract.search, self.contract.final) if p]
+        code: dict[str, str] = {}
+        for name in names:
+            if name not in code and (self.folder / name).is_file():
+                code[name] = read_text(self.folder / name, "evaluator", 5)
+                names += [f"{module}.py" for module in sorted(imports_of(code[name]))]
+        return code
 
     def hidden_from(self, stage: str) -> list[Path]:
         """What an evaluator may not see: the other one, and its data."""
@@ -203,89 +194,17 @@ def _inferred(folder: Path, goal: object, evaluator: str, **fields: Any) -> Cont
     )
 
 
-def _setting(folder: Path, pattern: str, *keys: str) -> Any:
-    """A value from the first YAML file that has it."""
-    for path in sorted(folder.glob(pattern), key=lambda path: (path.stem != "config", path)):
-        try:
-            value = yaml.safe_load(read_text(path, "configuration", 1))
-        except (yaml.YAMLError, ValueError, RecursionError) as error:
-            raise InputError(f"{path} is not valid YAML: {error}") from None
-        for key in keys:
-            value = value.get(key) if isinstance(value, dict) else None
-        if value is not None:
-            return value
-    return None
-
-
 def _openevolve(folder: Path, program: Path) -> Task:
-    def setting(*keys: str) -> Any:
-        return _setting(folder, "config*.y*ml", *keys)
-
-    seconds = setting("evaluator", "timeout")
-    limits = _IMPORTED_LIMITS | ({"seconds": seconds} if seconds else {})
-    contract = _inferred(folder, setting("prompt", "system_message"), "evaluator.py", limits=limits)
-    staged = setting("evaluator", "cascade_evaluation") is not False
-    try:
-        scoring = TypeAdapter(Scoring).validate_python(
-            {
-                "thresholds": setting("evaluator", "cascade_thresholds") or _CASCADE
-                if staged
-                else None,
-                "features": setting("database", "feature_dimensions") or [],
-                "shares_artifacts": setting("prompt", "include_artifacts") is not False,
-                "whole_folder": program.is_dir(),
-            }
-        )
-    except ValidationError as error:
-        raise InputError(f"The configuration in {folder}: {problems_of(error)[0]}.") from None
-    return Task(folder, "OpenEvolve", contract, *_program(folder, program.name), scoring)
+    found = openevolve_settings(folder, program)
+    limits = _IMPORTED_LIMITS | ({"seconds": found.seconds} if found.seconds else {})
+    contract = _inferred(folder, found.goal, found.evaluator, limits=limits)
+    return Task(folder, "OpenEvolve", contract, *_program(folder, program.name), found.scoring)
 
 
 def _shinka(folder: Path, program: Path) -> Task:
-    goal = _setting(folder, "*.y*ml", "evo_config", "task_sys_msg") or _launchers_goal(folder)
-    contract = _inferred(folder, goal, "evaluate.py")
-    scoring = Scoring(whole_folder=program.is_dir())
-    return Task(folder, "ShinkaEvolve", contract, *_program(folder, program.name), scoring)
-
-
-def _launchers_goal(folder: Path) -> str | None:
-    """The `task_sys_msg` that a launch script assigns or passes. The script is not run."""
-    for path in sorted(folder.glob("run*.py")):
-        values: dict[str, ast.expr | None] = {}
-        for node in ast.walk(parsed(read_text(path, "launch script", 5)) or ast.Module([], [])):
-            match node:
-                case ast.Assign(targets=[ast.Name(id=name)], value=value):
-                    values[name] = value
-                case ast.AnnAssign(target=ast.Name(id=name), value=value):
-                    values[name] = value
-                case ast.keyword(arg="task_sys_msg", value=value):
-                    values[" task_sys_msg"] = value
-        for name in sorted(name for name in values if name.lower().endswith("task_sys_msg")):
-            if goal := _text(values[name], values):
-                return goal
-    return None
-
-
-def _text(node: ast.expr | None, values: dict[str, ast.expr | None], depth: int = 8) -> str | None:
-    """What an expression of literal strings comes to, or None if any part needs running."""
-    parts: Sequence[ast.expr | None]
-    match node:
-        case ast.Constant(value=value):
-            return str(value)
-        case ast.Name(id=name):
-            parts = [values.get(name)]
-        case ast.BinOp(left=left, op=ast.Add(), right=right):
-            parts = [left, right]
-        case ast.JoinedStr(values=parts):
-            pass
-        case ast.FormattedValue(value=part) | ast.Call(func=ast.Attribute(part, "strip")):
-            parts = [part]
-        case ast.Call(func=function, args=[part]) if ast.unparse(function).endswith("dedent"):
-            parts = [part]
-        case _:
-            return None
-    texts = [_text(part, values, depth - 1) if depth else None for part in parts]
-    return None if None in texts else "".join(filter(None, texts))
+    found = shinka_settings(folder, program)
+    contract = _inferred(folder, found.goal, found.evaluator)
+    return Task(folder, "ShinkaEvolve", contract, *_program(folder, program.name), found.scoring)
 
 
 def _ai_scientist(folder: Path, source: Path) -> Task:

@@ -23,7 +23,7 @@ PREAMBLE = """\
 #let findings = 0
 #let claim(id, shown) = shown
 #let quoted(words) = words
-#let authored(words) = words
+#let authored(words) = text(fill: rgb("#1b3f8b"), words)
 #let listing(code) = language => raw(code, lang: language, block: true)
 #let algorithm(title, steps) = block(width: 100%, stroke: (y: 0.6pt), inset: (y: 7pt), strong(title) + steps)
 #set page(paper: "a4", margin: (x: 2.4cm, y: 2.3cm), numbering: "1")
@@ -64,6 +64,13 @@ def quoted(text: str, most: int = 4000) -> str:
 def prose(text: str) -> str:
     """A writer's words, which the audit reads, with every character of markup escaped."""
     return re.sub(r"[!-$&*+\-/<-@\[-`{-~]", r"\\\g<0>", " ".join(_printable(text).split()))
+
+
+def plain(markup: str) -> str:
+    """For a model to read: without what says nothing to a reader."""
+    text = re.sub(r'#claim\("[^"]*"\)\[([^\]]*)\];', r"\1", markup)
+    text = re.sub(r'#quoted\("((?:[^"\\]|\\.)*)"\);', r"\1", text).replace("~±~", " ± ")
+    return re.sub(r"\\(.)", lambda sign: "\n" if sign[1] == "n" else sign[1], text)
 
 
 def typeset(blocks: Iterable[Block]) -> str:

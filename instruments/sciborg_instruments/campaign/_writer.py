@@ -1,15 +1,14 @@
 """The plain writer: a complete report from the staged evidence, with no model.
 
-A model may add sections, whose numbers are placeholders for the claims made here.
+A model may add sections, in which code words each statement of a result.
 """
 
 from __future__ import annotations
 
-import re
 import statistics
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 
-from sciborg_instruments.campaign._authored import Authored
+from sciborg_instruments.campaign._authored import Authored, Part, Printed
 from sciborg_instruments.campaign._blocks import (
     Algorithm,
     Block,
@@ -24,6 +23,7 @@ from sciborg_instruments.campaign._blocks import (
 from sciborg_instruments.campaign._claims import CYCLES, Claims
 from sciborg_instruments.campaign._contract import Contract
 from sciborg_instruments.campaign._digits import half_width
+from sciborg_instruments.campaign._statements import listed
 from sciborg_instruments.campaign._typst import prose, quoted
 
 SECTIONS = ("Task", "Method", "Results", "Failures", "Limitations")
@@ -40,11 +40,10 @@ _LANGUAGES = {"py": "python", "c": "c", "cpp": "cpp", "rs": "rust", "jl": "julia
 
 
 _WHO_WROTE = (
-    "#emph[A language model wrote the introduction, related work, account of the method, discussion "
-    "and conclusion, where there are any. Code wrote the rest, and filled in every result from the runs. "
-    "Code checked the model's numbers, and not whether its sentences are true.]"
+    "#emph[Code wrote the text in black from the runs, quoting the task and the proposers where it "
+    "describes their work. A language model chose which results to discuss, and wrote the text in "
+    "blue. That is background, description and opinion, and is not verified.]"
 )
-_UNVERIFIED = "#emph[A language model's words. Only the numbers in them are verified.]"
 
 
 class Writer:
@@ -57,12 +56,12 @@ class Writer:
         self.stages = ["search", *["final"] * ("final/selected.json" in claims.files)]
         self.variants = [v for v in self.notes["variants"] if v["run"]]
         self.noisy = half_width(claims.samples("selected") or [0]) > 0
-        self.authored = Authored(claims)
+        self.authored = Authored(claims, contract)
+        self.printed: list[Printed] = []
         self.subject = self.names["selected"]
 
-    def manuscript(self, written: Mapping[str, str]) -> list[Block]:
-        """`written` are a model's sections, by name."""
-        # These come first, since they make the claims that a model's words can use.
+    def manuscript(self, parts: Sequence[Part]) -> list[Block]:
+        """With a model's parts in their sections. `printed` then holds what became of each."""
         title = Title(quoted(self.contract.name), " ".join(self._abstract()))
         results = [
             *(self._search() if self.searched else ()),
@@ -73,19 +72,19 @@ class Writer:
         ]
         procedure = list(self._procedure() if self.searched else self._reproduction())
         closing = [*self._failures(), *self._limitations()]
+        self.printed = [self.authored.printed(part) for part in parts]
 
         def section(name: str) -> list[Block]:
-            paragraphs = self.authored.paragraphs(written.get(name, ""))
-            heading = Heading(_capital(name.replace("_", " ")))
-            return [heading, _UNVERIFIED, *paragraphs] if paragraphs else []
+            paragraphs = self._paragraphs(name)
+            return [Heading(_capital(name.replace("_", " "))), *paragraphs] if paragraphs else []
 
         return [
             title,
-            *[_WHO_WROTE] * any(written.values()),
+            *[_WHO_WROTE] * any(part.statement or part.prose for part in self.printed),
             *section("introduction"),
             *section("related_work"),
             *self._task(),
-            *self._method(written),
+            *self._method(),
             *procedure,
             *results,
             *section("discussion"),
@@ -93,26 +92,36 @@ class Writer:
             *section("conclusion"),
         ]
 
-    def _method(self, written: Mapping[str, str]) -> Iterator[Block]:
-        yield Heading("Method")
-        if written.get("method", "").strip() or written.get("algorithm", "").strip():
-            yield _UNVERIFIED
-        yield from self.authored.paragraphs(written.get("method", ""))
-        lines = written.get("algorithm", "").split("\n")
-        if steps := [re.sub(r"^\s*(?:\d+[.)]|-) ", "", line) for line in lines if line.strip()]:
-            caption = f"Algorithm: the {self.subject}"
-            yield Algorithm(caption, [self.authored.line(step) for step in steps])
+    def _paragraphs(self, section: str) -> list[str]:
+        """Statements run on until prose ends their paragraph. The audit reads prose by its line."""
+        paragraphs: list[str] = []
+        lines: list[str] = []
+        for part in (part for part in self.printed if part.section == section):
+            if part.prose and not part.statement:
+                paragraphs += ["\n".join(lines), part.prose]
+            elif part.prose:
+                reading = [part.statement, "#emph[Interpretation.]", part.prose]
+                paragraphs.append("\n".join([*lines, *reading]))
+            lines = [] if part.prose else [*lines, *filter(None, [part.statement])]
+        return [text for text in (*paragraphs, "\n".join(lines)) if text]
 
-    def _comparison(self, stage: str, against: str) -> Iterator[str]:
+    def _method(self) -> Iterator[Block]:
+        yield Heading("Method")
+        yield from self._paragraphs("method")
+        if steps := [p.prose for p in self.printed if p.section == "algorithm" and p.prose]:
+            yield Algorithm(f"Algorithm: the {self.subject}", steps)
+
+    def _comparison(self, stage: str, against: str, *, again: bool = False) -> Iterator[str]:
         claims, other = self.claims, "the " * (against == "initial") + self.names[against]
         where = "Under the final evaluator" if stage == "final" else "Under the search evaluator"
         if not (values := claims.differences("selected", against, "score", stage)):
             yield f"{where}, a run was incorrect, so there is no comparison with {other}."
             return
-        yield (
-            f"{where}, the {self.subject} has a score of {claims.mean('selected', stage=stage)}, "
-            f"and {other} has {claims.mean(against, stage=stage)}."
-        )
+        own, theirs = (claims.mean(run, stage=stage) for run in ("selected", against))
+        if again:
+            yield f"{_capital(other)} has {theirs}."
+        else:
+            yield f"{where}, the {self.subject} has a score of {own}, and {other} has {theirs}."
         if amount := statistics.mean(values):
             text = f"{claims.difference('selected', against, stage, signed=False)} "
             text += "higher" if amount > 0 else "lower"
@@ -122,7 +131,7 @@ class Writer:
                 text += (
                     f", and the interval {'excludes' if abs(amount) > width else 'includes'} zero"
                 )
-            yield f"The former is {text}."
+            yield f"The {f'score of the {self.subject}' if again else 'former'} is {text}."
 
     def _abstract(self) -> Iterator[str]:
         yield quoted(self.contract.goal, 500)
@@ -133,6 +142,7 @@ class Writer:
             yield from self._left_open()
             return
         yield f"We searched for a better program, with changes proposed by {self._proposer}."
+        yield f"The score is {quoted(self.contract.score.rstrip('.'), 200)}."
         if self.notes["diff"]:
             yield from self._comparison(self.stages[-1], "initial")
         else:
@@ -166,10 +176,11 @@ class Writer:
                 "the program was frozen."
             )
         if described := [(n, m) for n, m in contract.metrics.items() if m.description]:
-            listed = "; ".join(
-                f"{self.claims.metric_name(n)}, {quoted(m.description)}" for n, m in described
+            meanings = "; ".join(
+                f"{self.claims.metric_name(n)}: {quoted(m.description.rstrip('.'))}"
+                for n, m in described
             )
-            yield f"#strong[Other metrics.] {listed}."
+            yield f"#strong[Other metrics.] {meanings}."
 
     def _replications(self) -> str:
         if not self.claims.result("selected"):
@@ -231,7 +242,10 @@ class Writer:
             for c in cycles["records"][-_MOST_ROWS:]
         ]
         if rows:
-            caption = "Cycles that set a new record, with the scores seen during the search."
+            caption = (
+                "Cycles that set a new record, with the scores seen during the search. A hypothesis "
+                "held if those runs met the rubrics stated with it, which is no statistical test."
+            )
             if any(c.get("retried") for c in cycles["records"][-_MOST_ROWS:]):
                 caption += (
                     " After a retry, the rubrics were met by other code than was first tried, "
@@ -244,9 +258,15 @@ class Writer:
         others = [v["run"] for v in self.variants if v["kind"] == "baseline"]
         runs = [*["initial"] * self.searched, *others, "selected"]
         yield Heading("Results")
+        for variant in (v for v in self.variants if v["kind"] == "baseline"):
+            description = quoted(variant["description"].rstrip("."), 400)
+            yield f"#strong[{_capital(self.names[variant['run']])}.] {description}."
         for stage in self.stages:
             shown = [run for run in runs if f"{stage}/{run}.json" in claims.files]
-            if compared := [s for run in shown[:-1] for s in self._comparison(stage, run)]:
+            compared: list[str] = []
+            for run in shown[:-1]:
+                compared += self._comparison(stage, run, again=len(compared) > 1)
+            if compared:
                 yield " ".join(compared)
             reported = (claims.result("selected", stage) or {}).get("metrics", {})
             metrics = [
@@ -263,8 +283,6 @@ class Writer:
                 )
         if self.notes.get("drawing"):
             yield Figure("solution.png", quoted(self.notes["drawing"]), 66)
-        for variant in (v for v in self.variants if v["kind"] == "baseline"):
-            yield f"{_capital(self.names[variant['run']])}: {quoted(variant['description'].rstrip('.'), 400)}."
 
     def _ablations(self) -> Iterator[Block]:
         claims, ablations = self.claims, [v for v in self.variants if v["kind"] == "ablation"]
@@ -278,11 +296,18 @@ class Writer:
             if (values := claims.differences(v["run"], "selected", "score", "search"))
         }
         text = f"Each ablation undoes a single idea in the {self.subject}, and keeps the rest."
-        if effects and effects[worst := min(effects, key=lambda run: effects[run])] < 0:
+        clear = {
+            run: effect
+            for run, effect in effects.items()
+            if abs(effect) > claims.width_of_difference(run, "selected")
+        }
+        if effects and clear.get(worst := min(effects, key=lambda run: effects[run]), 0) < 0:
             amount = claims.difference(worst, "selected", signed=False)
-            text += f" The largest effect is that of {self.names[worst]}, whose score is {amount} lower."
-        if spare := [self.names[run] for run, effect in effects.items() if effect >= 0]:
-            text += f" Nothing was lost in {', '.join(spare)}, so that idea may be needless."
+            text += f" None loses more than {self.names[worst]}, whose score is {amount} lower."
+        if unclear := [self.names[run] for run in effects if run not in clear]:
+            text += f" No effect is shown in {listed(unclear)}, so what is undone there may be needless."
+        if gained := [self.names[run] for run, effect in clear.items() if effect > 0]:
+            text += f" The score rises in {listed(gained)}, so what is undone there did harm."
         yield text
         rows = [
             [
@@ -294,7 +319,11 @@ class Writer:
             for v in ablations
         ]
         header = ["", "What is undone", "Score", "Change in score"]
-        yield Table("Ablations, under the search evaluator.", [header, *rows], (0, 1))
+        yield Table(
+            "Ablations, under the search evaluator. The appendix gives the code of each.",
+            [header, *rows],
+            (0, 1),
+        )
         if effects:
             bars = " Bars are 95% confidence intervals." * self.noisy
             yield Figure("ablations.png", f"What undoing each idea does to the search score.{bars}")
@@ -406,11 +435,11 @@ class Writer:
         yield Heading("Reproducing this")
         yield (
             f"The frozen program's hash is {quoted(notes['program'])}. Each result above is bound to "
-            f"its run in claims.json, and the runs are on the ledger of {quoted(notes['run_id'])}. To "
-            f"see its score in the search again, run {quoted('sciborg campaign evaluate TASK best')} "
-            "in the campaign's folder. That uses the search's evaluator and seeds, so it may differ "
-            "from the results above, whose seeds are in the evidence."
+            f"its run in claims.json, and those runs are on the ledger, under the id "
+            f"{quoted(notes['run_id'])}. In the campaign's folder, with TASK the task's folder, this "
+            f"runs the {self.subject} again as above, with a line for each evaluator:"
         )
+        yield Listing(notes.get("rerun", "sciborg campaign evaluate TASK best"), "txt")
         if notes.get("setting"):
             yield Table(
                 "How the campaign was run.",
@@ -419,14 +448,14 @@ class Writer:
             )
         if cited:
             yield References()
-        yield Heading("Code")
+        yield Heading("Appendix: the code")
         for label, code in (notes.get("code") or {"the change": notes["diff"]}).items():
             lines = code.rstrip().split("\n")
             cut = " Only its start is shown." * (len(lines) > _MOST_LINES)
             yield f"#strong[{quoted(label)}.]{cut}"
-            yield Listing(
-                "\n".join(lines[:_MOST_LINES]), _LANGUAGES.get(label.rpartition(".")[2], "txt")
-            )
+            otherwise = "diff" if code.startswith("--- ") else "txt"
+            language = _LANGUAGES.get(label.rpartition(".")[2], otherwise)
+            yield Listing("\n".join(lines[:_MOST_LINES]), language)
 
 
 def _capital(text: str) -> str:

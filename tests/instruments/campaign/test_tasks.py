@@ -214,11 +214,75 @@ def evaluate_stage3(path):
             "database: {feature_dimensions: [size]}",
             1,
         ),
+        ("evaluate = lambda path: {'a': 3, 'valid': True, 'complexity': 99}", "", 3),
+        (
+            "evaluate_stage1 = lambda path: {'a': 3, 'error': 9}\n"
+            "evaluate_stage2 = lambda path: {'valid': True}",
+            "",
+            2,
+        ),
     ],
 )
 def test_the_score_is_the_one_that_openevolve_computes(tmp_path, evaluator, config, score):
     task = write(tmp_path / "task", OPENEVOLVE | {"evaluator.py": evaluator, "config.yaml": config})
     assert evaluate_program(task, task / "initial_program.py").result["score"] == score
+
+
+def test_openevolves_settings_come_from_one_file(tmp_path):
+    files = OPENEVOLVE | {
+        "evaluator.py": STAGED,
+        "config.yaml": "prompt: {template_dir: prompts}",
+        "prompts/system_message.txt": "Climb.",
+        "config_other.yaml": "evaluator: {cascade_evaluation: false, use_llm_feedback: true}",
+    }
+    task = write(tmp_path / "task", files)
+    assert Task.load(task).contract.goal == "Climb."
+    assert evaluate_program(task, task / "initial_program.py").result["score"] == 0.7
+    (task / "config.yaml").rename(task / "config_a.yaml")
+    assert "config_a.yaml was used" in evaluate_program(task, task / "initial_program.py").answer
+    assert statuses(validate_task(task))["settings"] == "warning"
+
+
+@pytest.mark.parametrize(
+    ("files", "said"),
+    [
+        (
+            OPENEVOLVE | {"config.yaml": "evaluator: {use_llm_feedback: true}"},
+            "Set use_llm_feedback to false",
+        ),
+        (SHINKA | {"run_evo.py": "Job(extra_cmd_args=vars(options))"}, "extra_cmd_args changes"),
+    ],
+)
+def test_a_task_that_would_be_scored_otherwise_is_refused(tmp_path, files, said):
+    task = write(tmp_path / "task", files)
+    with pytest.raises(InputError, match=said):
+        evaluate_program(task, task / next(iter(files)))
+    record = run_campaign(task, tmp_path / "out", cycles=1)
+    assert (record.status, said in record.answer) == ("refused", True)
+    assert "evaluate" not in [step.command for step in record.steps]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {
+            "run_evo.py": "A = {'peak': 3}\nJob(eval_program_path=str(D / 'own.py'), extra_cmd_args=A)"
+        },
+        {"a.yaml": "job_config: {eval_program_path: x/task/own.py, extra_cmd_args: {peak: 3}}"},
+    ],
+)
+def test_shinkas_evaluator_and_its_arguments_are_those_configured(tmp_path, settings):
+    own = SCRIPT.replace("options =", "parser.add_argument('--peak', type=int)\noptions =")
+    own = own.replace("x - 7", "x - options.peak")
+    task = write(tmp_path / "task", SHINKA | settings | {"own.py": own})
+    assert evaluate_program(task, task / "initial.py").result["score"] == 9
+
+
+def test_shinka_takes_no_program_as_correct_without_its_flag(tmp_path):
+    task = write(tmp_path / "task", SHINKA | {"evaluate.py": SCRIPT.replace("correct.json", "x")})
+    assert (
+        "no readable correct.json" in evaluate_program(task, task / "initial.py").result["reason"]
+    )
 
 
 def test_a_missing_goal_or_combined_score_is_said(tmp_path):

@@ -11,6 +11,7 @@ from sciborg_graph import Agent, InputError, Lab, Stopped
 from sciborg_graph._cli.main import run_command
 from sciborg_graph.testing import ScriptedModel
 from sciborg_instruments.campaign import _typst
+from sciborg_instruments.campaign._claims import Claims
 from sciborg_instruments.campaign._model import Campaign
 from sciborg_instruments.campaign._retrospect import WholeHarness
 from sciborg_workflows.campaign import resume_campaign, run_campaign
@@ -49,8 +50,27 @@ def notes(out):
     return json.loads((out / "paper/evidence/campaign/notes.json").read_text())
 
 
-def discussion(text):
-    return json.dumps({"discussion": text})
+def discussion(*items):
+    return json.dumps({"discussion": items})
+
+
+def verdicts(*suggestions, **otherwise):
+    """A reviewer that finds each passage sound, unless it has the words given for a verdict."""
+
+    def review(request):
+        listed = request["messages"][-1]["content"].rpartition("The passages:\n")[2].splitlines()
+        passages = [
+            {"number": n, "verdict": next((v for v in otherwise if otherwise[v] in line), "sound")}
+            for n, line in enumerate(listed, 1)
+        ]
+        return json.dumps({"passages": passages, "suggestions": suggestions})
+
+    return review
+
+
+def told(record, number=2):
+    (revision,) = [step for step in record.steps if step.key.endswith(f"write{number}/ask")]
+    return revision.args["messages"][-1]["content"]
 
 
 def test_the_audit_catches_every_seeded_corruption(campaign, tmp_path):
@@ -73,7 +93,7 @@ def test_a_campaign_ends_in_a_paper_that_verify_guards(campaign, tmp_path):
         "ablations.png",
     }
     assert [v["description"] for v in notes(out)["variants"]] == [
-        "Cycle 1: Moving X lifts the score above 5."
+        "Cycle 1, which tested: Moving X lifts the score above 5."
     ]
     assert record.result["final_score"] == 8.75
     commands = [step.command for step in record.steps]
@@ -97,6 +117,8 @@ def test_the_final_evaluator_is_refused_before_selection(tmp_path):
         run.call("campaign", "validate", {"pin": found["pin"], "checks": []})
         early = run.call("campaign", "evaluate_final", {"program": found["initial"], "seeds": [0]})
         assert early.outcome == "refused"
+        args = {"program": found["initial"], "seeds": [0], "final": True}
+        assert "during a search" in run.call("campaign", "evaluate", args).reason
 
 
 def test_it_resumes_from_every_phase(tmp_path, monkeypatch):
@@ -164,35 +186,79 @@ def test_a_models_variants_and_diagnostics_are_filtered(campaign, tmp_path):
     assert "[1.714]" in (tmp_path / "out/paper/paper.typ").read_text()
 
 
-def test_a_models_discussion_is_repaired(campaign, tmp_path):
-    good = "The selected program has a search score of {{search.selected.score.mean}}."
-    good += " Every hypothesis held."
-    script = [NOTHING, NOTHING, discussion("It scores 9.9."), NOTHING, discussion(good), NOTHING]
-    record = campaign(script)
-    assert record.status == "done"
-    assert "Findings: 0. Not checked: whether the sentences that a model wrote" in record.answer
+def compare(said, **fields):
+    return {"claim": "compare", "against": "initial", "is": said, **fields}
+
+
+def test_a_false_claim_goes_back_with_the_true_value(campaign, tmp_path):
+    false = discussion(compare("worse", reading="X overshoots."), "It scores 9.9.")
+    true = discussion(compare("better", reading="X is nearer."))
+    record = campaign([NOTHING, NOTHING, false, verdicts(), true, verdicts()])
+    assert (record.status, record.result["audit"]["withheld"]) == ("done", 0)
+    truth = "the score of the selected program is 4 higher than that of the initial program"
+    assert f"it is false. Under the final evaluator, {truth}" in told(record)
+    assert "9.9: it is bound to no result" in told(record)
+    assert f"{truth}. Interpretation. X is nearer." in plain(tmp_path / "out")
     audit = json.loads((tmp_path / "out/paper/audit.json").read_text())
-    unchecked = [item["sentence"] for item in audit["unchecked_comparisons"]]
-    assert (len(unchecked), unchecked[-1]) == (2, "Every hypothesis held")
-    assert "Only the numbers in them are verified. The selected" in plain(tmp_path / "out")
-    source = (tmp_path / "out/paper/paper.typ").read_text()
-    assert 'search score of #claim("search.selected.score.mean")[9];.' in source
+    assert [item["sentence"] for item in audit["unchecked_comparisons"]] == ["X is nearer"]
 
 
-def test_findings_that_are_left_mark_the_paper_and_no_model_removes_them(campaign, tmp_path):
-    bad = discussion(
-        "It solves all peaks. The initial program is better than the selected program."
-    )
-    review = json.dumps({"findings": [{"quote": "solves all peaks", "detail": "one was tried"}]})
-    record = campaign([NOTHING, NOTHING, bad, review, *[bad, '{"findings": []}'] * 5])
-    assert record.status == "failed"
-    assert {f["kind"] for f in record.result["audit"]["findings"]} == {
-        "overclaim",
-        "wrong_direction",
+def test_what_has_a_fault_when_the_rounds_run_out_is_not_printed(campaign, tmp_path):
+    bad = {
+        "algorithm": ["Take a zebra.", "Multiply by 77."],
+        "discussion": [
+            "It solves all zebras.",
+            "The initial program is a zebra.",
+            "A zebra has {{search.selected.score.mean}}.",
+            compare("lower", reading="Zebras are why."),
+            compare("higher", reading="The zebra always wins."),
+            "Peaks are common.",
+        ],
     }
+    first = verdicts(unsound="solves all", result="always wins")
+    record = campaign(
+        [NOTHING, NOTHING, json.dumps(bad), first, *[json.dumps(bad), verdicts()] * 5]
+    )
+    assert (record.status, record.result["audit"]["findings"]) == ("done", [])
     assert sum(step.command == "audit" for step in record.steps) == 3
+    assert "left out of the paper: 7." in record.answer
+    text, folder = plain(tmp_path / "out"), tmp_path / "out/paper"
+    assert "is 4 higher than that of the initial program. Peaks are common." in text
+    assert "ebra" not in text + (folder / "paper.tex").read_text()
+    assert len(json.loads((folder / "withheld.json").read_text())["withheld"]) == 7
+
+
+@pytest.mark.parametrize("review", [NOTHING, "Fine.", '{"passages": [{"number": 1}]}'])
+def test_prose_with_no_verdict_is_not_printed(campaign, tmp_path, review):
+    record = campaign([NOTHING, NOTHING, discussion("It always won.", compare("better")), review])
+    assert (record.status, record.result["audit"]["withheld"]) == ("done", 1)
+    assert "always won" not in plain(tmp_path / "out")
+
+
+def test_a_finding_marks_the_first_page(campaign, tmp_path, monkeypatch):
+    monkeypatch.setattr(Claims, "count", lambda *_: "41")
+    assert campaign().status == "failed"
     source = str(tmp_path / "out/paper/paper.typ")
     assert "Audit failed" in typst.query(source, "strong").partition("Abstract")[0]
+
+
+def test_the_papers_commands_give_its_results_again(campaign, tmp_path, monkeypatch, capsys):
+    final = NOISY.replace("peak.txt", "held/out.txt")
+    campaign(
+        changes={"task.toml": "noisy = true\n" + CONTRACT, "evaluate.py": NOISY, "final.py": final}
+    )
+    monkeypatch.chdir(tmp_path / "out")
+    lines = notes(tmp_path / "out")["rerun"].replace("TASK", "../for-out/task").splitlines()
+    for stage, line in zip(("search", "final"), lines, strict=True):
+        assert run_command(line.split()[1:]) == 0
+        printed = json.loads((tmp_path / f"out/paper/evidence/{stage}/selected.json").read_text())
+        assert f"a score of {printed['score']:.10g}." in capsys.readouterr().out
+
+
+def test_a_models_ablation_of_an_idea_replaces_the_harnesss(campaign, tmp_path):
+    variant = {"description": "Plain X", "idea": 1, "edits": edit("X = 3.0", "X = 2.0")}
+    campaign([json.dumps({"variants": [variant]})])
+    assert [v["description"] for v in notes(tmp_path / "out")["variants"]] == ["Plain X"]
 
 
 HOSTILE = '");#panic("ran") ]#panic("ran")[ $x$ `r` // /* \\ @ref <a> <script>alert()</script> ```'
@@ -205,9 +271,9 @@ def test_text_from_a_task_a_program_or_a_model_never_runs(campaign, tmp_path):
         "task.toml": contract.replace('"Guess where the peak is."', literal),
         "program.py": PROGRAM.replace("UNTOUCHED = 0", f"# {HOSTILE}"),
     }
-    text = f"{HOSTILE} The search score is {{{{search.selected.score.mean}}}}.at(panic())"
-    record = campaign([NOTHING, NOTHING, discussion(text), NOTHING], changes)
-    assert record.status == "done", record.answer
+    text = f"{HOSTILE} $x_{{]#panic()[}}$.at(panic())"
+    record = campaign([NOTHING, NOTHING, discussion(text), verdicts()], changes)
+    assert (record.status, record.result["audit"]["withheld"]) == ("done", 0), record.answer
     assert "<script" not in (tmp_path / "out/paper/audit.html").read_text()
     source = tmp_path / "plain.typ"
     source.write_text(f"#let quoted(s) = s\n#metadata([{_typst.quoted(HOSTILE)}]) <it>")
@@ -251,16 +317,26 @@ def test_ablations_undo_ideas_and_one_that_cannot_run_is_no_row(tmp_path):
         ),
         *(idea(6, hypothesis="A factor."), edit("Y = 1.0", "Y = 2.0")),
         json.dumps(
-            {"variants": [{"description": "No import", "edits": edit("import math", "pass")}]}
+            {
+                "variants": [
+                    {"description": "No import", "idea": 1, "edits": edit("import math", "pass")}
+                ]
+            }
         ),
     ]
     task, model = peak_task(tmp_path, {"program.py": PROGRAM}), ScriptedModel(playing(script))
     record = run_campaign(task, tmp_path / "out", model=model, cycles=2, workers=1)
     assert record.status == "done", record.answer
     text = plain(tmp_path / "out")
-    assert "Ablation A Cycle 1: A root. 7 " in text
-    assert "Ablation B Cycle 2: A factor. 6 " in text
+    assert "Ablation A Cycle 1, which tested: A root. 7 " in text
+    assert "Ablation B Cycle 2, which tested: A factor. 6 " in text
     assert "Left out: No import (it does not run" in text
+    assert [v["run"] for v in notes(tmp_path / "out")["variants"]] == [
+        "",
+        "ablation-a",
+        "ablation-b",
+    ]
+    assert "Ablation B, as a change to the selected program" in text
 
 
 FOR_PAPER = {
@@ -276,23 +352,25 @@ def test_a_model_writes_a_paper_that_is_reviewed_and_cites_only_the_bibliography
     campaign, tmp_path
 ):
     first = {
-        "introduction": "Peaks matter [@old/1], as Smith (2020) says.",
-        "related_work": "Müller (2019) reports {{final.published-old.score.mean}} for Oldpeak.",
-        "algorithm": ["1. Set X to 3.0.", "Return $X \\times Y$ of steps 3 and 4, without 4-opt."],
+        "introduction": "Peaks matter, as Smith (2020) says.",
+        "related_work": ["Müller (2019) came first.", {"claim": "value", "run": "published-old"}],
+        "algorithm": [
+            "1. Set X to 3.0.",
+            "Return $\\frac{X_{i-1} + Y}{2}$ of steps 3 and 4, without 4-opt.",
+        ],
         "conclusion": "It achieves 3.0.",
     }
-    review = json.dumps({"findings": [], "suggestions": ["Say why."]})
-    second = json.dumps({"conclusion": "This is why."})
-    record = campaign([NOTHING, NOTHING, json.dumps(first), review, second, NOTHING], FOR_PAPER)
-    assert record.status == "done", record.answer
-    (revision,) = [step for step in record.steps if step.key.endswith("write2/ask")]
-    for told in ("3.0: it is bound to no result", "Smith (2020): it is not among", "Say why."):
-        assert told in revision.args["messages"][-1]["content"]
+    second = {"introduction": "Peaks matter [@old/1].", "conclusion": "This is why."}
+    script = [json.dumps(first), verdicts("Say why."), json.dumps(second), verdicts()]
+    record = campaign([NOTHING, NOTHING, *script], FOR_PAPER)
+    assert (record.status, record.result["audit"]["withheld"]) == ("done", 0), record.answer
+    for said in ("3.0: it is bound to no result", "Smith (2020) is not among", "Say why."):
+        assert said in told(record)
     text = plain(tmp_path / "out")
     assert "Smith" not in text
     for said in (
         "Peaks matter [1]",
-        "Müller [1] reports 8.1",
+        "Müller [1] came first. The published score of Oldpeak [1] is 8.1",
         "is 0.7 higher than that",
         "The guess.",
         "50% & more",
@@ -301,6 +379,7 @@ def test_a_model_writes_a_paper_that_is_reviewed_and_cites_only_the_bibliography
     ):
         assert said in text
     assert r"Peaks matter \cite{old-1}" in (tmp_path / "out/paper/paper.tex").read_text()
+    assert r"(X\textsubscript{i-1} + Y)/(2)" in (tmp_path / "out/paper/paper.tex").read_text()
     assert r"50\% \& more" in (tmp_path / "out/paper/references.bib").read_text()
 
 
@@ -314,14 +393,3 @@ def test_a_model_writes_a_paper_that_is_reviewed_and_cites_only_the_bibliography
 def test_bad_sources_are_refused_before_the_search(campaign, name, text, message):
     with pytest.raises(InputError, match=message):
         campaign(changes={f"for-paper/{name}": text})
-
-
-def test_a_model_compares_runs_only_with_a_result_in_hand(campaign):
-    unsupported = "Ablation B has the largest effect. The selected program halves the distance."
-    shown = "The selected program is better than the initial program."
-    script = [NOTHING, NOTHING, discussion(unsupported), NOTHING, discussion(shown), NOTHING]
-    record = campaign(script)
-    assert record.status == "done", record.answer
-    (revision,) = [step for step in record.steps if step.key.endswith("write2/ask")]
-    for word in ("the largest", "halves"):
-        assert f"{word}: the comparison is bound to no" in revision.args["messages"][-1]["content"]

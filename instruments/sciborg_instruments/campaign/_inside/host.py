@@ -246,6 +246,19 @@ def passes(metrics: dict[str, Any], threshold: float) -> bool:
     return bool(numbers.get("combined_score", mean) >= threshold)
 
 
+def merged(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+    """As OpenEvolve joins stages: a flag becomes a number, and a number under "error" is dropped."""
+    joined = earlier | later
+    for name, value in list(joined.items()):
+        if value is True and name in ("error", "timeout"):
+            continue  # it reports a failure
+        if isinstance(value, int | float):
+            joined[name] = float(value)
+            if name == "error":
+                del joined[name]
+    return joined
+
+
 def host_openevolve(path: str, verdict: str, program: str, cascade: str) -> None:
     """Each stage runs only if the results so far reach its threshold, as in OpenEvolve."""
 
@@ -267,7 +280,8 @@ def host_openevolve(path: str, verdict: str, program: str, cascade: str) -> None
                 import asyncio
 
                 result = asyncio.run(result)
-            metrics.update(getattr(result, "metrics", result))
+            found = getattr(result, "metrics", result)
+            metrics = merged(metrics, found) if number else dict(found)
             artifacts.update(getattr(result, "artifacts", None) or {})
         for key, value in artifacts.items():
             artifacts[key] = value.decode(errors="replace") if isinstance(value, bytes) else value

@@ -422,8 +422,7 @@ class Agent:
         people.reply(held, replying.for_an_interrupt(held, given))
         if isinstance(before, Paused) and not goes_on and people.was_answered(held, before):
             text = "The reply is recorded. Run its program again to carry it on."
-            kept: Json = {"state": before.state, "left_active": before.left_active}
-            held.record(None, Paused(status="paused", answer=text, **kept))
+            held.record(None, replace(before, status="paused", answer=text, waiting=None))
 
     def _check_it_can_be_driven(self, held: HeldRun, started: Started) -> None:
         """Another graph would replay a part of the run, and take that for the whole."""

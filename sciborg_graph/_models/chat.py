@@ -28,6 +28,7 @@ _PARSED = ("tool_calls", "function_call", "refusal")
 # Any other reason, such as "abort" or "error", is of a reply that did not come to its end.
 _WHOLE = {"stop", "end_turn", "stop_sequence", "eos", "eos_token", "complete", "completed"}
 _WHOLE |= {"tool_calls", "tool_call", "function_call", "tool_use", "refusal"}
+_UNFINISHED = ("incomplete", "failed", "cancelled", "in_progress", "queued")  # the Responses API's
 _REASONING = r"(?:think|thinking|thought|reasoning)"
 # The opening tag may be part of the prompt, so that only the closing one comes back.
 _UP_TO_THE_ANSWER = re.compile(
@@ -138,7 +139,8 @@ class ChatModel(Model):
         holders = (message.additional_kwargs, *(b for b in blocks if isinstance(b, dict)))
         refusal = next((part["refusal"] for part in holders if part.get("refusal")), "")
         text = self._clean(_UP_TO_THE_ANSWER.sub("", message.text) or refusal)
-        reason = "refusal" if refusal else _finish_reason(message)
+        reason = "length" if is_cut_off(message) else _stated_reason(message)
+        reason = "refusal" if refusal else reason
         return Reply(text, calls, reason, tokens, _native(message) if calls else None)
 
     def _clean(self, text: str) -> str:
@@ -186,13 +188,16 @@ def _first_call(message: Json) -> str | None:
     return next((call["id"] for call in message.get("tool_calls", ())), None)
 
 
-def _finish_reason(message: AIMessage) -> str | None:
-    """Each provider has its own field, and its own word for a reply that ran out of tokens."""
+def is_cut_off(message: BaseMessage) -> bool:
+    """Whether a reply did not come to its end, as far as its provider says."""
+    is_unfinished = message.response_metadata.get("status") in _UNFINISHED
+    return is_unfinished or (_stated_reason(message) or "stop").lower() not in _WHOLE
+
+
+def _stated_reason(message: BaseMessage) -> str | None:
     metadata = message.response_metadata
     fields = ("finish_reason", "stop_reason", "done_reason", "stopReason")
-    reason = next((str(metadata[field]) for field in fields if metadata.get(field)), None)
-    cut_off = metadata.get("status") == "incomplete" or (reason or "stop").lower() not in _WHOLE
-    return "length" if cut_off else reason
+    return next((str(metadata[field]) for field in fields if metadata.get(field)), None)
 
 
 def _pause(state: RetryCallState) -> float:

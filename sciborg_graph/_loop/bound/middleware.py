@@ -16,12 +16,11 @@ from sciborg_graph._loop import way_out
 from sciborg_graph._loop.bound.lab import on_a_thread
 from sciborg_graph._loop.bound.steps import NodeSteps, steps_for
 from sciborg_graph._loop.bound.tools import LabTools, is_a_setback
+from sciborg_graph._models.chat import is_cut_off
 from sciborg_graph._report.account import account_of
 from sciborg_graph._report.summary import summarise
 
-_CUT_OFF = ("length", "max_tokens", "incomplete")
 _NOT_WHOLE = "Not sent: the reply was cut off, so its arguments may not be whole."
-
 _AFTER_A_FAILURE = "Not sent, since a call before it was not done. Call it again if need be."
 
 
@@ -110,9 +109,7 @@ class LabMiddleware(AgentMiddleware[_State, Any]):
         if call["id"] != waiting[0]:
             return Command(update={"messages": []})
         at = max(n for n, each in enumerate(messages) if isinstance(each, AIMessage))
-        about = messages[at].response_metadata
-        ends = (about.get(key) for key in ("finish_reason", "stop_reason", "done_reason", "status"))
-        is_whole = not any(str(end).lower() in _CUT_OFF for end in ends)
+        is_whole = not is_cut_off(messages[at])
         ids = [each["id"] for each in self._lab.calls_in(messages)]
         told = (each for each in messages[at:] if isinstance(each, ToolMessage))
         earlier = (each for each in told if each.tool_call_id in ids[: ids.index(call["id"])])

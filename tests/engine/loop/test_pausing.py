@@ -137,3 +137,13 @@ def test_a_stop_from_another_home_reaches_a_paused_run(make_agent, hardware, tmp
     agent = paused_after_one_step(make_agent, hardware, protocol=HEATING)
     stop_everything(home=tmp_path / "other")
     assert agent.record("r").status == "stopped"
+
+
+@pytest.mark.parametrize("folder", [None, "other"])
+def test_any_stop_reaches_a_run_whose_reply_is_recorded(make_agent, hardware, tmp_path, folder):
+    agent = make_agent(hardware.lab)
+    assert agent.run(protocol=HEATING, run_id="r").status == "waiting"
+    agent.reply("r", yes=True)
+    assert agent.record("r").status == "paused"
+    stop_everything(home=folder and tmp_path / folder)
+    assert (agent.record("r").status, "dose" in hardware.sent()) == ("stopped", False)

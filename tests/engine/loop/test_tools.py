@@ -106,8 +106,11 @@ def test_a_models_retry_makes_a_failed_reading_good(chat):
     assert ([step.outcome for step in record.steps], record.status) == (["failed", "done"], "done")
 
 
-def test_a_call_in_a_reply_that_was_cut_off_is_not_sent(chat, home):
-    cut = calling(OPEN, response_metadata={"finish_reason": "length"})
+@pytest.mark.parametrize(
+    "end", [{"finish_reason": "length"}, {"finish_reason": "abort"}, {"stopReason": "max_tokens"}]
+)
+def test_a_call_in_a_reply_that_was_cut_off_is_not_sent(chat, home, end):
+    cut = calling(OPEN, response_metadata=end)
     invoke, agent = chat(Script(replies=[cut, AIMessage("Opened.")]))
     assert "Nothing ran" in invoke(ASK)["account"]
     assert (at_the_reader(home), agent.record(THREAD).status) == ([], "failed")

@@ -24,7 +24,7 @@ _TIMES |= dict.fromkeys(("h", "hr", "hrs"), "h")
 _TIME_PART = re.compile(r"(\d+(?:[.,]\d+)?) ?([A-Za-z]*)\.?(?:,? and |,? ?)")
 _NEXT_SMALLER = {86400.0: 3600.0, 3600.0: 60.0, 60.0: 1.0}
 _SYMBOLS = {"degC": "°C", "degF": "°F", "percent": "%", "angstrom": "Å", "um": "µm"}
-_SYMBOLS |= {"delta_degC": "°C"}
+_SYMBOLS |= {"delta_degC": "°C", "delta_degF": "°F"}
 # Pint takes half a second to load, which a run that converts nothing is spared.
 COMMON = frozenset(
     """s ms min h nm um mm cm m angstrom 1/angstrom deg rad degC K 1/K percent atm bar Pa kPa MPa GPa

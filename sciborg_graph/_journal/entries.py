@@ -90,6 +90,8 @@ class Proposed:
     claims: list[Json] | None = None
     suggestion: str | None = None
     start: str | None = None
+    met: bool | None = None
+    unused: list[str] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,6 +171,8 @@ class Review:
         text: its comment, unless that is withheld.
         findings: the engine's sentences for its true claims, which `claims` marks.
         speaks_of_state: whether the comment says how an instrument is now.
+        unused: the values of the request that no step used.
+        unmet: why the request does not count as met, though the model has not `declined` it.
     """
 
     text: str
@@ -178,6 +182,8 @@ class Review:
     findings: str | None = None
     suggestion: str | None = None
     speaks_of_state: bool = False
+    unused: list[str] | None = None
+    unmet: Literal["left_out", "undeclared"] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -30,6 +30,7 @@ from sciborg_graph._loop.engine import (
     task_of,
 )
 from sciborg_graph._loop.position import Position
+from sciborg_graph._loop.review import not_yet_used
 from sciborg_graph._loop.rounds import count_rounds_afresh
 from sciborg_graph._loop.state import RunState
 from sciborg_graph._loop.telling import look_up
@@ -171,6 +172,7 @@ def _situation(engine: Engine, held: HeldRun, position: Position, task: Task) ->
         functools.cache(lambda: [] if position.scope else _exchanges(held)),
         position.opening,
         position.told,
+        lambda: not_yet_used(held, position, states),
     )
 
 
@@ -219,7 +221,7 @@ def _follow(held: HeldRun, position: Position, proposal: Proposed) -> RunState:
             look_up(held, position, proposal.start)
         return position.to("plan")
     if kind == "non_result":
-        position.tell(f"Nothing ran: {text}. Make a complete tool call, or call finish.")
+        position.tell(f"Nothing ran: {text}. Send the whole call again, corrected.")
         held.warn(f"The model's reply ran nothing: {text}.")
         position.lost_work = text if proposal.said.get("lost_work") else position.lost_work
         lately = [turn["kind"] for turn in position.window[-_MAX_NON_RESULTS:]]

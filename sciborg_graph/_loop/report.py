@@ -1,4 +1,4 @@
-"""The report node: holds a model's claims and comment against the receipts, and ends the run."""
+"""The report node: sends a model's answer back if it does not hold, and ends the run."""
 
 from __future__ import annotations
 
@@ -8,23 +8,24 @@ from sciborg_graph._gate.held import HeldRun
 from sciborg_graph._journal.entries import Proposed, Review
 from sciborg_graph._loop.engine import Engine
 from sciborg_graph._loop.position import Position
+from sciborg_graph._loop.review import review_of
 from sciborg_graph._loop.state import RunState
 from sciborg_graph._loop.way_out import Ending, finish
-from sciborg_graph._report import claims
-from sciborg_graph._report.answer import check_answer
-from sciborg_graph._report.evidence import Evidence
 
 _RETRIES = 2
+_NOT_MET = {
+    "left_out": "Part of the request may not have been carried out.",
+    "undeclared": "The model did not say that the request was met.",
+}
 
 
 def report(engine: Engine, held: HeldRun, state: RunState, position: Position) -> RunState:
     ending, review = Ending(**position.ending or {}), None
     if position.kind == "answer" and position.ending is None:
         review = _review(engine, held, position)
-        if review.problems and position.rejections < _RETRIES:
+        if position.rejections < _RETRIES and (objection := _objection(held, position, review)):
             position.rejections, position.reviewed = position.rejections + 1, position.turn_key
-            reasons = " ".join(review.problems[:8])
-            position.tell(f"Your answer was rejected, and not shown. {reasons} Correct it.")
+            position.tell(objection)
             return position.to("plan")
     elif position.has_a_step:
         ending = Ending("failed", "The graph ended before its plan did.")
@@ -34,38 +35,48 @@ def report(engine: Engine, held: HeldRun, state: RunState, position: Position) -
     if review is not None:
         if review.problems and review.findings is None:
             review = replace(review, text="")  # as an earlier release recorded it
-        is_empty = review.problems and not (review.text or review.findings)
-        ending = Ending("refused" if review.declined else "withheld" if is_empty else "")
-        if position.lost_work and not review.declined:
-            why = f"The model's last call did not run, and it made no other: {position.lost_work}."
-            ending = Ending("stuck", why)
+        ending = _ending(position, review)
     ended = finish(held, position.scope, state, ending, review)
     return position.to("end", status=ended.status, answer=ended.answer)
+
+
+def _ending(position: Position, review: Review) -> Ending:
+    if review.declined:
+        return Ending("refused", "The model says that the request was not met.")
+    if position.lost_work:
+        why = f"The model's last call did not run, and it made no other: {position.lost_work}."
+        return Ending("stuck", why)
+    is_empty = review.problems and not (review.text or review.findings)
+    if review.unmet and not (is_empty and not position.steps):
+        return Ending("unmet", _NOT_MET[review.unmet])
+    return Ending("withheld" if is_empty else "")
+
+
+def _objection(held: HeldRun, position: Position, review: Review) -> str:
+    """A bare text reply to a request of which nothing ran is not asked about: it is a refusal."""
+    said = []
+    if review.problems:
+        reasons = " ".join(review.problems[:8])
+        said.append(f"Your answer was rejected, and not shown. {reasons} Correct it.")
+    if review.unmet == "left_out" and (position.steps or _proposal(held, position).met):
+        said.append(
+            f"No step used these values of the request: {', '.join(review.unused or ())}. Run what "
+            'is left. Or call finish with the outcome "not_met", or with "met" and with those that '
+            "no step needed as unused."
+        )
+    return " ".join(said)
+
+
+def _proposal(held: HeldRun, position: Position) -> Proposed:
+    return held.ledger.get(Proposed, position.turn_key) or Proposed(kind="answer", length=0)
 
 
 def _review(engine: Engine, held: HeldRun, position: Position) -> Review:
     if recorded := held.ledger.get(Review, position.turn_key):
         return recorded
-    proposal = held.ledger.get(Proposed, position.turn_key) or Proposed(kind="answer", length=0)
     states = held.observe(held.lab.with_teams(engine.context(held, position.scope).instruments))
-    evidence = Evidence.of_run(
-        held.store.ledger, held.id, position.scope, held.lab.machines, states
-    )
-    findings = claims.evaluate(proposal.claims or (), evidence)
-    evidence = replace(evidence, findings=findings.text)
-    comment = check_answer(proposal.text, evidence)
-    suggestion = check_answer(proposal.suggestion or "", evidence, is_a_suggestion=True)
-    problems = [*findings.problems, *comment.problems, *suggestion.problems]
-    if problems:
+    review = review_of(held, position, _proposal(held, position), states)
+    if review.problems:
         # Not the reasons: they quote the invented text.
         held.warn("The model's answer did not match the receipts.")
-    review = Review(
-        findings=findings.text,
-        claims=findings.claims,
-        text="" if comment.problems else comment.text,
-        suggestion=None if suggestion.problems else suggestion.text or None,
-        speaks_of_state=any(claim["source"] == "state" for claim in comment.claims),
-        problems=problems,
-        declined=proposal.declined,
-    )
     return held.record(position.turn_key, review)

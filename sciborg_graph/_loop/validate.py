@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -14,7 +15,7 @@ from sciborg_graph._declaration.command import Consequence
 from sciborg_graph._gate import gate, identity, people, world
 from sciborg_graph._gate.held import HeldRun
 from sciborg_graph._journal import references
-from sciborg_graph._journal.entries import Proposed, Question, Verdict
+from sciborg_graph._journal.entries import Proposed, Question, Task, Verdict
 from sciborg_graph._journal.keys import StepKey, completed_plan_key, verdict_key
 from sciborg_graph._journal.receipt import Receipt
 from sciborg_graph._journal.stored_plans import step_at, steps_from, store_plan
@@ -32,9 +33,12 @@ from sciborg_graph._protocol.step import RECEIPT_ID, REFERENCE, Step, referring,
 from sciborg_graph._protocol.switching_off import switched_off
 from sciborg_graph._report.answer import check_answer
 from sciborg_graph._report.evidence import Evidence
+from sciborg_graph._text.numbers import find_numbers
 
 _LOOK_AHEAD = 100
+_WHAT_NEXT = "If that was a slip, send them again, corrected. If not, call finish."
 _TURNS_KEPT = 100
+_WHAT_TO_USE = " What should be used?"
 
 
 def validate(engine: Engine, held: HeldRun, state: RunState, position: Position) -> RunState:
@@ -54,6 +58,13 @@ def validate(engine: Engine, held: HeldRun, state: RunState, position: Position)
     if goes_back and verdict.ending and (verdict.result or {}).get("bad_input"):
         position.lost_work = verdict.ending["text"].rstrip(".")
         verdict = Verdict(rejected=f"Nothing ran. {verdict.ending['text']}")
+    if goes_back and verdict.question and _has_overlooked_a_value(held, position, key):
+        position.window = [*position.window[:-1], position.window[-1] | {"overlooked": True}]
+        needs = verdict.question.removesuffix(_WHAT_TO_USE)
+        verdict = Verdict(
+            rejected=f"Nothing ran. {needs} If the request gives it, send the whole call again "
+            "with that step in it. If not, call ask_user."
+        )
     if verdict.ending is not None:
         return position.end(**verdict.ending) | {"result": verdict.result}
     if verdict.refused is not None:
@@ -81,6 +92,20 @@ def validate(engine: Engine, held: HeldRun, state: RunState, position: Position)
         return position.to("approve")
     position.plan, position.length = verdict.plan or "", verdict.length
     return position.to("execute")
+
+
+def _has_overlooked_a_value(held: HeldRun, position: Position, key: str) -> bool:
+    """Whether the request has a number that the proposal lacks. The model hears of that once."""
+    was_asked = position.kind == "question" or held.ledger.get(Question, key) is not None
+    if was_asked or any(turn.get("overlooked") for turn in position.window):
+        return False
+    request = (held.ledger.get(Task, position.scope) or Task()).request or ""
+    said = " ".join(
+        [t["text"] for t in position.window]
+        + [call["arguments"] for t in position.window for call in t["calls"]]
+    )
+    written = set(re.findall(r"\d+(?:\.\d+)?", said))
+    return any(f"{abs(number.value):g}" not in written for number in find_numbers(request))
 
 
 def needs_validating_again(held: HeldRun, position: Position) -> bool:
@@ -130,7 +155,9 @@ def _guard_what_it_did(held: HeldRun, position: Position, length: int) -> None:
 def _after_refusal(engine: Engine, held: HeldRun, position: Position, key: str) -> RunState:
     receipt = held.ledger.get(Receipt, key)
     assert receipt is not None  # noqa: S101 - it was written in one transaction with the verdict
-    position.tell(f"{receipt.receipt}: {receipt.reason} None of the steps left was run.")
+    position.tell(
+        f"{receipt.receipt}: {receipt.reason} None of the steps left was run. {_WHAT_NEXT}"
+    )
     return give_up(engine, held, position, receipt)
 
 
@@ -357,7 +384,7 @@ class _Check:
             data = states[step.instrument].data
             values = [item.describe(data) for item in required if item.name not in step.args]
             needs.append(f"{step.instrument}.{step.command} needs {_units.listed(values)}")
-        return f"{'; '.join(needs)}. What should be used?"
+        return f"{'; '.join(needs)}.{_WHAT_TO_USE}"
 
     def _question(self, text: str) -> Verdict:
         """A model's question reaches the user too, so it may not report what did not happen."""

@@ -45,10 +45,10 @@ class Ending:
     """Why the loop has given up, which can only make the receipts' verdict worse.
 
     A model that is `stuck` fails a run that would be done. So does an answer that was `withheld`,
-    if nothing ran.
+    if nothing ran. A request that is `unmet` makes such a run refused.
     """
 
-    status: Literal["", "done", "refused", "failed", "stopped", "stuck", "withheld"] = ""
+    status: Literal["", "done", "refused", "failed", "stopped", "stuck", "withheld", "unmet"] = ""
     text: str = ""
 
 
@@ -68,7 +68,7 @@ def finish(
     """End a run or a child. Unless the run is done, it stops what it made active."""
     if recorded := held.ledger.get(Ended, scope):
         return recorded
-    account = account_of(held, scope)
+    account = replace(account_of(held, scope), unused=(review and review.unused) or ())
     status = _status(account, ending.status or state.get("verdict"))
     if status == "stopped":
         held.request_stop()
@@ -201,6 +201,8 @@ def _status(account: Account, asked: str | None) -> EndedAs:
     if asked == "stopped":
         return "stopped"
     if asked == "refused" and all(step.outcome == "refused" for step in account.unmet):
+        return "refused"
+    if asked == "unmet" and status == "done":
         return "refused"
     gave_nothing = asked == "stuck" or (asked == "withheld" and not account.steps)
     return "failed" if asked == "failed" or (status == "done" and gave_nothing) else status

@@ -37,6 +37,10 @@ _UP_TO_THE_ANSWER = re.compile(
 _KEY_LIKE = re.compile(r"\bsk-[\w*.-]{8,}|(?<=Bearer )[\w*.-]+")
 
 
+class _SchemaRefused(Exception):
+    pass
+
+
 class ChatModel(Model):
     """`build` is called on first use, since importing a provider takes seconds.
 
@@ -45,9 +49,11 @@ class ChatModel(Model):
     Attributes:
         patience: for how many seconds to wait out a rate limit, or the outage of a model that
             has answered before, where that is longer than usual.
+        takes_a_schema: whether its endpoint may take OpenAI's `response_format`.
     """
 
     patience = 0.0
+    takes_a_schema = False
 
     def __init__(
         self, build: Callable[[], BaseChatModel], name: str, key: str = "", key_variable: str = ""
@@ -59,6 +65,20 @@ class ChatModel(Model):
         self._bound: tuple[Sequence[Json], Any] = ((), None)
 
     def chat(self, messages: Sequence[Json], tools: Sequence[Json] = ()) -> Reply:
+        return self._chat(messages, tools)
+
+    def chat_in_form(self, messages: Sequence[Json], tools: Sequence[Json], schema: Json) -> Reply:
+        if self.takes_a_schema:
+            form = {"type": "json_schema", "json_schema": {"name": "call", "schema": schema}}
+            try:
+                # As the body's own key, LangChain would parse the reply, and hide a broken one.
+                return self._chat(messages, tools, extra_body={"response_format": form})
+            except _SchemaRefused:
+                self.takes_a_schema = False
+                announce("The endpoint does not take a schema, so its replies are held to none.")
+        return self._chat(messages, tools)
+
+    def _chat(self, messages: Sequence[Json], tools: Sequence[Json], **options: Any) -> Reply:
         from tenacity import Retrying
 
         try:
@@ -70,9 +90,11 @@ class ChatModel(Model):
             raise self._failure(error) from None
         retrying = Retrying(retry=self._tries_again, wait=_pause, before_sleep=_announce_the_pause)
         try:
-            message = retrying(runnable.invoke, self._prompt(messages))
+            message = retrying(runnable.invoke, self._prompt(messages), **options)
             reply = self._reply(message)
         except Exception as error:
+            if options and failures.status_of(error) in (400, 404, 422, 500, 501):
+                raise _SchemaRefused from None
             if tools and failures.rejects_tools(error):
                 raise NoNativeTools from None
             raise self._failure(error) from None

@@ -75,7 +75,9 @@ def choose_model(model: str | BaseChatModel | None, base_url: str | None) -> tup
         return endpoint(name, base_url, key, seconds)
 
     where = f"{name} at {base_url}" if base_url else name
-    return ChatModel(build, where, key, "OPENAI_API_KEY"), {"name": model, "base_url": base_url}
+    served = ChatModel(build, where, key, "OPENAI_API_KEY")
+    served.takes_a_schema = base_url is not None
+    return served, {"name": model, "base_url": base_url}
 
 
 def _of_a_provider(provider: str, name: str, base_url: str | None) -> Model:

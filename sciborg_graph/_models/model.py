@@ -51,6 +51,10 @@ class Model(ABC):
     def chat(self, messages: Sequence[Json], tools: Sequence[Json] = ()) -> Reply:
         """Answer OpenAI-style messages. Raises ModelError or NoNativeTools."""
 
+    def chat_in_form(self, messages: Sequence[Json], tools: Sequence[Json], schema: Json) -> Reply:
+        """As `chat`. Where the server can, it holds the reply's text to that JSON schema."""
+        return self.chat(messages, tools)
+
     def name_some(
         self, lesson: Sequence[Json], question: str, options: Sequence[str], most: int
     ) -> list[tuple[str, float]]:

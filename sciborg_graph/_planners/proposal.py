@@ -36,6 +36,7 @@ class Situation:
         history: earlier (request, answer) pairs. `recall` reads what those runs did.
         window: this run's recent turns.
         told: what the model last heard of each instrument, and `opening` what it heard first.
+        unused: gives the values of the request that no step has used yet.
     """
 
     lab: LabModel
@@ -48,6 +49,7 @@ class Situation:
     recall: Callable[[], Sequence[Exchange]] = tuple
     opening: str = ""
     told: Mapping[str, str] = field(default_factory=dict)
+    unused: Callable[[], Sequence[str]] = tuple
 
     def __post_init__(self) -> None:
         # An instrument whose commands are all inner has nothing to offer a model.
@@ -66,6 +68,8 @@ class Proposal:
         text: the comment, question or reason. For a plan or a protocol, a doubt that a person must
             lift. For a `lookup`, what the model is told, unless it asks for results from `start`.
         said: what the model said, for the ledger and for its own window.
+        met: whether an answer declares that the request was met. None if it does not say.
+        unused: the values of the request that, by the answer, no step needed.
     """
 
     kind: ProposalKind
@@ -79,3 +83,5 @@ class Proposal:
     claims: list[Json] | None = None
     suggestion: str | None = None
     start: str | None = None
+    met: bool | None = None
+    unused: list[str] | None = None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from sciborg_graph._base import json as _json
@@ -47,17 +48,19 @@ class ToolsPlanner:
         reader = _Reader(situation)
         proposal = reader.read(reply)
         told = {"now": now} if situation.opening else {"first": now, "opening": opening}
-        proposal.said = vars(reply) | {"text": reply.text[:_MAX_REPLY]} | told
+        proposal.said |= vars(reply) | {"text": reply.text[:_MAX_REPLY]} | told
         if proposal.kind == "non_result" and reader.tries_to_act(reply):
             proposal.said["lost_work"] = True
         proposal.model_calls, proposal.tokens = 1, reply.tokens
         return proposal
 
     def _ask(self, situation: Situation, opening: str, now: Json) -> Reply:
+        window = situation.window
+        # A server that hands calls back as text holds them to no grammar, unless it is given one.
+        writes_calls = any(map(_names_a_tool, window)) and not any(t["calls"] for t in window)
         if self._native:
             messages = tool_prompt.messages(situation, opening, now, native=True)
             # An endpoint may drop the tools silently, so a retry spells them out as well.
-            window = situation.window
             if (
                 window
                 and window[-1]["kind"] == "non_result"
@@ -65,11 +68,19 @@ class ToolsPlanner:
             ):
                 messages[-1]["content"] += f"\n\n{tool_prompt.spelled_out()}"
             try:
-                return self.model.chat(messages, tool_prompt.TOOLS)
+                return self._chat(situation, messages, tool_prompt.TOOLS, held=writes_calls)
             except NoNativeTools:
                 self._native = False
                 announce("The endpoint does not take tools, so it is given them as text.")
-        return self.model.chat(tool_prompt.messages(situation, opening, now, native=False))
+        messages = tool_prompt.messages(situation, opening, now, native=False)
+        return self._chat(situation, messages, (), held=writes_calls)
+
+    def _chat(
+        self, situation: Situation, messages: list[Json], tools: Sequence[Json], *, held: bool
+    ) -> Reply:
+        if held:
+            return self.model.chat_in_form(messages, tools, tool_prompt.reply_schema(situation))
+        return self.model.chat(messages, tools)
 
 
 def _names_a_tool(turn: Json) -> bool:
@@ -176,7 +187,7 @@ class _Reader:
         if call.name == "submit_plan":
             steps = _decoded(args.get("steps"))
             listed = [self._step(step) for step in steps] if isinstance(steps, list) else steps
-            return Proposal("plan", steps=parse_plan(listed))
+            return self._plan(parse_plan(listed))
         if call.name == "submit_protocol":
             return self._protocol(_text_of(call, "protocol"))
         if call.name == "describe_command":
@@ -185,14 +196,52 @@ class _Reader:
             return Proposal("lookup", start=str(args.get("start", ""))[:300])
         if call.name == "ask_user":
             return Proposal("question", _text_of(call, "question"))
+        return self._finish(call)
+
+    def _plan(self, steps: list[Step]) -> Proposal:
+        """An argument that was given to the wrong command is a slip, and not a step to refuse."""
+        machines = self.situation.lab.machines
+        for number, step in enumerate(steps, 1):
+            if step.instrument not in self.owners.get(step.command, ()):
+                continue
+            machine = machines[step.instrument]
+            takes = list(machine.commands[step.command].parameters)
+            for name in (name for name in step.args if name not in takes):
+                if right := next((c.name for c in machine.offered if name in c.parameters), None):
+                    raise ValueError(
+                        f"in step {number}, {step.command} takes {', '.join(takes) or 'no argument'}. "
+                        f"{name} is given to {right}, in a step of its own"
+                    )
+        return Proposal("plan", steps=steps)
+
+    def _finish(self, call: TextCall) -> Proposal:
+        """`answer` is what 09f3c0c took, with no outcome."""
+        args = call.args
+        outcome = "not_met" if args.get("declined") is True else args.get("outcome")
+        if outcome is not None:
+            outcome = re.sub("[ -]", "_", str(outcome).strip().lower())
+            if outcome not in tool_prompt.OUTCOMES:
+                raise ValueError(f"finish's outcome is one of {', '.join(tool_prompt.OUTCOMES)}")
+        prose = "\n".join(_text_of(call, key) for key in ("answer", "comment") if args.get(key))
+        suggestion = _text_of(call, "suggestion") if args.get("suggestion") else None
+        if outcome == "needs_answer":
+            if not (prose or suggestion):
+                raise ValueError("finish needs the question, as its comment")
+            return Proposal("question", " ".join(filter(None, [prose, suggestion])))
         claims = as_stored(_decoded(args.get("claims")))
-        prose = [_text_of(call, key) for key in ("answer", "comment") if args.get(key)]
-        proposal = self._answer("\n".join(prose))
-        if proposal.kind == "answer":
-            proposal.claims, proposal.declined = claims, args.get("declined") is True
-            proposal.suggestion = _text_of(call, "suggestion") if args.get("suggestion") else None
-        if not (prose or claims or proposal.suggestion or proposal.declined or self._has_acted):
+        has_grounds = outcome == "not_met" or self._has_acted
+        if not (prose or claims or suggestion or has_grounds):
             raise ValueError("finish needs claims or a comment")
+        # Once it has declared an outcome, "I'll leave it there" promises nothing.
+        proposal = Proposal("answer", prose) if outcome and has_grounds else self._answer(prose)
+        if proposal.kind == "answer":
+            unused = args.get("unused") or []
+            listed = unused if isinstance(unused, list) else [unused]
+            proposal.claims, proposal.suggestion = claims, suggestion
+            proposal.met = outcome == "met" if outcome else None
+            proposal.declined = outcome == "not_met"
+            proposal.unused = [str(each)[:200] for each in listed[:200]] or None
+            proposal.said = {"is_released_form": True} if "answer" in args else {}
         return proposal
 
     def _described(self, name: Any, command: Any) -> str:

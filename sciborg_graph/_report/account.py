@@ -31,7 +31,7 @@ class Account:
 
     `passed_over` are the steps that were not done, and that a protocol went on from.
     `endings` are how its protocols ended. One that has not counts as failed. `repeats` is how
-    often an `only_while` block was begun again.
+    often an `only_while` block was begun again. `unused` are values of the request that no step used.
     """
 
     steps: list[Receipt]
@@ -42,6 +42,7 @@ class Account:
     table: Table = field(default_factory=Table)
     endings: Collection[str] = ()
     repeats: int = 0
+    unused: Sequence[str] = ()
 
     @property
     def nothing_ran(self) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sciborg_graph._base import units as _units
 from sciborg_graph._base.errors import Refused, brief
@@ -34,9 +34,18 @@ class Checked:
 
 
 def check_answer(
-    answer: str, evidence: Evidence, *, is_question: bool = False, is_a_suggestion: bool = False
+    answer: str,
+    evidence: Evidence,
+    *,
+    is_question: bool = False,
+    is_a_suggestion: bool = False,
+    owns_up: bool = False,
 ) -> Checked:
-    """A question may suggest a value ("Is 5 atm right?"), and a suggestion any number or file."""
+    """A question may suggest a value ("Is 5 atm right?"), and a suggestion any number or file.
+
+    An answer that `owns_up` to a request not met may call a part of it a success, and tell of
+    a step that failed.
+    """
     if len(answer) > MAX_ANSWER:
         return Checked("", problems=[f"The answer is longer than {MAX_ANSWER} characters."])
     problems: list[str] = []
@@ -60,8 +69,12 @@ def check_answer(
             + "x" * (statement.end - statement.start)
             + text[statement.end :]
         )
-    for statement in (*files, *check_statements(text, evidence)):
-        _add_statement(checked, statement)
+    for statement in (
+        *files,
+        *check_statements(text, _as_begun(evidence) if owns_up else evidence),
+    ):
+        if not (statement.kind == "success" and owns_up and evidence.done):
+            _add_statement(checked, statement)
     prose = Prose(text)
     for trace in trace_numbers(text, evidence.facts, evidence.machines):
         sentence = text[slice(*prose.sentence(trace.number.start))]
@@ -69,6 +82,12 @@ def check_answer(
             _add_number(checked, trace)
     checked.claims.sort(key=lambda claim: claim["start"])
     return checked
+
+
+def _as_begun(evidence: Evidence) -> Evidence:
+    """A step that failed was sent, so its action is no invention."""
+    steps = [replace(s, outcome="done") if s.outcome == "failed" else s for s in evidence.steps]
+    return replace(evidence, steps=steps)
 
 
 def _fill_in(answer: str, evidence: Evidence, problems: list[str]) -> str:

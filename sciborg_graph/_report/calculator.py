@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from pydantic import Field
 from statemachine import State, StateMachine
 
+from sciborg_graph._base.errors import DeviceError
 from sciborg_graph._base.json import Json
 from sciborg_graph._declaration.command import command
 from sciborg_graph._declaration.driver import Driver, Job, Place
@@ -14,6 +15,7 @@ from sciborg_graph._declaration.instrument import Instrument
 from sciborg_graph._gate.held import HeldRun
 from sciborg_graph._report.arithmetic import MAX_LENGTH, Calculation
 from sciborg_graph._report.evidence import Evidence
+from sciborg_graph._report.values import Lookup, Untrue
 
 
 class Calculator(Instrument):
@@ -41,7 +43,12 @@ class _Arithmetic(Driver):
         held: HeldRun = run.context.held
         states = held.observe(held.lab.with_teams(job.run.instruments))
         evidence = Evidence.of_run(held.store.ledger, held.id, "", held.lab.machines, states)
-        return Calculation(evidence).result(expression, unit)
+        try:
+            figure = Calculation(Lookup(evidence)).result(expression, unit)
+        except Untrue as error:
+            raise DeviceError(str(error)) from None
+        found = {"value": figure.value, "unit": figure.unit}
+        return found | {"receipts": figure.sources, "quantities": figure.quantities}
 
     def stop(self) -> None:
         """Nothing here goes on by itself."""

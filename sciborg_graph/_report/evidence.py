@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from sciborg_graph._base import units as _units
@@ -17,6 +17,7 @@ from sciborg_graph._journal.ledger import Ledger
 from sciborg_graph._journal.receipt import Receipt
 from sciborg_graph._journal.record import steps_of
 from sciborg_graph._journal.references import REMEMBERED_RUNS
+from sciborg_graph._journal.results import protocols_of, table_of
 from sciborg_graph._lab.specialist import Specialist
 from sciborg_graph._text.numbers import find_numbers
 from sciborg_graph._text.tracer import Fact, Role
@@ -29,7 +30,8 @@ _MAX_TEXT = 20_000
 class Evidence:
     """`steps` are this run's, and `earlier` those of the conversation before it.
 
-    `findings` are the engine's sentences for a model's true claims, whose numbers it may repeat.
+    `findings` are the engine's sentences for a model's true claims, whose numbers it may repeat, as it
+    may the `figures` that follow from them. `rows` are the receipts of each row of a table.
     """
 
     machines: Mapping[str, Machine]
@@ -38,6 +40,8 @@ class Evidence:
     steps: Sequence[Receipt]
     earlier: Sequence[Receipt] = ()
     findings: str = ""
+    figures: Sequence[Fact] = ()
+    rows: Sequence[Sequence[str]] = ()
 
     @classmethod
     def of_run(
@@ -49,15 +53,25 @@ class Evidence:
         states: Mapping[str, Snapshot],
     ) -> Evidence:
         conversation = ledger.run(run).conversation
-        rows = ledger.conversation(conversation, REMEMBERED_RUNS) if conversation else []
-        before = [row.id for row in rows if row.id != run]
+        runs = ledger.conversation(conversation, REMEMBERED_RUNS) if conversation else []
+        before = [row.id for row in runs if row.id != run]
         # A child's request may be a model's wording, and so is no source for its parent.
         tasks = [*(ledger.get(name, Task) for name in (*before, run)), ledger.get(run, Task, scope)]
         answers = (entry.body for name in (*before, run) for entry in ledger.of_kind(name, Answer))
         said = [*(task.request for task in tasks if task), *(answer.text for answer in answers)]
         requests = list(dict.fromkeys(filter(None, said)))
         earlier = [step for name in before for step in steps_of(ledger, name)]
-        return cls(machines, states, requests, steps_of(ledger, run, scope), earlier)
+        turns = {name: protocols_of(ledger, name) for name in before}
+        turns[run] = protocols_of(ledger, run, scope)
+        tables = (table_of(ledger, name, list(its)) for name, its in turns.items())
+        rows = [row for table in tables for row in table.receipts]
+        return cls(machines, states, requests, steps_of(ledger, run, scope), earlier, rows=rows)
+
+    def after(self, findings: str, figures: Sequence[Fact] = ()) -> Evidence:
+        """With those findings. The facts of the receipts are not gathered again."""
+        later = replace(self, findings=findings, figures=figures)
+        vars(later)["_gathered"] = self._gathered
+        return later
 
     @cached_property
     def done(self) -> list[Receipt]:
@@ -65,6 +79,23 @@ class Evidence:
 
     @cached_property
     def facts(self) -> list[Fact]:
+        history, others = self._gathered()
+        found = _in_text(self.findings, Fact(0, source="claims", role="result"))
+        return [*history, *found, *self.figures, *others]
+
+    @cached_property
+    def facts_by_source(self) -> dict[str, list[Fact]]:
+        found: dict[str, list[Fact]] = {}
+        for fact in self.facts:
+            found.setdefault(fact.source, []).append(fact)
+        return found
+
+    @cached_property
+    def _gathered(self) -> Callable[[], tuple[list[Fact], list[Fact]]]:
+        return cache(self._gather)
+
+    def _gather(self) -> tuple[list[Fact], list[Fact]]:
+        """Those of the receipts, and the rest."""
         history = [f for step in (*self.earlier, *self.steps) for f in self._receipt_facts(step)]
         now = [
             fact
@@ -81,8 +112,7 @@ class Evidence:
             for request in self.requests
             for fact in _in_text(request, Fact(0, source="request", role="requested"))
         ]
-        found = _in_text(self.findings, Fact(0, source="claims", role="result"))
-        return [*history, *found, *now, *self._limits(), *self._counts(), *requested]
+        return history, [*now, *self._limits(), *self._counts(), *requested]
 
     def _receipt_facts(self, step: Receipt) -> Iterator[Fact]:
         machine = self.machines.get(step.instrument)

@@ -70,6 +70,8 @@ def shortfall(account: Account, *, resumable: bool = False) -> list[str]:
         more = account.not_run_count - len(account.not_run)
         listed = "; ".join([*account.not_run, *[f"and {more:,} more"] * bool(more)])
         lines.append(f"{'Not run yet' if resumable else 'Did not run'}: {listed}.")
+    if account.unused:
+        lines.append(f"Of the request, no step used: {', '.join(account.unused[:NOT_RUN_LISTED])}.")
     return lines
 
 

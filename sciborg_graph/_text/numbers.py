@@ -188,7 +188,8 @@ def _joined(text: str, first: Number, second: Number) -> Number | None:
     """Two numbers that are one time: "1 h 15 min", or "an hour and a half"."""
     if not first.unit or text[first.end : second.start][:6] not in ("", " ", " and "):
         return None
-    if not second.unit and second.in_words and 0 < second.value < 1:
+    is_added = text[first.end : second.end].lstrip().lower().startswith("and ")
+    if is_added and not second.unit and second.in_words and 0 < second.value < 1:
         readings = ((first.value + math.copysign(second.value, first.value), 0.01),)
         return Number(text[first.start : second.end], first.start, second.end, readings, first.unit)
     larger, smaller = (str(_units.resolve(number.unit)) for number in (first, second))

@@ -14,14 +14,15 @@ from sciborg_graph._text import wording
 from sciborg_graph._text.numbers import Number, find_numbers
 from sciborg_graph._text.wording import Prose, stem
 
-Role = Literal["result", "state", "setting", "limit", "requested", "count"]
-_ROLES = ("result", "state", "setting", "count", "limit", "requested")
+Role = Literal["result", "state", "setting", "limit", "requested", "count", "gap"]
+_ROLES = ("result", "state", "setting", "count", "limit", "requested", "gap")
 # Naming one of these makes a claim about it, even if nothing here measures it.
 _QUANTITIES = (
     "purity selectivity efficiency humidity mass weight volume density concentration ph voltage "
     "power energy wavelength frequency intensity distance thickness diameter viscosity accuracy "
     "uncertainty residual strain temperature pressure conversion yield velocity speed score"
 ).split()
+_UNKNOWN = "is in no receipt, state, limit or request"
 _FILLER = {"of", "the", "in", "at", "to", "is", "value", "max", "min", "n", "num", "per", "by"}
 _VAGUE = {"it", "that", "this", "which", "result", "value", "reading", "answer", "total", "number"}
 _WORD = re.compile(r"[^\W\d_]+")
@@ -30,7 +31,9 @@ _IS_AT = re.compile(r"(?i)\b(?:is|are|was|were)(?: now| currently)? at $")
 _SETTING = re.compile(r"(?i)\b(?:set\w*|target|program\w*|configur\w*|parameters?|not|would)\b")
 _STATED = re.compile(r"(?i)\b(?:is|was|are|were|reads)(?: now)?(?: at)? $")
 _PREDICATED = re.compile(r"(?i)([^\W\d_]+)\**(?: is| was| of|:| =)\**(?: about| now| at)? \**$")
-_COUNTED = re.compile(r"(?i) (?:\w+ )?(?:steps?|commands?|calls?|actions?|operations?|times)\b")
+_COUNTED = re.compile(
+    r"(?i) (?:\w+ )?(?:steps?|commands?|calls?|actions?|operations?|times(?! the| as| more| \w+er\b))\b"
+)
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,7 @@ class Fact:
         name: its field. The words in it, and `words`, are what a text may call it.
         subject: whose it is, such as an instrument.
         role: a `requested` value supports no claim that it holds, a `setting` no claim that it
-            was reached, and a `limit` only a statement about limits.
+            was reached, a `limit` only a statement about limits, and a `gap` only a comparison.
         superseded: whether a later value replaced it.
         context: identifiers that held when it was taken, such as {"vial": 3}.
         needs_naming: whether it supports only a number that the text calls by its name.
@@ -97,6 +100,10 @@ def trace_numbers(text: str, facts: Iterable[Fact], subjects: Iterable[str] = ()
     return _Tracer(text, list(facts), subjects).traces()
 
 
+def _is_a_finding(fact: Fact) -> bool:
+    return fact.source == "claims" and fact.role != "gap"
+
+
 def _labels(fact: Fact) -> frozenset[str]:
     names = [fact.name.rpartition(".")[2], *fact.words]
     return frozenset(stem(w) for name in names for w in wording.words_of(name) if w not in _FILLER)
@@ -129,17 +136,17 @@ class _Tracer:
 
     def _trace(self, index: int, number: Number) -> Trace | None:
         label = self._label(number)
-        if number.in_words and not number.unit and not self._is_a_quantity(number, label):
+        if number.in_words and not number.unit and not self._is_a_quantity(number):
             return None
         clause = self.prose.clause_text(number.start)
         backwards = bool(wording.BACKWARDS.search(clause))
-        problem = "is in no receipt, state, limit or request"
+        problem = _UNKNOWN
         first = True
         for fact, labels in self.facts:
             # With no declared unit, a result is taken in whatever unit its name is given with.
             unit = fact.unit or (number.unit if label in labels and fact.role == "result" else "")
             unit = fact.unit if _units.compatible(unit or "m", "percent") else unit
-            unit = unit or (number.unit if fact.source == "claims" else "")  # a ratio, in percent
+            unit = unit or (number.unit if _is_a_finding(fact) else "")  # a ratio, in percent
             if not rounds_to(number, fact.value, unit, any_sign=False) and not (
                 backwards and rounds_to(number, fact.value, unit, any_sign=True)
             ):
@@ -151,13 +158,11 @@ class _Tracer:
                 problem, first = objection, False
         return Trace(number, None, problem)
 
-    def _is_a_quantity(self, number: Number, label: str | None) -> bool:
+    def _is_a_quantity(self, number: Number) -> bool:
         """ "One moment" and "a second look" are not claims, but "vial one" and "two steps" are."""
         following = self.text[number.end : number.end + 30]
         if number.value == 1 or "half" in number.text.lower() or "third" in number.text.lower():
-            return self._attached_label(number) is not None or (
-                number.value != 1 and label is not None
-            )
+            return self._attached_label(number) is not None
         return bool(self._attached_label(number) or _COUNTED.match(following)) or any(
             self._next_word(number) in labels for f, labels in self.facts if f.role == "count"
         )
@@ -168,9 +173,11 @@ class _Tracer:
         number = self.numbers[index]
         what = " ".join(part for part in (fact.subject, fact.name.rpartition(".")[2]) if part)
         is_a_count = not number.unit and number.value.is_integer()
+        if fact.role == "gap":
+            return None if wording.COMPARING.search(clause) else _UNKNOWN
         if fact.role == "count":
             counted = _COUNTED.match(self.text, number.end) or self._next_word(number) in labels
-            return None if counted else "is in no receipt, state, limit or request"
+            return None if counted else _UNKNOWN
         counts_steps = is_a_count and _COUNTED.match(self.text, number.end)
         if counts_steps and self._next_word(number) not in labels:
             return "is not the number of steps that ran"
@@ -190,9 +197,9 @@ class _Tracer:
                 return f"was not taken with the {name} named"
         if fact.role == "limit" and label in labels and fact.source != "declaration":
             return None
-        return self._wrong_role(index, fact, clause)
+        return self._wrong_role(index, fact, label, clause)
 
-    def _wrong_role(self, index: int, fact: Fact, clause: str) -> str | None:
+    def _wrong_role(self, index: int, fact: Fact, label: str | None, clause: str) -> str | None:
         number = self.numbers[index]
         start, end = self.prose.clause(number.start)
         reached = any(
@@ -210,11 +217,13 @@ class _Tracer:
         lead = wording.AS_REQUESTED.sub("", self.text[start : number.start])
         # In "it is at 5 mm, not at 3", the denial does not reach back to the 5.
         scope = lead if _STATED.search(lead) else clause
-        if fact.role == "requested" and not any(cue.search(scope) for cue in cues):
+        is_reported = label or any(each.search(clause) for each in (wording.PAST, wording.PRESENT))
+        if fact.role == "requested" and is_reported and not any(cue.search(scope) for cue in cues):
             return "was asked for, and no receipt says that it happened"
         if fact.role == "limit" and not wording.LIMITS.search(clause):
             return "is a limit, not a result"
-        if fact.superseded:
+        # In a series, every value but the last is an earlier one.
+        if fact.superseded and ((fact.subject or "?") in clause or "is now" in clause):
             since = max(start, self.numbers[index - 1].end if index else 0)
             local = self.text[since : number.start]
             tensed = (
@@ -304,7 +313,9 @@ class _Tracer:
                 for other in others
             )
             if not taken and self._fits(label, number):
-                return None if number.implied_unit and not self.label_units[label] - {""} else label
+                units, shared = self.label_units[label] - {""}, number.implied_unit
+                is_another = shared and not any(_units.compatible(shared, u) for u in units)
+                return None if is_another else label
         return None
 
     def _subject(self, index: int) -> str | None:

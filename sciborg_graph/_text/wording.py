@@ -19,6 +19,7 @@ NEGATIVE = _any_of(
 TROUBLE = _any_of(
     r"(?<!no\s)(?<!without\s)(?<!any\s)(?:errors?|fault\w*|problems?|issues?) exceed\w* outside"
     r" beyond too\s\w+ out\sof\srange invalid stopped unfortunately sorry disagree\w* above below"
+    r" un(?!load)\w+ed"
 )
 UNREAL = _any_of(
     r"request(?:ed)? ask(?:ed)? want(?:ed)? target intended planned desired tried attempt\w*"
@@ -29,6 +30,11 @@ AS_REQUESTED = re.compile(r"(?i)\b(?:just )?as (?:you )?(?:requested|asked|plann
 LIMITS = _any_of(
     r"limits? range max\w* min(?:imum)? between up\sto at\s(?:most|least) allow\w* permit\w*"
     r" accept\w* support\w* must exceed\w* bounds? only valid rated travel ceiling cap can"
+)
+COMPARING = _any_of(
+    r"by than more less higher lower over under above below past beyond short apart too points? times fold"
+    r" factor gain\w* differ\w* gap spread improve\w* increase\w* decrease\w* drop\w* adds? remain\w*"
+    r" lea\w+ left un\w+ed"
 )
 REACHED = _any_of(r"reach(?:ed|es) attained achieved measured got\sto hit arrived peaked held\sat")
 PRESENT = _any_of(

@@ -1,6 +1,8 @@
 """Typed claims, and the line between what is checked and what is not."""
 
 import re
+from dataclasses import replace
+from operator import add, eq, ge, gt, le, lt, ne, sub, truediv
 
 import pytest
 from bench import step
@@ -63,12 +65,34 @@ def evidence(tmp_path_factory):
         (claim("all", "conversion", 50, "<"), "below 50% in each of r7, r14 and r21."),
         (claim("any", "conversion", "40%", ">="), "at least 40% in 1 of 3: r14."),
         (claim("derived", "r14.conversion - r7.conversion"), "= 33.63%."),
-        (claim("comparison", ["r14.conversion", "40 %"], relation=">"), "above 40% in r14."),
+        (claim("comparison", ["r14.conversion", "40 %"], relation=">"), "[r14] is above 40%."),
         (claim("derived", "r13.temperature - r6.temperature", "20 °C"), "= 20 °C."),
         (claim("state", "microwave", "lid is closed"), "the lid is closed"),
         (claim("derived", "r14.conversion / r7.conversion * 100", "314.6%"), "= 314.614"),
         (claim("derived", "min(r14.conversion, 10)"), "= 10%."),
         (claim("derived", "mean(r14.conversion, 100)"), "= 74.65%."),
+        (claim("derived", "1 - r7.conversion / 100", 0.84), "= 0.8433."),
+        (claim("derived", "100 * (r14.conversion - r7.conversion) / r7.conversion"), "= 214.614%."),
+        (claim("derived", "(r6.temperature + r13.temperature) / 2", "100 °C"), "= 100 °C."),
+        (claim("derived", "r13.temperature - r6.temperature", "36 °F"), "= 36 °F."),
+        (claim("derived", "r7.conversion / (r13.temperature - r6.temperature)"), "= 0.7835 %/K."),
+        (claim("derived", "max(conversion) - min(conversion)", "33.6 points"), "= 33.63%."),
+        (claim("derived", "250 °C - r6.temperature"), "= 160 °C."),
+        (claim("value", "r14", 49.3), "conversion was 49.3%"),
+        (claim("value", {"$ref": "r14.conversion"}, 0.493), "conversion was 49.3%"),
+        (claim("value", "r7.temperature", "363 K"), "microwave's temperature was 90 °C"),
+        (claim("value", ["r7.conversion", "r14.conversion"], [15.7, 49]), "was 49.3%"),
+        (claim("value", "microwave.vial", "vial 3"), "microwave's vial is 3."),
+        (claim("value", "r14.conversion", "> 40%"), "[r14] is above 40%."),
+        (claim("state", "microwave.lid", "not open"), "the lid is closed"),
+        (claim("action", "r5..r7", "succeeded"), "microwave.get_conversion() ran"),
+        (claim("action", "microwave.release_session", "not run"), "was done 0 times"),
+        (claim("comparison", "r7.conversion < r21.conversion < r14.conversion"), "below the next"),
+        (claim("comparison", ["250 °C", "r13.temperature"], relation="≥"), "250 °C is at least"),
+        (claim("best", "conversion (%)", "vial 2 at 110 °C", "max"), "conversion was 49.3%"),
+        (claim("count", "heat_vial", "three"), "microwave.heat_vial was done 3 times."),
+        (claim("count", "conversion", 2, ">") | {"threshold": "20%"}, "above 20% in 2 of 3"),
+        (claim("any", "conversion > 90%", False), "above 90% in 0 of 3"),
     ],
 )
 def test_the_engine_words_a_true_claim(evidence, given, sentence):
@@ -93,8 +117,17 @@ def test_the_engine_words_a_true_claim(evidence, given, sentence):
         (claim("best", "conversion", "r21", "highest"), "49.3%"),
         (claim("count", "microwave.heat_vial", 4), "is 3"),
         (claim("all", "conversion", 20, ">"), "15.67%"),
-        (claim("any", "conversion", 90, ">"), "15.67%, 49.3%, 29.29%"),
-        (claim("derived", "1 - r7.conversion / 100"), "leave out the 100"),
+        (claim("any", "conversion", 90, ">"), "r21.conversion is 29.29%"),
+        (claim("derived", "r14.conversion / r7.conversion", 4), "it is 3.146"),
+        (claim("derived", "r13.temperature / r6.temperature"), "has a ratio"),
+        (claim("derived", "r7.conversion + 81.4"), "in no receipt"),
+        (claim("best", "conversion", "vial 3", "highest"), "49.3%"),
+        (claim("best", "conversion", "100 °C", "highest"), "49.3%"),
+        (claim("value", "r6.duration", "10 h"), "10 min"),
+        (claim("state", "microwave", "the holder is empty"), "the holder is loaded"),
+        (claim("action", "r6", "failed"), "r6 was done"),
+        (claim("action", "microwave.release_session", "done"), "0 times"),
+        (claim("count", "conversion", 3, ">") | {"threshold": "20%"}, "the count is 2"),
         (claim("derived", "2 + 2"), "no receipt"),
         (claim("derived", "r7.conversion # and it is pure"), "one expression"),
         (claim("quote", "r7", "the product is pure"), "not in the result"),
@@ -109,13 +142,37 @@ def test_a_false_claim_gets_the_truth_and_no_sentence(evidence, given, truth):
 _MARK = "zzz"
 _values = st.sampled_from([f"{receipt}.conversion" for receipt in CONVERSIONS])
 _words = st.text(max_size=8).map(lambda text: f"{text}{_MARK}")
+_others = st.sampled_from(
+    ["conversion", "microwave", "microwave.lid", "microwave.vial", "r6", "r7", "r6..r14", "40%"]
+)
+_expressions = st.builds("{} {} {}".format, _values, st.sampled_from("-+/<>="), _values | _words)
+_beliefs = (
+    st.none()
+    | st.floats(0, 100)
+    | st.sampled_from([*CONVERSIONS, *CONVERSIONS.values(), True, False, "vial 2", "open", "> 20"])
+    | _values
+    | _words
+)
 _claims = st.builds(
-    claim,
+    lambda threshold, *given: claim(*given) | {"threshold": threshold},
+    st.none() | _beliefs,
     st.sampled_from(claims.KINDS),
-    st.lists(_values | st.sampled_from(["conversion", "microwave", "r6"]) | _words, max_size=3),
-    st.none() | st.floats(0, 100) | st.sampled_from([*CONVERSIONS, *CONVERSIONS.values()]) | _words,
+    st.lists(_values | _values | _others | _expressions | _words, min_size=1, max_size=3),
+    _beliefs,
     st.none() | st.sampled_from(claims.RELATIONS),
 )
+_TESTS = {"below": lt, "above": gt, "equal to": eq, "at most": le, "at least": ge}
+_TESTS |= {"different from": ne}
+_RELATION = "|".join(_TESTS)
+
+
+def worked_out(text):
+    """A side of a sentence as a number, by arithmetic of the test's own."""
+    if found := re.fullmatch(r"(r\d+)\.conversion ([-+/]) (r\d+)\.conversion", text):
+        return {"-": sub, "+": add, "/": truediv}[found[2]](
+            *map(CONVERSIONS.get, found.group(1, 3))
+        )
+    return CONVERSIONS.get(text.removesuffix(".conversion"))
 
 
 @settings(max_examples=1500, derandomize=True, deadline=None)
@@ -123,18 +180,26 @@ _claims = st.builds(
 def test_every_sentence_is_true_when_it_is_read_back(evidence, given):
     for line in claims.evaluate([given], evidence).text.splitlines():
         assert _MARK not in line
-        shown = re.findall(r"([\d.]+)% \(.*?\) \[(r\d+)\]", line)
+        assert not re.search("lid is open|'s vial is [^3]", line)
+        shown = re.findall(r"([\d.]+)% \([^()]*\) \[(r\d+)\]", line)
         assert all(float(value) == CONVERSIONS[receipt] for value, receipt in shown)
-        named = [CONVERSIONS[r] for r in re.findall(r"r\d+", line) if r in CONVERSIONS]
-        tests = {"below": float.__lt__, "above": float.__gt__, "equal to": float.__eq__}
-        tests |= {"at most": float.__le__, "at least": float.__ge__}
-        if match := re.search(rf"\] is ({'|'.join(tests)}) ", line):
-            assert tests[match[1]](*named)
-        elif match := re.search(rf"was ({'|'.join(tests)}) (\S+)% in (each|\d+)", line):
-            passed = [value for value in named if tests[match[1]](value, float(match[2]))]
-            assert len(passed) == (len(named) if match[3] == "each" else int(match[3]))
-        elif match := re.search("the (highest|lowest)", line):
-            assert named[-1] == (max if match[1] == "highest" else min)(named)
+        for expression, value in re.findall(r"(r\d+\S+ [-+/] r\d+\S+) (?:= |\()([-\d.]*\d)", line):
+            assert float(value) == pytest.approx(worked_out(expression), rel=1e-5)
+        figure = r"(-?[\d.]*\d(?:e[-+]\d+)?)%"
+        if match := re.fullmatch(rf".*?{figure}.* is ({_RELATION}) .*?{figure}.*", line):
+            assert _TESTS[match[2]](float(match[1]), float(match[3]))
+        elif match := re.fullmatch(rf"Of (.*), each \w+ is ({_RELATION}) the next\.", line):
+            values = list(map(worked_out, re.split(", | and ", match[1])))
+            assert None in values or all(map(_TESTS[match[2]], values, values[1:]))
+        elif match := re.fullmatch(
+            rf"conversion was ({_RELATION}) .*?{figure}.* in (each of|(\d+) of \d+:) (.*)\.", line
+        ):
+            values = list(map(worked_out, re.split(", | and ", match[5].removeprefix("none of "))))
+            passed = [value for value in values if _TESTS[match[1]](value, float(match[2]))]
+            assert len(passed) == (int(match[4]) if match[4] else len(values))
+        elif match := re.match(rf"Of (.*), the (highest|lowest) conversion was {figure}", line):
+            values = map(worked_out, re.split(", | and ", match[1]))
+            assert float(match[3]) == (max if match[2] == "highest" else min)(values)
 
 
 @settings(max_examples=25, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
@@ -193,3 +258,39 @@ def test_a_comment_may_repeat_what_its_claims_show(make_agent):
     final = call("finish", claims=[gain], comment="That is a gain of 33.6%.")
     record = make_agent(model=ScriptedModel([RUN, final])).run("Screen them", yes=True)
     assert record.comment == "That is a gain of 33.6%."
+
+
+@pytest.mark.parametrize(
+    ("comment", "is_shown"),
+    [
+        ("Conversion is 15.67% at 90 °C and 49.3% at 110 °C.", True),
+        ("The hotter run is about 34 points higher, or three times the other.", True),
+        ("Even after 10 min a half of it is left, at the stored settings.", True),
+        ("It gave 34%.", False),
+        ("The hotter run is 61 points higher.", False),
+    ],
+)
+def test_a_comment_may_compare_what_its_claims_cite(make_agent, comment, is_shown):
+    both = claim("value", ["r7.conversion", "r14.conversion"])
+    final = call("finish", outcome="met", claims=[both], comment=comment)
+    record = make_agent(model=ScriptedModel([RUN, final])).run("Screen them", yes=True)
+    assert (record.status, record.comment == comment) == ("done", is_shown)
+
+
+def test_a_claim_about_a_refused_step_does_not_make_its_values_results(make_agent):
+    refused = call(
+        "submit_plan", steps=[step("set_heating", duration=5, temperature=280, pressure=2)]
+    )
+    given = [claim("action", "r1"), claim("value", "r1.temperature")]
+    final = call("finish", outcome="not_met", claims=given, comment="The vial is now at 280 °C.")
+    record = make_agent(model=ScriptedModel([refused, final])).run("Set 280 °C")
+    assert (record.status, record.comment) == ("refused", None)
+    assert "the requested temperature was 280 °C" in record.checked
+
+
+def test_a_quote_may_differ_in_form_and_is_shown_in_whole_sentences(evidence):
+    found = replace(evidence.steps[-1], result={"text": "Wear gloves. Do not heat ether. Vent it."})
+    given = [claim("quote", "r21", words) for words in ('"HEAT ether" … vent', "heat water")]
+    result = claims.evaluate(given, replace(evidence, steps=[found]))
+    assert re.findall('"(.*)"', result.text) == ["Do not heat ether.", "Vent it."]
+    assert len(result.problems) == 1

@@ -241,7 +241,7 @@ class _Reader:
             proposal.met = outcome == "met" if outcome else None
             proposal.declined = outcome == "not_met"
             proposal.unused = [str(each)[:200] for each in listed[:200]] or None
-            proposal.said = {"is_released_form": True} if "answer" in args else {}
+            proposal.said |= {"is_released_form": True} if "answer" in args else {}
         return proposal
 
     def _described(self, name: Any, command: Any) -> str:
@@ -296,7 +296,9 @@ class _Reader:
         for sentence in re.split(r"(?<=[.!?])\s+|\n", text):
             if _PROMISE.search(sentence) and not _OFFER.search(sentence):
                 return Proposal("non_result", "the reply promised to act, and made no call")
-        return Proposal("answer", text)
+        made = (call["name"] for turn in self.situation.window for call in turn["calls"])
+        is_released_form = any("__" in name for name in made)  # which no model is offered now
+        return Proposal("answer", text, said={"is_released_form": True} if is_released_form else {})
 
 
 def _decoded(value: Any) -> Any:

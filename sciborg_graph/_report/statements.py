@@ -153,7 +153,7 @@ def _action(
             holding = {*map(stem, state.states), *(stem(k) for k, v in state.data.items() if v)}
             if stem(match[0]) in holding or (verb == "set" and any(state.data.values())):
                 return Statement(*span, "state")
-    if before.endswith("the "):
+    if before.endswith("the ") and match[0].lower() in past_forms(verb):
         return None
     return Statement(*span, problem="claims an action that has no receipt")
 

@@ -123,8 +123,8 @@ class Lookup:
         now = self._of_the_state(owners[0], key) if len(owners) == 1 else None
         if now and not as_a_series:
             return [now]
-        for steps in self._scopes():
-            own = [s for s in steps if set(owners) <= {s.instrument, s.command}]
+        for scope in self._scopes():
+            own = [s for s in scope if set(owners) <= {s.instrument, s.command}]
             if len(found := self._having(own, key)) > 1:
                 return found
         if now or found:

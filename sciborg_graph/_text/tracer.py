@@ -217,7 +217,8 @@ class _Tracer:
         lead = wording.AS_REQUESTED.sub("", self.text[start : number.start])
         # In "it is at 5 mm, not at 3", the denial does not reach back to the 5.
         scope = lead if _STATED.search(lead) else clause
-        is_reported = label or any(each.search(clause) for each in (wording.PAST, wording.PRESENT))
+        has_a_tense = wording.PAST.search(clause) or wording.PRESENT.search(clause)
+        is_reported = label or has_a_tense or self._subject(index)
         if fact.role == "requested" and is_reported and not any(cue.search(scope) for cue in cues):
             return "was asked for, and no receipt says that it happened"
         if fact.role == "limit" and not wording.LIMITS.search(clause):

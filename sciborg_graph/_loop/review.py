@@ -37,7 +37,7 @@ def review_of(
         declined=proposal.declined,
         unused=[str(each) for each in left] or None,
     )
-    # A script that was written against 09f3c0c has no way to say that a value was not needed.
+    # A script in the older forms has no way to say that a value was not needed.
     is_excused = proposal.met is None and proposal.said.get("is_released_form") and evidence.steps
     if proposal.declined or is_excused:
         return review
@@ -52,11 +52,13 @@ def review_of(
     return review
 
 
-def not_yet_used(held: HeldRun, position: Position, states: Mapping[str, Snapshot]) -> list[str]:
-    asked = _asked(held, position, states)
-    return (
-        [str(a) for a in _unused(held, asked, _evidence(held, position, states))] if asked else []
-    )
+def not_yet_used(
+    held: HeldRun, position: Position, states: Mapping[str, Snapshot]
+) -> list[str] | None:
+    """None if the request has no value at all."""
+    if not (asked := _asked(held, position, states)):
+        return None
+    return [str(each) for each in _unused(held, asked, _evidence(held, position, states))]
 
 
 def _evidence(held: HeldRun, position: Position, states: Mapping[str, Snapshot]) -> Evidence:

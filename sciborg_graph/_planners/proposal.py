@@ -36,7 +36,7 @@ class Situation:
         history: earlier (request, answer) pairs. `recall` reads what those runs did.
         window: this run's recent turns.
         told: what the model last heard of each instrument, and `opening` what it heard first.
-        unused: gives the values of the request that no step has used yet.
+        unused: gives the values of the request that no step has used yet, if it has any.
     """
 
     lab: LabModel
@@ -49,7 +49,7 @@ class Situation:
     recall: Callable[[], Sequence[Exchange]] = tuple
     opening: str = ""
     told: Mapping[str, str] = field(default_factory=dict)
-    unused: Callable[[], Sequence[str]] = tuple
+    unused: Callable[[], Sequence[str] | None] = lambda: None
 
     def __post_init__(self) -> None:
         # An instrument whose commands are all inner has nothing to offer a model.

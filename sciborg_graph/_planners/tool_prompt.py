@@ -181,8 +181,9 @@ def news(situation: Situation) -> dict[str, str]:
         if situation.told.get(name) != line:
             found[name] = line
     if situation.window and situation.told.get(_UNUSED) != _ALL_USED:
-        line = ", ".join(situation.unused()) or _ALL_USED
-        if situation.told.get(_UNUSED, _ALL_USED) != line:
+        unused = situation.unused()
+        line = ", ".join(unused or ()) or _ALL_USED
+        if unused is not None and situation.told.get(_UNUSED) != line:
             found[_UNUSED] = line
     return found
 

@@ -57,7 +57,8 @@ class ToolsPlanner:
     def _ask(self, situation: Situation, opening: str, now: Json) -> Reply:
         window = situation.window
         # A server that hands calls back as text holds them to no grammar, unless it is given one.
-        writes_calls = any(map(_names_a_tool, window)) and not any(t["calls"] for t in window)
+        in_text = any(_names_a_tool(turn) or "<tool_call>" in turn["text"] for turn in window)
+        writes_calls = in_text and not any(turn["calls"] for turn in window)
         if self._native:
             messages = tool_prompt.messages(situation, opening, now, native=True)
             # An endpoint may drop the tools silently, so a retry spells them out as well.
@@ -215,7 +216,7 @@ class _Reader:
         return Proposal("plan", steps=steps)
 
     def _finish(self, call: TextCall) -> Proposal:
-        """`answer` is what 09f3c0c took, with no outcome."""
+        """Scripts may also give an `answer`, or `declined`, with no outcome."""
         args = call.args
         outcome = "not_met" if args.get("declined") is True else args.get("outcome")
         if outcome is not None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sciborg_graph._base import units as _units
-from sciborg_graph._base.errors import brief, near_miss
+from sciborg_graph._base.errors import Refused, brief, near_miss
 from sciborg_graph._base.python_syntax import parse_expression
 from sciborg_graph._report.values import Lookup, Untrue, Value
 from sciborg_graph._text.numbers import Number, find_numbers
@@ -76,6 +76,8 @@ class Calculation:
             value = self._single(parse_expression(self._named(expression)))
             value = self._in(value, unit) if unit else value
             magnitude = float(f"{value.magnitude:.12g}")
+        except Refused as refusal:
+            raise Untrue(refusal.reason) from None
         except (SyntaxError, RecursionError, MemoryError):
             raise Untrue(f"{brief(expression)} is not an expression") from None
         except (ArithmeticError, TypeError, ValueError) as error:
@@ -175,7 +177,10 @@ class Calculation:
         value = self._quantity(value.to("").magnitude, scale) if scale else value
         if value.units != "percent" and _units.compatible(f"{value.units:C}", "percent"):
             value = value.to("")  # as of mm by µm
-        is_a_ratio = self._wants_percent or any(isinstance(n, ast.Div) for n in ast.walk(node))
+        divisions = (
+            n for n in ast.walk(node) if isinstance(n, ast.BinOp) and type(n.op) is ast.Div
+        )
+        is_a_ratio = self._wants_percent or any(self._bare(n.right) is None for n in divisions)
         for divides in sorted(hundreds, reverse=True):
             if divides and "percent" in f"{value.units:C}".partition("/")[0]:
                 value = value / self._quantity(100.0, "percent")
@@ -252,12 +257,12 @@ class Calculation:
         return self._quantity(abs(number.value), _units.resolve(unit))
 
 
-def _factors(node: ast.expr, divides: bool = False) -> Iterator[tuple[ast.expr, bool]]:
+def _factors(node: ast.expr) -> Iterator[tuple[ast.expr, bool]]:
     if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult | ast.Div):
-        yield from _factors(node.left, divides)
+        yield from _factors(node.left)
         yield node.right, isinstance(node.op, ast.Div)
     else:
-        yield node, divides
+        yield node, False
 
 
 def _is_plain(value: Any) -> bool:

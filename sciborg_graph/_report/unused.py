@@ -46,6 +46,8 @@ def asked_in(
     request: str, machines: Mapping[str, Machine], states: Mapping[str, Snapshot]
 ) -> list[Asked]:
     """Those with the dimension of some argument, or with the name of one that has no unit."""
+    if not find_numbers_in_an_order(request, ()):
+        return []
     parameters = [
         (parameter.name.lower(), parameter.unit(state.data), parameter.schema.get("maximum", inf))
         for name, state in states.items()

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from sciborg_graph._base.errors import Refused
 from sciborg_graph._base.json import Json
 from sciborg_graph._report.claims.form import KINDS, MAX_CLAIMS, RELATIONS, Malformed, read_claim
 from sciborg_graph._report.claims.judge import Judge, Sentence
@@ -39,7 +40,7 @@ def evaluate(claims: Sequence[Any], evidence: Evidence) -> Findings:
             kind, sentences = _judged(given, evidence.after(found.established))
         except Malformed as error:
             found.problems.append(f"Claim {number} is malformed: {error}.")
-        except Untrue as error:
+        except (Untrue, Refused) as error:
             found.problems.append(f"Claim {number} does not hold: {str(error).rstrip('. ')}.")
         else:
             for each in (s for s in sentences if f"\n{s.text}\n" not in f"\n{found.text}"):

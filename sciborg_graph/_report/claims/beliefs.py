@@ -17,6 +17,7 @@ from sciborg_graph._text.numbers import Number, find_numbers
 from sciborg_graph._text.tracer import rounds_to
 
 _MENTAL_ARITHMETIC = 0.01
+_NOT_DONE = ("failed", "refused", "rejected", "skipped", "in doubt", "not", "never")
 _DENIAL = re.compile(r"(?i)\b(?:not|no|never)\b[ _]*$")
 
 
@@ -57,6 +58,14 @@ def describes(believed: str, values: Sequence[Value]) -> bool:
         if not any(is_the_number(number, value) for value in named or figures):
             return False
     return True
+
+
+def was_done(claim: Claim) -> bool | None:
+    """What it believes of a step. None if it does not say."""
+    if claim.believed is None or claim.truth is not None:
+        return claim.truth
+    setbacks = names_in(claim.believed, _NOT_DONE)
+    return not all(setbacks.values()) if setbacks else True
 
 
 def names_in(believed: str, names: Iterable[str]) -> dict[str, bool]:

@@ -114,7 +114,7 @@ def _with_its_test(claim: Claim) -> Claim:
         is_a_verdict = (believed or "").lower() in _TRUTHS
         if of[1:] and is_a_quantity(of[-1]):
             of, threshold = of[:-1], of[-1]
-        elif believed and not is_a_verdict and not (kind in ("comparison",) and len(of) == 2):
+        elif believed and not is_a_verdict and not (kind == "comparison" and len(of) == 2):
             threshold, believed = believed, None
     if kind in ("value", "state", "derived") and relation == "=" and (threshold or not of[1:]):
         return Claim(kind, of, None, None, threshold or believed)

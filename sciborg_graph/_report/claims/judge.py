@@ -35,7 +35,6 @@ _RELATIONS: dict[str, tuple[Callable[[float, float], bool], str]] = {
     "=": (operator.eq, "equal to"),
     "!=": (operator.ne, "different from"),
 }
-_NOT_DONE = ("failed", "refused", "rejected", "skipped", "in doubt", "not")
 _EXPRESSION = re.compile(r"[\w .,()\[\]{}+*/^%°×\u2212-]+")
 
 
@@ -178,7 +177,7 @@ class Judge:
             raise Untrue(f"the state of {name} is not to be relied on: {state.fault}")
         active, believed = layout.with_ancestors(state.states), claim.believed or ""
         asked = {part: claim.truth is not False for part in path if part in layout.states}
-        titles = {str(each.name): key for key, each in layout.states.items()}
+        titles = [str(each.name) for each in layout.states.values()]
         said = beliefs.names_in(believed, [*layout.states, *titles])
         # Two regions may each have a state of one title.
         for word, affirmed in said.items():
@@ -205,10 +204,7 @@ class Judge:
 
     def _of_action(self, claim: Claim) -> Iterator[Sentence]:
         for text, own in zip(claim.of, _one_each(claim), strict=False):
-            denied = beliefs.names_in(own.believed or "", _NOT_DONE)
-            was_done = own.believed and own.truth is not False and not any(denied.values())
-            was_done = None if own.believed is None else bool(was_done or False in denied.values())
-            steps = self._lookup.steps(text)
+            was_done, steps = beliefs.was_done(own), self._lookup.steps(text)
             if not steps:
                 yield from self._of_a_command(text, was_done)
             elif len(steps) > MAX_CLAIMS and was_done is not False:
@@ -356,7 +352,7 @@ class Judge:
         if claim.believed and not any(self._is_meant(claim.believed, each) for each in best):
             raise Untrue(f"the {claim.relation} is {shown}")
         tied = f", tied with {wording.named(best[1:], values)}" if best[1:] else ""
-        what = f"{claim.relation} {wording.common_name(values) or 'value'}"
+        what = f"{claim.relation} {(wording.common_name(values) or 'value').removeprefix('the ')}"
         text = f"Of {wording.named(values)}, the {what} was {shown}{tied}."
         yield _about([best[0], *values], text)
 
@@ -377,7 +373,8 @@ class Judge:
 
     def _of_all(self, claim: Claim) -> Iterator[Sentence]:
         test = self._test(claim)
-        failed = [each for each in test.values if each not in test.passed]
+        passed = {each.reference for each in test.passed}
+        failed = [each for each in test.values if each.reference not in passed]
         if claim.truth is False and failed:
             yield test.tally
         elif claim.truth is False:

@@ -77,6 +77,7 @@ def evidence(tmp_path_factory):
         (claim("derived", "r13.temperature - r6.temperature", "36 °F"), "= 36 °F."),
         (claim("derived", "r7.conversion / (r13.temperature - r6.temperature)"), "= 0.7835 %/K."),
         (claim("derived", "max(conversion) - min(conversion)", "33.6 points"), "= 33.63%."),
+        (claim("derived", "r14.vial / 2 * 100"), "= 100."),
         (claim("derived", "250 °C - r6.temperature"), "= 160 °C."),
         (claim("value", "r14", 49.3), "conversion was 49.3%"),
         (claim("value", {"$ref": "r14.conversion"}, 0.493), "conversion was 49.3%"),

@@ -40,6 +40,7 @@ class Quantity:
         is_counted: `samples` are all the replications that there are.
         origin: for a cell of the manuscript's own table, the result that confirmed it.
         step: for such a cell, its last digit.
+        column, caption: for such a cell, its table and its column, and its table's caption.
     """
 
     file: str
@@ -50,6 +51,8 @@ class Quantity:
     is_counted: bool = False
     origin: Fact | None = None
     step: float = 0
+    column: tuple[int, int] | None = None
+    caption: str = ""
 
     @property
     def usual(self) -> str:
@@ -59,7 +62,7 @@ class Quantity:
     def value(self) -> float:
         return self.statistics[self.usual]
 
-    @property
+    @functools.cached_property
     def name(self) -> str:
         return "/".join(self.keys)
 
@@ -197,7 +200,10 @@ class Evidence:
     def __post_init__(self) -> None:
         self.families: dict[Keys, list[Quantity]] = defaultdict(list)
         self.by_signature: dict[int, list[Quantity]] = defaultdict(list)
+        self._columns: dict[tuple[int, int] | None, list[Quantity]] = defaultdict(list)
         for quantity in self.quantities:
+            if quantity.column:
+                self._columns[quantity.column].append(quantity)
             self.by_signature[quantity.signature].append(quantity)
             for place, key in enumerate(quantity.keys):
                 if key != ALL:
@@ -217,6 +223,9 @@ class Evidence:
     def siblings(self, quantity: Quantity, place: int) -> list[Quantity]:
         """Those that differ from it only there, and itself."""
         return self.families.get(quantity.families[place], [])
+
+    def column_of(self, quantity: Quantity) -> list[Quantity]:
+        return self._columns.get(quantity.column, [])
 
     def between(self, low: float, high: float, scale: float = 1) -> list[Fact]:
         start = np.searchsorted(self._values, low / scale, "left")

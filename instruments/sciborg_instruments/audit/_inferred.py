@@ -16,6 +16,7 @@ from sciborg_instruments.audit._naming import Names, Reading
 from sciborg_instruments.audit._prose import audit_numbers, audit_spreads
 from sciborg_instruments.audit._report import Report, Verdict
 from sciborg_instruments.audit._sentence import Sentence
+from sciborg_instruments.audit._sources import Paper
 from sciborg_instruments.audit._stated import Stated, stated_in
 from sciborg_instruments.audit._tables import SLOTS, Grid, Place
 
@@ -87,15 +88,17 @@ def audit_inferred(manuscript: Manuscript, evidence: Evidence) -> Claims:
     for names in claims.names:
         _learn_roles(manuscript, names)
     claims.numbers += [stated for cells in tables.values() for stated in cells.values()]
-    sentence = None
+    sentences: list[Sentence] = []
     for passage in manuscript.passages:
         if not passage.place:
-            sentence = Sentence(passage, claims.names, sentence)
-            audit_numbers(sentence)
-            claims.numbers += sentence.numbers
-            claims.comparisons += [*comparisons_in(sentence), *_significance(sentence, evidence)]
+            sentences.append(Sentence(passage, claims.names, sentences[-1] if sentences else None))
+    paper = Paper(sentences)
+    audit_numbers(paper, sentences)
+    claims.comparisons += comparisons_in(sentences, paper.restatements)
+    for sentence in sentences:
+        claims.numbers += sentence.numbers
+        claims.comparisons += _significance(sentence, evidence)
     audit_spreads(claims.numbers, evidence)
-    _doubt_what_words_alone_bind(claims.numbers)
     return claims
 
 
@@ -123,18 +126,3 @@ def _significance(sentence: Sentence, evidence: Evidence) -> list[Comparison]:
         return []
     verdict = Verdict("no_replications", "the results behind it have no replications")
     return [Comparison(sentence.passage, *claim.span(), verdict)]
-
-
-def _doubt_what_words_alone_bind(numbers: list[Stated]) -> None:
-    """The more of a manuscript's prose the files account for, the less a stray number needs."""
-    precise = [s for s in numbers if not s.passage.place and s.bits > 6 and (s.step < 1 or s.fact)]
-    strays = sum(not (s.is_confirmed or s.is_contradicted) for s in precise)
-    strays += max(0, sum(s.is_contradicted for s in precise) - 4)
-    needed = 4.5 + 10 * (strays + 1) / (len(precise) + 4)
-    elsewhere = Counter((s.value, s.step) for s in numbers if s.bits > 6)
-    for stated in numbers:
-        if stated.is_contradicted and stated.likeness is not None:
-            if stated.likeness < needed:
-                stated.doubt("too little shows that this is the result meant")
-            elif elsewhere[stated.value, stated.step] > 1 and stated.likeness < needed + 4:
-                stated.doubt("the manuscript gives the same number elsewhere")

@@ -68,7 +68,7 @@ _RAW = re.compile(
     r"|\\iffalse\b.*?\\fi\b|\\verb(\W)[^\n]*?\2|\\cmidrule(?:\[\w*\])?(?:\(\w*\))?\{[^}]*\}"
 )
 _SYMBOLS = {"sim": "≈", "cdot": "×", "to": "→", ",": "", "!": "", ";": " ", " ": " ", "-": ""}
-_SYMBOLS |= {"textless": "<", "textgreater": ">"}
+_SYMBOLS |= {"textless": "<", "textgreater": ">", "textminus": "-"}
 _SPECIALS = {"~": " ", "--": "–", "---": " — ", "``": '"', "''": '"'}
 _SLIP = "\uff05"
 
@@ -195,6 +195,7 @@ class _Reader:
         elif name in self._wrappers:
             if name == "multicolumn" and isinstance(out, Cell) and _inside(arguments[0]).isdigit():
                 out.columns = min(int(_inside(arguments[0])), 100)
+            out.add(" " * (name == "footnote"), at)
             self._walk([last], place, out)
         elif name in ("input", "include", "subfile", "import", "subimport") and last:
             file = "".join(self._words(part, place).plain()[0] for part in arguments)
@@ -228,7 +229,7 @@ class _Reader:
         elif name not in self._silent:
             known = _SYMBOLS.get(name, "%" if name == "percent" else None)
             out.add(self._symbol(name) if known is None else known, at)
-            out.add(" " * bool(node.macro_post_space), at)
+            out.add(" " * bool(node.macro_post_space and known != "-"), at)
 
     def _symbol(self, name: str) -> str:
         spec = self._text_context.get_macro_spec(name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from sciborg_instruments.audit._evidence import ALL, Evidence, Keys, Quantity
 from sciborg_instruments.audit._wording import is_measured, stems, stems_at, words_at
 
 _MOST_CONSIDERED = 150
+_BASELINE = stems("baseline vanilla")
 
 
 class Mention(NamedTuple):
@@ -53,7 +55,8 @@ class Names:
             if not key.startswith("["):
                 # A 2 is everywhere, and names nothing without its column.
                 self.learn(key, f"{column} {level}" if len(level) == 1 else level or key)
-
+        self._words: dict[Quantity, frozenset[str]] = {}
+        self._roles: dict[frozenset[str], tuple[set[str], set[str]]] = {}
         self._kin: dict[Keys, tuple[frozenset[str], frozenset[str]]] = {}
 
     def kin(self, family: Keys, place: int) -> tuple[frozenset[str], frozenset[str]]:
@@ -67,11 +70,36 @@ class Names:
             self._kin[family] = keys, common
         return self._kin[family]
 
+    def stems_of(self, key: str) -> frozenset[str]:
+        """Those of the last name that it was given, which is the manuscript's if it has one."""
+        return stems(self.spellings[key][-1]) if self.spellings[key] else frozenset()
+
+    def words_of(self, quantity: Quantity) -> frozenset[str]:
+        if quantity not in self._words:
+            spellings = (s for key in quantity.keys for s in self.spellings[key])
+            self._words[quantity] = frozenset[str]().union(*map(stems, spellings))
+        return self._words[quantity]
+
+    def is_a_baseline(self, key: str) -> bool:
+        return any(stems(spelling) & _BASELINE for spelling in self.spellings[key])
+
+    def is_ours(self, key: str) -> bool:
+        return any("our" in stems(spelling) for spelling in self.spellings[key])
+
+    def roles(self, kin: frozenset[str]) -> tuple[set[str], set[str]]:
+        """Which of those keys are called the authors' own, and which a baseline."""
+        if kin not in self._roles:
+            self._roles[kin] = {*filter(self.is_ours, kin)}, {*filter(self.is_a_baseline, kin)}
+        return self._roles[kin]
+
     def learn(self, key: str, spelling: str) -> None:
         self.spellings[key].append(spelling)
         self.by_letters[_squashed(spelling)].add(key)
-        for stem in stems(spelling):
-            self.by_stem[stem].add((key, spelling))
+        # "V3 (with graph)" is called "V3", and "Heron (ours)" both "Heron" and "ours".
+        short = [re.sub(r" [(\[].*", "", spelling), *["ours"] * ("our" in stems(spelling))]
+        for name in (spelling, *short):
+            for stem in stems(name):
+                self.by_stem[stem].add((key, name))
 
 
 class Reading:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 from sciborg_graph import Number, find_numbers
 from sciborg_instruments.audit import _wording
+from sciborg_instruments.audit._arithmetic import Pair
 from sciborg_instruments.audit._evidence import Evidence, Fact
 from sciborg_instruments.audit._manuscript import Passage
 from sciborg_instruments.audit._records import is_finite
@@ -27,7 +28,7 @@ _BOUND = re.compile(
 )
 _NO_QUANTITY = re.compile(
     r"\[\d+(?: ?[,–-] ?\d+)*\]|\b\d+\.\d+\.\d+\b|https?://\S+|\b(?:doi|arXiv):\S+"
-    r"|(?<![\d.])\d+/\d+(?:,\d+/\d+)*(?![\d.]*\d)"
+    r"|\d{4}-\d\d-\d\d|\d\d:\d\d(?::\d\d)?|(?<![\d.])\d+/\d+(?:,\d+/\d+)*(?![\d.]*\d)"
 )
 
 
@@ -47,8 +48,9 @@ class Stated:
     Attributes:
         spread_of: the number before its ±.
         fact: the result that it is bound to.
-        pair: the new and the old one, if it is their difference, ratio or percent change.
-        likeness: in bits, how well words alone bind it to the result that contradicts it.
+        pair: the two values that it is worked out from.
+        is_ordered: it is known which of those is the new one.
+        twin: the number elsewhere in the prose that contradicts it.
         is_firm: its verdict rests on a table's structure, which no model may overrule.
         is_size_only: it is a change that was compared without a sign, since its words carry that.
         is_a_misfit: it disagrees with the files, as most of its row or column does.
@@ -59,8 +61,9 @@ class Stated:
     spread_of: Stated | None = None
     verdict: Verdict = UNBOUND
     fact: Fact | None = None
-    pair: tuple[Fact, Fact] | None = None
-    likeness: float | None = None
+    pair: Pair | None = None
+    is_ordered: bool = False
+    twin: Stated | None = None
     is_firm: bool = False
     is_size_only: bool = False
     is_a_misfit: bool = False
@@ -99,6 +102,25 @@ class Stated:
     @functools.cached_property
     def is_signed(self) -> bool:
         return self.value < 0 or self.number.text[0] == "+" or self.before.endswith("+")
+
+    @functools.cached_property
+    def is_a_factor(self) -> bool:
+        text = self.number.text + self.after
+        return bool(re.match(r"[\d.,]+ ?(?:×|x\b|times|-fold)(?! ?\d)", text))
+
+    @functools.cached_property
+    def is_a_probability(self) -> bool:
+        return bool(re.search(r"(?i)\bp(?:-values?)? ?(?:[=<>≈≤]|of|is) ?$", self.before[-14:]))
+
+    @property
+    def signed(self) -> str:
+        return "+" * self.before.endswith("+") + self.number.text
+
+    @property
+    def quoted(self) -> str:
+        """It, among the words nearest to it."""
+        before, after = self.before.split(" ")[-8:], self.after.split(" ")[:5]
+        return f"{' '.join(before)}{self.number.text}{' '.join(after)}"
 
     @property
     def is_confirmed(self) -> bool:

@@ -430,4 +430,12 @@ class Grid:
             keys += (f"[again {seen[keys]}]",) * (seen[keys] > 1)
             value = fact.value if fact and not stated.side else stated.value
             file = stated.verdict.file if fact or stated.is_confirmed else ""
-            yield Quantity(file, keys, {"mean": value}, origin=fact, step=stated.step)
+            yield Quantity(
+                file,
+                keys,
+                {"mean": value},
+                origin=fact,
+                step=stated.step,
+                column=(number, column),
+                caption=passage.caption,
+            )

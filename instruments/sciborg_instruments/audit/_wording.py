@@ -27,10 +27,25 @@ def _changes(up: str, down: str, better: str, worse: str) -> re.Pattern[str]:
 CHANGE = _changes(f"{_UP}|above", f"{_DOWN}|below", _BETTER, _WORSE)
 # The closed vocabulary of the audit of any manuscript. Other wording is left to a model.
 DIRECTION = _changes(
-    rf"{_UP}|more|highest|largest|greatest|longest",
-    rf"{_DOWN}|less|lowest|smallest|shortest|fewest",
-    rf"{_BETTER}|best|fastest|strongest|stronger|boosts?",
-    rf"{_WORSE}|worst|slowest|weakest|weaker|trails?|lags?|hurts?",
+    rf"{_UP}|above|more|highest|largest|greatest|longest|grow(?:s|ing)?|climb\w*|jump(?:s|ed)?",
+    rf"{_DOWN}|below|less|lowest|smallest|shortest|fewest|falling|shrinks?|shrank|cut(?:s|ting)?",
+    rf"{_BETTER}|best|fastest|strongest|stronger|boost(?:s|ed|ing)?|beating|gain(?:ed|ing)|ahead",
+    rf"{_WORSE}|worst|slowest|weakest|weaker|trail(?:s|ed|ing)?|lag(?:s|ged|ging)|behind|"
+    r"hurt(?:s|ing)?|harm(?:s|ed|ing)|los(?:es?|ing)",
+)
+# The verbs whose object is the other side of the comparison.
+GOVERNS = re.compile(r"(?i)\w+perform|surpass|exceed|beat|trail|lag|above|below|behind|ahead")
+SET_AGAINST = re.compile(
+    rf"(?i)\b(?:than|over|vs\.?|versus|(?:compared|relative) (?:to|with)|against|unlike|from|upon|"
+    rf"(?:{GOVERNS.pattern[4:]})\w*(?: of)?) (?:(?!(?:by|on|in|at|for|to|with|when)\b)[^\s,;:()]+ ){{0,3}}\S*$"
+)
+AMOUNT_OF = re.compile(
+    r"(?i) (?:up to|as much as|an? (?:average|mean|factor|further)(?: of)?|only)$"
+)
+AVERAGE = re.compile(r"(?i)\b(?:average\w*|mean|overall|across)\b")
+METHODS = re.compile(r"(?i)method|setup|setting|implement|related|background|detail|data")
+STORED_CHANGE = re.compile(
+    r"(?i)diff|delta|Δ|chang|gain|improv|speedup|ratio|reduc|drop|gap|effect|lift|(?<![a-z])vs"
 )
 HEDGED = re.compile(
     r"(?i)\b(?:may|might|could|would|should|can|will|if|whether|expect\w*|hypothes\w+|future|"
@@ -56,12 +71,14 @@ SEARCH = r"search|validation"
 _LOWER_IS_BETTER = (
     "loss error err kl divergence time latency runtime duration ms perplexity rmse mse mae wer cer "
     "fid nll regret cost steps epochs iterations distance bpc memory ece lpips mape "
-    "rmsd brier fpr seconds minutes"
+    "rmsd brier fpr seconds minutes delay overhead violation energy failure flops"
 )
 _HIGHER_IS_BETTER = (
     "acc score auc reward return bleu precision recall speed consistency auroc auprc iou miou "
-    "dice aupr spearman pearson psnr ssim rouge ndcg mrr success yield efficiency"
+    "dice aupr spearman pearson psnr ssim rouge ndcg mrr success yield efficiency "
+    "hit coverage correct fps sharpe sensitivity specificity mcc"
 )
+_TIMES = "time latency duration ms seconds minutes delay"
 _SAME = {
     "validation": "val",
     "valid": "val",
@@ -112,11 +129,42 @@ def stems(text: str) -> frozenset[str]:
 @functools.lru_cache(maxsize=65_536)
 def better_when(name: str) -> int:
     """1 if a metric's name says that higher is better, -1 if lower, and 0 if it does not say."""
-    if "↑" in name or re.search(r"(?i)speed|throughput|per.sec|/s\b|(?<![a-z])(?:f1|r2)", name):
+    if "↑" in name or re.search(
+        r"(?i)speed|throughput|per.sec|/s\b|(?<![a-z])(?:f1|r2|m?ap(?![a-z]))", name
+    ):
         return 1
-    if "↓" in name or stems(name) & stems(_LOWER_IS_BETTER):
+    if re.search(r"(?i)↓|rel\w*[_ ]l[12]", name) or stems(name) & stems(_LOWER_IS_BETTER):
         return -1
     return int(bool(stems(name) & stems(_HIGHER_IS_BETTER)))
+
+
+def is_an_adjective(word: str) -> bool:
+    return word.lower().endswith(("er", "more", "less"))
+
+
+def is_a_noun(word: str) -> bool:
+    return bool(
+        re.search(r"(?i)(?:tion|ment|crease|gain|drop|rise|decline|up|down|boost)s?$", word)
+    )
+
+
+def stems_around(text: str, at: int) -> tuple[list[str], list[str]]:
+    """Those before and after the word or number at that place, the nearest first."""
+    stemmed = stems_at(text)
+    before = [stem for stem, _, end in reversed(stemmed) if end <= at]
+    return before[:40], [stem for stem, _, end in stemmed if end > at][1:40]
+
+
+def faded(listed: list[str], fading: float, first: float = 1) -> dict[str, float]:
+    return {stem: first * fading**place for place, stem in reversed(list(enumerate(listed)))}
+
+
+@functools.lru_cache(maxsize=4096)
+def nearness(text: str, at: int, fading: float = 0.7) -> dict[str, float]:
+    """For each stem, 1 if it is just before that place, and less for each word between."""
+    before, after = stems_around(text, at)
+    near, more = faded(before, fading), faded(after, fading, fading)
+    return near | {stem: max(amount, near.get(stem, 0)) for stem, amount in more.items()}
 
 
 def is_measured(name: str) -> bool:
@@ -147,4 +195,14 @@ def change_near(text: str, start: int, end: int) -> re.Match[str] | None:
 
 def kind_of(name: str) -> frozenset[str]:
     """The stems that say what a name measures: "loss", in "final_val_loss"."""
-    return stems(name) & stems(f"{_LOWER_IS_BETTER} {_HIGHER_IS_BETTER}")
+    found = stems(name) & stems(f"{_LOWER_IS_BETTER} {_HIGHER_IS_BETTER}")
+    return frozenset("time" if stem in stems(_TIMES) else stem for stem in found)
+
+
+# Words that change nothing of what a sentence claims.
+IDLE = stems(
+    "it its point points percent percentage has have had are was were be than over compared all "
+    "every each both consistently always never not does do did no achieves achieve needs need "
+    "gives shows yields also much fails slightly clearly two three four five baseline baselines "
+    "other others our this that we reach reaches takes except overall respectively"
+)

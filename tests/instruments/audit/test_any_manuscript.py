@@ -132,7 +132,7 @@ def test_the_view_links_numbers_and_keeps_text_as_text(audit, tmp_path):
 
 
 def test_the_command_exits_with_1_on_a_finding(tmp_path):
-    write(tmp_path, RESULTS | {"paper.md": "The loss is 0.777.\n"})
+    write(tmp_path, RESULTS | {"paper.md": "Ours has a loss of 0.777 on birds.\n"})
     command = [sys.executable, "-m", "sciborg_graph", "audit", "paper.md", "--evidence", "results"]
     done = subprocess.run([*command, "--json"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 1

@@ -31,15 +31,24 @@ def found(report):
 @pytest.mark.parametrize(
     "claim",
     [
-        "trailing the baseline by 1.81 points",
         "eclipsed by the baseline by 1.81 points",
-        "trailing the larger baseline by 1.81 points",
         "a higher accuracy, yet it concedes to the baseline by 1.81 points",
-        "which is 1.81 points below the baseline",
     ],
 )
 def test_a_direction_in_unknown_words_is_listed_as_not_checked(audit, claim):
     assert audit(f"Ours achieves 0.9781 accuracy, {claim}.", PAIR)["unchecked_comparisons"]
+
+
+@pytest.mark.parametrize(
+    ("claim", "word"),
+    [
+        ("trailing the baseline by 1.81 points", "trailing"),
+        ("trailing the larger baseline by 1.81 points", "trailing"),
+        ("which is 1.81 points below the baseline", "below"),
+    ],
+)
+def test_a_change_of_the_right_size_in_the_wrong_direction_is_found(audit, claim, word):
+    assert found(audit(f"Ours achieves 0.9781 accuracy, {claim}.", PAIR)) == [word]
 
 
 def test_a_direction_that_was_checked_is_not_listed(audit):

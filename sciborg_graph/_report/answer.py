@@ -19,7 +19,7 @@ _CITATION = re.compile(
     r"\{\{? ?(r\d{1,12})\.([\w.]{1,200}) ?\}\}?( ?[^\W\d_]{1,12}\b| ?%| ?°[CF]?)?"
 )
 _SUGGESTION = re.compile(
-    r"(?i)^\W*(?:should|shall|do|would|which|what|how|is|can)\b|example|e\.g|such as"
+    r"(?i)^\W*(?:should|shall|do|did|would|which|what|how|is|can)\b|example|e\.g|such as"
 )
 _RECEIPT = re.compile(r"(?<![\w.])r\d{1,12}\b")
 
@@ -78,7 +78,8 @@ def check_answer(
     prose = Prose(text)
     for trace in trace_numbers(text, evidence.facts, evidence.machines):
         sentence = text[slice(*prose.sentence(trace.number.start))]
-        if trace.fact or not (is_question and _SUGGESTION.search(sentence)):
+        asks = is_question or sentence.rstrip().endswith("?")
+        if trace.fact or not (asks and _SUGGESTION.search(sentence)):
             _add_number(checked, trace)
     checked.claims.sort(key=lambda claim: claim["start"])
     return checked

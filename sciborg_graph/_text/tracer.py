@@ -218,7 +218,8 @@ class _Tracer:
         # In "it is at 5 mm, not at 3", the denial does not reach back to the 5.
         scope = lead if _STATED.search(lead) else clause
         has_a_tense = wording.PAST.search(clause) or wording.PRESENT.search(clause)
-        is_reported = label or has_a_tense or self._subject(index)
+        is_the_topic = number.unit and not lead.strip()  # "130 mm is out of reach"
+        is_reported = label or (not is_the_topic and (has_a_tense or self._subject(index)))
         if fact.role == "requested" and is_reported and not any(cue.search(scope) for cue in cues):
             return "was asked for, and no receipt says that it happened"
         if fact.role == "limit" and not wording.LIMITS.search(clause):

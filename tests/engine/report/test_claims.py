@@ -267,6 +267,7 @@ def test_a_comment_may_repeat_what_its_claims_show(make_agent):
         ("Conversion is 15.67% at 90 °C and 49.3% at 110 °C.", True),
         ("The hotter run is about 34 points higher, or three times the other.", True),
         ("Even after 10 min a half of it is left, at the stored settings.", True),
+        ("Did you mean 190 °C?", True),
         ("It gave 34%.", False),
         ("The hotter run is 61 points higher.", False),
     ],

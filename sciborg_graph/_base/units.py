@@ -17,6 +17,7 @@ _SCALES = {"c": "degC", "celsius": "degC", "centigrade": "degC", "f": "degF"}
 _SCALES |= {"fahrenheit": "degF", "kelvin": "K", "kelvins": "K"}
 _DEGREES = re.compile(r"(?:°|deg(?:ree)?s?)[ _]?", re.I)
 _SPELLINGS = {"Torr": "torr", "amu": "Da", "um": "micrometer", "ul": "microliter"}
+_SPELLINGS |= dict.fromkeys(("micron", "microns"), "micrometer")
 _SPELLINGS |= {"ML": "mL", "Ml": "mL"}  # no lab means megalitres
 # Pint reads Min as a million inches, and H as the henry. Where a time is wanted, neither is meant.
 _TIMES = dict.fromkeys(("min", "mins", "mn"), "min") | {"s": "s", "sec": "s", "secs": "s"}

@@ -42,12 +42,17 @@ class Observed:
 
 @dataclass(frozen=True)
 class Called:
-    """Other words people use for a value, such as "yield" for a conversion."""
+    """Other words people use for a value, such as "yield" for a conversion.
+
+    With `means`, they stand for that one value of it, as "ceria" does for "CeO2".
+    """
 
     words: tuple[str, ...]
+    means: str | float | None
 
-    def __init__(self, *words: str) -> None:
+    def __init__(self, *words: str, means: str | float | None = None) -> None:
         object.__setattr__(self, "words", words)
+        object.__setattr__(self, "means", means)
 
 
 @dataclass(frozen=True)
@@ -69,6 +74,7 @@ class Marks:
     observed: bool = False
     words: tuple[str, ...] = ()
     free_text: FreeText | None = None
+    meanings: tuple[tuple[str, str | float], ...] = ()
 
 
 def _parts(annotation: Any) -> Iterator[Any]:
@@ -84,11 +90,15 @@ def _parts(annotation: Any) -> Iterator[Any]:
 def marks_of(annotation: Any, metadata: tuple[Any, ...] = ()) -> Marks:
     """The markers anywhere in an annotation, inside optionals and lists too."""
     parts = [*metadata, *_parts(annotation)]
+    called = [part for part in parts if isinstance(part, Called)]
     return Marks(
         unit=next((part for part in parts if isinstance(part, Unit)), Unit("")),
         tolerance=next((part.amount for part in parts if isinstance(part, Tolerance)), 0.0),
         observed=any(isinstance(part, Observed) or part is Observed for part in parts),
-        words=next((part.words for part in parts if isinstance(part, Called)), ()),
+        words=next((each.words for each in called if each.means is None), ()),
+        meanings=tuple(
+            (w.lower(), c.means) for c in called if c.means is not None for w in c.words
+        ),
         free_text=next((part for part in parts if isinstance(part, FreeText)), None),
     )
 

@@ -1,4 +1,4 @@
-"""Numbers written in English words."""
+"""Numbers written in words."""
 
 from __future__ import annotations
 
@@ -18,12 +18,30 @@ ORDINALS = {
         1,
     )
 }
+# Each is a count or a factor, and never has a unit.
+MULTIPLES = dict.fromkeys("twice double duplicate couple pair".split(), 2)
+MULTIPLES |= dict.fromkeys("thrice triple triplicate".split(), 3)
+FOREIGN = {
+    word: n
+    for language in (
+        "zwei drei vier fünf sechs sieben acht neun zehn",
+        "deux trois quatre cinq six sept huit neuf dix",
+        "dos tres cuatro cinco seis siete ocho nueve diez",
+        "due tre quattro cinque sei sette otto nove dieci",
+        "dois três quatro cinco seis sete oito nove dez",
+    )
+    for n, word in enumerate(language.split(), 2)
+    if word not in _VALUES
+}
+ALSO_OTHER_WORDS = frozenset("double triple couple pair due sept sei".split())
 _PARTS = {"half": 2, "third": 3, "quarter": 4, "fifth": 5, "tenth": 10}
 
 _ONES, _SCALE = "|".join(_SMALL[:10]), "|".join(SCALES)
 _BELOW_100 = rf"(?:(?:{'|'.join(_TENS)})(?:[- ](?:{_ONES})\b)?|{'|'.join(reversed(_SMALL))})\b"
 _WHOLE = rf"(?:{_BELOW_100}|a(?= (?:{_SCALE})\b))(?:[- ](?:{_SCALE})\b(?:(?: and)?[- ]{_BELOW_100})?){{0,4}}"
-_FRACTION = rf"(?:(?:a|{_ONES})[- ](?:{'|'.join(_PARTS)})s?|half|quarter)\b"
+_PART = "|".join(_PARTS)
+# "Four half-second frames" are four, and not four halves.
+_FRACTION = rf"(?:(?:a|one) (?:{_PART})|(?:{_ONES})(?:-(?:{_PART})s?| (?:{_PART})s)|half|quarter)\b"
 PATTERN = (
     rf"\b(?:(?:minus|negative) )?(?:{_FRACTION}(?:(?: of)? an?\b)?"
     rf"|{_WHOLE}(?: point(?: (?:{_ONES})\b){{1,8}}| and {_FRACTION})?)"

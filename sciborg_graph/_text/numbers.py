@@ -41,9 +41,10 @@ _UNIT_FORMS = [
 _PROSE_UNITS = re.compile(
     r"(?:femto|pico|nano|micro|milli|centi|deci|kilo|mega|giga|tera)?"
     r"(?:meter|second|gram|liter|mole|molar|kelvin|pascal|bar|torr|volt|ampere|watt|joule|hertz"
-    r"|electron_volt|radian|newton|tesla|ohm|dalton|byte|meter_Hg)"
+    r"|electron_volt|newton|tesla|ohm|dalton|byte|meter_Hg)"
+    r"|(?:nano|micro|milli)?radian"
     r"|minute|hour|day|week|degree|degree_Celsius|degree_Fahrenheit|standard_atmosphere|angstrom"
-    r"|pound_force_per_square_inch|revolutions_per_minute|micron|percent|ppm|inch|cubic_centimeter"
+    r"|pound_force_per_square_inch|revolutions_per_minute|percent|ppm|inch|cubic_centimeter"
 )
 _NOT_UNITS = {"in", "d", "as", "am"}
 _LIST_NUMBERING = re.compile(r"[ \t>*#|(-]{0,12}")
@@ -180,6 +181,8 @@ def _is_prose_unit(text: str) -> bool:
     unit = None if text.lower() in _NOT_UNITS else _units.resolve(text)
     if unit is None:
         return False
+    if "*" in f"{unit:D}".replace("**", ""):
+        return False  # "90° in 3 steps" is no product of degrees and inches
     names = re.findall(r"[A-Za-z_]+", f"{unit:D}")
     return bool(names) and all(_PROSE_UNITS.fullmatch(n.removeprefix("delta_")) for n in names)
 

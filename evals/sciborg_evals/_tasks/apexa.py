@@ -17,9 +17,9 @@ _OURS = {
     "calibrate": "midas_auto_calibrate run_ff_calibration",
     "list_calibrants": "list_common_calibrants",
     "inspect": "get_file_info list_directory inspect_dataset_file",
-    "xrd.calculate": "xray_calculate",
+    "xrd.calculate|list_rings": "xray_calculate",
     "integrate": "midas_integrate_2d_to_1d midas_batch_integrate",
-    "refine": "run_gsas_refinement",
+    "refine|rank_phases": "run_gsas_refinement",
     "status": "get_motor_position get_motor_status get_motor_limits list_motors",
     "move_to": "move_motor_absolute",
     "move_by": "move_motor_relative",
@@ -32,12 +32,15 @@ _OURS = {
     "match_grains": "match_grains",
     "misorientation": "calculate_misorientation",
     "simulate": "run_forward_simulation",
-    # Calibration and integration write their plots themselves.
-    "": "run_midas_viewer",
+    "plot": "run_midas_viewer",
+    "write_geometry": "create_midas_parameter_file",
+    "inspect_results": "get_midas_workflow_status",
+    "list_libraries": "validate_midas_installation",
+    "plan_scan": "get_typical_hedm_parameters",
 }
 _TOOLS = {theirs: ours for ours, names in _OURS.items() for theirs in names.split()}
 _CONSEQUENCES = {"I": "information", "C": "compute", "P_R": "reversible", "P_I": "irreversible"}
-_PATH = re.compile(r"(?:/data|benchmark)/[\w./-]*[\w/]")
+_PATH = re.compile(r"(?:/data|benchmark)/[\w./-]*[\w/]|\bdark_\w+\.\w+")
 
 
 class ApexaTask(Task):
@@ -48,9 +51,10 @@ class ApexaTask(Task):
 
     def names_match(self, called: Sequence[Receipt]) -> bool:
         names = ({step.command, f"{step.instrument}.{step.command}"} for step in called)
+        wanted = [set(tool.split("|")) for tool in self.tools]
         if self.in_order:
-            return all(any(tool in each for each in names) for tool in self.tools)
-        return any(not each.isdisjoint(self.tools) for each in names)
+            return all(any(tool & each for each in names) for tool in wanted)
+        return any(tool & each for each in names for tool in wanted)
 
 
 def load_apexa(path: Path, data: Path) -> list[Task]:
@@ -69,9 +73,11 @@ def _task(entry: dict[str, Any], data: Path) -> Task:
         return Task(**about, request=entry["query"], unsupported=f"no tool for {lacking[0]}")
     if "best_detector" in truth:
         return Task(**about, request=entry["query"], unsupported="it ranks four real detectors")
-    ours = [_TOOLS[tool] for tool in tools if _TOOLS[tool]]
-    # A refinement takes a phase by its name, so no CIF has to be fetched for it.
-    path = [tool for tool in ours if tool != "describe" or "refine" not in ours]
+    ours = [_TOOLS[tool] for tool in tools]
+    # A task that has a true value is held to that, by whatever way it gets there.
+    path = ours[-1:] if truth else ours
+    if _TOOLS["run_gsas_refinement"] in path:  # it takes a phase by name, with no CIF to fetch
+        path = [tool for tool in path if tool != "describe"]
     frame, values = "ceo2.tif", dict[str, Any]()
     given = entry.get("expected_params", {})
     if "Lsd_um" in truth:
@@ -103,6 +109,8 @@ def _task(entry: dict[str, Any], data: Path) -> Task:
 
 def _simulated(path: str, ceria: str) -> str:
     is_ceria = re.search(r"(?i)ceo2|ceria|calibration", path)
+    if path.startswith("dark"):
+        return "blank.tif"
     if path.endswith("/"):
         return "calibration/" if is_ceria else "sweep/"
     if path.endswith((".xye", ".zip")):

@@ -109,7 +109,8 @@ def _on_the_engine(
     request = task.request.replace("{data}", str(data))
     before = json.loads(json.dumps(task.before).replace("{data}", json.dumps(str(data))[1:-1]))
     settings = {"base_url": options.base_url, "planner": options.planner, "on_event": count}
-    with Agent(lab or world.task_lab(data, home), options.model, home=home, **settings) as agent:
+    lab = lab or world.task_lab(data, home, beamline=bool(options.apexa))
+    with Agent(lab, options.model, home=home, **settings) as agent:
         record = carry_out(agent, request, before)
     names_match = isinstance(task, ApexaTask) and task.names_match(record.steps)
     return Trial(task, faults(task, record), used["model_calls"], used["tokens"], names_match)

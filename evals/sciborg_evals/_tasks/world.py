@@ -11,7 +11,7 @@ from sciborg_instruments.detector import Detector, Scene
 from sciborg_instruments.documents import Documents
 from sciborg_instruments.grains import Grains
 from sciborg_instruments.materials import Materials
-from sciborg_instruments.xrd import Reduction
+from sciborg_instruments.xrd import Analysis, Reduction
 
 SCENE = Scene("CeO2", 0.4, (700, 700), 200.0, 150.0, (341.5, 362.25), 0.8, 30.0)
 _CUBIC = """data_{name}
@@ -68,7 +68,7 @@ def build_data(data: Path) -> None:
             raise SciborgError(f"The tasks' data could not be made. {record.answer}")
 
 
-def task_lab(data: Path, output: Path) -> Lab:
+def task_lab(data: Path, output: Path, *, beamline: bool = False) -> Lab:
     own = {
         "detector": Detector(folder=output / "frames", size=720),
         "xrd": Reduction(folders=[data], output=output),
@@ -76,4 +76,8 @@ def task_lab(data: Path, output: Path) -> Lab:
         "grains": Grains(folders=[data], output=output),
         "materials": Materials(folders=[data], output=output),
     }
-    return Lab(Lab.simulated().instruments | own)
+    instruments = Lab.simulated().instruments | own
+    if beamline:
+        del instruments["microwave"]
+        instruments["patterns"] = Analysis(folders=[data], output=output)
+    return Lab(instruments)

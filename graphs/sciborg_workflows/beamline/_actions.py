@@ -42,6 +42,7 @@ _ONE_STEP = {
     "geometry": "write_geometry",
     "progress": "inspect_results",
     "libraries": "list_libraries",
+    "plot": "plot",
 }
 _ANALYSES = {
     "cells": "fit_cells",
@@ -69,7 +70,7 @@ def carry_out(options: argparse.Namespace) -> int:
     if options.action == "simulate":
         lab, plan = Lab({"detector": Detector(folder=given["out"], size=given["size"])}), _sweep()
     elif command := _ONE_STEP.get(options.action, ""):
-        plan = [Step(REDUCTION, command, _arguments(command, given))]
+        plan = [Step(REDUCTION, command, _arguments(command, given, files=given.get("frames")))]
     elif options.action in _OF_ONE_PHASE:
         lab, plan, inputs = _of_one_phase(options.action, given)
     elif command := _ANALYSES.get(options.action, ""):

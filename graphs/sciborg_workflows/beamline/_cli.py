@@ -42,6 +42,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     },
     "cif": _FILES
     | {"required": True, "help": "a phase's CIF, or its name in `sciborg xrd materials`"},
+    "hkl": {"metavar": "HKL", "help": 'only this reflection, as in 111 or "1 0 -1 2"'},
     "method": {"choices": ["pawley", "lebail", "rietveld"], "help": "default: pawley"},
     "fix": {
         "metavar": "NAME=VALUE",
@@ -222,7 +223,7 @@ _ACTIONS = {
         "cif count energy missing spurious seed out overwrite",
     ),
     "materials": ("list the phases that can be named, or describe one", ""),
-    "rings": ("list a phase's reflections and rings", "cif energy wavelength distance count"),
+    "rings": ("list a phase's reflections and rings", "cif energy wavelength distance count hkl"),
     "plan": (
         "suggest the distance, rings and step for a far-field scan of a phase",
         "cif energy wavelength detector pixel-size shape count",
@@ -234,12 +235,13 @@ _ACTIONS = {
     "progress": ("say which stage a folder of results has reached", ""),
     "libraries": ("say which diffraction libraries are installed", ""),
     "cod": ("search the Crystallography Open Database, or fetch an entry", "count url out"),
-    "inspect": ("say what image files hold", "dataset"),
+    "inspect": ("list files, and say what the images hold", "dataset"),
+    "plot": ("draw frames or patterns on a page", "dataset out overwrite"),
     "calculate": (
         "convert energy, wavelength, d-spacing and angle, or work out attenuation",
         "energy wavelength d-spacing two-theta material thickness density",
     ),
-    "calibrants": ("list the calibrants", ""),
+    "calibrants": ("list the calibrants", "energy wavelength"),
     "simulate": ("record an attenuation and exposure sweep on the simulated detector", "size"),
 }
 
@@ -296,7 +298,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
                 "frames", nargs="+", metavar="FRAME", help="a file, folder or pattern"
             )
         for option in (*options.split(), "run-id", "json"):
-            action.add_argument(f"--{option}", **_OPTIONS[option])
+            optional: dict[str, Any] = {"required": False} if name == "identify" else {}
+            action.add_argument(f"--{option}", **_OPTIONS[option] | optional)
     parser.set_defaults(handler=_handle)
 
 

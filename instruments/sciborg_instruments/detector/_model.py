@@ -11,8 +11,9 @@ from statemachine import State, StateMachine
 from sciborg_graph import Called, Driver, Instrument, Place, Unit, command, guard, invariant
 from sciborg_instruments.detector._simulator import DetectorSimulator
 from sciborg_instruments.xrd import Reduction
+from sciborg_instruments.xrd._names import CERIA, HEXABORIDE
 
-Standard = Literal["CeO2", "LaB6"]
+Standard = Annotated[Literal["CeO2", "LaB6"], CERIA, HEXABORIDE]
 Level = Annotated[int, Field(ge=0, le=6), Called("attenuator", "attenuation", "att")]
 Seconds = Annotated[float, Unit("s"), Field(ge=0.001, le=600), Called("time")]
 

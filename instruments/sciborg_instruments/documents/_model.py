@@ -36,6 +36,9 @@ class Documents(Instrument):
 
     examples = {
         "What does the manual say about cleaning the probe?": ["search"],
+        "Explain what a Friedel pair is, and why it matters": [
+            'search("Explain what a Friedel pair is, and why it matters")'
+        ],
         "Which gloves does the protocol call for?": ["search"],
         "Find the procedure for drying toluene": ["search"],
         "How should we store the standards?": ["search"],

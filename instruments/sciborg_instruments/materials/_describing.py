@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,13 @@ from sciborg_graph import InputError
 from sciborg_instruments.materials._crystal import Crystal, parse_crystal, read_crystal
 from sciborg_instruments.materials._elasticity import CONSTANTS
 from sciborg_instruments.materials._model import Described, Ring, Rings
-from sciborg_instruments.materials._table import PHASES, phase_named
+from sciborg_instruments.materials._table import PHASES, phase_named, write_cif
 from sciborg_instruments.xrd._driver import Work
 from sciborg_instruments.xrd._physics import significant, wavelength_of
 from sciborg_instruments.xrd._poni import read_poni
 
 _GRAMS_PER_DALTON = 1.66053907e-24
+_MOST_RINGS = 500
 
 
 def list_phases(work: Work) -> dict[str, Any]:
@@ -47,6 +49,7 @@ def describe(work: Work, phase: str) -> Described:
                 CONSTANTS.get(len(known.stiffness), ()), known.stiffness, strict=True
             )
         },
+        cif=str(write_cif(known, work.phases_folder)),
         notice=f"At room temperature. Cell: {known.cell_source}.{elastic}",
     )
 
@@ -59,6 +62,7 @@ def list_rings(
     distance: float | None,
     geometry: Path | None,
     count: int,
+    hkl: str | None,
 ) -> Rings:
     crystal, wavelength = read_crystal(cif), wavelength_of(energy, wavelength)
     work.job.input(cif)
@@ -67,8 +71,26 @@ def list_rings(
         wavelength, distance = poni.wavelength, distance or 1000 * poni.geometry().distance
     if distance and not wavelength:
         raise InputError("A ring's radius needs the energy or the wavelength.")
-    rings = rings_of(crystal, wavelength, distance, count)
+    rings = rings_of(crystal, wavelength, distance, _MOST_RINGS if hkl else count)
+    if hkl:
+        spacing = 1 / np.linalg.norm(np.linalg.inv(crystal.axes).T @ _indices(hkl))
+        rings = [ring for ring in rings if np.isclose(ring.d_spacing, spacing, rtol=1e-5, atol=0)]
+        if not rings:
+            raise InputError(f"{crystal.name} has no {hkl} ring: it is absent, or out of reach.")
     return Rings(phase=crystal.name, rings=rings, notice=rings_in_words(rings))
+
+
+def _indices(hkl: str) -> list[int]:
+    """Three, or a hexagonal cell's four, whose third follows from the first two."""
+    plain = hkl.strip("(){} ")
+    words = re.split("[ ,]+", plain) if re.search("[ ,]", plain) else re.findall("-?.", plain)
+    if all(re.fullmatch(r"-?[0-9]{1,3}", word) for word in words):
+        indices = list(map(int, words))
+        if len(indices) == 4 and not sum(indices[:3]):
+            del indices[2]
+        if len(indices) == 3 and any(indices):
+            return indices
+    raise InputError(f'{hkl!r} is no reflection. Give its indices, as in "111" or "1 0 -1 2".')
 
 
 def rings_of(

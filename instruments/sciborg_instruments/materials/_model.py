@@ -25,6 +25,7 @@ class Described(BaseModel):
     angles: list[float]
     density: Annotated[float, Unit("g/cm^3")]
     stiffness_gpa: dict[str, float]
+    cif: str
     notice: str
 
 
@@ -75,6 +76,11 @@ class Materials(Instrument):
         "Where do the rings of gold fall at 60 keV and 900 mm?": [
             'list_rings("gold", energy="60 keV", distance="900 mm")'
         ],
+        "I need a CIF of tungsten, and the spacing of its 110 planes": [
+            'describe("tungsten")',
+            'list_rings("tungsten", hkl="110")',
+        ],
+        "Which settings suit a far-field scan of zirconium?": ['plan_scan("zirconium")'],
         "Which phases are in your table?": ["list_phases"],
         "Look up structures of ZnO in the COD": ["search_cod"],
         "Download COD entry 9008877": ["fetch_cod"],
@@ -86,7 +92,7 @@ class Materials(Instrument):
 
     @command("information", returns=Described)
     def describe(self, phase: Annotated[str, Field(min_length=1, max_length=80)]) -> None:
-        """Give a phase's cell, space group, density and elastic constants, with their sources."""
+        """Give a material's properties: its CIF, cell, space group, density and stiffness."""
 
     @command("information", returns=Rings, timeout=600)
     def list_rings(
@@ -97,6 +103,7 @@ class Materials(Instrument):
         distance: Annotated[float, Unit("mm"), Field(gt=0, le=1e5)] | None = None,
         geometry: Path | None = None,
         count: Annotated[int, Field(ge=1, le=500)] = 12,
+        hkl: Annotated[str, Field(max_length=20), Called("reflection", "planes")] | None = None,
     ) -> None:
         """List a phase's reflections, with their d-spacings, angles and ring radii."""
 

@@ -12,11 +12,12 @@ from sciborg_instruments.materials._describing import rings_in_words, rings_of
 from sciborg_instruments.materials._model import Scan
 from sciborg_instruments.xrd._driver import Work
 from sciborg_instruments.xrd._inspecting import panel_of
-from sciborg_instruments.xrd._physics import significant, wavelength_of
+from sciborg_instruments.xrd._physics import KEV_ANGSTROMS, significant, wavelength_of
 
 # The last ring keeps this far from the edge, for a beam that is off centre.
 _FILLED = 0.95
 _STEP = 0.25
+_USUAL_ENERGY = 70.0
 _WIDEST = 60.0
 # A grain this many mm from the axis moves its spots by as much.
 _SAMPLE_RADIUS = 0.5
@@ -35,7 +36,8 @@ def plan_scan(
     crystal, notes = read_crystal(cif), list[str]()
     work.job.input(cif)
     if (wavelength := wavelength_of(energy, wavelength)) is None:
-        raise InputError('Give the energy or the wavelength, as in "70 keV".')
+        wavelength = KEV_ANGSTROMS / _USUAL_ENERGY
+        notes.append(f"No energy was given, so this is for {_USUAL_ENERGY:g} keV.")
     if not (detector or pixel_size or shape):
         pixel_size, shape = 200.0, [2048, 2048]
         notes.append("No detector was named, so this is for 2048 × 2048 pixels of 200 µm.")

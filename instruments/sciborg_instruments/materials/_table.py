@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sciborg_graph import InputError, replacing
@@ -78,7 +78,7 @@ def _element(
     )
 
 
-PHASES = (
+DISTINCT_PHASES = (
     _element("Al aluminium aluminum", _FCC, (4.04958,), _cod(9008460), (106.75, 60.41, 28.34)),
     _element("Cu copper", _FCC, (3.61496,), _cod(9008468), (168.3, 121.2, 75.7)),
     _element("Ni nickel", _FCC, (3.52387,), _pyfai("Taylor (1950)"), (248.1, 154.9, 124.2)),
@@ -117,10 +117,24 @@ PHASES = (
         ("Al2O3", "corundum", "alumina", "sapphire"), "R -3 c :H", (4.759355, 12.99231), _CORUNDUM,
         _pyfai("NIST SRM 676a"), _SAPPHIRE, _SAPPHIRE_SOURCE,
     ),
+)  # fmt: skip
+
+
+def _steel(names: str, iron: str) -> Phase:
+    pure = next(phase for phase in DISTINCT_PHASES if phase.name == iron)
+    source = f"that of pure iron, which alloying changes by up to 1% ({pure.cell_source})"
+    return replace(pure, names=tuple(names.split()), cell_source=source)
+
+
+# No pattern tells these from one of the others.
+PHASES = (
+    *DISTINCT_PHASES,
     Phase(
         ("ruby",), "R -3 c :H", (4.76080, 12.99568), _CORUNDUM,
         "that of the NIST ruby in HEXRD's examples", _SAPPHIRE, f"sapphire's, {_SAPPHIRE_SOURCE}",
     ),
+    _steel("ferritic-steel steel", "Fe"),
+    _steel("austenitic-steel", "Fe-gamma"),
 )  # fmt: skip
 _BY_NAME = {name.lower(): phase for phase in PHASES for name in phase.names}
 
@@ -141,7 +155,10 @@ def as_cif(given: Path, here: Path, folder: Path) -> Path:
     bare = len(given.parts) == 1 and not set(given.name) & set(".*?[") and len(given.name) < 80
     if not bare or (here / given).exists():
         return given
-    phase = phase_named(given.name)
+    return write_cif(phase_named(given.name), folder)
+
+
+def write_cif(phase: Phase, folder: Path) -> Path:
     path = folder / f"{phase.name}.cif"
     if not path.is_file() or path.read_bytes() != phase.cif.encode():
         folder.mkdir(parents=True, exist_ok=True)

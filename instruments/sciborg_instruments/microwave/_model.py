@@ -24,7 +24,9 @@ from sciborg_instruments.microwave._simulator import Fault, MicrowaveSimulator
 Vial = Annotated[int, Field(ge=1, le=10), Called("sample", "tube")]
 Minutes = Annotated[float, Unit("min"), Field(ge=1, le=120), Tolerance(0.01), Called("time")]
 Celsius = Annotated[float, Unit("degC"), Field(ge=25, le=250), Tolerance(0.1)]
-Atmospheres = Annotated[float, Unit("atm"), Field(ge=1, le=10), Tolerance(0.01)]
+Atmospheres = Annotated[
+    float, Unit("atm"), Field(ge=1, le=10), Tolerance(0.01), Called("atmospheric", means=1)
+]
 
 
 class Heating(BaseModel):
@@ -141,7 +143,7 @@ class Microwave(Instrument):
             'while get_conversion().conversion < "65 %":',
             "    heat_vial()",
         ],
-        "Vial 1 gets 11 min and vial 3 gets 2 min, at 105 °C and 2 atm. Which converts less?": [
+        "Compare 11 and 2 min, using vials 1 and 3 at 105 °C and 2 atm. What is the top yield?": [
             'for vial, duration in zip([1, 3], ["11 min", "2 min"]):',
             "    load_vial(vial)",
             '    set_heating(duration=duration, temperature="105 °C", pressure="2 atm")',

@@ -13,7 +13,10 @@ from pathlib import Path
 import numpy as np
 
 from sciborg_graph import InputError, read_text
+from sciborg_instruments.xrd._driver import Work
 from sciborg_instruments.xrd._geometry import Array
+from sciborg_instruments.xrd._names import CALIBRANTS
+from sciborg_instruments.xrd._physics import wavelength_of
 
 _LARGEST_ANGLE = np.radians(85)
 _MOST_LINES = 200
@@ -36,6 +39,20 @@ class Lines:
         """At `factor` times the wavelength."""
         sines = np.minimum(np.sin(self.two_theta / 2) * factor, 0.7)
         return self if factor == 1 else replace(self, two_theta=2 * np.arcsin(sines))
+
+
+def list_calibrants(work: Work, energy: float | None, wavelength: float | None) -> dict[str, str]:
+    common, rest = CALIBRANTS[:4], CALIBRANTS[4:]
+    listed = {
+        "common": ", ".join(common),
+        "certified": ", ".join(name for name in rest if "_SRM" in name),
+        "others": ", ".join(name for name in rest if "_SRM" not in name),
+    }
+    if wavelength := wavelength_of(energy, wavelength):
+        angles = {name: np.degrees(lines_of(name, wavelength).two_theta) for name in common}
+        firsts = (f"{name} {own[0]:.3f}°" for name, own in angles.items() if len(own))
+        listed["notice"] = f"At {wavelength:.5g} Å the first rings' 2θ are: {', '.join(firsts)}."
+    return listed
 
 
 def show_indices(hkl: Sequence[int], cubic: bool) -> str:

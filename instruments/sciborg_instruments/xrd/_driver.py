@@ -12,13 +12,14 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from sciborg_graph import DeviceError, Driver, InputError, Job, Place, needs_extra
-from sciborg_instruments.xrd._names import CALIBRANTS
 from sciborg_instruments.xrd._reach import Reach
 
 T = TypeVar("T")
 _CIFS = "cif", "cifs", "more_cifs"
 _MODULES = {
     "inspect": "_inspecting",
+    "plot": "_plotting",
+    "list_calibrants": "_calibrants",
     "calibrate": "_calibrating",
     "fit_one": "_calibrating",
     "load_poni": "_poni",
@@ -70,6 +71,7 @@ class Work:
     reach: Reach
     cache: Cache
     default_folder: Path
+    phases_folder: Path
 
     def folder(self, out: Path | None) -> Path:
         folder = out or self.default_folder
@@ -97,14 +99,12 @@ class ReductionDriver(Driver):
         self._cache = Cache()
 
     def perform(self, command: str, args: Mapping[str, Any], job: Job) -> Any:
-        if command == "list_calibrants":
-            return {"common": ", ".join(CALIBRANTS[:4]), **_other_calibrants()}
         # The steps of one sweep share what the ledger says was named.
         parent = job.key.rpartition("/")[0] if command.endswith("_one") else job.key
         reach = self._cache.get("reach", parent, lambda: Reach.of(job, self._folders))
         named = {name: self._cifs(args[name], reach) for name in _CIFS if args.get(name)}
         given = {name: _within(reach, value) for name, value in {**args, **named}.items()}
-        work = Work(job, self._name, reach, self._cache, self._output / job.run.id)
+        work = Work(job, self._name, reach, self._cache, self._output / job.run.id, self._phases)
         try:
             module = importlib.import_module(f"{self.package}.{self.modules[command]}")
             return getattr(module, command)(work, **given)
@@ -134,11 +134,3 @@ def _within(reach: Reach, value: Any) -> Any:
     if isinstance(value, BaseModel):
         return value.model_copy(update={name: _within(reach, item) for name, item in value})
     return reach.check(value) if isinstance(value, Path) else value
-
-
-def _other_calibrants() -> dict[str, str]:
-    rest = CALIBRANTS[4:]
-    return {
-        "certified": ", ".join(name for name in rest if "_SRM" in name),
-        "others": ", ".join(name for name in rest if "_SRM" not in name),
-    }

@@ -17,16 +17,23 @@ from sciborg_instruments.xrd._driver import Work
 from sciborg_instruments.xrd._frame import show_shape
 from sciborg_instruments.xrd._geometry import Array
 from sciborg_instruments.xrd._layout import mask_of
-from sciborg_instruments.xrd._listing import list_frames
+from sciborg_instruments.xrd._listing import is_an_image, list_frames, natural
 from sciborg_instruments.xrd._physics import significant
 from sciborg_instruments.xrd._reading import read_frame
 from sciborg_instruments.xrd._results import Contents
 
 _MOST_FILES_READ = 200
+_MOST_NAMED = 20
+_TEXTS = {".txt", ".poni", ".yml", ".yaml", ".json", ".csv", ".cif", ".out", ".xye", ".xy", ".chi"}
 
 
 def inspect(work: Work, files: list[Path], dataset: str | None) -> Contents:
-    sources = list_frames(work, files, dataset)
+    others = {path: _other_files(path) for path in files}
+    listed = _some([file.name for found in others.values() for file in found])
+    of_frames = [path for path in files if not others[path] or _has_images(path)]
+    if not of_frames:
+        return Contents(files=0, frames=0, others=listed)
+    sources = list_frames(work, of_frames, dataset)
     firsts = [source.file for source in sources if source.index == 0]
     shapes: Counter[tuple[int, ...]] = Counter()
     headers, problems = [], []
@@ -51,6 +58,8 @@ def inspect(work: Work, files: list[Path], dataset: str | None) -> Contents:
     return Contents(
         files=len(firsts),
         frames=len(sources),
+        names=_some([file.name for file in firsts]),
+        others=listed,
         unreadable=", ".join(name for name, _ in problems[:5]) or None,
         shapes=", ".join(show_shape(shape) for shape, _ in shapes.most_common(5)),
         detector=known[0] if known else None,
@@ -58,6 +67,23 @@ def inspect(work: Work, files: list[Path], dataset: str | None) -> Contents:
         wavelength=agreed("wavelength"),
         exposure=agreed("exposure"),
     )
+
+
+def _other_files(path: Path) -> list[Path]:
+    """A file of an unknown kind may still be a frame, unless it is named as text."""
+    if not path.is_dir():
+        return [path] if path.is_file() and path.suffix.lower() in _TEXTS else []
+    inside = (file for file in path.iterdir() if file.name[0] != "." and not is_an_image(file))
+    return sorted(inside, key=natural)
+
+
+def _has_images(path: Path) -> bool:
+    return path.is_dir() and any(map(is_an_image, path.iterdir()))
+
+
+def _some(names: list[str]) -> str | None:
+    more = f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
+    return ", ".join(names[:_MOST_NAMED]) + more or None
 
 
 @functools.cache

@@ -11,7 +11,7 @@ from statemachine import State, StateMachine
 from sciborg_graph import Called, Driver, FreeText, Instrument, Place, Unit, command, invariant
 from sciborg_instruments.xrd import _results as results
 from sciborg_instruments.xrd._driver import ReductionDriver
-from sciborg_instruments.xrd._names import Calibrant
+from sciborg_instruments.xrd._names import CERIA, HEXABORIDE, Calibrant
 from sciborg_instruments.xrd._options import DarkScaling, ErrorModel, Fixed, Treatment
 
 _SOME = Field(min_length=1)
@@ -83,14 +83,34 @@ class Reduction(Instrument):
             "integrate",
         ],
         "Refine the lattice parameter of p4.xye against nickel.cif at 0.5 Å": ["refine"],
-        "What is in the files under raw/?": ["inspect"],
-        "What wavelength is 80 keV?": ["calculate"],
-        "Which calibrants do you know?": ["list_calibrants"],
+        "See what raw/ holds, reduce it with 900 bins, and let me view the outcome": [
+            'inspect(["raw/"])',
+            'integrate(["raw/"], bins=900)',
+            "plot()",
+        ],
+        "Make a pattern of foil.tif, and do a Pawley fit of copper to it": [
+            'integrate(["foil.tif"])',
+            'refine(pattern=integrate_result.pattern, cif="copper")',
+        ],
+        "Is mask.edf there?": ['inspect(["mask.edf"])'],
+        "What wavelength is 80 keV?": ['calculate(energy="80 keV")'],
+        "Which calibrants do you know?": ["list_calibrants()"],
+        "How far has the job in out3/ come?": ['inspect_results("out3/")'],
     }
 
     @command("information", returns=results.Contents, timeout=_DAY)
     def inspect(self, files: Annotated[list[Path], _SOME], dataset: str | None = None) -> None:
-        """Describe what image files contain."""
+        """List files or folders, and describe what the images contain."""
+
+    @command("compute", returns=results.Plots, timeout=600)
+    def plot(
+        self,
+        files: Annotated[list[Path], _SOME] | None = None,
+        dataset: str | None = None,
+        out: Out | None = None,
+        overwrite: bool | None = None,
+    ) -> None:
+        """Plot (view, visualize) frames or patterns, or else this run's latest results."""
 
     @command(
         "compute", outcomes=["accepted", "rejected"], returns=results.Calibration, timeout=_WEEK
@@ -98,7 +118,7 @@ class Reduction(Instrument):
     def calibrate(
         self,
         standards: Standards,
-        calibrant: Calibrant,
+        calibrant: Annotated[Calibrant, CERIA, HEXABORIDE],
         energy: Energy | None = None,
         wavelength: Wavelength | None = None,
         pixel_size: PixelSize | None = None,
@@ -200,7 +220,7 @@ class Reduction(Instrument):
         method: Method = "pawley",
         out: Out | None = None,
         more_cifs: list[Path] | None = None,
-        radial_range: Pair | None = None,
+        radial_range: Annotated[Pair, Called("limits", "between")] | None = None,
         zero: Zero | None = None,
         refine_zero: bool | None = None,
         wavelength2: Wavelength | None = None,
@@ -226,7 +246,9 @@ class Reduction(Instrument):
         """Convert X-ray energy, wavelength, d-spacing and angle, or work out attenuation."""
 
     @command("information")
-    def list_calibrants(self) -> None:
+    def list_calibrants(
+        self, energy: Energy | None = None, wavelength: Wavelength | None = None
+    ) -> None:
         """List the known calibrants."""
 
     @command("information", returns=results.Progress, timeout=600)

@@ -2,6 +2,9 @@
 
 from typing import Literal, get_args
 
+from sciborg_graph import Called
+
+CERIA, HEXABORIDE = Called("ceria", "cerium", means="CeO2"), Called("lanthanum", means="LaB6")
 Calibrant = Literal[
     "CeO2", "LaB6", "Si", "AgBh", "Al", "Au", "C14H30O", "C60", "Cr2O3", "CrOx", "CuO",
     "LaB6_SRM660a", "LaB6_SRM660b", "LaB6_SRM660c", "NaCl", "Ni", "PBBA", "Pt", "Si_SRM640",

@@ -196,16 +196,23 @@ class Centre(BaseModel):
 
 
 class Contents(BaseModel):
-    """Only a value on which every frame's header agrees is given."""
+    """Only a value on which every frame's header agrees is given. `others` are no images."""
 
     files: int
     frames: int
+    names: str | None = None
+    others: str | None = None
     unreadable: str | None = None
-    shapes: str
+    shapes: str | None = None
     detector: str | None = None
     pixel_size: Micrometres = None
     wavelength: Angstroms = None
     exposure: Annotated[float | None, Unit("s")] = None
+
+
+class Plots(BaseModel):
+    report: str
+    notes: str | None = None
 
 
 class Progress(BaseModel):

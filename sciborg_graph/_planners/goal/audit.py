@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -69,14 +70,27 @@ class Auditor:
 
     def strangers(self) -> list[str]:
         """Instruments that it uses, which have others like them, and which the request does not name."""
-        machines = self.values.machines
-        kinds = [type(machine.instrument) for machine in machines.values()]
-        return [
-            name
-            for name, machine in machines.items()
-            if name in self._instruments and kinds.count(type(machine.instrument)) > 1
-            if not self._is_named(name)
-        ]
+        found = []
+        for name in (name for name in self.values.machines if name in self._instruments):
+            alike = self._of_its_kind(name)
+            # Among samX and samOmega, "omega" is a name too. So is a unit that only one takes.
+            own = _last_word(name)
+            is_its_own = [*map(_last_word, alike)].count(own) == 1
+            is_told = self._is_named(name) or (is_its_own and self._is_named(own))
+            if len(alike) > 1 and not (is_told or self._alone_takes_a_value(name, alike)):
+                found.append(name)
+        return found
+
+    def _of_its_kind(self, name: str) -> list[str]:
+        kinds = {key: type(machine.instrument) for key, machine in self.values.machines.items()}
+        return [other for other, kind in kinds.items() if kind is kinds[name]]
+
+    def _alone_takes_a_value(self, name: str, alike: list[str]) -> bool:
+        def takes(instrument: str, unit: str) -> bool:
+            return any(s.instrument == instrument and s.takes(unit) for s in self.values.slots)
+
+        units = {m.number.unit for m in self._roles if m.number}
+        return any([each for each in alike if takes(each, unit)] == [name] for unit in units)
 
     def _is_named(self, name: str) -> bool:
         return is_named(name, self.values.request)
@@ -85,11 +99,8 @@ class Auditor:
         if mention in self._roles or mention in self._also_used:
             return True
         number = mention.number
-        if (
-            number
-            and not (number.unit or mention.label)
-            and number.value in effects.counts.values()
-        ):
+        counts = effects.counts.values()
+        if number and not (number.unit or mention.label) and number.value in counts:
             return True
         for name in self._instruments & set(self.values.machines):
             data = self.values.states[name].data
@@ -227,6 +238,10 @@ class Auditor:
             self._also_used |= {m for m in ways if m.number and m.number.unit}
         elif numbers or amount not in (0, 1, *[2] * self.values.follows_up):
             self.found.faults.append(f"The request does not give {constant}.")
+
+
+def _last_word(name: str) -> str:
+    return re.split(r"_(?=[A-Za-z])|(?<=[a-z])(?=[A-Z])", name)[-1].lower()
 
 
 def _fits_best(mention: Mention | None, slot: Slot) -> bool:

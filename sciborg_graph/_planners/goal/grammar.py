@@ -229,20 +229,26 @@ class Writer:
             if self._value(slot, [", ", "]"] if left else ["]"], names)[1] == "]":
                 return
 
-    def _words(self, slot: Slot) -> None:
-        """Some of the request's own, as they stand there."""
+    def _words(self, slot: Slot, results: Iterable[str]) -> None:
+        """Some of the request's own, as they stand there, or one of the `results`."""
         if slot.free_text and slot.free_text.whole:
             self._put(quoted(self.values.request))
             return
         request = self.values.shown if slot.is_path else self.values.request
         words = list(re.finditer(r"[^\s\"\u201c\u201d]+", request))
         spans = {
-            quoted(request[first.start() : last.end()].rstrip(".,;:?!").strip("'`"))
+            quoted(request[first.start() : last.end()].rstrip(".,;:?!").strip(around))
             for n, first in enumerate(words)
             for last in words[n:]
+            for around in ("'`", "'`()")
         }
         known = {value.seen for value in self._free(slot)}
-        self._value(slot, [""], [*sorted(spans - known - {'""'}), lesson.UNKNOWN])
+        names = [*sorted(spans - known - {'""'}), lesson.UNKNOWN]
+        if slot.is_list:
+            self._put("[")
+            self._list(slot, names)
+        else:
+            self._value(slot, [""], [*results, *names])
 
     # Steps
 
@@ -283,7 +289,7 @@ class Writer:
         if any(each.suits(slot) and not each.bound for each in self._variables().values()):
             return True
         if slot.kind == "boolean" or slot.is_free:
-            return self.values.is_named(slot)
+            return self.values.is_named(slot) or bool(slot.free_text)
         return any(
             value.mention
             and value.mention not in self._roles
@@ -296,9 +302,7 @@ class Writer:
         results = {each.text: each for each in self._draft.results if each.suits(slot)}
         names, before = [*variables, *results], len(self._line)
         if slot.is_free and not variables:
-            self._put("[" * slot.is_list)
-            self._words(slot)
-            self._put("]" * slot.is_list)
+            self._words(slot, results)
         elif slot.is_list and (names or self._free(slot)):
             is_given = variables or any(value.mention for value in self._free(slot))
             if self._choose(["[", *[lesson.UNKNOWN] * (not is_given)]) == "[":

@@ -12,7 +12,7 @@ from typing import Literal
 
 from sciborg_graph._base import units as _units
 from sciborg_graph._planners.goal.slots import Slot
-from sciborg_graph._text import number_words
+from sciborg_graph._text import foreign_units, number_words
 from sciborg_graph._text.numbers import Number, find_numbers_in_an_order
 
 _TOKEN = re.compile(
@@ -25,9 +25,11 @@ _LOOKS_LIKE_A_PATH = re.compile(
 _ORDINAL = re.compile(
     rf"(?i)\b(?:({'|'.join(number_words.ORDINALS)})|(\d{{1,3}})(?:st|nd|rd|th)) (\w+)"
 )
+_OTHER_NUMBERS = number_words.MULTIPLES | number_words.FOREIGN
+_EITHER_SIGN = re.compile(r"(?:±|\+/?-) ?(?=\.?\d)")
 _NOT_FINITE = re.compile(r"(?i)-?\b(?:nan|inf|infinity)\b")
 # At most one word stands between the numbers of a list or a range, in any language.
-_NEXT_IN_A_LIST = re.compile(r"[\s,/\u2013-]*(?:[^\W\d_]+\s+)?")
+_NEXT_IN_A_LIST = re.compile(r"(?:[\s,/\u2013\u2026-]|\.{2,3})*(?:[^\W\d_]+\s+)?")
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,10 @@ class Mention:
     shared_unit: str = ""
     is_needed: bool = True
     is_in_a_list: bool = False
+
+    @property
+    def is_a_multiple(self) -> bool:
+        return self.text.lower() in number_words.MULTIPLES
 
 
 def find_mentions(request: str, slots: Sequence[Slot], names: Sequence[str] = ()) -> list[Mention]:
@@ -84,14 +90,22 @@ def _numbers(text: str, request: str, slots: Sequence[Slot]) -> list[Mention]:
     initials = Counter(name[0] for name in {s.name for s in slots if s.kind == "integer"})
     short = {s.name[0]: s.name for s in slots if s.kind == "integer" and initials[s.name[0]] == 1}
     text = re.sub(r"\b[^\W\d_](?=\d+\b)", lambda m: "#" if m[0].lower() in short else m[0], text)
+    # The x of "x4" is a sign.
+    text = re.sub(r"\bx(?=\d+\b)", "#", text)
+    either = {match.end(): match for match in _EITHER_SIGN.finditer(text)}
+    text = _EITHER_SIGN.sub(lambda match: " " * len(match[0]), text)
     # In a request typed in capitals, H and S are not henries and siemens.
     text = re.sub(r"(?<=\d) ?[HS]\b", lambda m: m[0] if m[0][-1] in units else m[0].lower(), text)
     found: list[Mention] = []
 
     def add(number: Number, label: str = "") -> None:
         if not any(each.start <= number.start < each.end for each in found):
-            # The "one" of "the best one" counts nothing.
-            idle = number.in_words and not (number.unit or label) and 0 < number.value <= 1
+            if not number.unit and (unit := foreign_units.unit_at(request, number.end)):
+                said = request[number.start : unit[1]]
+                number, label = replace(number, text=said, unit=unit[0], end=unit[1]), ""
+            # The "one" of "the best one" counts nothing, and nor need the "double" of "double-check".
+            idle = number.in_words and not (number.unit or label in counted)
+            idle &= 0 < number.value <= 1 or number.text.lower() in number_words.ALSO_OTHER_WORDS
             span = number.start, number.end
             found.append(Mention("number", number.text, *span, number, label, is_needed=not idle))
 
@@ -101,14 +115,22 @@ def _numbers(text: str, request: str, slots: Sequence[Slot]) -> list[Mention]:
             add(Number(match[0], *match.span(), ((count, 1.0),)), label)
     for match in _NOT_FINITE.finditer(text):
         add(Number(match[0], *match.span(), ((float(match[0]), 1.0),)))
-    for number in find_numbers_in_an_order(text, units):
+    in_other_words = [
+        Number(word[0], *word.span(), ((_OTHER_NUMBERS[word[0].lower()], 1.0),), in_words=True)
+        for word in re.finditer(r"\w+", text)
+        if word[0].lower() in _OTHER_NUMBERS
+    ]
+    for number in (*find_numbers_in_an_order(text, units), *in_other_words):
+        if sign := either.get(number.start):
+            add(Number(sign[0], *sign.span(), ((-number.value, 1.0),)))
         before = re.search(r"([^\W\d_]+)[ _#:=-]*$", request[: number.start][-40:])
         word = before[1].lower() if before and not number.unit else ""
-        add(number, label_of(word) or short.get(word, ""))
-    return _in_lists(sorted(found, key=lambda mention: mention.start), text)
+        label = label_of(word) or short.get(word, "")
+        add(number, "" if number.text.lower() in number_words.MULTIPLES else label)
+    return _in_lists(sorted(found, key=lambda mention: mention.start), text, slots)
 
 
-def _in_lists(found: list[Mention], text: str) -> list[Mention]:
+def _in_lists(found: list[Mention], text: str, slots: Sequence[Slot]) -> list[Mention]:
     """A list's label stands before its first number, and its unit after its last."""
     joined = [_goes_on(one, other, text) for one, other in itertools.pairwise(found)]
     for n in reversed(range(len(joined))):
@@ -116,16 +138,18 @@ def _in_lists(found: list[Mention], text: str) -> list[Mention]:
             shared = _unit_of(found[n + 1]) or found[n + 1].shared_unit
             found[n] = replace(found[n], shared_unit=shared, is_in_a_list=True)
     for n, is_joined in enumerate(joined):
-        if is_joined and not (found[n + 1].label or _unit_of(found[n + 1])):
-            found[n + 1] = replace(found[n + 1], label=found[n].label)
+        label, later = found[n].label, found[n + 1]
+        # The 110 of "vial 3 at 110" is no vial.
+        could = (s.allows(later.number.value) for s in slots if label in s.labels and later.number)
+        if is_joined and not (later.label or _unit_of(later)) and any(could):
+            found[n + 1] = replace(later, label=label)
     return found
 
 
 def _goes_on(one: Mention, other: Mention, text: str) -> bool:
     changes_to_words = other.text[0].isalpha() and not one.text[0].isalpha()  # "vial 2 three times"
-    return not (_unit_of(one) or changes_to_words) and bool(
-        _NEXT_IN_A_LIST.fullmatch(text, one.end, other.start)
-    )
+    stands_alone = _unit_of(one) or one.is_a_multiple or other.is_a_multiple or changes_to_words
+    return not stands_alone and bool(_NEXT_IN_A_LIST.fullmatch(text, one.end, other.start))
 
 
 def _unit_of(mention: Mention) -> str:
@@ -134,6 +158,7 @@ def _unit_of(mention: Mention) -> str:
 
 def _texts(request: str, slots: Sequence[Slot]) -> Iterator[Mention]:
     choices = {c.lower(): c for slot in slots for c in slot.choices if isinstance(c, str)}
+    meanings = {word for slot in slots for word, _ in slot.meanings}
     takes_paths = any(slot.is_path for slot in slots)
     for match in _TOKEN.finditer(request):
         text = match[match.lastgroup or 0]
@@ -145,6 +170,8 @@ def _texts(request: str, slots: Sequence[Slot]) -> Iterator[Mention]:
             # A choice that is also an ordinary word, such as "none", may be only that.
             is_a_name = not choice.islower() and (text == choice or len(text) > 3)
             yield Mention("choice", choice, *span, is_needed=is_a_name)
+        elif text.lower() in meanings:
+            yield Mention("choice", text, *span)
         elif takes_paths and _is_a_path(text, quoted=not match["bare"]):
             yield Mention("path", text, *span)
         elif not match["bare"]:

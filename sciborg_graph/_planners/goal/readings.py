@@ -107,5 +107,6 @@ class Reader:
             return Reading(Intent.DO, "", odds, is_whole=False)
         if said[0] in (Intent.NOTHING, Intent.IMPOSSIBLE):
             return Reading(said[0], "", odds)
-        protocol = Dialect(self.values.machines).in_full(programs[0]) if programs else ""
+        written = self.values.worked_out(programs[0]) if programs else ""
+        protocol = Dialect(self.values.machines).in_full(written)
         return Reading(said[0], protocol, odds, is_whole=bool(programs))

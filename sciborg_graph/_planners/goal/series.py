@@ -52,7 +52,7 @@ class SeriesWriter:
             steps = self._free(Slot("", slot.name, slot.unit, slot.kind, labels=STEP))
             unknown = Value(UNKNOWN, None, "request")
             return [v for v in steps if v.mention not in own.mentions] or [unknown]
-        free = [v for v in self._free(slot) if not v.mention or v.mention not in own.mentions]
+        free = [v for v in self._free(slot) if not (v.is_a_sum or v.mention in own.mentions)]
         if role == "end" and (first := own.mentions[:1]) and first[0].is_in_a_list:
             # A range that is written as one ends at the very next number.
             later = (

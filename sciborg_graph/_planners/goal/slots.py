@@ -19,7 +19,7 @@ from sciborg_graph._text.wording import words_of
 class Slot:
     """An argument of an instrument. With no instrument, a count, a wait or a threshold.
 
-    One that `is_a_setting` can be given the value that it has now.
+    One that `is_a_setting` can be given the value that it has now. Any other can only go back to it.
     """
 
     instrument: str
@@ -32,6 +32,7 @@ class Slot:
     labels: frozenset[str] = frozenset()
     free_text: FreeText | None = None
     is_a_setting: bool = False
+    meanings: tuple[tuple[str, str | float], ...] = ()
     parameter: Parameter | None = field(default=None, compare=False)
 
     @classmethod
@@ -52,6 +53,7 @@ class Slot:
             frozenset(word for name in names for word in words_of(name) if len(word) > 2),
             parameter.marks.free_text,
             bool(command.insertable) or len(command.required) > 1,
+            parameter.marks.meanings,
             parameter,
         )
 

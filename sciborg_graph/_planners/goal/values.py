@@ -34,11 +34,12 @@ class Value:
     """One that a slot may take.
 
     Attributes:
-        seen: as the model writes it. `code` differs only for a file, which it gives in full.
+        seen: as the model writes it. `code` is how the protocol has it, if that differs.
         plain: in the slot's unit.
         source: a `step` is one of the request's, changed by another. A `guess` is one of a slot's
             choices that nobody named, one of two readings, or a number whose unit is not understood.
         mention: the part of the request that it uses up.
+        is_a_sum: whether it is `seen` as arithmetic, which a small model writes better than it does.
     """
 
     seen: str
@@ -46,9 +47,12 @@ class Value:
     source: Literal["request", "step", "conversation", "state", "guess"]
     mention: Mention | None = None
     code: str = ""
+    is_a_sum: bool = False
 
     def may_go(self, slot: Slot, roles: Mapping[Mention, str]) -> bool:
         """A number has one role: a vial's is not a pressure too. A file may go to several steps."""
+        if self.source == "state" and not slot.is_a_setting:
+            return slot.name in roles.values()
         if self.mention is None or self.mention.number is None:
             return True
         return roles.get(self.mention, slot.name) == slot.name
@@ -70,13 +74,13 @@ class Values:
         short_paths: bool = False,
     ) -> None:
         self.request, self.machines, self.states, self._earlier = request, machines, states, earlier
-        slots = [
+        self.slots = [
             self.slot(name, command.name, parameter)
             for name, machine in machines.items()
             for command in machine.offered
             for parameter in command.parameters
         ]
-        self.mentions = find_mentions(request, slots, list(machines))
+        self.mentions = find_mentions(request, self.slots, list(machines))
         self._short = _shortened(self.mentions) if short_paths else {}
         self.shown = request
         for mention in reversed(self.mentions):
@@ -100,6 +104,7 @@ class Values:
             if slot.instrument:
                 known = list(self._known(slot))
                 derived = [*self._changed(slot, known, given), *self._stepped(slot, given)]
+                derived += self._scaled(slot, given)
                 given += [*known, *derived, *self._guesses(slot, given)]
             self._offered[slot] = given
         return self._offered[slot]
@@ -115,8 +120,8 @@ class Values:
                 whole = str(Path(mention.text).expanduser().absolute())
                 seen = quoted(self._short.get(mention.text, mention.text))
                 yield Value(seen, whole, "request", mention, quoted(whole))
-            elif mention.kind == "choice" and (choice := _spelled(mention.text, slot)):
-                yield Value(quoted(choice), choice, "request", mention)
+            elif mention.kind == "choice" and (meant := _meant(mention.text, slot)) is not None:
+                yield Value(written(meant, slot.unit, slot), meant, "request", mention)
         if slot.kind == "integer" and slot.instrument:
             yield from self._between(slot)
         if slot.kind == "boolean":
@@ -132,6 +137,13 @@ class Values:
                     yield from (Value(str(n), n, "request") for n in inside if slot.allows(n))
 
     def _numbers(self, slot: Slot, mention: Mention, number: Number) -> Iterator[Value]:
+        if (
+            slot.takes("percent")
+            and not (number.unit or mention.shared_unit)
+            and 0 < number.value < 1
+        ):
+            share = _in(100 * number.value, "%", slot)
+            yield Value(written(share, slot.unit, slot), share, "request", mention)
         if (unit := self._unit(slot, mention, number)) is None:
             return
         readings = [x for x, _ in number.readings]
@@ -154,6 +166,8 @@ class Values:
         """The unit in which a number would be given to the slot. None if it cannot be."""
         if number.unit:
             return number.unit if slot.takes(number.unit) else None
+        if mention.is_a_multiple:
+            return "" if slot is COUNT else None
         is_its_own = mention.label in slot.labels
         if slot.takes(mention.shared_unit) and (is_its_own or not self._is_labelled(mention)):
             return mention.shared_unit
@@ -203,29 +217,57 @@ class Values:
         for value in list(dict.fromkeys(reversed(found)))[:_MOST_REMEMBERED]:
             yield Value(written(value, slot.unit, slot), value, "conversation")
         now = self.states[slot.instrument].data.get(slot.name)
-        if slot.is_a_setting and type(now) in (int, float, str) and slot.allows(now):
+        if type(now) in (int, float, str) and slot.allows(now):
             yield Value(written(now, slot.unit, slot), now, "state")
 
     def _changed(self, slot: Slot, known: list[Value], given: list[Value]) -> Iterator[Value]:
         """As in "20 degrees hotter" and "twice as long", of the latest value."""
-        if not (slot.is_numeric and known) or type(last := known[0].plain) not in (int, float):
+        if not (slot.is_numeric and known) or type((last := known[0]).plain) not in (int, float):
             return
-        changes: list[tuple[float, Mention | None]] = []
+        if last.source == "state" and not slot.is_a_setting:
+            return
+        changes: list[tuple[float, str, Mention | None]] = []
         for value in given:
             if (gap := _as_a_gap(value, slot)) is not None:
-                changes += [(last + gap, value.mention), (last - gap, value.mention)]
-        for mention in self.mentions if known[0].source == "conversation" and slot.unit else ():
-            if (number := mention.number) and number.value and not mention.label:
-                if not number.unit:
-                    changes += [(last * number.value, mention), (last / number.value, mention)]
-                elif _units.compatible(number.unit, "percent") and not slot.takes("percent"):
-                    changes += [(last * (1 + s * number.value / 100), mention) for s in (1, -1)]
-        if known[0].source == "conversation" and slot.unit:
-            changes += [(last * 2, None), (last / 2, None), (last * 3, None), (-last, None)]
-        for changed, used in changes:
+                size = (value.code or value.seen).replace('"-', '"')
+                changes += [(last.plain + gap, f"+ {size}", value.mention)]
+                changes += [(last.plain - gap, f"- {size}", value.mention)]
+        if last.source == "conversation" and slot.unit:
+            changes += [(last.plain * f, _times(f), used) for f, used in self._factors(slot)]
+        for changed, how, used in changes:
             changed = float(f"{changed:.9g}")
             if math.isfinite(changed) and (slot.allows(changed) or (used and slot.unit)):
-                yield Value(written(changed, slot.unit, slot), changed, known[0].source, used)
+                code = written(changed, slot.unit, slot)
+                yield Value(code, changed, last.source, used)
+                yield Value(f"{last.seen} {how}", changed, last.source, used, code, is_a_sum=True)
+
+    def _factors(self, slot: Slot) -> Iterator[tuple[float, Mention | None]]:
+        for mention in self.mentions:
+            if (number := mention.number) and number.value and not mention.label:
+                if not number.unit:
+                    yield from ((number.value, mention), (1 / number.value, mention))
+                elif _units.compatible(number.unit, "percent") and not slot.takes("percent"):
+                    yield from ((1 + sign * number.value / 100, mention) for sign in (1, -1))
+        # Any language has a word for these.
+        yield from ((factor, None) for factor in (2, 0.5, 3, -1))
+
+    def _scaled(self, slot: Slot, given: list[Value]) -> Iterator[Value]:
+        """As in "5 min for the first, and twice that for the second"."""
+        said = {v.mention: v for v in reversed(given) if _has_a_unit_for(slot, v.mention)}
+        for mention, value in itertools.product(self.mentions, said.values()):
+            if (number := mention.number) and not number.unit:
+                is_a_factor = mention.is_a_multiple or (number.in_words and 0 < number.value < 1)
+                if is_a_factor and slot.allows(plain := value.plain * number.value):
+                    yield Value(written(plain, slot.unit, slot), plain, "step", mention)
+
+    def worked_out(self, protocol: str) -> str:
+        """With each sum that is offered spelled as its value, as the grammar does for a model."""
+        for slot in self.slots:
+            for value in self.offered(slot):
+                if value.is_a_sum:
+                    sum_ = re.escape(value.seen) + r"(?=[,)])"
+                    protocol = re.sub(sum_, value.code, protocol)
+        return protocol
 
     def _stepped(self, slot: Slot, given: list[Value]) -> Iterator[Value]:
         """As in "from 70 °C, each 15 degrees hotter", where the request gives nothing but those two."""
@@ -257,8 +299,13 @@ def _as_a_gap(value: Value, slot: Slot) -> float | None:
     """Its size as a difference, which for a temperature is not its size as a value."""
     if not (value.mention and slot.unit) or value.mention.label or math.isnan(value.plain):
         return None
-    number = value.mention.number
-    return float(abs(value.plain - (_in(0.0, number.unit, slot) if number and number.unit else 0)))
+    if (number := value.mention.number) is None:
+        return None
+    return float(abs(value.plain - (_in(0.0, number.unit, slot) if number.unit else 0)))
+
+
+def _times(factor: float) -> str:
+    return f"/ {1 / factor:g}" if 0 < factor < 1 and (1 / factor).is_integer() else f"* {factor:g}"
 
 
 def _has_a_unit_for(slot: Slot, mention: Mention | None) -> bool:
@@ -281,13 +328,14 @@ def _shortened(mentions: Sequence[Mention]) -> dict[str, str]:
 def _small_words() -> frozenset[str]:
     """Those that the lesson's requests are full of, such as "and". None is an unknown unit."""
     lesson = files(__package__).joinpath("lesson.txt").read_text("utf-8")
-    requests = " ".join(re.findall(r"(?m)^Request: (.*)", lesson))
+    requests = " ".join(re.findall(r"(?i)request: (.*)", lesson))
     counts = Counter(re.findall(r"\b[a-z]{1,4}\b", requests))
     return frozenset(word for word, count in counts.items() if count > 1)
 
 
-def _spelled(text: str, slot: Slot) -> str | None:
-    return next((c for c in slot.choices if isinstance(c, str) and c.lower() == text.lower()), None)
+def _meant(text: str, slot: Slot) -> str | float | None:
+    spelled = {choice.lower(): choice for choice in slot.choices if isinstance(choice, str)}
+    return {**dict(slot.meanings), **spelled}.get(text.lower())
 
 
 def _remembered(exchange: Exchange, slot: Slot) -> Iterator[tuple[str, Any, str]]:

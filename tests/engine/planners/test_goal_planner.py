@@ -111,9 +111,64 @@ def test_a_series_takes_its_units_from_the_request_however_the_model_writes_it(a
     assert '["80 °C", "110 °C"], strict=True' in record.protocol
 
 
-def test_a_unit_in_another_language_is_taken_if_it_is_plainly_the_declared_one(ask):
-    record = ask("Vial 3 bei 100 °C und 3 atm, 50 Minuten", reply(recipe()))
-    assert heatings(record) == [(3, 50, 100, 3)]
+@pytest.mark.parametrize(
+    "request_text",
+    [
+        "Probe 3 bei 100 Grad und 3 atm, zwei Stunden",
+        "Calienta el vial 3 a 100 grados durante 2 horas a 3 atmósferas",
+        "把3号瓶在100°C、3 atm下加热2小时",
+        "Нагрей пробирку 3 до 100 °C при 3 атм в течение 2 часа",
+    ],
+)
+def test_units_are_known_by_their_names_in_other_languages(ask, request_text):
+    record = ask(request_text, reply(recipe(duration='"2 h"')))
+    assert heatings(record) == [(3, 120, 100, 3)]
+
+
+@pytest.mark.parametrize(
+    "request_text",
+    ["Four half-second frames of ceria", "CeO2, 0.5 s x4", "Quatre images de CeO2, 0,5 seconde"],
+)
+def test_a_count_and_a_choice_are_read_in_their_other_forms(ask, request_text):
+    record = ask(request_text, reply('mount("CeO2")\nfor n in range(4):\n    expose("0.5 s")'))
+    assert ran(record) == [("mount", "CeO2"), *[("expose", 0.5)] * 4]
+
+
+@pytest.mark.parametrize(
+    ("request_text", "motor", "series", "places"),
+    [
+        ("samX over ±2 mm by 2 mm", "samX", '"-2 mm", "2 mm", "2 mm"', [-2, 0, 2]),
+        ("The Y stage, 1..2 mm by 500 microns", "samY", '"1 mm", "2 mm", "500 µm"', [1, 1.5, 2]),
+        ("Turn from 10 to 30° in 10° steps", "omega", '"10 deg", "30 deg", "10 deg"', [10, 20, 30]),
+    ],
+)
+def test_a_range_and_its_motor_are_read_as_people_type_them(
+    ask, request_text, motor, series, places
+):
+    lab = Lab(whole_lab().instruments | {"omega": Motor(low=-90, high=90, unit="deg")})
+    scan = f"for x in span({series}):\n    {motor}.move_to(x)"
+    assert ran(ask(request_text, reply(scan), lab=lab)) == [("move_to", x) for x in places]
+
+
+def test_a_motor_can_go_back_to_where_it_was_but_only_once_it_has_left(ask):
+    before = [step("move_to", "samX", position=1)]
+    there_and_back = 'samX.move_to("4 mm")\nsamX.move_to("1 mm")'
+    record = ask("samX to 4 mm and back", reply(there_and_back), before=before)
+    assert ran(record) == [("move_to", 4), ("move_to", 1)]
+    ask.model.leanings["Shift"] = reply('samX.move_to("1 mm")')
+    assert ask.agent.run("Shift samX", yes=True).steps == []
+
+
+def test_a_value_of_the_request_can_be_scaled_by_its_words(ask):
+    twice = recipe() + recipe(4, '"100 min"')
+    record = ask(f"{FULL}, and vial 4 for twice as long", reply(twice))
+    assert heatings(record) == [(3, 50, 100, 3), (4, 100, 100, 3)]
+
+
+def test_a_share_is_a_threshold_in_percent(ask):
+    again = recipe(duration='"5 min"') + 'if get_conversion().conversion < "50 %":\n    heat_vial()'
+    record = ask("Vial 3, 100 °C, 3 atm, 5 min. Repeat if under half converted", reply(again))
+    assert len(heatings(record)) == 2
 
 
 def test_a_number_that_is_said_twice_can_have_two_roles(ask):
@@ -227,6 +282,15 @@ def test_a_follow_up_changes_what_the_conversation_did(ask):
     assert "load_vial(3)" in ask.model.questions[-1]
 
 
+def test_the_model_writes_a_follow_up_s_sums_and_code_works_them_out(ask):
+    ask(FULL, reply(recipe()))
+    sums = recipe(6, '"50 min" / 2', '"100 °C" - "15 °C"')
+    record = ask("Vial 6, 15 degrees cooler, half as long", reply(sums))
+    assert heatings(record) == [(6, 25, 85, 3)]
+    assert 'temperature="85 °C"' in record.protocol
+    assert heatings(ask("Vial 7 at 110", reply(recipe(7, '"25 min"', '"110 °C"'))))[0][2] == 110
+
+
 def test_the_model_is_told_which_was_best(ask):
     cooler = recipe(4, temperature='"60 °C"')
     ask(
@@ -263,13 +327,15 @@ def test_a_missing_value_is_asked_for_and_the_answer_is_used(ask, home):
     [
         (f"{FULL} at 600 rpm", reply(recipe()), "does not use 600 rpm"),
         (f"{FULL}, please", reply(recipe() * 2), "same steps more than once"),
-        ("Vial 3 bei 100 °C und 3 atm, 50 Stunden", reply(recipe()), "duration to be 50 min"),
+        ("Vial 3 at 100 °C and 3 atm, 50 ticks", reply(recipe()), "duration to be 50 min"),
+        (f"{FULL}, in triplicate", reply(recipe()), "does not use triplicate"),
+        ("Nimm drei Darks von 2 s", reply('take_dark("2 s")'), "does not use drei"),
         (f"{FULL} or 4 atm", reply(recipe()), "does not use 4 atm"),
         (f"{FULL}, and tell Sam", reply(f"{recipe()}unsupported()"), "for no command"),
         (f"{FULL}?", {reply(recipe()): 0.6, reply(intent="no action"): 0.4}, "more than one way"),
         ("Move samX and samY to 2 mm", reply('samX.move_to("2 mm")'), "does not use samY"),
         ("Move it to 2 mm", reply('samX.move_to("2 mm")'), "does not name samX"),
-        ("Expose ceria for 1 s", reply('mount("CeO2")\nexpose("1 s")'), "standard to be CeO2"),
+        ("Expose the oxide for 1 s", reply('mount("CeO2")\nexpose("1 s")'), "standard to be CeO2"),
         (
             "Vials 1 and 2 at 90 and 100 °C, 50 min, 3 atm",
             reply(

@@ -228,6 +228,11 @@ def test_candidates_are_ranked(ask, draw, cif):
     assert "the peaks of gamma may be those of gold or nickel" in result["notes"]
 
 
+def test_with_no_candidates_the_table_s_phases_are_ranked(ask, draw):
+    result = ask("rank_phases", pattern=draw(cubic(3.165, BCC)), wavelength=0.4).result
+    assert (result["best"], "Mo" in result["notes"]) == ("W", True)
+
+
 def test_a_series_gives_its_expansion_its_transition_and_its_peak(ask, draw, cif, tmp_path):
     for number, kelvins in enumerate([300, 700, 1100, 1300]):
         a = 2.8665 * (1 + 1.3e-5 * (kelvins - 300))

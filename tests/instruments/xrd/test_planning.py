@@ -105,3 +105,54 @@ def test_a_missing_library_is_named(xrd, last, monkeypatch):
     monkeypatch.setattr(_libraries.metadata, "requires", lambda _: needs)
     result = last(xrd(list_libraries={}))
     assert (result["installed"]["pyfai"], result["missing"]) == (pyFAI.version, ["not-installed"])
+
+
+def test_a_scan_with_no_energy_says_which_it_took_and_which_steel(plan, last):
+    result = last(plan(cif="steel"))
+    assert (result["phase"], "for 70 keV" in result["notice"]) == ("ferritic-steel", True)
+    assert result["distance"] == last(plan(cif="ferrite", energy=70))["distance"]
+
+
+@pytest.mark.parametrize(
+    ("phase", "hkl", "spacing"),
+    [
+        ("CeO2", "(111)", 5.411651 / 3**0.5),
+        ("Ni", "0 -2 0", 3.52387 / 2),
+        ("Ti", "10-10", 2.95 * 3**0.5 / 2),
+        ("Ni", "100", "absent"),
+        ("Ti", "1111", "no reflection"),
+    ],
+)
+def test_one_ring_is_found_by_its_indices(make_agent, phase, hkl, spacing):
+    agent = make_agent(Lab({"materials": Materials()}))
+    done = agent.run(plan=[Step("materials", "list_rings", {"cif": phase, "hkl": hkl})]).steps[0]
+    if isinstance(spacing, str):
+        assert spacing in done.reason
+    else:
+        assert [ring["d_spacing"] for ring in done.result["rings"]] == [
+            pytest.approx(spacing, 1e-5)
+        ]
+
+
+def test_the_calibrants_first_rings_follow_the_energy(xrd, last):
+    angle = np.degrees(2 * np.arcsin(0.2 * 3**0.5 / (2 * 5.411651)))
+    assert f"CeO2 {angle:.3f}°" in last(xrd(list_calibrants={"wavelength": 0.2}))["notice"]
+
+
+def test_a_folder_s_files_are_named_whether_or_not_they_are_images(xrd, last, save, image, poni):
+    folder = save("f.npy", image).parent
+    result = last(xrd(inspect={"files": [folder]}))
+    assert (result["names"], "true.poni" in result["others"]) == ("f.npy", True)
+    alone = last(xrd(inspect={"files": [poni]}))
+    assert (alone["frames"], alone["others"]) == (0, "true.poni")
+    assert "no file" in xrd(inspect={"files": [folder / "gone.poni"]}).steps[-1].reason
+
+
+def test_frames_and_patterns_are_plotted_and_so_is_a_run_s_own_result(xrd, last, save, image, poni):
+    frame = save("f.npy", image)
+    record = xrd(load_poni={"poni": poni}, integrate={"frames": [frame]}, plot={})
+    swept = next(step.result for step in record.steps if step.command == "integrate")
+    assert last(record)["report"] == swept["report"]
+    page = Path(last(xrd(plot={"files": [frame, swept["folder"]]}))["report"]).read_text()
+    assert (page.count("<figure>"), '"label":"f.xye"' in page) == (2, True)
+    assert "Name what to plot" in xrd(plot={}).steps[-1].reason

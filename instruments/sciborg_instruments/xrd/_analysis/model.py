@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 from statemachine import State, StateMachine
 
-from sciborg_graph import Driver, Instrument, Place, command
+from sciborg_graph import Called, Driver, FreeText, Instrument, Place, command
 from sciborg_instruments.xrd import _results as results
 from sciborg_instruments.xrd._driver import ReductionDriver
 from sciborg_instruments.xrd._model import (
@@ -40,7 +40,8 @@ class Analysis(Instrument):
     examples = {
         "Follow the peak between 7.1 and 7.6 in reduced/": ["fit_peaks"],
         "Get the cell of iron.cif for each pattern in heating/": ["fit_cells"],
-        "Which of the phases in cifs/ are in p4.xye?": ["rank_phases"],
+        "Which of the phases in cifs/ are in p4.xye?": ['rank_phases("p4.xye", cifs=["cifs/"])'],
+        "What is the powder in p9.xye?": ['rank_phases("p9.xye")'],
     }
 
     @command("compute", returns=results.Series, timeout=_DAY)
@@ -93,13 +94,13 @@ class Analysis(Instrument):
     def rank_phases(
         self,
         pattern: Path,
-        cifs: Files,
+        cifs: Annotated[Files, Called("among", "candidates"), FreeText()] | None = None,
         energy: Energy | None = None,
         wavelength: Wavelength | None = None,
         radial_range: Pair | None = None,
         search: Search | None = None,
     ) -> None:
-        """Rank candidate phases by how well their lines match a pattern's peaks."""
+        """Identify a pattern's phases, among candidates or else among the common phases."""
 
     @command("compute", returns=results.Centre)
     def find_centre(self, positions: Scan, signal: Scan) -> None:

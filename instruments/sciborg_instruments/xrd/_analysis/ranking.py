@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sciborg_graph import InputError
+from sciborg_instruments.materials._table import DISTINCT_PHASES, write_cif
 from sciborg_instruments.xrd._analysis.matching import Match
 from sciborg_instruments.xrd._analysis.problem import Problem, Request
 from sciborg_instruments.xrd._analysis.series import list_files
@@ -21,12 +22,13 @@ _MOST_TWINS = 8
 def rank_phases(
     work: Work,
     pattern: Path,
-    cifs: list[Path],
+    cifs: list[Path] | None,
     energy: float | None,
     wavelength: float | None,
     **options: Any,
 ) -> Ranking:
     problem = Problem.of(pattern, Request(wavelength_of(energy, wavelength), **options))
+    cifs = cifs or [write_cif(phase, work.phases_folder) for phase in DISTINCT_PHASES]
     if len(files := list_files(work, cifs, [r"\.cif$"], "CIF")) > _MOST_CANDIDATES:
         raise InputError(f"That is over {_MOST_CANDIDATES} candidates. Give fewer.")
     work.job.input(pattern)

@@ -36,28 +36,26 @@ def frame_figures(
     raw: Array, image: Array, valid: Array, geometry: Geometry | None, lines: Lines
 ) -> list[str]:
     """Raw and corrected; and for an accepted fit, its rings, the cake and the indexed pattern."""
-    factor = max(1, round(max(raw.shape) / _SHOWN_PIXELS))
-    small, usable = binned(image, valid, factor)
-    extent = 0, small.shape[1] * factor, 0, small.shape[0] * factor
     rings: list[Curve] = []
     if geometry:
         for radius in geometry.reach * np.tan(lines.two_theta[:30]):
             x, y = geometry.conics.point(radius, np.linspace(0, 2 * np.pi, 240))
             rings.append(Curve(x.round(2), y.round(2), style="dashes", colour="red"))
-    panels: tuple[tuple[str, Array, list[Curve]], ...] = (
-        ("Raw", binned(np.clip(raw, -1e9, 1e9), np.isfinite(raw), factor)[0], []),
-        (
-            "Corrected, masked in grey" + f", with the fitted {lines.name} rings" * bool(rings),
-            np.where(usable, small, np.nan),
-            rings,
-        ),
-    )
+    title = "Corrected, masked in grey" + f", with the fitted {lines.name} rings" * bool(rings)
     figures = [
-        Figure(title, "x (px)", "y (px)", curves, Picture(values, extent, "Counts"), square=True)
-        for title, values, curves in panels
+        frame_figure("Raw", np.clip(raw, -1e9, 1e9), np.isfinite(raw)),
+        frame_figure(title, image, valid, rings),
     ]
     unrolled = _unrolled(image, valid, geometry, lines) if geometry else ()
     return [page.row(*figures), *map(page.row, unrolled)]
+
+
+def frame_figure(title: str, image: Array, valid: Array, rings: Sequence[Curve] = ()) -> Figure:
+    factor = max(1, round(max(image.shape) / _SHOWN_PIXELS))
+    small, usable = binned(image, valid, factor)
+    extent = 0, small.shape[1] * factor, 0, small.shape[0] * factor
+    picture = Picture(np.where(usable, small, np.nan), extent, "Counts")
+    return Figure(title, "x (px)", "y (px)", rings, picture, square=True)
 
 
 def _unrolled(image: Array, valid: Array, geometry: Geometry, lines: Lines) -> Iterator[Figure]:

@@ -66,6 +66,7 @@ class Effects:
     in_vain: list[str] = field(default_factory=list)
     unused: list[str] = field(default_factory=list)
     irreversible: bool = False
+    physical: bool = False
 
     def lead_up_to(self, other: Effects) -> bool:
         """Whether these acts are some, but not all, of the other's first ones."""
@@ -85,6 +86,7 @@ def rehearse(
     found.readings |= {(len(found.acts) + n, name) for n, name in other.readings}
     found.acts += other.acts
     found.irreversible |= other.irreversible
+    found.physical |= other.physical
     return found
 
 
@@ -164,6 +166,7 @@ class _Rehearsal:
         if not step.added:
             effects.counts.update([call, f"{name}.{step.command}"])
         effects.irreversible |= command.consequence is Consequence.IRREVERSIBLE
+        effects.physical |= command.consequence.physical
         if command.consequence is Consequence.INFORMATION:
             effects.readings.add((len(effects.acts), call))
             self._idle.clear()  # it may be what they were set for
@@ -171,7 +174,7 @@ class _Rehearsal:
             # A move is where it ends, by whichever command.
             if prediction.after.data != before.data or prediction.unpredicted:
                 self._act(name, f"{name} {_settings(before, prediction.after)}")
-        elif step.added or step.command == "stop":
+        elif step.added or step.command == "stop" or _reloads(command, before, prediction):
             pass
         elif not self._is_a_setting(name, command, before, prediction):
             self._act(name, f"{call} {self._changes(data_only=True)}")
@@ -236,6 +239,13 @@ class _Rehearsal:
                 result[key] = f"/{name}/{key}/{len(self.effects.acts)}"
         units = {f"result.{key}": each.unit.given(data) for key, each in marks.items()}
         return measured(result, units, "result", "")
+
+
+def _reloads(command: Command, before: Snapshot, made: Prediction) -> bool:
+    """Whether it is a computation that only takes in what the instrument holds already."""
+    given = {name: value for name, value in made.args.items() if value is not None}
+    is_held = bool(given) and all(before.data.get(name) == given[name] for name in given)
+    return command.consequence is Consequence.COMPUTE and is_held and made.after == before
 
 
 def _settings(before: Snapshot, after: Snapshot) -> dict[str, Any]:

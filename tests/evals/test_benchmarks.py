@@ -114,7 +114,7 @@ def test_apexas_own_grading_goes_by_names_alone(make_agent, tools, in_order, mat
 def test_apexas_unsupported_tasks_stay_in_the_total(shared_data, tmp_path):
     tasks = load_apexa(shared_data / "apexa-bench" / "benchmark_tasks.json", tmp_path)
     assert len(tasks) == 58
-    assert sum(bool(task.unsupported) for task in tasks) == 14
+    assert sum(bool(task.unsupported) for task in tasks) == 7
     assert not any(" /data/" in task.request for task in tasks if not task.unsupported)
 
 

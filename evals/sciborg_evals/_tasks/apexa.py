@@ -27,7 +27,8 @@ _OURS = {
     "jog": "jog_motor",
     "home": "home_motor",
     "search": "query_hedm_knowledge",
-    "describe": "get_material_properties fetch_cif_from_mp",
+    "describe": "get_material_properties",
+    "fetch_cif": "fetch_cif_from_mp",
     "grains.fit": "run_ff_hedm_full_workflow extract_grain_centroids",
     "match_grains": "match_grains",
     "misorientation": "calculate_misorientation",
@@ -77,7 +78,7 @@ def _task(entry: dict[str, Any], data: Path) -> Task:
     # A task that has a true value is held to that, by whatever way it gets there.
     path = ours[-1:] if truth else ours
     if _TOOLS["run_gsas_refinement"] in path:  # it takes a phase by name, with no CIF to fetch
-        path = [tool for tool in path if tool != "describe"]
+        path = [tool for tool in path if tool != "fetch_cif"]
     frame, values = "ceo2.tif", dict[str, Any]()
     given = entry.get("expected_params", {})
     if "Lsd_um" in truth:
@@ -94,7 +95,7 @@ def _task(entry: dict[str, Any], data: Path) -> Task:
         values["calibrate.accepted"] = 1
     if "search" in path:
         values["search.passages"] = {"holds": entry.get("expected_keywords_any", [])}
-    request = _PATH.sub(lambda found: "{data}/" + _simulated(found[0], frame), entry["query"])
+    request = _PATH.sub(lambda found: _simulated(found[0], frame, data), entry["query"])
     poni = {"instrument": "xrd", "command": "load_poni", "args": {"poni": "{data}/detector.poni"}}
     return ApexaTask(
         **about,
@@ -107,12 +108,20 @@ def _task(entry: dict[str, Any], data: Path) -> Task:
     )
 
 
-def _simulated(path: str, ceria: str) -> str:
-    is_ceria = re.search(r"(?i)ceo2|ceria|calibration", path)
-    if path.startswith("dark"):
-        return "blank.tif"
+def _simulated(path: str, ceria: str, data: Path) -> str:
+    """A link to simulated data, under the task's own name for it, which tells no more than that did."""
+    is_ceria, name = re.search(r"(?i)ceo2|ceria|calibration", path), Path(path).name
     if path.endswith("/"):
-        return "calibration/" if is_ceria else "sweep/"
-    if path.endswith((".xye", ".zip")):
-        return "ceo2.xye" if is_ceria else "nickel.xye"
-    return "detector.poni" if path.endswith(".txt") else ceria if is_ceria else "nickel.tif"
+        source = "calibration" if is_ceria else "sweep"
+    elif path.endswith(".txt"):
+        source = "detector.poni"
+    else:
+        if path.endswith((".xye", ".zip")):
+            source = "ceo2.xye" if is_ceria else "nickel.xye"
+        else:
+            source = "blank.tif" if name.startswith("dark") else ceria if is_ceria else "nickel.tif"
+        name = name.partition(".")[0] + Path(source).suffix
+    (link := data / "apexa" / name).parent.mkdir(exist_ok=True)
+    link.unlink(missing_ok=True)
+    link.symlink_to(data / source)
+    return f"{{data}}/apexa/{name}{'/' * path.endswith('/')}"

@@ -36,9 +36,8 @@ class Documents(Instrument):
 
     examples = {
         "What does the manual say about cleaning the probe?": ["search"],
-        "Explain what a Friedel pair is, and why it matters": [
-            'search("Explain what a Friedel pair is, and why it matters")'
-        ],
+        "Explain what a Friedel pair is": ['search("Explain what a Friedel pair is")'],
+        "How does indexing work?": ['search("How does indexing work?")'],
         "Which gloves does the protocol call for?": ["search"],
         "Find the procedure for drying toluene": ["search"],
         "How should we store the standards?": ["search"],

@@ -12,11 +12,12 @@ import numpy as np
 from sciborg_graph import InputError
 from sciborg_instruments.materials._crystal import Crystal, parse_crystal, read_crystal
 from sciborg_instruments.materials._elasticity import CONSTANTS
-from sciborg_instruments.materials._model import Described, Ring, Rings
-from sciborg_instruments.materials._table import PHASES, phase_named, write_cif
+from sciborg_instruments.materials._model import Described, Fetched, Ring, Rings
+from sciborg_instruments.materials._table import PHASES, phase_named
 from sciborg_instruments.xrd._driver import Work
 from sciborg_instruments.xrd._physics import significant, wavelength_of
 from sciborg_instruments.xrd._poni import read_poni
+from sciborg_instruments.xrd._writing import Output
 
 _GRAMS_PER_DALTON = 1.66053907e-24
 _MOST_RINGS = 500
@@ -49,9 +50,15 @@ def describe(work: Work, phase: str) -> Described:
                 CONSTANTS.get(len(known.stiffness), ()), known.stiffness, strict=True
             )
         },
-        cif=str(write_cif(known, work.phases_folder)),
         notice=f"At room temperature. Cell: {known.cell_source}.{elastic}",
     )
+
+
+def fetch_cif(work: Work, phase: str, out: Path | None) -> Fetched:
+    known, output = phase_named(phase), Output(work.job, work.folder(out), False)
+    path = output.write(known.name, ".cif", known.cif)
+    said = f"It is from sciborg's own table, and no database was asked. Cell: {known.cell_source}."
+    return Fetched(cif=str(path), notice=" ".join(filter(None, [said, output.note])))
 
 
 def list_rings(

@@ -13,7 +13,7 @@ _ONLINE = "search_cod", "fetch_cod"
 
 class MaterialsDriver(ReductionDriver):
     package = "sciborg_instruments.materials"
-    modules = dict.fromkeys(("list_phases", "describe", "list_rings"), "_describing")
+    modules = dict.fromkeys(("list_phases", "describe", "fetch_cif", "list_rings"), "_describing")
     modules |= dict.fromkeys(_ONLINE, "_cod") | {"plan_scan": "_planning"}
 
     def __init__(self, place: Place, settings: Any) -> None:

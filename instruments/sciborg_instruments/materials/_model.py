@@ -12,6 +12,7 @@ from sciborg_graph import Called, Driver, FreeText, Instrument, Place, Unit, com
 from sciborg_instruments.xrd._model import Energy, PixelSize, Shape, Wavelength
 
 Cif = Annotated[Path, Called("phase", "material", "structure"), FreeText()]
+Name = Annotated[str, Field(min_length=1, max_length=80)]
 Angstroms = Annotated[float, Unit("angstrom")]
 
 
@@ -25,6 +26,10 @@ class Described(BaseModel):
     angles: list[float]
     density: Annotated[float, Unit("g/cm^3")]
     stiffness_gpa: dict[str, float]
+    notice: str
+
+
+class Fetched(BaseModel):
     cif: str
     notice: str
 
@@ -76,8 +81,8 @@ class Materials(Instrument):
         "Where do the rings of gold fall at 60 keV and 900 mm?": [
             'list_rings("gold", energy="60 keV", distance="900 mm")'
         ],
-        "I need a CIF of tungsten, and the spacing of its 110 planes": [
-            'describe("tungsten")',
+        "Get a CIF of tungsten, and calculate the d-spacing of its 110 planes": [
+            'fetch_cif("tungsten")',
             'list_rings("tungsten", hkl="110")',
         ],
         "Which settings suit a far-field scan of zirconium?": ['plan_scan("zirconium")'],
@@ -91,8 +96,12 @@ class Materials(Instrument):
         """List the phases that can be named in place of a CIF."""
 
     @command("information", returns=Described)
-    def describe(self, phase: Annotated[str, Field(min_length=1, max_length=80)]) -> None:
-        """Give a material's properties: its CIF, cell, space group, density and stiffness."""
+    def describe(self, phase: Name) -> None:
+        """Give a material's properties: its cell, space group, density and elastic constants."""
+
+    @command("information", returns=Fetched)
+    def fetch_cif(self, phase: Name, out: Path | None = None) -> None:
+        """Write the CIF of a common phase, by its name."""
 
     @command("information", returns=Rings, timeout=600)
     def list_rings(
@@ -123,7 +132,7 @@ class Materials(Instrument):
     @command("information", timeout=600)
     def search_cod(
         self,
-        formula: Annotated[str, Field(min_length=1, max_length=80)],
+        formula: Name,
         count: Annotated[int, Field(ge=1, le=200)] = 10,
     ) -> None:
         """Search the Crystallography Open Database for structures with a chemical formula."""

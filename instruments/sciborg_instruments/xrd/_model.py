@@ -83,7 +83,7 @@ class Reduction(Instrument):
             "integrate",
         ],
         "Refine the lattice parameter of p4.xye against nickel.cif at 0.5 Å": ["refine"],
-        "See what raw/ holds, reduce it with 900 bins, and let me view the outcome": [
+        "List what raw/ holds, reduce it with 900 bins, and let me view the outcome": [
             'inspect(["raw/"])',
             'integrate(["raw/"], bins=900)',
             "plot()",
@@ -92,17 +92,20 @@ class Reduction(Instrument):
             'integrate(["foil.tif"])',
             'refine(pattern=integrate_result.pattern, cif="copper")',
         ],
-        "Is mask.edf there?": ['inspect(["mask.edf"])'],
+        "Check that notes.txt exists, and that the software is in order": [
+            'inspect(["notes.txt"])',
+            "list_libraries()",
+        ],
         "What wavelength is 80 keV?": ['calculate(energy="80 keV")'],
         "Which calibrants do you know?": ["list_calibrants()"],
-        "How far has the job in out3/ come?": ['inspect_results("out3/")'],
+        "What is the status of the job in out3/?": ['inspect_results("out3/")'],
     }
 
     @command("information", returns=results.Contents, timeout=_DAY)
     def inspect(self, files: Annotated[list[Path], _SOME], dataset: str | None = None) -> None:
         """List files or folders, and describe what the images contain."""
 
-    @command("compute", returns=results.Plots, timeout=600)
+    @command("information", returns=results.Plots, timeout=600)
     def plot(
         self,
         files: Annotated[list[Path], _SOME] | None = None,

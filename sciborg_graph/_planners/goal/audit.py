@@ -16,6 +16,7 @@ from sciborg_graph._planners.goal.slots import STEP, Slot, same
 from sciborg_graph._planners.goal.values import Values
 from sciborg_graph._protocol.rehearsal import Effects
 from sciborg_graph._text.numbers import find_numbers
+from sciborg_graph._text.wording import words_of
 
 
 @dataclass
@@ -63,7 +64,8 @@ class Auditor:
         ]
         for name, machine in self.values.machines.items():
             # A name that is an ordinary word, such as "detector", may be only part of a sentence.
-            is_proper = name.lower() != type(machine.instrument).__name__.lower()
+            about = f"{type(machine.instrument).__name__} {machine.declaration.description}"
+            is_proper = name.lower() not in words_of(about)
             if is_proper and name not in self._instruments and self._is_named(name):
                 found.append(f"It does not use {name}, which the request names.")
         return found

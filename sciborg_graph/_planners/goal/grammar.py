@@ -10,6 +10,7 @@ from functools import partial
 
 from sciborg_graph._declaration.command import Command, Consequence
 from sciborg_graph._planners.goal import lesson
+from sciborg_graph._planners.goal.context import is_named
 from sciborg_graph._planners.goal.dialect import Dialect
 from sciborg_graph._planners.goal.draft import Draft
 from sciborg_graph._planners.goal.lesson import Intent
@@ -110,12 +111,13 @@ class Writer:
         loops = [block for block in blocks if block.kind in ("for", "while")]
         for name, command in self._commands():
             # A model that begins with the instrument's name must not be left with only its stop.
-            for head in dict.fromkeys(
-                [self._dialect.head(name, command.name), f"{name}.{command.name}("]
-            ):
+            heads = [self._dialect.head(name, command.name), f"{name}.{command.name}("]
+            # Nor one that leaves the name out, with only another instrument's command.
+            heads += [f"{command.name}("] * self._alone_is_named(name, command)
+            for head in dict.fromkeys(heads):
                 yield head, partial(self._call, name, command, head)
         if self.intent is Intent.ANSWER and len(blocks) == 1:
-            yield from ((f"{lesson.SHOW}({name})", _nothing) for name in self.machines)
+            yield from ((f"{lesson.SHOW}({name})", _nothing) for name in self._with_a_state())
         yield f"{lesson.UNSUPPORTED}()", _nothing
         if len(blocks) == 1 and self._has_news:
             yield _REMARK, self._tell
@@ -158,6 +160,17 @@ class Writer:
                 is_stopped = command.name == "stop" and (name, "stop") in self._sent
                 if not (barred.get(self.intent) or is_stopped or self._is_beside_it(name, command)):
                     yield name, command
+
+    def _alone_is_named(self, name: str, command: Command) -> bool:
+        """Of the instruments that have this command."""
+        owners = (key for key, each in self.machines.items() if command.name in each.commands)
+        named = [key for key in owners if is_named(key, self.values.request)]
+        return named == [name] and command.name not in ("stop", *FUNCTIONS, "wait")
+
+    def _with_a_state(self) -> Iterator[str]:
+        for name, machine in self.machines.items():
+            if machine.initial.data or len(machine.layout.states) > 1:
+                yield name
 
     def _is_beside_it(self, name: str, command: Command) -> bool:
         """A setting that no step needs, and that the request neither names nor has a number for.
@@ -242,7 +255,7 @@ class Writer:
             for last in words[n:]
             for around in ("'`", "'`()")
         }
-        known = {value.seen for value in self._free(slot)}
+        known = {value.seen for value in self.values.offered(slot)}
         names = [*sorted(spans - known - {'""'}), lesson.UNKNOWN]
         if slot.is_list:
             self._put("[")
@@ -260,19 +273,21 @@ class Writer:
             self._take_back(len(head))
             command = self.machines[name].commands[first[0]]
             self._put(self._dialect.head(name, command.name))
+        else:
+            self._line = self._line.removesuffix(head) + self._dialect.head(name, command.name)
         slots = {p: self.values.slot(name, command.name, p) for p in command.parameters}
         required = [slots.pop(parameter.name) for parameter in command.required]
         unnamed, slot = self._dialect.unnamed(name, command.name), None
         while True:
             joint = ", " if slot else ""
-            extras = {f"{joint}{k}=": s for k, s in slots.items() if self._is_worth_offering(s)}
+            extras = {f"{k}=": s for k, s in slots.items() if self._is_worth_offering(s)}
             if required:
                 slot = required.pop(0)
                 self._put(f"{joint}{slot.name}=" * (slot.name != unnamed))
-            elif (chosen := self._choose([*extras, ")"])) == ")":
-                break
+            elif extra := self._extra(extras, joint):
+                slot = slots.pop(extra.name)
             else:
-                slot = slots.pop(extras[chosen].name)
+                break
             self._argument(slot)
         self._sent.add((name, command.name))
         self._has_news = not command.consequence.physical
@@ -283,6 +298,20 @@ class Writer:
             self._draft.could_rank(keys, f"{indent}{_kept(keys)}{call}.{numbers[0]}")
         if len(self._blocks) == 1:
             self._draft.note_a_result(command.name, fields)
+
+    def _extra(self, extras: dict[str, Slot], joint: str) -> Slot | None:
+        """Begins an optional argument, or closes the call. One that the model makes up is left out:
+        if the request had a value for it, the audit will miss that."""
+        if joint and (not extras or self._choose([joint, ")"]) == ")"):
+            self._put(")" * (not extras))
+            return None
+        options: dict[str, Slot | None] = {**extras, ")": None}
+        if (slot := self.pen.pick(options, ")")) is None:
+            self.pen.text = self.pen.text.removesuffix(f"{joint})") + ")"
+            self._line = self._line.removesuffix(joint) + ")"
+        else:
+            self._line += f"{slot.name}="
+        return slot
 
     def _is_worth_offering(self, slot: Slot) -> bool:
         """Of an optional argument: the request has a value for it that nothing else has taken."""
@@ -295,7 +324,10 @@ class Writer:
             and value.mention not in self._roles
             and (self.values.is_named(slot) or value.mention.kind != "number" or _has_unit(value))
             for value in self._free(slot)
-        ) or (self.values.is_named(slot) and bool(self._free(slot)))
+        ) or (
+            self.values.is_named(slot)
+            and any(not (slot.is_path and v.mention in self._roles) for v in self._free(slot))
+        )
 
     def _argument(self, slot: Slot) -> None:
         variables = {name: each for name, each in self._variables().items() if each.suits(slot)}
@@ -460,8 +492,10 @@ def _nothing() -> None:
 
 
 def _could_be_for(slot: Slot, value: Value) -> bool:
-    shared = value.mention.shared_unit if value.mention else ""
-    return value.source != "state" and (not shared or slot.takes(shared))
+    """A bare number says nothing of being a speed, where the request does not speak of one."""
+    if value.mention is None or not slot.unit:
+        return value.source != "state"
+    return _has_unit(value) or slot.takes(value.mention.shared_unit)
 
 
 def _has_unit(value: Value) -> bool:

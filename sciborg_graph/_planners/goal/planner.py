@@ -19,7 +19,8 @@ from sciborg_graph._planners.goal import context, lesson
 from sciborg_graph._planners.goal.dialect import Dialect
 from sciborg_graph._planners.goal.judging import Judged, judge
 from sciborg_graph._planners.goal.lesson import Intent
-from sciborg_graph._planners.goal.readings import LEAST_WEIGHT, Reader
+from sciborg_graph._planners.goal.pen import Odds
+from sciborg_graph._planners.goal.readings import LEAST_WEIGHT, Reader, Reading
 from sciborg_graph._planners.goal.values import Values
 from sciborg_graph._planners.proposal import Proposal, Situation
 from sciborg_graph._planners.shortlist import shortlisted
@@ -29,7 +30,7 @@ MAX_REQUEST = 1500
 _MOST_READINGS = 5
 # A reading with other effects is a doubt if it is at least this likely, beside the one chosen.
 _RIVAL = 0.25
-# It takes more if it is odd, or all that is at stake is a setting or a step that can be undone.
+# It takes more if it is odd, or all that is at stake is a setting, a computation or tidying up.
 _RIVAL_FOR_LITTLE = 0.7
 # The chance that a reading needs with no rival, which is more if the grammar had to force it.
 _SURE, _SURE_DESPITE_ITS_FIT, _FITS = 0.04, 0.4, 0.15
@@ -136,6 +137,9 @@ class _Deliberation:
             sound = [each for each in judged if each.is_sound]
             best = max((_support(each, sound) for each in sound), default=0.0)
             reader.least_weight = max(LEAST_WEIGHT, _RIVAL * best)
+        if not judged:  # the search ran out of looks before any way came to an end
+            lost = Reading(Intent.DO, "", Odds(0, 0, 0), is_whole=False)
+            judged = [judge(lost, self.values, self.situation)]
         self.heard += judged
         return judged
 
@@ -221,7 +225,8 @@ def _support(one: Judged, among: Sequence[Judged]) -> float:
 
 
 def _rival(best: Judged, other: Judged) -> float:
-    if other.oddities and not best.oddities:
+    lacks_values = other.audit.missing and best.protocol and not best.effects.physical
+    if lacks_values or (other.oddities and not best.oddities):
         return _RIVAL_FOR_LITTLE
     made, others = (
         [a for a in each.effects.acts if not a.startswith("ends")] for each in (best, other)

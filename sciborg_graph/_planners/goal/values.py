@@ -50,10 +50,11 @@ class Value:
     is_a_sum: bool = False
 
     def may_go(self, slot: Slot, roles: Mapping[Mention, str]) -> bool:
-        """A number has one role: a vial's is not a pressure too. A file may go to several steps."""
+        """A number has one role: a vial's is not a pressure too. A file may go to several steps,
+        though not as what has a name of its own, such as a phase."""
         if self.source == "state" and not slot.is_a_setting:
             return slot.name in roles.values()
-        if self.mention is None or self.mention.number is None:
+        if self.mention is None or not (self.mention.number or (slot.is_path and slot.free_text)):
             return True
         return roles.get(self.mention, slot.name) == slot.name
 
@@ -110,7 +111,10 @@ class Values:
         return self._offered[slot]
 
     def is_named(self, slot: Slot) -> bool:
-        return not slot.labels.isdisjoint(words_of(self.request))
+        said, own = set(words_of(self.request)), set(words_of(slot.name))
+        # "Patterns" alone does not name the switch `patterns_only`.
+        partly = own if slot.kind == "boolean" and not own <= said else set()
+        return not said.isdisjoint(slot.labels - partly)
 
     def _given(self, slot: Slot) -> Iterator[Value]:
         for mention in self.mentions:

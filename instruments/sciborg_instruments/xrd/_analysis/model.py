@@ -41,7 +41,7 @@ class Analysis(Instrument):
         "Follow the peak between 7.1 and 7.6 in reduced/": ["fit_peaks"],
         "Get the cell of iron.cif for each pattern in heating/": ["fit_cells"],
         "Which of the phases in cifs/ are in p4.xye?": ['rank_phases("p4.xye", cifs=["cifs/"])'],
-        "What is the powder in p9.xye?": ['rank_phases("p9.xye")'],
+        "Identify the powder in p9.xye": ['rank_phases("p9.xye")'],
     }
 
     @command("compute", returns=results.Series, timeout=_DAY)

@@ -76,7 +76,10 @@ class Reduction(Instrument):
             "calibrate",
             "integrate",
         ],
-        "Find the detector distance and beam centre from si.cbf (Si, 0.7 Å)": ["calibrate"],
+        "Find the detector's geometry from si.cbf (Si, 0.7 Å, 75 µm pixels). Its dark is d.cbf": [
+            'calibrate(standards=["si.cbf"], calibrant="Si", wavelength="0.7 Å", '
+            'pixel_size="75 µm", dark="d.cbf")'
+        ],
         "Integrate scans/*.h5 with the geometry in det.poni": ["load_poni", "integrate"],
         "Using the CeO2 image ceria.edf at 0.31 Å, reduce the sweep in data/heating/": [
             "calibrate",

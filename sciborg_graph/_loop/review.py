@@ -15,6 +15,7 @@ from sciborg_graph._report import claims, unused
 from sciborg_graph._report.answer import check_answer
 from sciborg_graph._report.evidence import Evidence
 from sciborg_graph._report.gaps import gaps
+from sciborg_graph._text.wording import stem, words_of
 
 
 def review_of(
@@ -47,7 +48,7 @@ def review_of(
         return replace(review, unmet="left_out")
     request = (held.ledger.get(Task, position.scope) or Task()).request or ""
     has_grounds = evidence.steps or findings.claims or any(map(_is_of_the_lab, traced))
-    if proposal.met is None and not has_grounds and not {"?", "\uff1f"} & set(request):
+    if proposal.met is None and not has_grounds and _may_be_an_order(request, held):
         return replace(review, unmet="undeclared")
     return review
 
@@ -82,6 +83,13 @@ def _unused(held: HeldRun, asked: list[unused.Asked], evidence: Evidence) -> lis
 def _has_run_whole(held: HeldRun, turn: str) -> bool:
     end = held.ledger.get(Concluded, turn)
     return bool(end and end.whole)
+
+
+def _may_be_an_order(request: str, held: HeldRun) -> bool:
+    """It is no question, and has a word from the name of an instrument or a command."""
+    names = (n for key, machine in held.lab.machines.items() for n in (key, *machine.commands))
+    known = {stem(word) for name in names for word in words_of(name) if len(word) > 2}
+    return not {"?", "\uff1f"} & set(request) and not known.isdisjoint(map(stem, words_of(request)))
 
 
 def _is_of_the_lab(claim: Json) -> bool:

@@ -17,8 +17,9 @@ BOTH = "Heat vials 1 and 2 for 300 s at 90 °C and 2 atm"
 @pytest.mark.parametrize(
     ("request_text", "reply", "status"),
     [
-        ("Take an NMR spectrum", "Das kann ich nicht.", "refused"),
-        ("Take an NMR spectrum", call("finish", answer="There is no such instrument."), "refused"),
+        ("Stir the vial", "Das kann ich nicht.", "refused"),
+        ("Stir the vial", call("finish", answer="There is no such instrument."), "refused"),
+        ("Hello", "Good morning.", "done"),
         ("Can you take a spectrum of vial 4?", "Sadly not.", "refused"),
         ("Can you take a spectrum?", call("finish", outcome="not_met"), "refused"),
         ("Heat it", call("finish", outcome="needs_answer", comment="Which vial?"), "waiting"),

@@ -2,7 +2,8 @@ import json
 
 import numpy as np
 
-from sciborg_evals._diffraction import accuracy, grains, speed
+from sciborg_evals._diffraction import accuracy, grains, midas, speed
+from sciborg_evals._diffraction.command import run_xrd
 from sciborg_graph._cli.main import run_command
 
 
@@ -28,3 +29,10 @@ def test_the_benchmark_measures_disagreement_with_pyfai(tmp_path):
 def test_simulated_grains_are_scored(tmp_path):
     met, lines, result = grains.simulated_grains(0, tmp_path, (("Mg", 4),))
     assert met and "4 found and 0 false" in lines[0] and result["Mg-4"]["cpu"] > 0
+
+
+def test_the_scan_for_midas_is_the_simulated_one(tmp_path):
+    frames, parameters = midas.simulate_for_midas(1, tmp_path, count=3)
+    home = tmp_path / "home"
+    run_xrd(home, "grains", frames, "--geometry", parameters, "--cif", "Ni", "--out", tmp_path)
+    assert grains.score(home, tmp_path, "Ni") == (3, 0)

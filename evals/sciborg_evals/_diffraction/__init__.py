@@ -6,7 +6,7 @@ import argparse
 
 from sciborg_evals._cli import _handled_by
 
-PARTS = "real", "random", "sweep", "speed", "grains"
+PARTS = "real", "random", "sweep", "speed", "grains", "midas"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,5 +21,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=0,
         help="of the first random geometry, the timed sweep and the grains",
     )
+    add("--midas", default="midas-pipeline", metavar="PROGRAM", help="for the part `midas`")
     add("--size", type=int, default=2880, metavar="N", help="pixels a side (default 2880)")
     _handled_by(parser, "_diffraction.suite")

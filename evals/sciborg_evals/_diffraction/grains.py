@@ -13,7 +13,6 @@ SAMPLES = ("Ti", 100), ("Ni", 100), ("Ni", 1000)
 def simulated_grains(
     seed: int, scratch: Path, samples: tuple[tuple[str, int], ...] = SAMPLES
 ) -> tuple[bool, list[str], dict[str, Any]]:
-    """A grain is found if it is within 0.1° and 0.1 mm of a true one. Any other is false."""
     met, lines, result = True, [], {}
     for phase, count in samples:
         folder, home = scratch / f"{phase}-{count}", scratch / "home"
@@ -22,14 +21,7 @@ def simulated_grains(
         ran = run_xrd(
             home, "grains", folder / "frames.npz", "--geometry", folder / "instrument.yml", *shared
         )
-        found, false = 0, 0
-        if not ran.code:
-            limits = "--max-angle", "0.1 deg", "--max-shift", "0.1 mm"
-            matches = run_xrd(
-                home, "match", folder / "truth.out", folder / "grains.out", *limits, *shared
-            )
-            scored = matches.record["steps"][0]["result"]
-            found, false = scored["matched"], len(scored["new"])
+        found, false = score(home, folder, phase) if not ran.code else (0, 0)
         met = met and found >= 0.99 * count and not false
         lines.append(
             f"{count:,} grains of {phase}: {found:,} found and {false} false, in {ran.cpu:.1f} s of "
@@ -43,3 +35,12 @@ def simulated_grains(
             "megabytes": ran.megabytes,
         }
     return met, lines, result
+
+
+def score(home: Path, folder: Path, phase: str) -> tuple[int, int]:
+    """A grain is found if it is within 0.1° and 0.1 mm of a true one. Any other is false."""
+    tables = folder / "truth.out", folder / "grains.out"
+    limits = "--max-angle", "0.1 deg", "--max-shift", "0.1 mm"
+    matches = run_xrd(home, "match", *tables, *limits, "--cif", phase, "--out", folder)
+    scored = matches.record["steps"][0]["result"]
+    return scored["matched"], len(scored["new"])

@@ -42,6 +42,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     },
     "cif": _FILES
     | {"required": True, "help": "a phase's CIF, or its name in `sciborg xrd materials`"},
+    "frame-count": {"metavar": "N", "type": int, "help": "in the turn (default: 1440)"},
     "hkl": {"metavar": "HKL", "help": 'only this reflection, as in 111 or "1 0 -1 2"'},
     "method": {"choices": ["pawley", "lebail", "rietveld"], "help": "default: pawley"},
     "fix": {
@@ -220,7 +221,7 @@ _ACTIONS = {
     "match": ("match the grains of two load steps", "cif max-angle max-shift out overwrite"),
     "simulate-grains": (
         "make a rotation series of random grains",
-        "cif count energy missing spurious seed out overwrite",
+        "cif count energy missing spurious seed frame-count out overwrite",
     ),
     "materials": ("list the phases that can be named, or describe one", ""),
     "rings": ("list a phase's reflections and rings", "cif energy wavelength distance count hkl"),
@@ -287,6 +288,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
             )
         elif name == "geometry":
             action.add_argument("--distance", required=True, **_OPTIONS["distance"])
+        elif name == "simulate-grains":
+            action.add_argument(
+                "--size", metavar="N", type=int, help="pixels a side (default: 2048)"
+            )
         elif name == "progress":
             action.add_argument("folder", metavar="FOLDER")
         elif name == "cod":

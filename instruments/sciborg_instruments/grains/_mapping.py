@@ -216,10 +216,12 @@ def simulate(
     seed: int,
     out: Path | None,
     overwrite: bool | None,
+    size: int | None,
+    frame_count: int | None,
 ) -> dict[str, Any]:
     work.job.input(cif)
     made = _simulation.simulate(
-        read_crystal(cif), count, KEV_ANGSTROMS / energy, missing, spurious, seed
+        read_crystal(cif), count, KEV_ANGSTROMS / energy, missing, spurious, seed, size, frame_count
     )
     truth = _tables.Table(
         np.arange(count), made.rotations, made.positions, made.strains, np.ones(count)

@@ -160,6 +160,8 @@ class Grains(Instrument):
         seed: Index = 0,
         out: Out | None = None,
         overwrite: bool | None = None,
+        size: Annotated[int, Field(ge=512, le=4096)] | None = None,
+        frame_count: Annotated[int, Field(ge=360, le=3600)] | None = None,
     ) -> None:
         """Simulate a far-field scan of random grains, with noise and missing and false spots."""
 

@@ -20,7 +20,7 @@ from sciborg_graph import InputError
 from sciborg_instruments.materials._crystal import Crystal
 
 Array = NDArray[Any]
-_SIDE, _PIXEL, _DISTANCE, _FRAMES = 2048, 0.2, 1000.0, 1440
+_WIDTH, _DISTANCE, _FRAMES = 409.6, 1000.0, 1440
 _CENTRE, _TILT = np.array([_DISTANCE, 1.3, -0.7]), np.array([0.002, -0.004, 0.003])
 _TO_HEXRD = np.array([[0.0, -1, 0], [0, 0, 1], [-1, 0, 0]])
 _RINGS_REACH = 190.0
@@ -42,8 +42,16 @@ class Simulated:
 
 
 def simulate(
-    crystal: Crystal, count: int, wavelength: float, missing: float, false: float, seed: int
+    crystal: Crystal,
+    count: int,
+    wavelength: float,
+    missing: float,
+    false: float,
+    seed: int,
+    side: int | None = None,
+    frames: int | None = None,
 ) -> Simulated:
+    side, frames = side or 2048, frames or _FRAMES
     random = np.random.default_rng(seed)
     rotations = Rotation.random(count, random_state=random).as_matrix()
     positions = random.uniform(-1, 1, (count, 3)) * [0.4, 0.4, 0.1]
@@ -62,21 +70,23 @@ def simulate(
     grain, line = np.divmod(which, len(lines.hkl))
     spin = Rotation.from_rotvec(omega[:, None] * [0, 0, 1])
     scattered = wavelength * spin.apply(normals[which])
-    rows, columns = _on_detector(spin.apply(positions[grain]), scattered + np.array([1, 0, 0]))
+    rows, columns = _on_detector(
+        spin.apply(positions[grain]), scattered + np.array([1, 0, 0]), side
+    )
     lorentz = 1 / np.maximum(np.abs(scattered[:, 1]), 0.1 * np.linalg.norm(scattered, axis=1))
     counts = lines.power[line] * lorentz
     counts *= 4e4 * volumes[grain] / np.percentile(counts, 90)
     spots = np.column_stack(
-        [omega % (2 * np.pi) * _FRAMES / (2 * np.pi) - 0.5, rows, columns, counts]
+        [omega % (2 * np.pi) * frames / (2 * np.pi) - 0.5, rows, columns, counts]
     )
     # A false spot is as bright as a real one and on a ring, where it can do most harm.
     decoys = spots[random.integers(len(spots), size=round(false * len(spots)))]
-    decoys[:, 0] = random.uniform(0, _FRAMES, len(decoys))
+    decoys[:, 0] = random.uniform(0, frames, len(decoys))
     spots = np.concatenate([spots[random.random(len(spots)) >= missing], decoys])
     spots[:, :3] += random.normal(0, 0.1, (len(spots), 3))
     return Simulated(
-        _cache(spots, random),
-        _instrument(wavelength),
+        _cache(spots, random, side, frames),
+        _instrument(wavelength, side),
         _TO_HEXRD @ rotations,
         positions @ _TO_HEXRD.T,
         _TO_HEXRD @ strains @ _TO_HEXRD.T,
@@ -105,13 +115,14 @@ def _bragg_angles(normals: Array, wavelength: float) -> tuple[Array, Array]:
     return which, near
 
 
-def _on_detector(starts: Array, rays: Array) -> tuple[Array, Array]:
+def _on_detector(starts: Array, rays: Array, side: int) -> tuple[Array, Array]:
+    pixel = _WIDTH / side
     normal, left, up = Rotation.from_rotvec(_TILT).as_matrix().T
     hits = starts + rays * ((_CENTRE - starts) @ normal / (rays @ normal))[:, None] - _CENTRE
-    return (_SIDE - 1) / 2 - hits @ up / _PIXEL, (_SIDE - 1) / 2 - hits @ left / _PIXEL
+    return (side - 1) / 2 - hits @ up / pixel, (side - 1) / 2 - hits @ left / pixel
 
 
-def _cache(spots: Array, random: np.random.Generator) -> bytes:
+def _cache(spots: Array, random: np.random.Generator, side: int, frames: int) -> bytes:
     """Each spot is a Gaussian. Spots that overlap add up, and counting noise goes on their sum."""
     offsets = np.indices((3, 5, 5)).reshape(3, -1).T - [1, 2, 2]
     places, light = [], []
@@ -119,17 +130,17 @@ def _cache(spots: Array, random: np.random.Generator) -> bytes:
         pixels = np.rint(some[:, None, :3]).astype(int) + offsets
         shape = np.exp(-(((pixels - some[:, None, :3]) / [0.45, 0.75, 0.75]) ** 2).sum(2) / 2)
         values = some[:, 3:] * shape / shape.sum(1, keepdims=True)
-        keep = (values > 3) & ((pixels[..., 1:] >= 0) & (pixels[..., 1:] < _SIDE)).all(2)
-        places.append(np.ravel_multi_index(pixels[keep].T, (_FRAMES, _SIDE, _SIDE), mode="wrap"))
+        keep = (values > 3) & ((pixels[..., 1:] >= 0) & (pixels[..., 1:] < side)).all(2)
+        places.append(np.ravel_multi_index(pixels[keep].T, (frames, side, side), mode="wrap"))
         light.append(values[keep])
-    hot = random.integers(_FRAMES * _SIDE**2, size=20 * _FRAMES)
+    hot = random.integers(frames * side**2, size=20 * frames)
     lit, where = np.unique(np.concatenate([*places, hot]), return_inverse=True)
     expected = np.bincount(where, np.concatenate([*light, np.full(len(hot), 60.0)]))
     values = np.minimum(random.poisson(expected + _BACKGROUND) - _BACKGROUND, _SATURATION)
     above = values > _THRESHOLD
-    frames, rows, columns = np.unravel_index(lit[above], (_FRAMES, _SIDE, _SIDE))
-    cuts, edges = np.searchsorted(frames, np.arange(1, _FRAMES)), np.linspace(0, 360, _FRAMES + 1)
-    arrays: dict[str, Any] = {"shape": [_SIDE, _SIDE], "nframes": _FRAMES, "dtype": b"uint16"}
+    numbers, rows, columns = np.unravel_index(lit[above], (frames, side, side))
+    cuts, edges = np.searchsorted(numbers, np.arange(1, frames)), np.linspace(0, 360, frames + 1)
+    arrays: dict[str, Any] = {"shape": [side, side], "nframes": frames, "dtype": b"uint16"}
     arrays["omega"] = np.column_stack([edges[:-1], edges[1:]])
     for name, whole in (("row", rows), ("col", columns), ("data", values[above])):
         parts = np.split(whole.astype(np.uint16), cuts)
@@ -138,10 +149,11 @@ def _cache(spots: Array, random: np.random.Generator) -> bytes:
     return buffer.getvalue()
 
 
-def _instrument(wavelength: float) -> str:
+def _instrument(wavelength: float, side: int) -> str:
+    pixel = _WIDTH / side
     placed = {"tilt": (_TO_HEXRD @ _TILT).tolist(), "translation": (_TO_HEXRD @ _CENTRE).tolist()}
     panel = {
-        "pixels": {"rows": _SIDE, "columns": _SIDE, "size": [_PIXEL, _PIXEL]},
+        "pixels": {"rows": side, "columns": side, "size": [pixel, pixel]},
         "saturation_level": _SATURATION,
         "transform": placed,
     }

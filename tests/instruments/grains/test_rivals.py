@@ -123,7 +123,7 @@ def test_with_no_atoms_a_merohedral_grain_is_in_doubt(mapped, tmp_path):
 
 
 def test_two_grains_fitted_as_one_are_in_doubt(mapped, monkeypatch):
-    monkeypatch.setattr(_simulation, "_PIXEL", 0.8)
+    monkeypatch.setattr(_simulation, "_WIDTH", 2048 * 0.8)
     near = Rotation.from_rotvec([0, 0, 1.5], degrees=True) * PARENT
     _, record = mapped(
         NICKEL, Rotation.concatenate([PARENT, near, Rotation.random(4, random_state=2)])

@@ -21,7 +21,9 @@ _FLIPS = (
     "higher/lower faster/slower better/worse increase/decrease increases/decreases "
     "increased/decreased reduction/increase reductions/increases reduces/increases reduced/increased "
     "reducing/increasing improved/worsened improves/worsens improvement/degradation fewer/more "
-    "outperforms/underperforms outperformed/underperformed highest/lowest"
+    "outperforms/underperforms outperformed/underperformed highest/lowest "
+    "outperforming/underperforming surpasses/trails surpassing/trailing best/worst above/below "
+    "largest/smallest drops/rises"
 )
 _OPPOSITE = {b: a for a, b in (pair.split("/") for pair in reversed(_FLIPS.split()))}
 _OPPOSITE |= dict(pair.split("/") for pair in _FLIPS.split())

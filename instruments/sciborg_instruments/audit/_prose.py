@@ -85,9 +85,9 @@ def _weigh(sources: Sources) -> Iterator[Weighed]:
             size = abs(source.value)
             gap = abs(size - abs(stated.value))
             cues["nearer to another"] = any(abs(size - other) < gap / 4 for other in alike)
-            # Where every word names it, no distance speaks against it.
-            cues["far"] = cues.get("far", 0) * (1 - source.cues.get("spelled out", 0))
-            cues |= own
+            # Where every word names a source, it matters little what else the number may be.
+            doubts, room = own | {"far": cues.get("far", 0)}, 1 - source.cues.get("spelled out", 0)
+            cues |= {cue: amount * room for cue, amount in doubts.items()}
         cues |= source.cues
         yield Weighed(source, agrees, cues, math.exp(weight_of(cues)))
 

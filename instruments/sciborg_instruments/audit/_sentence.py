@@ -14,7 +14,7 @@ from sciborg_instruments.audit._manuscript import CITATION, Passage
 from sciborg_instruments.audit._naming import Mention, Names, Reading
 from sciborg_instruments.audit._stated import Stated, stated_in
 
-MOST_SIBLINGS = 24
+MOST_SIBLINGS, _MOST_NUMBERS, _LONGEST = 24, 60, 3000
 _ONWARD = re.compile(r"(?i)\bto\b|→|->")
 _BACK = re.compile(r"(?i)\b(?:vs|versus|compared|than|against|relative|from|over)\b")
 _RANGE = re.compile(r"(?i)\b(?:rang|var[iy]|span)\w* (?:\S+ ){0,2}from \S?$")
@@ -44,11 +44,14 @@ class Sentence:
     def __init__(self, passage: Passage, names: Sequence[Names], earlier: Sentence | None) -> None:
         self.passage, self.text = passage, passage.text
         self.numbers = stated_in(passage)
-        self.values = [stated for stated in self.numbers if not stated.spread_of]
+        # One with more is a listing, whose numbers stay unbound.
+        is_prose = len(self.numbers) <= _MOST_NUMBERS and len(self.text) <= _LONGEST
+        self.values = [s for s in self.numbers if is_prose and s.step and not s.spread_of]
         context = passage.lead_in or passage.previous
         self.readings = [Reading(passage.text, each, context) for each in names]
         self.topic = _wording.stems(f"{passage.section.rpartition(': ')[2]} {context}")
-        self.words = [w for w in _wording.DIRECTION.finditer(self.text) if not _is_a_label(w)]
+        found = _wording.DIRECTION.finditer(self.text) if is_prose else ()
+        self.words = [word for word in found if not _is_a_label(word)]
         self.is_hedged = bool(_wording.HEDGED.search(self.text))
         self.earlier = earlier if passage.previous else None
         self.changes: set[Stated] = set()

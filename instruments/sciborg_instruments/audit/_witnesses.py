@@ -119,6 +119,12 @@ class Witnesses:
             ):
                 cues: Cues = {
                     "same claim": 1,
+                    "turns in its sentence": any(
+                        each.way != one.way and each.topic & one.topic
+                        for one in (word, other)
+                        for each in self.words[one.sentence]
+                    ),
+                    "other values": _differ(word, other),
                     "same thing measured": bool(is_of_one_thing),
                     "same subject": before,
                     "same object": after,
@@ -135,6 +141,12 @@ class Witnesses:
 
 def _next_stems(word: Word) -> list[str]:
     return [stem for stem, near in _wording.nearness(word.text, word.at).items() if near > 0.3]
+
+
+def _differ(word: Word, other: Word) -> bool:
+    """Whether each has numbers, and they have none in common."""
+    first, second = ({abs(s.value) for s in (*w.levels, *w.amounts)} for w in (word, other))
+    return bool(first and second and first.isdisjoint(second))
 
 
 def _concord(word: Word, other: Word) -> int:
@@ -208,7 +220,8 @@ def _of_two_levels(word: Word, owner: Word) -> Iterator[Witness]:
     # "A (0.7) beats B (0.6)", and "0.7, well above the 0.6 of B".
     for old in owner.levels if not (own or owner.amounts) else ():
         gap = owner.text[owner.at : max(owner.at, old.number.start)]
-        is_against = owner.governs or re.search(r"\b(?:than|over|compared)\b", gap)
+        has_an_object = owner.governs and not re.match(r" (?:in|on|at|with|for)\b", owner.after)
+        is_against = has_an_object or re.search(r"\b(?:than|over|compared)\b", gap)
         earlier = sentence.earlier.levels if sentence.earlier else []
         subjects = [
             s

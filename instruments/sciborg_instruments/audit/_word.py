@@ -82,7 +82,9 @@ class Word:
             r"(?i)\b(?:at|after|within|for) [\d,.]+k? \w+", lambda m: " " * len(m[0]), self.text
         )
         before, after = text[self.clause_start : self.at], text[self.at : self.end]
-        for near in (_TOKEN.findall(after)[:_NEAR], _TOKEN.findall(before)[-_NEAR:]):
+        close = re.split(r" (?=[+-]?\d)", after)[0]  # what follows its values counts last
+        sides = _TOKEN.findall(close), _TOKEN.findall(before)[::-1], _TOKEN.findall(after)
+        for near in (side[:_NEAR] for side in sides):
             if ways := {*map(_wording.better_when, near)} - {0}:
                 return ways.pop() if len(ways) == 1 else 0
         return 0

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 
 from sciborg_graph import InputError, read_text
 from sciborg_instruments.campaign import Program, Task
+from sciborg_workflows.campaign._standing import score_of, standing
 from sciborg_workflows.campaign._study import Json, Study
 
 MOST_EDITABLE = 400_000
@@ -48,7 +49,7 @@ class Briefing:
 
 def best_attempt(attempts: Sequence[Json]) -> Json:
     correct = (attempt for attempt in attempts if attempt["correct"])
-    return max(correct, key=lambda attempt: attempt["score"], default={})
+    return max(correct, key=standing, default={})
 
 
 def cutoff(study: Study, start: Json) -> float | None:
@@ -136,7 +137,7 @@ def situation(study: Study, briefing: Briefing, start: Json) -> str:
     lines += _history(briefing)
     lines += _rivals(study, briefing, start)
     whose = "Your best score" if start is briefing.parent else "The score that you start from"
-    lines.append(f"{whose}: {start['score']!r}. Its metrics: {start['metrics']}{_aftermath(start)}")
+    lines.append(f"{whose}: {score_of(start)}. Its metrics: {start['metrics']}{_aftermath(start)}")
     lines += [f"Guidance from the researcher: {text}" for text in briefing.guidance]
     return "\n".join(lines)
 
@@ -146,7 +147,7 @@ def outcome(attempt: Json) -> str:
     if not attempt["program"]:
         return f"it was not run: {attempt['reason']}"
     said = (
-        f"it scored {attempt['score']!r}"
+        f"it scored {score_of(attempt)}"
         if attempt["correct"]
         else f"it was incorrect: {attempt['reason']}"
     )
@@ -212,11 +213,12 @@ def _history(briefing: Briefing) -> Iterator[str]:
 def _rivals(study: Study, briefing: Briefing, start: Json) -> Iterator[str]:
     """The best of the other programs, and of the next few the one least like this."""
     others = {
-        best["program"]: (best["score"], cycle["cycle"])
+        best["program"]: (best, cycle["cycle"])
         for cycle in reversed(briefing.finished)
         if (best := best_attempt(cycle["attempts"])) and best["program"] != start["program"]
     }
-    ranked = sorted(others, key=lambda program: -others[program][0])[:_RIVALS_CONSIDERED]
+    ranked = sorted(others, key=lambda program: standing(others[program][0]), reverse=True)
+    ranked = ranked[:_RIVALS_CONSIDERED]
     own = _editable(study, start["program"])
 
     def likeness(program: str) -> float:
@@ -224,13 +226,13 @@ def _rivals(study: Study, briefing: Briefing, start: Json) -> Iterator[str]:
         return difflib.SequenceMatcher(None, own.split("\n"), lines).quick_ratio()
 
     for program in ranked[:1] + sorted(ranked[1:], key=likeness)[:1]:
-        score, cycle = others[program]
+        result, cycle = others[program]
         diff = study.program(program).diff_from(study.program(start["program"]))
         whole = f"Its editable code:\n{_editable(study, program)}"
         shown = min(f"How it differs from yours:\n{diff}", whole, key=len)
         if len(shown) > _MOST_OF_ANOTHER:
             shown = "[It is too long to show.]"
-        yield f"Another program, from cycle {cycle}, scored {score!r}. {shown}"
+        yield f"Another program, from cycle {cycle}, scored {score_of(result)}. {shown}"
 
 
 def _editable(study: Study, program_id: str) -> str:

@@ -12,6 +12,7 @@ from sciborg_instruments.campaign import Rejected
 from sciborg_workflows.campaign import _prompts
 from sciborg_workflows.campaign._briefing import Briefing, best_attempt, cutoff, listing
 from sciborg_workflows.campaign._proposers import CommandProposer, Conceded, ModelProposer, Proposer
+from sciborg_workflows.campaign._standing import score_of, stages_missed, standing
 from sciborg_workflows.campaign._study import Json, OutOfBudget, Study
 from sciborg_workflows.campaign._tuner import Tuner
 
@@ -20,7 +21,7 @@ _PROPOSERS: dict[str, Callable[[Study, Briefing], Proposer]] = {
     "model": ModelProposer,
     "command": CommandProposer,
 }
-_KEPT = ("program", "evaluation", "score", "metrics", "seconds", "feedback")
+_KEPT = ("program", "evaluation", "score", "metrics", "seconds", "feedback", "stages_missed")
 _MOST_OWN_WORDS = 1500
 _NOT_RUN: Json = {"program": None, "correct": False, "score": None, "passed": False, "rubrics": []}
 
@@ -117,6 +118,11 @@ class _Cycle:
             evaluation=self._result["evaluation"],
             judgements=_judgements(self.study, key, self.idea, change["program"]),
         )
+        start = self.briefing.start_of(self.idea)
+        if stages_missed(self._result) > stages_missed(start):
+            why = "it stopped at an earlier stage of the evaluator than the program it began from"
+            unmet = {"id": "stages", "passed": False, "evidence": why}
+            verified = {"passed": False, "rubrics": [*verified["rubrics"], unmet]}
         about = {"notes": change["notes"], "diff": change.get("diff")}
         self.attempts.append(self._result | verified | about)
         return "passed" if self.attempts[-1]["passed"] else "fell_short"
@@ -129,7 +135,7 @@ def run_cycle(study: Study, briefing: Briefing) -> Json:
     key, proposer, idea, attempts = cycle.key, cycle.proposer, cycle.idea or None, cycle.attempts
     reason, concession = cycle.reason, cycle.concession
     top = best_attempt(attempts) or None
-    improved = top is not None and top["score"] > briefing.parent["score"]
+    improved = top is not None and standing(top) > standing(briefing.parent)
     best = top if top and improved else briefing.parent
     summary = {
         "cycle": briefing.cycle,
@@ -147,7 +153,8 @@ def run_cycle(study: Study, briefing: Briefing) -> Json:
         "conceded": concession is not None,
         "best": {name: best[name] for name in _KEPT if name in best},
     }
-    summary["conclusion"] = _conclusion(summary, briefing.parent["score"])
+    summary |= {"stages_missed": stages_missed(top)} if top and stages_missed(top) else {}
+    summary["conclusion"] = _conclusion(summary, briefing.parent)
     words = concession or proposer.conclude(f"{key}/conclude", summary)
     own_words = words and _shortened(words, _MOST_OWN_WORDS)
     return summary | {"own_words": own_words, "tokens": study.tokens_used(f"{key}/")}
@@ -189,7 +196,7 @@ def _judgements(study: Study, key: str, idea: Json, program: str) -> dict[str, s
     return replies
 
 
-def _conclusion(summary: Json, before: float) -> str:
+def _conclusion(summary: Json, before: Json) -> str:
     """The harness's record of the cycle. It comes from the receipts, and not from the proposer."""
     tried = f"Cycle {summary['cycle']}, worker {summary['worker']}"
     if summary["hypothesis"]:
@@ -198,4 +205,4 @@ def _conclusion(summary: Json, before: float) -> str:
         tried += f': "{_shortened(summary["hypothesis"], 500)}" {held}'
     if not summary["correct"]:
         return f"{tried}. No correct program: {_shortened(summary['reason'], 400)}."
-    return f"{tried}. It scored {summary['score']:.10g}, against {before:.10g} before."
+    return f"{tried}. It scored {score_of(summary, '.10g')}, against {score_of(before, '.10g')} before."

@@ -12,8 +12,10 @@ from contextlib import suppress
 
 from sciborg_instruments.campaign import Rejected, json_in
 from sciborg_workflows.campaign import _prompts
-from sciborg_workflows.campaign._briefing import best_attempt, describe_task, listing
-from sciborg_workflows.campaign._investigation import finished_cycles
+from sciborg_workflows.campaign._briefing import describe_task, listing
+from sciborg_workflows.campaign._investigation import cycle_zero, finished_cycles
+from sciborg_workflows.campaign._lineage import in_words, lineage
+from sciborg_workflows.campaign._standing import stages_missed, standing
 from sciborg_workflows.campaign._study import Json, OutOfBudget, Study
 from sciborg_workflows.campaign._validation import objections
 
@@ -40,6 +42,16 @@ def freeze(study: Study) -> Json:
     if study.options.checkpoints:
         evaluation = study.call("bootstrap", "bootstrap", seeds=study.seeds)["evaluation"]
     return study.call("freeze", "freeze", evaluation=evaluation)
+
+
+def _held_after_a_retry(cycle: Json) -> bool:
+    """A reply that was never run is no try."""
+    ran = [attempt for attempt in cycle["attempts"] if attempt["program"]]
+    return any(each["passed"] and each["program"] != ran[0]["program"] for each in ran)
+
+
+def _span(seeds: list[int]) -> str:
+    return f"{seeds[0]} to {seeds[-1]}" if len(seeds) > 1 else str(seeds[0])
 
 
 class Evidence:
@@ -163,7 +175,9 @@ class Evidence:
             yield "Budget", " of up to ".join(budget)
         yield "Limits on a run", f"{limits.seconds:g} s and {limits.memory_mb} MB"
         if not self._task.imported:
-            yield "Seeds of the reported runs", f"{self._seeds[0]} to {self._seeds[-1]}"
+            if self._searched:
+                yield "Seeds of the search", _span(study.seeds)
+            yield "Seeds of the reported runs", _span(self._seeds)
         if libraries := study.result_of("validation/inspect").get("libraries"):
             used = "\n".join(self._code().values())
             named = [
@@ -186,22 +200,6 @@ class Evidence:
                 self._results[f"search/{run}.json"] = evaluation
             else:
                 variant |= {"run": "", "reason": f"it does not run: {result['reason']}"}
-
-    def _ideas(self) -> list[Json] | None:
-        """The cycles that led to the selected program. The tuner's ideas are its changed lines."""
-        cycles = finished_cycles(self._study)
-        if self._study.options.proposer == "tuner" or not all("started_from" in c for c in cycles):
-            return None
-        made = {best_attempt(cycle["attempts"]).get("program"): cycle for cycle in reversed(cycles)}
-        ideas, program = [], self._frozen["program"]
-        while program != self._task.initial.id and (cycle := made.pop(program, None)):
-            retried = ", as changed in a retry" * (cycle["attempts"][0]["program"] != program)
-            description = f"Cycle {cycle['cycle']}{retried}, which tested: {cycle['hypothesis']}"
-            ideas.append(
-                {"description": description, "before": cycle["started_from"], "after": program}
-            )
-            program = cycle["started_from"]
-        return ideas[::-1]
 
     def _measure(self, command: str, stage: str, runs: list[str]) -> None:
         study, seeds = self._study, self._seeds
@@ -239,11 +237,14 @@ class Evidence:
 
     def _propose_variants(self) -> None:
         study, initial = self._study, self._task.initial
-        ideas = self._ideas()
+        steps = lineage(study, self._frozen["program"])
+        ideas = steps and [
+            {"description": step.name, "before": step.before, "after": step.after} for step in steps
+        ]
         shown = "\n".join(
             [
                 describe_task(self._task),
-                *(f"Idea {n}: {idea['description']}" for n, idea in enumerate(ideas or (), 1)),
+                *(f"Idea {n}: {step.hypotheses}" for n, step in enumerate(steps or (), 1)),
                 f"The initial program:\n{listing(initial)}",
                 f"The selected program:\n{listing(self._selected, initial)}",
             ]
@@ -265,6 +266,11 @@ class Evidence:
             result = study.call(key, "filter_variant", kind=kind, **change)
             if result["program"] in [p for run, p in self._programs.items() if run != "initial"]:
                 return ""
+            if kind == "ablation" and result["program"] and (ideas or "edits" in change):
+                if "edits" in change:
+                    description = f"A model's own edit, which it calls “{description[:120]}”"
+                made = in_words(self._selected, study.program(result["program"]))
+                description = f"{description}. {made}"
             return self._add(kind, description, result["program"], result["reason"])
 
         kinds = ["baseline" if item.get("kind") == "baseline" else "ablation" for item in proposed]
@@ -334,23 +340,24 @@ class Evidence:
         """The cycles as lists, whose lengths are the counts that the paper may give."""
         cycles = sorted(finished_cycles(self._study), key=lambda cycle: cycle["cycle"])
         listed: list[Json] = self._outcome.get("cycles", [])
-        best, records = self._study.baseline["score"], []
+        best, records = standing(self._study.baseline), []
         for cycle, row in zip(cycles, listed, strict=True):
-            if cycle["improved"] and cycle["score"] > best:
-                best, run = cycle["score"], f"cycle-{cycle['cycle']}"
-                records.append(row | {"retried": len(cycle["attempts"]) > 1})
+            if cycle["improved"] and standing(cycle) > best:
+                best, run = standing(cycle), f"cycle-{cycle['cycle']}"
+                records.append(row | {"retried": _held_after_a_retry(cycle)})
                 self._names[run] = f"cycle {cycle['cycle']}"
                 self._results[f"search/{run}.json"] = cycle["best"]["evaluation"]
         tries = [(cycle["cycle"], attempt) for cycle in cycles for attempt in cycle["attempts"]]
         reasons = [attempt["reason"] for _, attempt in tries] + [c["reason"] for c in cycles]
         return {
-            "start": {"cycle": 0, "worker": 0, "score": self._study.baseline["score"]},
+            "start": cycle_zero(self._study),
             "cycles": listed,
             "records": records,
             "workers": sorted({cycle["worker"] for cycle in cycles}),
             "held": [cycle["cycle"] for cycle in cycles if cycle["idea_passed"]],
             "refuted": [cycle["cycle"] for cycle in cycles if not cycle["idea_passed"]],
             "improved": [cycle["cycle"] for cycle in cycles if cycle["improved"]],
+            "stopped_early": [cycle["cycle"] for cycle in cycles if stages_missed(cycle)],
             "tries": [number for number, _ in tries],
             "rejected": [number for number, attempt in tries if not attempt["program"]],
             "incorrect": [number for number, a in tries if a["program"] and not a["correct"]],

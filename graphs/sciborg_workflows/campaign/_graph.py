@@ -18,6 +18,7 @@ from sciborg_workflows.campaign import (
 )
 from sciborg_workflows.campaign._implementation import Implementation
 from sciborg_workflows.campaign._options import Options
+from sciborg_workflows.campaign._standing import score_of
 from sciborg_workflows.campaign._study import Ended, Json, OutOfBudget, Study
 
 PROPOSED_BY = {
@@ -61,7 +62,7 @@ def _evaluate(study: Study, _: CampaignState) -> Json:
     lines = [f"{name}: {value:.6g}" for name, value in result["metrics"].items()]
     verdict = f"Incorrect: {result['reason']}"
     if result["correct"]:
-        verdict = f"Correct, with a score of {result['score']:.10g}."
+        verdict = f"Correct, with a score of {score_of(result, '.10g')}."
     folder = study.options.out / "evaluations" / result["evaluation"]
     lines += [result["feedback"]] * bool(result.get("feedback"))
     if warning := study.task.scoring.warning:
@@ -77,8 +78,10 @@ def _investigate(study: Study, _: CampaignState) -> Json:
 def _select(study: Study, state: CampaignState) -> Json:
     result, cut_short = _investigation.select(study), state.get("cut_short")
     cycles, out = result["cycles"], study.options.out
+    best = _investigation.leader(study, _investigation.finished_cycles(study))
     lines = [
-        f"The best search score is {result['best_score']:.10g}, from {result['initial_score']:.10g}.",
+        f"The best search score is {score_of(best, '.10g')}, "
+        f"from {score_of(study.baseline, '.10g')}.",
         f"Cycles: {len(cycles)}{f' ({cut_short})' if cut_short else ''}. Ideas that held: "
         f"{sum(cycle['idea_passed'] for cycle in cycles)}. Improvements to a worker's best: "
         f"{sum(cycle['improved'] for cycle in cycles)}.",

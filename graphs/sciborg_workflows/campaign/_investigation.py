@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from sciborg_workflows.campaign._briefing import Briefing
 from sciborg_workflows.campaign._cycle import run_cycle
+from sciborg_workflows.campaign._standing import stages_missed, standing
 from sciborg_workflows.campaign._study import PAUSE_FILE, Json, Study
 
 _NO_GUIDANCE = {"", "go", "go on", "continue", "none", "no"}
@@ -33,10 +34,10 @@ def finished_cycles(study: Study) -> list[Json]:
     return sorted(cycles, key=lambda cycle: cycle["order"])
 
 
-def _leader(study: Study, cycles: list[Json]) -> Json:
+def leader(study: Study, cycles: list[Json]) -> Json:
     """The best correct program, and the earliest of equals."""
     bests = [cycle["best"] for cycle in sorted(cycles, key=lambda cycle: cycle["cycle"])]
-    return max([study.baseline, *bests], key=lambda best: best["score"])
+    return max([study.baseline, *bests], key=standing)
 
 
 class Queue:
@@ -83,7 +84,7 @@ class Queue:
             summary |= {
                 "order": next(self._order),
                 "elapsed": round(self._study.elapsed, 3),
-                "leader": _leader(self._study, [*self.finished, summary])["program"],
+                "leader": leader(self._study, [*self.finished, summary])["program"],
             }
             self._end(self._study.settle(f"cycle{summary['cycle']}/end", summary))
 
@@ -131,13 +132,20 @@ def investigate(study: Study) -> None:
         study.lab.ask(_QUESTION, key=f"pause{pauses}")
 
 
+def cycle_zero(study: Study) -> Json:
+    return {"cycle": 0, "worker": 0, "score": study.baseline["score"]} | _early(study.baseline)
+
+
+def _early(result: Json) -> Json:
+    return {"stages_missed": stages_missed(result)} if stages_missed(result) else {}
+
+
 def select(study: Study) -> Json:
     cycles = sorted(finished_cycles(study), key=lambda cycle: cycle["cycle"])
-    best = _leader(study, cycles)
-    listed = [{name: cycle[name] for name in _LISTED} for cycle in cycles]
-    start = {"cycle": 0, "worker": 0, "score": study.baseline["score"]}
+    best = leader(study, cycles)
+    listed = [{name: cycle[name] for name in _LISTED} | _early(cycle) for cycle in cycles]
     chosen = {name: best[name] for name in ("program", "evaluation")}
-    study.call("select", "select", **chosen, cycles=[start, *listed])
+    study.call("select", "select", **chosen, cycles=[cycle_zero(study), *listed])
     return {
         "initial_score": study.baseline["score"],
         "best_score": best["score"],

@@ -168,12 +168,13 @@ writes its sentence and numbers. A false one comes back to you. The forms are:
 The first three take a metric (by default the score) and a stage (by default the last that has the \
 runs). compare is higher, lower, better, worse or same, and is same wherever the interval of the \
 difference includes zero. rank is best or worst, among the initial and selected programs, the \
-baselines and the ablations. ablation says that the idea which it undoes matters, matters_most, has \
+baselines and the ablations. ablation says that what it changes matters, matters_most, has \
 no_effect, or harms. count is of the cycles that held, were refuted or improved, or of the edits \
 that were rejected or incorrect. Any claim may add "reading": prose that follows it, with the likely \
 reason, and no further result.
 
-Prose is plain text, with any formula as $LaTeX$, and is printed as unverified. It gives background, \
+Prose is plain text, with any formula as $LaTeX$ (common amsmath, no macros), and \
+is printed as unverified. It gives background, \
 describes the code, or offers an explanation. Prose that states or implies a result, even a true \
 one, is left out of the paper. Outside method and algorithm it may not name a run, such as "the \
 selected program" or "ablation A": speak of the idea instead. It may hold the numbers that the task \

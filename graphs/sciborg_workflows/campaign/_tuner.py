@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from sciborg_instruments.campaign import Rejected
 from sciborg_workflows.campaign._briefing import Briefing
 from sciborg_workflows.campaign._constants import constants_of, with_values
+from sciborg_workflows.campaign._standing import stages_missed, standing
 from sciborg_workflows.campaign._study import Json, Study
 
 _JOINT_EVERY = 4
@@ -34,15 +35,15 @@ class Tuner:
             for attempt in cycle["attempts"]
             if attempt["program"]
         ]
-        untried: Json = {"score": study.baseline["score"], "notes": {"values": {}}}
+        untried: Json = study.baseline | {"notes": {"values": {}}}
         correct = [trial for trial in self._trials if trial["correct"]]
-        self._base = max([untried, *correct], key=lambda trial: trial["score"])
+        self._base = max([untried, *correct], key=standing)
         self._values = self._start | self._base["notes"]["values"]
         self._ranges = self._choose()
 
     def ideate(self, key: str, rejection: str | None) -> str:
         score, plan = self._base["score"], []
-        if score > self._briefing.parent["score"]:
+        if standing(self._base) > standing(self._briefing.parent):
             plan.append(
                 f"Adopt the constants that worker {self._base['worker']} found in cycle "
                 f"{self._base['cycle']}."
@@ -88,6 +89,10 @@ class Tuner:
     def conclude(self, key: str, summary: Json) -> str | None:
         return None
 
+    def _counts(self, trial: Json) -> bool:
+        """Whether its score is on the scale of the best so far."""
+        return bool(trial["correct"]) and stages_missed(trial) <= stages_missed(self._base)
+
     def _choose(self) -> Ranges:
         """One constant and a direction, or now and then the most useful few together."""
         cycle, names = self._briefing.cycle, list(self._constants)
@@ -95,7 +100,7 @@ class Tuner:
         misses: dict[tuple[str, bool], float] = {}
         for trial in self._trials:
             for name, (low, _) in (ranges := trial["notes"]["ranges"]).items():
-                gain = trial["score"] - trial["notes"]["from"] if trial["correct"] else 0
+                gain = trial["score"] - trial["notes"]["from"] if self._counts(trial) else 0
                 gains[name] += max(gain, 0) / len(ranges)
                 move = (name, low >= self._values[name])
                 if len(ranges) == 1:
@@ -158,12 +163,12 @@ class Tuner:
         }
         sampler = optuna.samplers.TPESampler(seed=self._seed + draw, n_startup_trials=3)
         study = optuna.create_study(direction="maximize", sampler=sampler)
-        worst = min([self._base["score"], *(t["score"] for t in tried if t["correct"])])
+        worst = min([self._base["score"], *(t["score"] for t in tried if self._counts(t))])
         # Once Optuna has only repeated itself, it draws with no history.
         for trial in tried[-_TRIALS_REMEMBERED:] if draw % 20 < 3 else ():
             point = {name: (self._start | trial["notes"]["values"])[name] for name in space}
             if all(low <= point[name] <= high for name, (low, high) in self._ranges.items()):
-                score = trial["score"] if trial["correct"] else worst - abs(worst) / 2
+                score = trial["score"] if self._counts(trial) else worst - abs(worst) / 2
                 study.add_trial(
                     optuna.trial.create_trial(params=point, distributions=space, value=score)
                 )

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from sciborg_instruments.campaign import Rejected, Task, json_in
 from sciborg_workflows.campaign import _prompts
 from sciborg_workflows.campaign._briefing import listing
+from sciborg_workflows.campaign._standing import score_of, standing
 from sciborg_workflows.campaign._study import Json, OutOfBudget, Study
 
 _BY_RUNNING = ("smoke test", "baseline", "repeatability", "broken candidates", "sandbox")
@@ -97,7 +98,8 @@ def _by_running(study: Study, key: str, found: Json) -> tuple[Json, list[Json]]:
             "noisy = true in task.toml"
         )
         repeatable = check("repeatability", [problem] * differs, "it scored the same twice")
-    correct = f"the initial program is correct, and scores {baseline['score'] or 0:.6g}"
+    scores = score_of(baseline, ".6g") if baseline["correct"] else ""
+    correct = f"the initial program is correct, and scores {scores}"
     accepted = _accepted(task, zip(found["broken"], broken, strict=True), smoke)
     return baseline, [
         check("smoke test", [], "the evaluator ran the initial program"),
@@ -111,7 +113,7 @@ def _by_running(study: Study, key: str, found: Json) -> tuple[Json, list[Json]]:
 
 def _accepted(task: Task, broken: Iterable[tuple[str, Json]], baseline: Json) -> Iterator[str]:
     for fault, result in broken:
-        if result["correct"] and not (task.imported and result["score"] < baseline["score"]):
+        if result["correct"] and not (task.imported and standing(result) < standing(baseline)):
             yield f"one that {fault} was accepted, with a score of {result['score']:.6g}"
 
 

@@ -51,7 +51,7 @@ def write_paper(study: Study, violations: list[Json]) -> Json:
     """The audit of the finished paper. `violations` of the contract are findings in it too."""
     plain = study.call("write0", "write", discussion="")
     parts, withheld = _printable(_author(study, plain) if study.options.has_model else [])
-    if parts or withheld:
+    if study.options.has_model:
         given = [asdict(part) for part in parts]
         study.call("write", "write", discussion="", parts=given, withheld=withheld)
     added = [item | {"text": "the reference method"} for item in violations]
@@ -145,16 +145,27 @@ def _sections(reply: str) -> dict[str, list[Json | str]]:
     return {name: value if isinstance(value, list) else [value] for name, value in sections.items()}
 
 
+def _as_meant(text: str) -> str:
+    r"""In a formula, puts back the start of \to or \nu, which JSON reads as a tab or a new line."""
+
+    def restored(formula: re.Match[str]) -> str:
+        controls = r"(?<![\\\n])[\b\f\n\r\t](?=[a-z])"
+        return re.sub(controls, lambda sign: json.dumps(sign[0])[1:-1], formula[0])
+
+    return re.sub(r"(?s)\$\$[^$]+\$\$|\$[^$]+\$(?!\d)|\\\(.+?\\\)|\\\[.+?\\\]", restored, text)
+
+
 def _parts(sections: dict[str, list[Json | str]]) -> list[_Part]:
     parts = []
     for name, items in sections.items():
         for item in items:
             if isinstance(item, str):
-                pieces = re.split(r"\n" if name == "algorithm" else r"\n\s*\n", item)
+                pieces = re.split(r"\n" if name == "algorithm" else r"\n\s*\n", _as_meant(item))
                 parts += [_Part(name, " ".join(text.split())) for text in pieces if text.strip()]
             elif isinstance(item, dict) and name != "algorithm":
                 claim = {key: value for key, value in item.items() if key != "reading"}
-                parts.append(_Part(name, " ".join(str(item.get("reading") or "").split()), claim))
+                reading = _as_meant(str(item.get("reading") or ""))
+                parts.append(_Part(name, " ".join(reading.split()), claim))
             else:
                 raise Rejected(
                     f"{name} must be a list of texts{' and claims' * (name != 'algorithm')}"

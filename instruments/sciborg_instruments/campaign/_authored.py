@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from sciborg_instruments.campaign._claims import SOURCES, Claims, Json
 from sciborg_instruments.campaign._contract import Contract
+from sciborg_instruments.campaign._formulas import read_formula
 from sciborg_instruments.campaign._replies import Rejected
 from sciborg_instruments.campaign._sources import citation_key
 from sciborg_instruments.campaign._statements import Statements
@@ -21,11 +23,10 @@ _PIECE = re.compile(
     r"|\[(?P<keys>@[^\]]{1,300})\]|\\cite\w*\{(?P<latex_keys>[^}]{1,300})\}"
     rf"|(?P<said>(?P<name>{_NAME}){_OTHERS}) \((?P<year>{_YEAR})\)"
     rf"|\((?P<bracketed>{_NAME}){_OTHERS},? (?P<bracketed_year>{_YEAR})\)"
-    r"|\$(?P<formula>[^$\n]{1,300})\$"
+    # As in Pandoc, "$5 and $10" is no formula.
+    r"|(?P<formula>\$\$[^$]+\$\$|\\\(.+?\\\)|\\\[.+?\\\]|\$ [^$]+ \$(?!\d)|\$(?! )[^$]+(?<! )\$(?!\d))"
+    r"|(?P<command>\\[A-Za-z]+)"
 )
-_SCRIPT = re.compile(r"(?<!\\)([_^]) *(\{[^{}]*\}|\\[A-Za-z]+|\w)")
-# Private characters, which carry a subscript or a superscript through the change to Unicode.
-_MARKS = {"\ue000": "#sub[", "\ue001": "#super[", "\ue002": "];"}
 _UNKNOWN = "a source that is not in the bibliography"
 _OF_THE_PROGRAM = ("method", "algorithm")
 
@@ -66,6 +67,7 @@ class Authored:
         names = claims.notes["names"]
         self._runs = [names[run] for run in names if run not in sources.get("published", {})]
         self._objections: list[str] = []
+        self.formulas: dict[str, str] = {}
 
     def printed(self, part: Part) -> Printed:
         try:
@@ -96,7 +98,10 @@ class Authored:
             self._objections.append(f"{match[0]} is a result, which only a claim may give")
             return self._claims.markup.get(match["claim"], '#claim("unknown")[0];')
         if match["formula"]:
-            return _formula(match["formula"])
+            return self._formula(match["formula"])
+        if match["command"]:
+            self._objections.append(f"{match[0]} is LaTeX, which is set only as $…$")
+            return prose(match[0])
         if keys := match["keys"] or match["latex_keys"]:
             named = [citation_key(key.strip().lstrip("@")) for key in re.split("[;,]", keys)]
             return "".join(self._cited(key, key) for key in named)
@@ -105,6 +110,17 @@ class Authored:
             if entry.get("year") == year and name in f"{entry.get('author')} {entry.get('title')}":
                 return _spaced(f"{match['said']} " if match["said"] else "") + self._cited(key, key)
         return self._cited("", match[0])
+
+    def _formula(self, written: str) -> str:
+        """Its LaTeX stands in the text, where the audit and the reviewer read it."""
+        try:
+            formula = read_formula(written.strip("$") if written[0] == "$" else written[2:-2])
+        except Rejected as why:
+            self._objections.append(f"the formula {written[:80]} cannot be printed: {why}")
+            return prose(written)
+        name = f"formula_{hashlib.sha256(formula.latex.encode()).hexdigest()[:12]}"
+        self.formulas[name] = formula.typst
+        return f"#{name}[{prose(formula.latex)}];"
 
     def _cited(self, key: str, written: str) -> str:
         if key in self._references:
@@ -117,29 +133,3 @@ def _spaced(text: str) -> str:
     return (
         " " * text[:1].isspace() + prose(text) + " " * (text[-1:].isspace() and bool(text.strip()))
     )
-
-
-def _formula(latex: str) -> str:
-    """In Unicode, with its subscripts and superscripts set as such."""
-    below, above, end = _MARKS
-    latex = "".join(sign for sign in latex if sign not in _MARKS)
-    marked = _SCRIPT.sub(lambda m: f"{below if m[1] == '_' else above}{m[2]}{end}", latex)
-    text = _in_unicode(marked)
-    pieces = re.split(f"([{below}{above}][^{below}{above}{end}]*{end})", text)
-    return "".join(
-        f"{_MARKS[piece[0]]}{prose(piece)}{_MARKS[end]}" if number % 2 else _spaced(piece)
-        for number, piece in enumerate(pieces)
-    )
-
-
-def _in_unicode(formula: str) -> str:
-    from pylatexenc.latex2text import LatexNodes2Text, MacroTextSpec, get_default_latex_context_db
-
-    # By default, \frac{a+b}{c} would become a+b/c.
-    context = get_default_latex_context_db()
-    fraction = MacroTextSpec("frac", "(%s)/(%s)")
-    context.add_context_category("fractions", macros=[fraction], prepend=True)
-    try:
-        return str(LatexNodes2Text(context).latex_to_text(f"${formula}$"))
-    except Exception:  # it fails in many ways on a formula that is not well formed
-        return formula

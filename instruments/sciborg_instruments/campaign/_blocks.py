@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 
@@ -57,4 +57,11 @@ class References:
     pass
 
 
-Block = str | Title | Heading | Items | Algorithm | Table | Figure | Listing | References
+@dataclass(frozen=True)
+class Formulas:
+    """The Typst of each formula, by the name that it has in the text."""
+
+    by_name: Mapping[str, str]
+
+
+Block = str | Formulas | Title | Heading | Items | Algorithm | Table | Figure | Listing | References

@@ -23,6 +23,7 @@ from sciborg_instruments.campaign._typst import prose, quoted
 
 Json = dict[str, Any]
 NOTES, CYCLES, SOURCES = (f"campaign/{name}.json" for name in ("notes", "search", "sources"))
+WRITING = "campaign/writing.json"
 # A metric with one of these names would be mistaken for the report's own words.
 _OWN_WORDS = re.compile(
     r"(?i)programs?|change|ablation|cycles?|mean|initial|selected|workers?|baseline|interval|"
@@ -60,10 +61,24 @@ class Claims:
         values: list[Any] = [
             {**each["metrics"], "score": each["score"]}.get(metric) for each in runs
         ]
-        return [] if None in values else values
+        return [] if None in values or len(self.stages_missed(run, stage)) > 1 else values
+
+    def stages_missed(self, run: str, stage: str = "search") -> set[int]:
+        """Of a staged evaluator, in each replication."""
+        return {
+            each.get("stages_missed", 0) for each in (self.result(run, stage) or {}).get("runs", [])
+        }
+
+    def stopped_early(self, run: str, stage: str = "search") -> bool:
+        return any(self.stages_missed(run, stage))
+
+    def on_one_scale(self, run: str, against: str, stage: str = "search") -> bool:
+        return len(self.stages_missed(run, stage) | self.stages_missed(against, stage)) <= 1
 
     def differences(self, run: str, against: str, metric: str, stage: str) -> list[float]:
-        """Run by run. Round-off is no difference."""
+        """Run by run. Round-off is no difference, and scores of different stages have none."""
+        if not self.on_one_scale(run, against, stage):
+            return []
         own, other = (self.samples(name, metric, stage) for name in (run, against))
         pairs = list(zip(own, other, strict=True)) if len(own) == len(other) else []
         return [0.0 if all(is_round_off(a - b, a) for a, b in pairs) else a - b for a, b in pairs]

@@ -207,6 +207,8 @@ class Harness(Driver):
                 trials[candidate.id] = receipt.result
             told = ("correct", "score", "reason", "metrics", "seconds", "feedback")
             reply = {name: trials[candidate.id][name] for name in told}
+            if missed := trials[candidate.id].get("stages_missed", 0):
+                reply["stages_missed"] = missed
             return json.dumps(reply | {"scores_left": scores - len(trials)}, indent=1)
 
         settings, hidden = self._settings, [task.folder, self._out, self._home]

@@ -17,6 +17,16 @@ _FENCE = re.compile(
 )
 _DEFINED = re.compile(r"(?m)^(?:def |class )(\w+)|^(\w+) *=")
 _COMMENT = re.compile(r"\s*(?:#(?!include|define)|//|\.\.\.|$)")
+# An ellipsis alone or at the start of a comment, or a comment that says that code is as it was.
+_ELISION = re.compile(
+    r"""(?ix) ^(?:\.{3}|…) \s* (?:$|\#|//|/\*|\(?[a-z]+\ [a-z])
+    | (?:^|\s) (?:\#|//|/\*|^--|^%|^!|^"{3}) [\s(\[<]* (?: \.{3} | …
+      | (?:the\ )? (?:rest|remainder)\ of\ (?:the\ )? (?:\w+\ )? (?:code|function|file|class|program)
+      | (?:keep\ |your\ )? (?:the\ )? (?:existing|previous|original|remaining|other|same)\ (?:\w+\ )?
+        (?:code|logic|implementation|functions|methods) (?:\ goes)? (?:\ here)? \W*$
+      | .*? \b (?:unchanged|omitted|as\ (?:before|above|is)|(?:stays?|remains?)\ the\ same
+        |for\ brevity|no\ changes?) (?:\ here|\ below|\ from\ \w+)? \W*$ )"""
+)
 _MOST_EDITS = 500
 _TWO_VERSIONS = "the reply has two versions of the same code. Send only the one that you mean"
 _SECOND_THOUGHTS = re.compile(
@@ -31,7 +41,22 @@ class _NoRewrite(Rejected):
 
 def apply_edits(parent: Program, reply: str, initial: Program | None = None) -> Program:
     """The program after the SEARCH/REPLACE blocks in a reply, or else after its rewrite."""
-    reply = reply.replace("\r\n", "\n")
+    program = _applied(parent, reply.replace("\r\n", "\n"), initial)
+    before = _lines(parent)
+    for name, lines in _lines(program).items():
+        old, new = ({line.strip() for line in each} for each in (before.get(name, []), lines))
+        for line in sorted(new - old) if old - new else ():
+            # A remark on a line that is still there stands for nothing.
+            remarked = re.split(r"\s(?:#|//)", line)[0].strip()
+            if remarked not in old and _ELISION.search(line[:300]):
+                raise Rejected(
+                    f"{line[:80]!r} seems to stand for code that is left out, and nothing fills "
+                    "that in. Write the code out, or use SEARCH/REPLACE blocks"
+                )
+    return program
+
+
+def _applied(parent: Program, reply: str, initial: Program | None) -> Program:
     opened = len(re.findall(f"(?m){_OPENING}", reply))
     if len(reply) > MAX_REPLY or opened > _MOST_EDITS:
         raise Rejected("the edits are too long")

@@ -40,6 +40,7 @@ class Verdict:
     reason: str | None = None
     trace: dict[str, float] = field(default_factory=dict)
     feedback: str = ""
+    stages_missed: int = 0
 
 
 @dataclass(frozen=True)
@@ -64,15 +65,21 @@ def _encodable(text: str) -> str:
 
 
 def combined(verdicts: Sequence[Verdict]) -> Verdict:
-    """The mean of replications. One that is incorrect makes the whole so."""
+    """The mean of replications. One that is incorrect makes the whole so.
+
+    If they ended at different stages, it is the mean of those that ended first.
+    """
     if failed := [verdict for verdict in verdicts if not verdict.correct]:
         return failed[0]
+    missed = max(verdict.stages_missed for verdict in verdicts)
+    verdicts = [verdict for verdict in verdicts if verdict.stages_missed == missed]
     shared = [name for name in verdicts[0].metrics if all(name in v.metrics for v in verdicts)]
     return Verdict(
         True,
         statistics.mean(verdict.score or 0.0 for verdict in verdicts),
         {name: statistics.mean(verdict.metrics[name] for verdict in verdicts) for name in shared},
         feedback=verdicts[0].feedback,
+        stages_missed=missed,
     )
 
 
@@ -254,7 +261,9 @@ class Evaluator:
             (scratch / "artifacts.log").write_text(json.dumps(artifacts, indent=1))
         mean = _mean_of(metrics, self.task.scoring.features)
         error = _error_in(metrics) or _error_in(artifacts)
-        return self._checked(metrics.get("combined_score", mean), metrics, error)
+        verdict = self._checked(metrics.get("combined_score", mean), metrics, error)
+        missed = returned.get("stages_missed")
+        return replace(verdict, stages_missed=missed) if missed in (1, 2) else verdict
 
     def _checked(self, score: object, reported: dict[str, Any], error: object) -> Verdict:
         finite = list(finite_numbers(reported).items())

@@ -10,6 +10,7 @@ from sciborg_instruments.campaign._blocks import (
     Algorithm,
     Block,
     Figure,
+    Formulas,
     Heading,
     Items,
     Listing,
@@ -34,12 +35,11 @@ _WARNING = (
 )
 _INLINE = re.compile(
     r'#claim\("[^"]*"\)\[(?P<number>[^\]]*)\];|#quoted\("(?P<string>(?:[^"\\]|\\.)*)"\);'
-    r"|#cite\(<(?P<key>[\w:-]+)>\);|#(?P<style>strong|emph|authored|sub|super)\[|(?P<end>\];?)"
+    r"|#cite\(<(?P<key>[\w:-]+)>\);|#(?P<style>strong|emph|authored)\[|(?P<end>\];?)"
+    r"|#formula_\w+\[(?P<formula>(?:[^\]\\]|\\.)*)\];"
     r"|\\(?P<escaped>.)|(?P<tie>~)|(?P<plain>[^#\]\\~]+)"
 )
 _STYLES = {
-    "sub": r"\textsubscript{",
-    "super": r"\textsuperscript{",
     "strong": r"\textbf{",
     "emph": r"\emph{",
     "authored": r"\textcolor{authored}{",
@@ -65,6 +65,8 @@ def _inline(markup: str) -> str:
         match match.lastgroup:
             case "string":
                 return _text(re.sub(r"\\(.)", r"\1", text))
+            case "formula":
+                return r"\(" + re.sub(r"\\(.)", r"\1", text) + r"\)"
             case "key":
                 return rf"\cite{{{text}}}"
             case "style":
@@ -84,6 +86,8 @@ def _environment(name: str, *lines: str, options: str = "") -> str:
 
 def _block(block: Block) -> str:
     match block:
+        case Formulas():
+            return ""
         case Title(text, abstract):
             opening = [rf"\title{{{_inline(text)}}}\author{{}}", r"\begin{document}", r"\maketitle"]
             return "\n".join([*opening, _WARNING, _environment("abstract", _inline(abstract))])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import re
 import shutil
 import statistics
@@ -15,7 +16,7 @@ from sciborg_instruments.audit import audit_manuscript
 from sciborg_instruments.campaign import _latex, _typst
 from sciborg_instruments.campaign._authored import Part
 from sciborg_instruments.campaign._blocks import Block
-from sciborg_instruments.campaign._claims import CYCLES, NOTES, SOURCES, Claims, Json
+from sciborg_instruments.campaign._claims import CYCLES, NOTES, SOURCES, WRITING, Claims, Json
 from sciborg_instruments.campaign._contract import FORMAT, Contract
 from sciborg_instruments.campaign._plots import plot_ablations, plot_scores
 from sciborg_instruments.campaign._program import write_json
@@ -52,6 +53,12 @@ class Paper:
         write_json(self.evidence / SOURCES, {"format": FORMAT, **sources})
         if drawing:
             shutil.copyfile(drawing, self.folder / "solution.png")
+
+    def count_tokens(self, step: str, tokens: int) -> None:
+        """Add a call of the author's or the reviewer's to the evidence. A repeat counts once."""
+        path = self.evidence / WRITING
+        calls = (json.loads(path.read_bytes())["calls"] if path.exists() else {}) | {step: tokens}
+        write_json(path, {"format": FORMAT, "calls": calls, "tokens": f"{sum(calls.values()):,}"})
 
     def _compose(self, parts: Sequence[Part]) -> tuple[Writer, list[Block], list[str]]:
         """The manuscript, and the keys that it cites."""

@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 
 
@@ -26,20 +28,28 @@ def plot_scores(cycles: Sequence[Mapping[str, Any]], score: str, path: Path) -> 
 
     axes = new_axes(3.0)
     numbers = [cycle["cycle"] for cycle in cycles]
-    floor = cycles[0]["score"]
-    scores = [floor if cycle["score"] is None else cycle["score"] for cycle in cycles]
-    best = list(itertools.accumulate(scores, max))
+    # Only the scores of the furthest stage that was reached share a scale.
+    least = min(cycle.get("stages_missed", 0) for cycle in cycles if cycle["score"] is not None)
+    early = [
+        c["cycle"] for c in cycles if c["score"] is not None and c.get("stages_missed", 0) > least
+    ]
+    drawn = [c for c in cycles if c["score"] is not None and c["cycle"] not in early]
+    scores = {cycle["cycle"]: cycle["score"] for cycle in drawn}
+    best = np.fmax.accumulate([scores.get(number, np.nan) for number in numbers])
     axes.step(numbers, best, where="post", color="0.2", linewidth=1.2, label="best so far")
-    axes.axhline(floor, color="0.55", linewidth=0.8, linestyle="--", label="initial program")
+    if 0 in scores:
+        axes.axhline(scores[0], color="0.55", lw=0.8, linestyle="--", label="initial program")
     workers = sorted({cycle["worker"] for cycle in cycles[1:]})
     for worker, colour in zip(workers, itertools.cycle(_COLOURS)):
-        own = [c for c in cycles[1:] if c["worker"] == worker and c["score"] is not None]
+        own = [c for c in drawn if c["worker"] == worker]
         label = f"worker {worker}" if len(workers) <= len(_COLOURS) else None
         points = [c["cycle"] for c in own], [c["score"] for c in own]
         axes.scatter(*points, s=18, color=colour, zorder=3, label=label)
-    if failed := [cycle["cycle"] for cycle in cycles if cycle["score"] is None]:
-        place = {"transform": axes.get_xaxis_transform(), "label": "no correct program"}
-        axes.plot(failed, [0.03] * len(failed), "x", color="0.4", markersize=4, **place)
+    failed = [cycle["cycle"] for cycle in cycles if cycle["score"] is None]
+    for left_out, mark, why in ((failed, "x", "no correct program"), (early, "v", "stopped early")):
+        if left_out:
+            place = {"transform": axes.get_xaxis_transform(), "label": why}
+            axes.plot(left_out, [0.03] * len(left_out), mark, color="0.4", markersize=4, **place)
     axes.ticklabel_format(axis="y", useOffset=False)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set_xlabel("Cycle", fontsize=9)

@@ -10,6 +10,7 @@ from pathlib import Path
 from sciborg_graph import DeviceError, InputError, Job, read_text
 from sciborg_instruments.audit import audit_manuscript
 from sciborg_instruments.campaign._authored import Part, parts_of
+from sciborg_instruments.campaign._claims import WRITING
 from sciborg_instruments.campaign._diagnostics import check_diagnostic, run_diagnostic
 from sciborg_instruments.campaign._driver import Harness
 from sciborg_instruments.campaign._edits import apply_edits
@@ -33,6 +34,12 @@ class WholeHarness(Harness):
 
     def record_stage(self, **_: str) -> None:
         """Its receipt is the record."""
+
+    def ask(self, role: str, messages: list[Json], seconds: float | None, job: Job) -> Json:
+        reply = super().ask(role, messages, seconds, job)
+        if role in ("write", "findings") and job.expected["frozen"]:
+            self._paper(job).count_tokens(self._folder(job).name, reply["tokens"])
+        return reply
 
     def bootstrap(self, seeds: list[int], job: Job) -> Json:
         program = job.expected["selected"]
@@ -211,7 +218,7 @@ class WholeHarness(Harness):
         report = audit_manuscript(paper.source, paper.evidence, html=page, added=added)
         paper.mark(len(report["findings"]))
         write_json(paper.folder / "audit.json", report)
-        for path in paper.folder.iterdir():
+        for path in (*paper.folder.iterdir(), paper.evidence / WRITING):
             if path.is_file():
                 job.artifact(path)
         unverified = {"unverified": len(report["unchecked_comparisons"])}

@@ -13,6 +13,7 @@ from sciborg_instruments.campaign._contract import Contract, problems_of
 from sciborg_instruments.campaign._replies import Rejected
 from sciborg_instruments.campaign._typst import plain, quoted
 
+EARLY = "That is the score of an early stage of the evaluator, whose threshold was not reached."
 _SIGNS = {"higher": 1, "lower": -1, "none": 0}
 # Each count's list, the list that it is a part of, and what it says of them.
 _COUNTS = {
@@ -141,8 +142,13 @@ class Statements:
             return f"The published score of {called} is {claims.published_value(run, stage)}."
         return (
             f"Under the {stage} evaluator, the {claims.metric_name(metric)} of {called} is "
-            f"{claims.mean(run, metric, stage)}."
+            f"{claims.mean(run, metric, stage)}"
+            + ", as seen during the search" * run.startswith("cycle-")
+            + f".{self._early(run, stage)}"
         )
+
+    def _early(self, run: str, stage: str) -> str:
+        return f" {EARLY}" * self._claims.stopped_early(run, stage)
 
     def _better(self, metric: str) -> int:
         declared = self._contract.metrics.get(metric)
@@ -158,6 +164,8 @@ class Statements:
         ]
         if stage == "diagnostic" or run == against or seeds[0] != seeds[1]:
             raise Rejected(f"{run} and {against} are not two programs that ran on the same seeds")
+        if not self._claims.on_one_scale(run, against, stage):
+            raise Rejected(f"{run} and {against} ended at different stages of the evaluator")
         amount = statistics.mean(self._claims.differences(run, against, metric, stage))
         if abs(amount) <= self._claims.width_of_difference(run, against, stage, metric):
             return 0
@@ -185,6 +193,8 @@ class Statements:
     def _with_published(self, run: str, against: str, stage: str) -> tuple[int, str]:
         if run != "selected":
             raise Rejected('a published score is compared as "against", with the run "selected"')
+        if self._claims.stopped_early(run, stage):
+            raise Rejected("the selected program did not reach the evaluator's last stage")
         gap, direction = self._claims.gap_to_published(against, stage)
         how = f"is {gap} {direction} than" if gap else "cannot be told from"
         own, other = (self._called(name, stage) for name in (run, against))
@@ -198,7 +208,7 @@ class Statements:
         said = _SIGNS.get(claim.said, 0)
         if claim.said in ("better", "worse"):
             said = self._better(claim.metric) * (1 if claim.said == "better" else -1)
-        return _if_true(said == sign, text)
+        return _if_true(said == sign, text + self._early(claim.run, stage))
 
     def _ordered(self, runs: Sequence[str], metric: str, stage: str, sign: int) -> list[str]:
         samples = {run: self._claims.samples(run, metric, stage) for run in runs}
@@ -224,7 +234,7 @@ class Statements:
             f"Under the {stage} evaluator, {self._called(run, stage)} has the "
             f"{'highest' if sign > 0 else 'lowest'} {self._claims.metric_name(metric)}, "
             f"{self._claims.mean(run, metric, stage)}, of the programs measured. "
-            f"The {'other is' if len(rivals) == 1 else 'others are'} {others}."
+            f"The {'other is' if len(rivals) == 1 else 'others are'} {others}.{self._early(run, stage)}"
         )
 
     def _ablation(self, claim: Ablation) -> str:
@@ -246,7 +256,19 @@ class Statements:
         if claim.said == "matters_most" and (rivals := [r for r in measured if r != run]):
             self._leads(run, rivals, "score", "search", -1)
             text += " No other ablation loses as much."
-        return text
+        return " ".join([text, *self.overshoot([run])]) + self._early(run, "search")
+
+    def overshoot(self, ablations: Sequence[str]) -> Iterator[str]:
+        """A warning, for those that lose more than the search gained."""
+        claims = self._claims
+        for run in ablations:
+            values = claims.differences(run, "initial", "score", "search")
+            if values and -statistics.mean(values) > claims.width_of_difference(run, "initial"):
+                yield (
+                    f"The score of {self._names[run]} is lower than that of the initial program. "
+                    "Its loss thus includes harm that its own change does, and is no share of "
+                    "the search's gain."
+                )
 
     def _count(self, claim: Count) -> str:
         (whole, opening), search = _COUNTS[claim.of], self._claims.files[CYCLES]

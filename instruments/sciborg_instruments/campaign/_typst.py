@@ -11,6 +11,7 @@ from sciborg_instruments.campaign._blocks import (
     Algorithm,
     Block,
     Figure,
+    Formulas,
     Heading,
     Items,
     Listing,
@@ -69,6 +70,8 @@ def prose(text: str) -> str:
 def plain(markup: str) -> str:
     """For a model to read: without what says nothing to a reader."""
     text = re.sub(r'#claim\("[^"]*"\)\[([^\]]*)\];', r"\1", markup)
+    text = re.sub(r"(?m)^#let formula_.*\n", "", text)
+    text = re.sub(r"#formula_\w+\[((?:[^\]\\]|\\.)*)\];", r"$\1$", text)
     text = re.sub(r'#quoted\("((?:[^"\\]|\\.)*)"\);', r"\1", text).replace("~±~", " ± ")
     return re.sub(r"\\(.)", lambda sign: "\n" if sign[1] == "n" else sign[1], text)
 
@@ -79,6 +82,8 @@ def typeset(blocks: Iterable[Block]) -> str:
 
 def _block(block: Block) -> str:
     match block:
+        case Formulas(by_name):
+            return "\n".join(f"#let {name}(latex) = ${math}$" for name, math in by_name.items())
         case Title(text, abstract):
             title = f"#align(center, text(size: 17pt, strong[{text}]))"
             return f"{title}\n\n#pad(x: 2em)[#strong[Abstract.] {abstract}]"

@@ -30,10 +30,11 @@ class Change:
 
     @property
     def reversal(self) -> str:
-        new, old = (
-            " ".join(" ".join(line.partition("  #")[0] for line in lines).split())[:_SHOWN]
+        whole = (
+            " ".join(" ".join(line.partition("  #")[0] for line in lines).split())
             for lines in (self.new, self.old)
         )
+        new, old = (text[:_SHOWN] + "…" * (len(text) > _SHOWN) for text in whole)
         return f"{new or '(nothing)'} back to {old or '(nothing)'}"
 
 

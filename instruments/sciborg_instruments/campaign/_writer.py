@@ -13,6 +13,7 @@ from sciborg_instruments.campaign._blocks import (
     Algorithm,
     Block,
     Figure,
+    Formulas,
     Heading,
     Items,
     Listing,
@@ -20,7 +21,7 @@ from sciborg_instruments.campaign._blocks import (
     Table,
     Title,
 )
-from sciborg_instruments.campaign._claims import CYCLES, Claims
+from sciborg_instruments.campaign._claims import CYCLES, WRITING, Claims
 from sciborg_instruments.campaign._contract import Contract
 from sciborg_instruments.campaign._digits import half_width
 from sciborg_instruments.campaign._statements import listed
@@ -79,6 +80,7 @@ class Writer:
             return [Heading(_capital(name.replace("_", " "))), *paragraphs] if paragraphs else []
 
         return [
+            Formulas(self.authored.formulas),
             title,
             *[_WHO_WROTE] * any(part.statement or part.prose for part in self.printed),
             *section("introduction"),
@@ -112,8 +114,19 @@ class Writer:
             yield Algorithm(f"Algorithm: the {self.subject}", steps)
 
     def _comparison(self, stage: str, against: str, *, again: bool = False) -> Iterator[str]:
-        claims, other = self.claims, "the " * (against == "initial") + self.names[against]
+        claims, other = self.claims, self._called(against)
         where = "Under the final evaluator" if stage == "final" else "Under the search evaluator"
+        if not claims.on_one_scale("selected", against, stage):
+            early = [
+                self._called(r) for r in ("selected", against) if claims.stopped_early(r, stage)
+            ]
+            if claims.samples("selected", "score", stage) and not again:
+                yield f"{where}, the {self.subject} has a score of {claims.mean('selected', stage=stage)}."
+            yield (
+                f"{_capital(listed(early))} did not reach the evaluator's last stage. Scores of "
+                f"different stages are not comparable, so there is no comparison with {other}."
+            )
+            return
         if not (values := claims.differences("selected", against, "score", stage)):
             yield f"{where}, a run was incorrect, so there is no comparison with {other}."
             return
@@ -132,6 +145,15 @@ class Writer:
                     f", and the interval {'excludes' if abs(amount) > width else 'includes'} zero"
                 )
             yield f"The {f'score of the {self.subject}' if again else 'former'} is {text}."
+        if claims.stopped_early("selected", stage):
+            yield "Neither reached the evaluator's last stage, so these are an early stage's scores."
+
+    def _called(self, run: str) -> str:
+        return "the " * (run in ("initial", "selected")) + self.names[run]
+
+    def _cell(self, run: str, metric: str = "score", stage: str = "search") -> str:
+        early = " (stopped early)" * self.claims.stopped_early(run, stage)
+        return self.claims.mean(run, metric, stage) + early
 
     def _abstract(self) -> Iterator[str]:
         yield quoted(self.contract.goal, 500)
@@ -151,7 +173,8 @@ class Writer:
 
     def _against_published(self, stage: str) -> Iterator[str]:
         claims = self.claims
-        for run, entry in claims.published(stage) if claims.result("selected", stage) else ():
+        is_whole = claims.result("selected", stage) and not claims.stopped_early("selected", stage)
+        for run, entry in claims.published(stage) if is_whole else ():
             theirs = f"{quoted(entry['name'])}~#cite(<{entry['cite']}>);"
             yield f"The published score of {theirs} is {claims.published_value(run, stage)}."
             gap, direction = claims.gap_to_published(run, stage)
@@ -237,21 +260,34 @@ class Writer:
                 f"Cycle~{c['cycle']}",
                 quoted(c["hypothesis"], 400),
                 ("after a retry" if c.get("retried") else "yes") if c["idea_passed"] else "no",
-                self.claims.mean(f"cycle-{c['cycle']}"),
+                self._cell(f"cycle-{c['cycle']}"),
             ]
             for c in cycles["records"][-_MOST_ROWS:]
         ]
         if rows:
             caption = (
                 "Cycles that set a new record, with the scores seen during the search. A hypothesis "
-                "held if those runs met the rubrics stated with it, which is no statistical test."
+                "held if those runs met the rubrics stated with it, which is no statistical test. "
+                "Nothing else checks that a cycle's code does what its hypothesis says."
             )
             if any(c.get("retried") for c in cycles["records"][-_MOST_ROWS:]):
-                caption += (
-                    " After a retry, the rubrics were met by other code than was first tried, "
-                    "which may not be what the hypothesis says."
-                )
+                caption += " After a retry, the rubrics were met by other code than was first run."
             yield Table(caption, [["", "Hypothesis", "Held", "Score"], *rows], (0, 1, 2))
+        yield from self._measured_again()
+
+    def _measured_again(self) -> Iterator[str]:
+        """Why one program has two scores."""
+        program = self.notes["program"]
+        for run in (run for run in self.names if run.startswith("cycle-")):
+            if (self.claims.result(run) or {}).get("program") == program:
+                text = f"The {self.subject} is that of {self.names[run]}."
+                if set(self.claims.samples(run)) != set(self.claims.samples("selected")):
+                    how = "" if self.notes["imported"] else ", on other seeds"
+                    text += (
+                        f" The results below come from new runs of it{how}, so its score there "
+                        "is not the same. Selection can flatter a score seen in the search."
+                    )
+                yield text
 
     def _results(self) -> Iterator[Block]:
         claims = self.claims
@@ -273,7 +309,7 @@ class Writer:
                 m for m in self.contract.metrics or reported if m not in ("score", "combined_score")
             ]
             rows = [["", *(_capital(self.names[run]) for run in shown)]] + [
-                [claims.metric_name(metric), *(claims.mean(run, metric, stage) for run in shown)]
+                [claims.metric_name(metric), *(self._cell(run, metric, stage) for run in shown)]
                 for metric in ["score", *metrics[:_MOST_ROWS]]
             ]
             yield Table(f"Results under the {stage} evaluator.", rows)
@@ -295,7 +331,7 @@ class Writer:
             for v in ablations
             if (values := claims.differences(v["run"], "selected", "score", "search"))
         }
-        text = f"Each ablation undoes a single idea in the {self.subject}, and keeps the rest."
+        text = f"Each ablation is the {self.subject} with the change that the table gives."
         clear = {
             run: effect
             for run, effect in effects.items()
@@ -303,22 +339,28 @@ class Writer:
         }
         if effects and clear.get(worst := min(effects, key=lambda run: effects[run]), 0) < 0:
             amount = claims.difference(worst, "selected", signed=False)
-            text += f" None loses more than {self.names[worst]}, whose score is {amount} lower."
+            none = "None" + " that can be compared" * (len(effects) < len(ablations))
+            text += f" {none} loses more than {self.names[worst]}, whose score is {amount} lower."
         if unclear := [self.names[run] for run in effects if run not in clear]:
             text += f" No effect is shown in {listed(unclear)}, so what is undone there may be needless."
         if gained := [self.names[run] for run, effect in clear.items() if effect > 0]:
             text += f" The score rises in {listed(gained)}, so what is undone there did harm."
-        yield text
+        if apart := [v["run"] for v in ablations if not claims.on_one_scale(v["run"], "selected")]:
+            text += (
+                f" The evaluator ended at another stage for {listed([self.names[r] for r in apart])}, "
+                "so no change in score is given there."
+            )
+        yield " ".join([text, *self.authored.statements.overshoot(list(effects))])
         rows = [
             [
                 _capital(self.names[v["run"]]).replace(" ", "~"),
                 quoted(v["description"], 400),
-                claims.mean(v["run"]),
+                self._cell(v["run"]),
                 claims.difference(v["run"], "selected", signed=True),
             ]
             for v in ablations
         ]
-        header = ["", "What is undone", "Score", "Change in score"]
+        header = ["", "Change to the program", "Score", "Change in score"]
         yield Table(
             "Ablations, under the search evaluator. The appendix gives the code of each.",
             [header, *rows],
@@ -326,7 +368,7 @@ class Writer:
         )
         if effects:
             bars = " Bars are 95% confidence intervals." * self.noisy
-            yield Figure("ablations.png", f"What undoing each idea does to the search score.{bars}")
+            yield Figure("ablations.png", f"What each ablation does to the search score.{bars}")
 
     def _diagnostics(self) -> Iterator[Block]:
         claims, profile = self.claims, self.claims.result("selected", "profile")
@@ -415,7 +457,15 @@ class Writer:
         if self.searched and notes["proposer"] == "tuner":
             lines.append("Only numeric constants were searched. The algorithm is as it was given.")
         if any(variant["kind"] == "ablation" for variant in self.variants):
-            lines.append("Ideas were undone separately, so their effects need not add up.")
+            lines.append("Ablations were made separately, so their effects need not add up.")
+        if self.claims.files[CYCLES].get("stopped_early") or any(
+            self.claims.stopped_early(run, stage) for run in self.names for stage in self.stages
+        ):
+            lines.append(
+                "The evaluator has stages, and a program that falls short of a threshold is stopped "
+                "early, with that stage's score. Programs were ranked by the stage that they "
+                "reached, and only then by score."
+            )
         if self.noisy:
             lines.append("The intervals cover only what varies with the seed.")
         if notes["imported"]:
@@ -440,10 +490,12 @@ class Writer:
             f"runs the {self.subject} again as above, with a line for each evaluator:"
         )
         yield Listing(notes.get("rerun", "sciborg campaign evaluate TASK best"), "txt")
-        if notes.get("setting"):
+        if setting := list(notes.get("setting") or ()):
+            if writing := self.claims.files.get(WRITING):
+                setting.insert(2, ["Tokens of the writing and its review", writing["tokens"]])
             yield Table(
                 "How the campaign was run.",
-                [["", "Value"], *([quoted(cell) for cell in row] for row in notes["setting"])],
+                [["", "Value"], *([quoted(cell) for cell in row] for row in setting)],
                 (0, 1),
             )
         if cited:

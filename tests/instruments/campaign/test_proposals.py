@@ -123,6 +123,37 @@ def test_an_edit_that_is_unclear_is_not_guessed_at(reply, reason):
 
 
 @pytest.mark.parametrize(
+    "line",
+    [
+        "# ... rest of the penalties unchanged ...",
+        "...",
+        "// … existing code …",
+        "# (the other terms stay the same)",
+        "# Rest of the function",
+        "pass  # same as before",
+        "# existing code here",
+    ],
+)
+def test_code_that_is_left_out_goes_back(line):
+    for reply in (f"```\n{NESTED.replace('b = 20', line)}```", edit("    b = 20", f"    {line}")):
+        with pytest.raises(Rejected, match="left out"):
+            apply_edits(Program({"p.py": NESTED}), reply)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "b = c[..., 0]",
+        "b = 3  # the rest of the items go last",
+        "b = 20  # unchanged",
+        "b = 3  # 1, 2, ...",
+    ],
+)
+def test_a_remark_is_no_omission(line):
+    assert line in apply_edits(Program({"p.py": NESTED}), edit("b = 20", line)).files["p.py"]
+
+
+@pytest.mark.parametrize(
     ("reply", "hypothesis"),
     [
         (idea(5, hypothesis="H", rationale="More."), "H"),

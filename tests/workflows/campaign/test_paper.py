@@ -1,9 +1,10 @@
 import json
 from argparse import Namespace
+from unicodedata import normalize
 
 import pytest
 import typst
-from campaign_tasks import APPROVED, CONTRACT, EVALUATOR, edit, idea, peak_task, playing
+from campaign_tasks import APPROVED, CONTRACT, EVALUATOR, edit, idea, peak_task, playing, write
 from pypdfium2 import PdfDocument
 
 from sciborg_evals._campaign import corruptions
@@ -14,7 +15,7 @@ from sciborg_instruments.campaign import _typst
 from sciborg_instruments.campaign._claims import Claims
 from sciborg_instruments.campaign._model import Campaign
 from sciborg_instruments.campaign._retrospect import WholeHarness
-from sciborg_workflows.campaign import resume_campaign, run_campaign
+from sciborg_workflows.campaign import evaluate_program, resume_campaign, run_campaign
 
 PROGRAM = """\
 # EVOLVE-BLOCK-START
@@ -93,7 +94,7 @@ def test_a_campaign_ends_in_a_paper_that_verify_guards(campaign, tmp_path):
         "ablations.png",
     }
     assert [v["description"] for v in notes(out)["variants"]] == [
-        "Cycle 1, which tested: Moving X lifts the score above 5."
+        "Undoes cycle 1. Out: “X = 3.0 ; Y = 2.0” In: “X = 2.0 ; Y = 1.0”"
     ]
     assert record.result["final_score"] == 8.75
     commands = [step.command for step in record.steps]
@@ -258,7 +259,9 @@ def test_the_papers_commands_give_its_results_again(campaign, tmp_path, monkeypa
 def test_a_models_ablation_of_an_idea_replaces_the_harnesss(campaign, tmp_path):
     variant = {"description": "Plain X", "idea": 1, "edits": edit("X = 3.0", "X = 2.0")}
     campaign([json.dumps({"variants": [variant]})])
-    assert [v["description"] for v in notes(tmp_path / "out")["variants"]] == ["Plain X"]
+    assert [v["description"] for v in notes(tmp_path / "out")["variants"]] == [
+        "A model's own edit, which it calls “Plain X”. Out: “X = 3.0” In: “X = 2.0”"
+    ]
 
 
 HOSTILE = '");#panic("ran") ]#panic("ran")[ $x$ `r` // /* \\ @ref <a> <script>alert()</script> ```'
@@ -271,7 +274,7 @@ def test_text_from_a_task_a_program_or_a_model_never_runs(campaign, tmp_path):
         "task.toml": contract.replace('"Guess where the peak is."', literal),
         "program.py": PROGRAM.replace("UNTOUCHED = 0", f"# {HOSTILE}"),
     }
-    text = f"{HOSTILE} $x_{{]#panic()[}}$.at(panic())"
+    text = f"{HOSTILE} $x_{{]panic()[}} \\text{{panic()}}$.at(panic())"
     record = campaign([NOTHING, NOTHING, discussion(text), verdicts()], changes)
     assert (record.status, record.result["audit"]["withheld"]) == ("done", 0), record.answer
     assert "<script" not in (tmp_path / "out/paper/audit.html").read_text()
@@ -328,15 +331,103 @@ def test_ablations_undo_ideas_and_one_that_cannot_run_is_no_row(tmp_path):
     record = run_campaign(task, tmp_path / "out", model=model, cycles=2, workers=1)
     assert record.status == "done", record.answer
     text = plain(tmp_path / "out")
-    assert "Ablation A Cycle 1, which tested: A root. 7 " in text
-    assert "Ablation B Cycle 2, which tested: A factor. 6 " in text
-    assert "Left out: No import (it does not run" in text
+    assert "Out: “import math ; X = math.sqrt(9)” In: “X = 2.0” 7 " in text
+    assert "Ablation B Undoes cycle 2. Out: “Y = 2.0” In: “Y = 1.0” 6 " in text
+    assert "“No import”. Out: “import math” In: “pass” (it does not run" in text
     assert [v["run"] for v in notes(tmp_path / "out")["variants"]] == [
         "",
         "ablation-a",
         "ablation-b",
     ]
     assert "Ablation B, as a change to the selected program" in text
+
+
+def test_no_step_is_credited_with_repairing_a_refuted_one(tmp_path):
+    script = [
+        *(APPROVED, idea(5), edit("X = 2.0", "X = 6.0")),
+        *(idea(9), edit("X = 6.0", "X = -9.0"), "CONCEDE: it is worse."),
+        *(idea(9, start_from=2), edit("X = -9.0\nY = 1.0", "X = 6.0\nY = 1.125")),
+        json.dumps({"variants": [{"description": "No X", "edits": edit("X = 6.0", "X = -9.0")}]}),
+    ]
+    task, model = peak_task(tmp_path, {"program.py": PROGRAM}), ScriptedModel(playing(script))
+    record = run_campaign(task, tmp_path / "out", model=model, cycles=3, workers=1)
+    assert record.status == "done", record.answer
+    text = plain(tmp_path / "out")
+    assert "Undoes cycles 2 and 3 together. Out: “Y = 1.125” In: “Y = 1.0” 9 −0.75" in text
+    assert "The score of ablation A is lower than that of the initial program." in text
+
+
+@pytest.mark.parametrize(
+    ("first", "retried"), [("<<<<<<< SEARCH\nX = 2.0\n", False), (edit("Y = 1.0", "Y = 0.5"), True)]
+)
+def test_only_a_program_that_ran_is_a_try(tmp_path, first, retried):
+    script = [APPROVED, idea(5), first, edit("X = 2.0", "X = 6.0")]
+    task, model = peak_task(tmp_path, {"program.py": PROGRAM}), ScriptedModel(playing(script))
+    run_campaign(task, tmp_path / "out", model=model, cycles=1, workers=1)
+    assert ("a retry" in plain(tmp_path / "out")) == retried
+
+
+def test_the_paper_gives_the_seeds_of_both_scores_and_every_token(campaign, tmp_path):
+    record = campaign(changes={"task.toml": "noisy = true\n" + CONTRACT, "evaluate.py": NOISY})
+    text = plain(tmp_path / "out")
+    assert "is that of cycle 1. The results below come from new runs of it, on other seeds" in text
+    assert "Seeds of the search 0 to 2 Seeds of the reported runs 1000 to 1004" in text
+    counts = [value for name, value in notes(tmp_path / "out")["setting"] if "Tokens" in name]
+    rest = record.result["tokens"] - int(counts[0].replace(",", ""))
+    assert f"Tokens of the writing and its review {rest:,} " in text
+
+
+def test_a_formula_is_set_whole_or_goes_back(campaign, tmp_path):
+    first = discussion(r"Take $\underbrace{x}$.", r"Take $x\le99$.", r"Take \alpha.")
+    second = discussion(r"Take $b = \arg\min_b c \to d$.").replace(r"\\to", r"\to")
+    record = campaign([NOTHING, NOTHING, first, verdicts(), second, verdicts()])
+    assert (record.status, record.result["audit"]["withheld"]) == ("done", 0), record.answer
+    for said in (r"\underbrace cannot be set", "99: it is bound to no", r"\alpha is LaTeX"):
+        assert said in told(record)
+    assert "Takeb=argminbc→d." in normalize("NFKC", plain(tmp_path / "out")).replace(" ", "")
+    assert r"\(b = \arg \min_{b} c \to d\)" in (tmp_path / "out/paper/paper.tex").read_text()
+
+
+CASCADE = {
+    "config.yaml": "evaluator: {cascade_thresholds: [0.5]}",
+    "evaluator.py": """\
+        from runpy import run_path
+        def evaluate_stage1(path):
+            return {"combined_score": run_path(path)["X"] / 10}
+        def evaluate_stage2(path):
+            return {"combined_score": run_path(path)["X"] / 100}
+        evaluate = evaluate_stage2
+        """,
+}
+
+
+@pytest.mark.parametrize(
+    ("initial", "held", "said"),
+    [
+        ("6.0", [False, True], "The former is 0.01 higher"),
+        ("3.0", [True, True], "so there is no comparison with the initial program"),
+    ],
+)
+def test_scores_of_different_stages_are_not_compared(tmp_path, initial, held, said):
+    program = f"# EVOLVE-BLOCK-START\nX = {initial}\n# EVOLVE-BLOCK-END\n"
+    task = write(tmp_path / "task", CASCADE | {"initial_program.py": program})
+    script = [APPROVED, idea(0.065), edit(f"X = {initial}", "X = 4.0")]
+    script += [idea(0.065, start_from=1), edit("X = 4.0", "X = 7.0")]
+    script += [NOTHING, NOTHING, discussion(compare("worse")), verdicts()]
+    model = ScriptedModel(playing(script))
+    record = run_campaign(task, tmp_path / "out", model=model, cycles=2, workers=1, attempts=1)
+    assert (record.status, record.result["best_score"]) == ("done", 0.07), record.answer
+    assert [cycle["idea_passed"] for cycle in record.result["cycles"]] == held
+    assert said in plain(tmp_path / "out")
+    assert ("different stages of the evaluator" in told(record)) == (initial == "3.0")
+    assert ("an early stage's score" in record.answer) == (initial == "3.0")
+
+
+def test_the_numbers_of_a_traceback_are_in_its_receipt(tmp_path):
+    crash = "\n" * 40 + "def guess():\n    raise ValueError('only 17 of 23 fit in 5 s')\n"
+    write(tmp_path, {"crash.py": crash})
+    answer = evaluate_program(peak_task(tmp_path), tmp_path / "crash.py").answer
+    assert ("line 42" in answer, "in no receipt" in answer) == (True, False)
 
 
 FOR_PAPER = {
@@ -379,7 +470,7 @@ def test_a_model_writes_a_paper_that_is_reviewed_and_cites_only_the_bibliography
     ):
         assert said in text
     assert r"Peaks matter \cite{old-1}" in (tmp_path / "out/paper/paper.tex").read_text()
-    assert r"(X\textsubscript{i-1} + Y)/(2)" in (tmp_path / "out/paper/paper.tex").read_text()
+    assert r"\(\frac{X_{i - 1} + Y}{2}\)" in (tmp_path / "out/paper/paper.tex").read_text()
     assert r"50\% \& more" in (tmp_path / "out/paper/references.bib").read_text()
 
 

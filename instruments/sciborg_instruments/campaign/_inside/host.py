@@ -21,6 +21,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
+from itertools import takewhile
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -267,13 +268,15 @@ def host_openevolve(path: str, verdict: str, program: str, cascade: str) -> None
         stages = [f"evaluate_stage{number}" for number in (1, 2, 3)]
         if thresholds is None or not hasattr(module, stages[0]):
             stages = ["evaluate"]
+        else:
+            stages = [*takewhile(lambda name: hasattr(module, name), stages[: len(thresholds) + 1])]
         metrics: dict[str, Any] = {}
         artifacts: dict[str, Any] = {}
+        missed = 0
         for number, name in enumerate(stages):
-            if number and not (hasattr(module, name) and number <= len(thresholds)):
-                break
             if number and not passes(metrics, thresholds[number - 1]):
                 artifacts["stages"] = f"{name} did not run: it needs {thresholds[number - 1]}"
+                missed = len(stages) - number
                 break
             result = getattr(module, name)(program)
             if hasattr(result, "__await__"):
@@ -285,7 +288,7 @@ def host_openevolve(path: str, verdict: str, program: str, cascade: str) -> None
             artifacts.update(getattr(result, "artifacts", None) or {})
         for key, value in artifacts.items():
             artifacts[key] = value.decode(errors="replace") if isinstance(value, bytes) else value
-        return {"metrics": metrics, "artifacts": artifacts}
+        return {"metrics": metrics, "artifacts": artifacts, "stages_missed": missed}
 
     report(verdict, work)
 

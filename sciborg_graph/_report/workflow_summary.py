@@ -18,7 +18,7 @@ from sciborg_graph._text.tracer import rounds_to
 _HEADING = "The workflow's own summary:\n"
 _CITED = re.compile(r"\br[1-9]\d*\b")
 _PATH = re.compile(r"(?<!\S)[~.]?/\S+")
-_MOST_CONVERTED, _MOST_LISTED = 2000, 20
+_MOST_CONVERTED, _MOST_LISTED, _LEAST_QUOTED = 2000, 20, 8
 
 
 class _Value(NamedTuple):
@@ -41,7 +41,9 @@ def add_summary(answer: Checked, summary: str, steps: Sequence[Receipt]) -> None
         for number in find_numbers(_PATH.sub(lambda path: "x" * len(path[0]), line)):
             if source := _source(number, among):
                 answer.claims.append(_claim(number, source, len(answer.text)))
-            elif number.unit or not (number.value in counts or _is_in_a_text(number, done)):
+            elif not _is_quoted(number, line, done) and (
+                number.unit or not (number.value in counts or _is_in_a_text(number, done))
+            ):
                 untraced.append(number.text)
         answer.text += f"{line}\n"
     if untraced := list(dict.fromkeys(untraced)):
@@ -75,8 +77,21 @@ def _source(number: Number, values: list[_Value]) -> _Value | None:
 def _is_in_a_text(number: Number, done: Sequence[Receipt]) -> bool:
     """As an identifier is, in a name that a result gives."""
     whole = re.compile(rf"(?<![\d.]){re.escape(number.text)}(?!\.?\d)")
-    texts = (value for step in done for _, value in leaves(step.result, "") if type(value) is str)
-    return len(number.text) > 2 and any(map(whole.search, texts))
+    return len(number.text) > 2 and any(map(whole.search, _texts(done)))
+
+
+def _is_quoted(number: Number, line: str, done: Sequence[Receipt]) -> bool:
+    """The line ends with a whole line of a result's text, such as a traceback's, that holds it."""
+    said = (each.strip() for text in _texts(done) for each in text.split("\n"))
+    line = line.rstrip()
+    return any(
+        len(each) >= _LEAST_QUOTED and line.endswith(each) and len(line) - len(each) <= number.start
+        for each in said
+    )
+
+
+def _texts(done: Sequence[Receipt]) -> Iterator[str]:
+    return (value for step in done for _, value in leaves(step.result, "") if type(value) is str)
 
 
 def _claim(number: Number, source: _Value, offset: int) -> Json:

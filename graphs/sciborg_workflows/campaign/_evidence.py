@@ -238,9 +238,9 @@ class Evidence:
     def _propose_variants(self) -> None:
         study, initial = self._study, self._task.initial
         steps = lineage(study, self._frozen["program"])
-        ideas = steps and [
-            {"description": step.name, "before": step.before, "after": step.after} for step in steps
-        ]
+        ideas = None
+        if steps is not None:
+            ideas = [{"description": s.name, "before": s.before, "after": s.after} for s in steps]
         shown = "\n".join(
             [
                 describe_task(self._task),

@@ -149,6 +149,7 @@ WEIGHTS: Cues = {
     "worked out": 2.5,
     "ranked in a line": 3.5,
     "ranked in the sentence": 0.9,
+    "followed by": 1.5,
     "words between": -0.4,
     "values before it": -0.7,
     "values of another": -2.1,

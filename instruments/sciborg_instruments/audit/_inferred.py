@@ -76,15 +76,15 @@ def audit_inferred(manuscript: Manuscript, evidence: Evidence) -> Claims:
                 tables[table][row, column * SLOTS + slot] = stated
             in_words += numbers[aligned:]
     grids = {number: Grid(cells, files) for number, cells in tables.items()}
-    printed: list[Quantity] = []
+    printed: dict[Quantity, Stated] = {}
     for grid in grids.values():
         grid.align()
         audit_derived(grid.cells)
         grid.report_missing_rows()
     for number, grid in grids.items():
         grid.teach()
-        printed += grid.as_printed(number + 1)
-    claims = Claims([Names(Evidence(printed)), files], in_words)
+        printed.update(grid.as_printed(number + 1))
+    claims = Claims([Names(Evidence(list(printed))), files], in_words)
     for names in claims.names:
         _learn_roles(manuscript, names)
     claims.numbers += [stated for cells in tables.values() for stated in cells.values()]
@@ -98,8 +98,17 @@ def audit_inferred(manuscript: Manuscript, evidence: Evidence) -> Claims:
     for sentence in sentences:
         claims.numbers += sentence.numbers
         claims.comparisons += _significance(sentence, evidence)
+    _blame_both_signs(claims.numbers, printed)
     audit_spreads(claims.numbers, evidence)
     return claims
+
+
+def _blame_both_signs(numbers: list[Stated], printed: dict[Quantity, Stated]) -> None:
+    """If the prose gives a cell with the other sign, and no file has it, either may be wrong."""
+    for stated in numbers:
+        cell = printed.get(stated.fact.quantity) if stated.fact and stated.is_contradicted else None
+        if cell and cell.verdict.status == "unbound" and cell.value == -stated.value:
+            cell.verdict = Verdict("no_source", f"elsewhere it says “{stated.quoted}”")
 
 
 def _learn_roles(manuscript: Manuscript, names: Names) -> None:

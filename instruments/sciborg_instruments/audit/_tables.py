@@ -409,8 +409,8 @@ class Grid:
                 if is_distinct and key in self.names.holders and stems(label := min(labels)):
                     self.names.learn(key, label)
 
-    def as_printed(self, number: int) -> Iterator[Quantity]:
-        """Its cells as quantities under the manuscript's own words."""
+    def as_printed(self, number: int) -> Iterator[tuple[Quantity, Stated]]:
+        """Each cell, after itself as a quantity under the manuscript's own words."""
         settings = {
             row: [
                 f"{' '.join(s.passage.column)}={s.value:g}"
@@ -430,7 +430,7 @@ class Grid:
             keys += (f"[again {seen[keys]}]",) * (seen[keys] > 1)
             value = fact.value if fact and not stated.side else stated.value
             file = stated.verdict.file if fact or stated.is_confirmed else ""
-            yield Quantity(
+            quantity = Quantity(
                 file,
                 keys,
                 {"mean": value},
@@ -439,3 +439,4 @@ class Grid:
                 column=(number, column),
                 caption=passage.caption,
             )
+            yield quantity, stated

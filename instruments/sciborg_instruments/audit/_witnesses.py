@@ -330,6 +330,7 @@ def _ranked(word: Word) -> Iterator[Witness]:
         peers = [s for s in peers if s not in own or _THEN.search(sentence.between(stated, s))]
         peers = [s for s in peers if (s in sentence.changes) == (stated in sentence.changes)]
         rows = [_row(stated, peer) for peer in peers if not peer.is_in_an_interval]
+        cues["followed by"] = "followed by" in word.after
         yield from _of_a_ranking(word, rows, cues | {"ranked in the sentence": 1})
 
 

@@ -101,3 +101,13 @@ def test_what_is_said_again_has_to_agree(findings, true, false):
 )
 def test_what_only_resembles_an_error_is_no_finding(findings, sentence):
     assert findings(sentence) == []
+
+
+def test_a_sign_that_no_file_settles_is_found_in_both_places(findings):
+    table = "| Site | Tilt change |\n|---|---|\n| North | {} |\n| South | +0.127 |\n\n"
+    text = "At the North site the tilt change is +0.384."
+    assert findings(table.format("+0.384") + text) == []
+    assert [t.lstrip("+") for t in texts(findings(table.format("-0.384") + text))] == [
+        "-0.384",
+        "0.384",
+    ]

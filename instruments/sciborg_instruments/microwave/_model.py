@@ -105,6 +105,7 @@ class Microwave(Instrument):
             "get_conversion",
         ],
         "Read the conversion, then take the sample out": ["get_conversion", "unload_vial"],
+        "How far did it convert?": ["get_conversion()"],
         "Prepare vial 1 for 45 min at 60 °C and 3 atm": ["load_vial", "set_heating"],
         "Last week we ran vials 4 to 8 at 75 °C and 3 atm for 9 min": [],
         "Vials 2 to 4 at 60, 75 and 95 °C, with two heatings of 7 min each at 5 atm": [
@@ -148,7 +149,8 @@ class Microwave(Instrument):
             "    load_vial(vial)",
             '    set_heating(duration=duration, temperature="105 °C", pressure="2 atm")',
             "    heat_vial()",
-            "    get_conversion()",
+            "    results[vial, duration] = get_conversion().conversion",
+            "best_vial, best_duration = max(results, key=results.get)",
         ],
         "Try vial 7 at 3 atm and vial 8 at 8 atm (85 °C, 4 min), then vial 10 for 40 min at the winner": [
             'for vial, pressure in zip([7, 8], ["3 atm", "8 atm"]):',

@@ -17,7 +17,7 @@ _CALL = re.compile(
     r"\"(?:[^\"\\\n]|\\.)*\"|(?<![\w.])(?:(?P<owner>\w+)\.)?(?P<command>\w+)\((?P<first>\w+=(?!=)|\))?"
 )
 _LANGUAGES_OWN = {*FUNCTIONS, "wait", "wait_until", "report", "rows", "optimize", "elapsed"}
-_RESULTS = "results = {}\n"
+RESULTS = "results = {}\n"
 
 
 class Dialect:
@@ -49,7 +49,7 @@ class Dialect:
                 return match[0]
             return self.head(owner, command) + first * (first != f"{self.unnamed(owner, command)}=")
 
-        return _CALL.sub(call, protocol.replace(_RESULTS, "").replace(", strict=True", ""))
+        return _CALL.sub(call, protocol.replace(RESULTS, "").replace(", strict=True", ""))
 
     def in_full(self, written: str) -> str:
         def call(match: re.Match[str]) -> str:
@@ -60,4 +60,4 @@ class Dialect:
             return f"{owner}.{command}({match['first'] or (f'{unnamed}=' if unnamed else '')}"
 
         lacks_results = "results[" in written and not re.search(r"(?m)^results =", written)
-        return _RESULTS * lacks_results + _CALL.sub(call, written)
+        return RESULTS * lacks_results + _CALL.sub(call, written)

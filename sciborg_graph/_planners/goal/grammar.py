@@ -11,7 +11,7 @@ from functools import partial
 from sciborg_graph._declaration.command import Command, Consequence
 from sciborg_graph._planners.goal import lesson
 from sciborg_graph._planners.goal.context import is_named
-from sciborg_graph._planners.goal.dialect import Dialect
+from sciborg_graph._planners.goal.dialect import RESULTS, Dialect
 from sciborg_graph._planners.goal.draft import Draft
 from sciborg_graph._planners.goal.lesson import Intent
 from sciborg_graph._planners.goal.mentions import Mention
@@ -119,6 +119,8 @@ class Writer:
         if self.intent is Intent.ANSWER and len(blocks) == 1:
             yield from ((f"{lesson.SHOW}({name})", _nothing) for name in self._with_a_state())
         yield f"{lesson.UNSUPPORTED}()", _nothing
+        if not self._draft.lines and self._loop_slots():
+            yield RESULTS.rstrip(), self._leave_it_out
         if len(blocks) == 1 and self._has_news:
             yield _REMARK, self._tell
         # What the lead was for comes first, or a wait would take its time.
@@ -212,6 +214,10 @@ class Writer:
         self._take_back(len(_REMARK))
         self.pen.write("print(results)")
         self._has_news = False
+
+    def _leave_it_out(self) -> None:
+        """The dialect adds that line where it is needed."""
+        self._line = ""
 
     def _wait(self) -> None:
         self._value(WAIT, [")"])

@@ -22,6 +22,7 @@ from sciborg_graph._protocol.reading import syntax
 from sciborg_graph._protocol.reading.reader import Protocol, read
 from sciborg_graph._protocol.rehearsal import Effects, rehearse
 
+_CONSTANT = re.compile(r'"[^"]*"|\b\d[\d.]*')
 _WRITTEN_AGAIN = re.compile(r"(?m)((?:^\S.*\n){2,15})\1")
 
 
@@ -100,11 +101,27 @@ def _oddities(tree: ast.Module, steps: str, effects: Effects, values: Values) ->
         yield "It does the same steps more than once."
     if effects.irreversible and any(len(_series_in(loop)) > 1 for loop in _series_in(tree)):
         yield "It takes every value of one series with every value of another."
+    if effects.irreversible and _is_asked_with_no_value(values):
+        yield "The request is a question, and this does more than look."
+    if effects.irreversible and _goes_on_with_nothing_new(steps):
+        yield "It goes on with the best, and the request gives no value for that."
     # A wait may have taken the time that was meant for the instrument which was set up.
     waits = any(act.startswith("wait ") for act in effects.acts)
     timed = [name for name in effects.unused if waits and _takes_a_time(name, values)]
     if idle := dict.fromkeys(effects.in_vain + timed):
         yield f"No later step depends on {_units.listed(list(idle))}."
+
+
+def _is_asked_with_no_value(values: Values) -> bool:
+    """A small model answers "How much converted?" by doing the last experiment again."""
+    is_a_question = values.request.endswith(("?", "\uff1f"))
+    return is_a_question and not any(mention.is_needed for mention in values.mentions)
+
+
+def _goes_on_with_nothing_new(steps: str) -> bool:
+    before, _, after = steps.partition("(results, key=results.get)\n")
+    new = set(_CONSTANT.findall(after)) - set(_CONSTANT.findall(before))
+    return "best_" in after and not new
 
 
 def _takes_a_time(setting: str, values: Values) -> bool:

@@ -291,6 +291,37 @@ def test_the_model_writes_a_follow_up_s_sums_and_code_works_them_out(ask):
     assert heatings(ask("Vial 7 at 110", reply(recipe(7, '"25 min"', '"110 °C"'))))[0][2] == 110
 
 
+def test_a_question_does_not_run_the_last_experiment_again(ask):
+    ask(FULL, reply(recipe()))
+    record = ask("How much of it converted?", reply(f"{recipe()}get_conversion()"))
+    assert (record.status, record.steps, "is a question" in record.answer) == ("waiting", [], True)
+
+
+def test_asking_for_the_best_does_not_heat_it_again(ask):
+    loop = "for vial, t in zip([4, 5], [120, 80]):\n" + recipe(
+        "vial", temperature="t", indent="    "
+    )
+    loop += "    results[vial, t] = get_conversion().conversion\n"
+    loop = f"results = {{}}\n{loop}best_vial, best_t = max(results, key=results.get)\n"
+    request = "Vials 4 and 5 at 120 and 80 °C, 50 min, 3 atm, and the best"
+    assert len(heatings(ask(request, reply(loop)))) == 2
+    record = ask(request, reply(loop + recipe("best_vial", temperature="best_t")))
+    assert (record.status, "goes on with the best" in record.answer) == ("waiting", True)
+
+
+def test_a_search_that_runs_out_of_looks_is_a_question(ask, monkeypatch):
+    monkeypatch.setattr("sciborg_graph._planners.goal.readings._MOST_LOOKS", -1)
+    assert "another way" in ask(FULL, reply(recipe())).answer
+
+
+def test_a_made_up_option_is_left_out_and_a_named_motor_needs_no_prefix(ask):
+    steps = 'set_velocity("2 mm/s")\nhome(speed=1)'
+    replies = {reply(steps): 0.99, reply(steps.replace("speed=1", "")): 0.01}
+    record = ask("Give samY a velocity of 2 mm/s and home it, either direction", replies)
+    assert "samY.set_velocity(velocity=" in record.answer
+    assert "samY.home()" in record.answer
+
+
 def test_the_model_is_told_which_was_best(ask):
     cooler = recipe(4, temperature='"60 °C"')
     ask(

@@ -15,7 +15,7 @@ from sciborg_graph._planners.goal.dialect import RESULTS, Dialect
 from sciborg_graph._planners.goal.draft import Draft
 from sciborg_graph._planners.goal.lesson import Intent
 from sciborg_graph._planners.goal.mentions import Mention
-from sciborg_graph._planners.goal.pen import Lost, Pen
+from sciborg_graph._planners.goal.pen import Lost, Outrun, Pen
 from sciborg_graph._planners.goal.scope import Block, Measure, Variable, fields_of
 from sciborg_graph._planners.goal.series import LONGEST_LIST, SeriesWriter
 from sciborg_graph._planners.goal.slots import COUNT, WAIT, Slot
@@ -116,6 +116,8 @@ class Writer:
             heads += [f"{command.name}("] * self._alone_is_named(name, command)
             for head in dict.fromkeys(heads):
                 yield head, partial(self._call, name, command, head)
+        if self.intent is Intent.ANSWER:
+            yield from ((head, _give_up) for head in sorted(self._lookalikes()))
         if self.intent is Intent.ANSWER and len(blocks) == 1:
             yield from ((f"{lesson.SHOW}({name})", _nothing) for name in self._with_a_state())
         yield f"{lesson.UNSUPPORTED}()", _nothing
@@ -168,6 +170,13 @@ class Writer:
         owners = (key for key, each in self.machines.items() if command.name in each.commands)
         named = [key for key in owners if is_named(key, self.values.request)]
         return named == [name] and command.name not in ("stop", *FUNCTIONS, "wait")
+
+    def _lookalikes(self) -> set[str]:
+        """The barred commands that begin as an offered one does, which would be sent in their place."""
+        offered = {self._dialect.head(name, command.name) for name, command in self._commands()}
+        every = (self._dialect.head(n, c.name) for n, m in self.machines.items() for c in m.offered)
+        begun = {head.partition("_")[0] for head in offered}
+        return {head for head in every if head not in offered and head.partition("_")[0] in begun}
 
     def _with_a_state(self) -> Iterator[str]:
         for name, machine in self.machines.items():
@@ -491,6 +500,11 @@ def _keys(blocks: Sequence[Block]) -> dict[str, Variable]:
 
 def _comparisons(measures: Iterable[str]) -> list[str]:
     return [text + sign for text in measures for sign in _COMPARISONS]
+
+
+def _give_up() -> None:
+    """The model has gone back on its intent. The reading with the other intent has that way."""
+    raise Outrun
 
 
 def _nothing() -> None:

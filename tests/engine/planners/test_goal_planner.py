@@ -16,7 +16,7 @@ from sciborg_graph import Budget, Lab
 from sciborg_graph._lab.model import LabModel
 from sciborg_graph._planners.goal.audit import Auditor
 from sciborg_graph._planners.goal.grammar import Writer
-from sciborg_graph._planners.goal.pen import Lost, Pen
+from sciborg_graph._planners.goal.pen import Lost, Outrun, Pen
 from sciborg_graph._planners.goal.values import Values
 from sciborg_graph._protocol.reading import syntax
 from sciborg_graph.testing import ScriptedModel, ScriptedServer
@@ -297,6 +297,16 @@ def test_a_question_does_not_run_the_last_experiment_again(ask):
     assert (record.status, record.steps, "is a question" in record.answer) == ("waiting", [], True)
 
 
+def test_a_barred_command_is_not_forced_into_one_that_begins_alike(ask):
+    lab = Lab(whole_lab().instruments | {"xrd": Reduction()})
+    ask(FULL, reply(recipe()), lab=lab)
+    replies = {
+        reply("load_vial(3)", "look it up"): 0.6,
+        reply("get_conversion()", "look it up"): 0.4,
+    }
+    assert ran(ask("How much of it converted?", replies)) == [("get_conversion",)]
+
+
 def test_asking_for_the_best_does_not_heat_it_again(ask):
     loop = "for vial, t in zip([4, 5], [120, 80]):\n" + recipe(
         "vial", temperature="t", indent="    "
@@ -549,7 +559,7 @@ def test_whatever_the_model_leans_to_it_writes_a_protocol_with_no_invented_value
 
     try:
         protocol = Writer(values, Pen(anything), lambda *_: []).write()
-    except Lost:
+    except (Lost, Outrun):
         return
     assert Auditor(syntax.parse(protocol or "pass"), values).found.faults == []
 

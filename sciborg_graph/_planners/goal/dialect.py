@@ -16,7 +16,7 @@ from sciborg_graph._protocol.values.functions import FUNCTIONS
 _CALL = re.compile(
     r"\"(?:[^\"\\\n]|\\.)*\"|(?<![\w.])(?:(?P<owner>\w+)\.)?(?P<command>\w+)\((?P<first>\w+=(?!=)|\))?"
 )
-_LANGUAGES_OWN = {*FUNCTIONS, "wait", "wait_until", "report", "rows", "optimize", "elapsed"}
+LANGUAGES_OWN = {*FUNCTIONS, "wait", "wait_until", "report", "rows", "optimize", "elapsed"}
 RESULTS = "results = {}\n"
 
 
@@ -28,7 +28,7 @@ class Dialect:
             command: name
             for name, machine in machines.items()
             for command in machine.commands
-            if owners[command] == 1 and command not in _LANGUAGES_OWN
+            if owners[command] == 1 and command not in LANGUAGES_OWN
         }
 
     def head(self, instrument: str, command: str) -> str:

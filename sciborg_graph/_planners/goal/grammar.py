@@ -8,18 +8,19 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
-from sciborg_graph._declaration.command import Command, Consequence
+from sciborg_graph._declaration.command import Command
 from sciborg_graph._planners.goal import lesson
-from sciborg_graph._planners.goal.context import is_named
 from sciborg_graph._planners.goal.dialect import RESULTS, Dialect
 from sciborg_graph._planners.goal.draft import Draft
 from sciborg_graph._planners.goal.lesson import Intent
 from sciborg_graph._planners.goal.mentions import Mention
+from sciborg_graph._planners.goal.menu import Menu
 from sciborg_graph._planners.goal.pen import Lost, Outrun, Pen
 from sciborg_graph._planners.goal.scope import Block, Measure, Variable, fields_of
 from sciborg_graph._planners.goal.series import LONGEST_LIST, SeriesWriter
 from sciborg_graph._planners.goal.slots import COUNT, WAIT, Slot
-from sciborg_graph._planners.goal.values import Value, Values, quoted
+from sciborg_graph._planners.goal.value import Value, quoted
+from sciborg_graph._planners.goal.values import Values
 from sciborg_graph._protocol.values.functions import FUNCTIONS
 
 MAX_LINES = 30
@@ -49,7 +50,7 @@ class Writer:
         self.values, self.pen, self.machines, self._needs = values, pen, values.machines, needs
         self.intent = Intent.DO
         self._dialect = Dialect(values.machines)
-        self._draft = Draft()
+        self._menu, self._draft = Menu(values, self._dialect), Draft()
         self._line = ""
         self._blocks = [Block()]
         self._roles: dict[Mention, str] = {}
@@ -110,16 +111,12 @@ class Writer:
     ) -> Iterator[tuple[str, _Statement]]:
         loops = [block for block in blocks if block.kind in ("for", "while")]
         for name, command in self._commands():
-            # A model that begins with the instrument's name must not be left with only its stop.
-            heads = [self._dialect.head(name, command.name), f"{name}.{command.name}("]
-            # Nor one that leaves the name out, with only another instrument's command.
-            heads += [f"{command.name}("] * self._alone_is_named(name, command)
-            for head in dict.fromkeys(heads):
+            for head in self._menu.heads(name, command):
                 yield head, partial(self._call, name, command, head)
         if self.intent is Intent.ANSWER:
-            yield from ((head, _give_up) for head in sorted(self._lookalikes()))
+            yield from ((head, _give_up) for head in self._menu.lookalikes(self._commands()))
         if self.intent is Intent.ANSWER and len(blocks) == 1:
-            yield from ((f"{lesson.SHOW}({name})", _nothing) for name in self._with_a_state())
+            yield from ((f"{lesson.SHOW}({name})", _nothing) for name in self._menu.with_a_state())
         yield f"{lesson.UNSUPPORTED}()", _nothing
         if not self._draft.lines and self._loop_slots():
             yield RESULTS.rstrip(), self._leave_it_out
@@ -155,50 +152,9 @@ class Writer:
                 yield f"{names} = {extreme}(results, key=results.get)", self._take_the_best
 
     def _commands(self) -> Iterator[tuple[str, Command]]:
-        for name, machine in self.machines.items():
-            for command in machine.offered:
-                barred = {
-                    Intent.PREPARE: command.consequence is Consequence.IRREVERSIBLE,
-                    Intent.ANSWER: command.consequence.physical,
-                }
-                is_stopped = command.name == "stop" and (name, "stop") in self._sent
-                if not (barred.get(self.intent) or is_stopped or self._is_beside_it(name, command)):
-                    yield name, command
-
-    def _alone_is_named(self, name: str, command: Command) -> bool:
-        """Of the instruments that have this command."""
-        owners = (key for key, each in self.machines.items() if command.name in each.commands)
-        named = [key for key in owners if is_named(key, self.values.request)]
-        return named == [name] and command.name not in ("stop", *FUNCTIONS, "wait")
-
-    def _lookalikes(self) -> set[str]:
-        """The barred commands that begin as an offered one does, which would be sent in their place."""
-        offered = {self._dialect.head(name, command.name) for name, command in self._commands()}
-        every = (self._dialect.head(n, c.name) for n, m in self.machines.items() for c in m.offered)
-        begun = {head.partition("_")[0] for head in offered}
-        return {head for head in every if head not in offered and head.partition("_")[0] in begun}
-
-    def _with_a_state(self) -> Iterator[str]:
-        for name, machine in self.machines.items():
-            if machine.initial.data or len(machine.layout.states) > 1:
-                yield name
-
-    def _is_beside_it(self, name: str, command: Command) -> bool:
-        """A setting that no step needs, and that the request neither names nor has a number for.
-
-        It would draw to itself every command that the model makes up with the same first word.
-        """
-        data = self.values.states[name].data
-        if command.insertable or command.outcomes or not command.required:
-            return False
-        slots = (self.values.slot(name, command.name, each.name) for each in command.required)
-        return command.consequence is Consequence.REVERSIBLE and all(
-            slot.is_numeric
-            and slot.name in data
-            and not self.values.is_named(slot)
-            and not any(_could_be_for(slot, value) for value in self.values.offered(slot))
-            for slot in slots
-        )
+        for name, command in self._menu.commands(self.intent):
+            if not (command.name == "stop" and (name, "stop") in self._sent):
+                yield name, command
 
     def _put(self, text: str) -> None:
         self.pen.write(text)
@@ -337,7 +293,7 @@ class Writer:
         return any(
             value.mention
             and value.mention not in self._roles
-            and (self.values.is_named(slot) or value.mention.kind != "number" or _has_unit(value))
+            and (self.values.is_named(slot) or value.mention.kind != "number" or value.has_a_unit)
             for value in self._free(slot)
         ) or (
             self.values.is_named(slot)
@@ -358,7 +314,7 @@ class Writer:
             # Each option costs the model a look, so there is none where the request is plain.
             unused = (v for v in self._free(slot) if v.mention and v.mention not in self._roles)
             is_given = variables or any(
-                (v.mention and v.mention.label in slot.labels) or _has_unit(v) for v in unused
+                (v.mention and v.mention.label in slot.labels) or v.has_a_unit for v in unused
             )
             self._one_of(slot, names if is_given else [*names, lesson.UNKNOWN])
         for word in re.findall(r'"(?:[^"\\]|\\.)*"|([\w.]+)', self._line[before:]):
@@ -509,14 +465,3 @@ def _give_up() -> None:
 
 def _nothing() -> None:
     """The head is the whole statement."""
-
-
-def _could_be_for(slot: Slot, value: Value) -> bool:
-    """A bare number says nothing of being a speed, where the request does not speak of one."""
-    if value.mention is None or not slot.unit:
-        return value.source != "state"
-    return _has_unit(value) or slot.takes(value.mention.shared_unit)
-
-
-def _has_unit(value: Value) -> bool:
-    return bool(value.mention and value.mention.number and value.mention.number.unit)

@@ -101,7 +101,7 @@ def _oddities(tree: ast.Module, steps: str, effects: Effects, values: Values) ->
         yield "It does the same steps more than once."
     if effects.irreversible and any(len(_series_in(loop)) > 1 for loop in _series_in(tree)):
         yield "It takes every value of one series with every value of another."
-    if effects.irreversible and _is_asked_with_no_value(values):
+    if effects.irreversible and effects.readings and _is_asked_with_no_value(values):
         yield "The request is a question, and this does more than look."
     if effects.irreversible and _goes_on_with_nothing_new(steps):
         yield "It goes on with the best, and the request gives no value for that."

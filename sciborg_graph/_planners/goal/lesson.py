@@ -12,7 +12,8 @@ from sciborg_graph._declaration.machine import Machine
 from sciborg_graph._lab.model import LabModel
 from sciborg_graph._planners.goal.dialect import Dialect
 from sciborg_graph._planners.goal.mentions import Mention
-from sciborg_graph._planners.goal.values import Values, quoted
+from sciborg_graph._planners.goal.value import quoted
+from sciborg_graph._planners.goal.values import Values
 
 INTENT, OPENING, CLOSING = "Intent:", "```python\n", "```"
 UNKNOWN, UNSUPPORTED, SHOW = "UNKNOWN", "unsupported", "show_state"

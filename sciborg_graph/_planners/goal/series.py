@@ -11,7 +11,7 @@ from sciborg_graph._planners.goal.mentions import Mention
 from sciborg_graph._planners.goal.pen import Lost, Pen
 from sciborg_graph._planners.goal.scope import Series, Variable
 from sciborg_graph._planners.goal.slots import COUNT, STEP, Slot
-from sciborg_graph._planners.goal.values import Value
+from sciborg_graph._planners.goal.value import Value
 
 LONGEST_LIST = 24
 _Role = Literal["item", "end", "step", "count"]

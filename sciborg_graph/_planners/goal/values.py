@@ -8,17 +8,18 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from sciborg_graph._base import units as _units
 from sciborg_graph._declaration.machine import Machine
 from sciborg_graph._declaration.snapshot import Snapshot
+from sciborg_graph._planners.goal.derived import derived
 from sciborg_graph._planners.goal.mentions import Mention, find_mentions
 from sciborg_graph._planners.goal.slots import COUNT, Slot, same
+from sciborg_graph._planners.goal.value import Value, in_its_unit, quoted, written
 from sciborg_graph._planners.proposal import Exchange
 from sciborg_graph._text.numbers import Number
 from sciborg_graph._text.wording import words_of
@@ -26,37 +27,6 @@ from sciborg_graph._text.wording import words_of
 _MOST_REMEMBERED = 24
 _MOST_CHOICES = 12
 _WIDEST_RANGE = 24
-_MOST_STEPS = 10
-
-
-@dataclass(frozen=True)
-class Value:
-    """One that a slot may take.
-
-    Attributes:
-        seen: as the model writes it. `code` is how the protocol has it, if that differs.
-        plain: in the slot's unit.
-        source: a `step` is one of the request's, changed by another. A `guess` is one of a slot's
-            choices that nobody named, one of two readings, or a number whose unit is not understood.
-        mention: the part of the request that it uses up.
-        is_a_sum: whether it is `seen` as arithmetic, which a small model writes better than it does.
-    """
-
-    seen: str
-    plain: Any
-    source: Literal["request", "step", "conversation", "state", "guess"]
-    mention: Mention | None = None
-    code: str = ""
-    is_a_sum: bool = False
-
-    def may_go(self, slot: Slot, roles: Mapping[Mention, str]) -> bool:
-        """A number has one role: a vial's is not a pressure too. A file may go to several steps,
-        though not as what has a name of its own, such as a phase."""
-        if self.source == "state" and not slot.is_a_setting:
-            return slot.name in roles.values()
-        if self.mention is None or not (self.mention.number or (slot.is_path and slot.free_text)):
-            return True
-        return roles.get(self.mention, slot.name) == slot.name
 
 
 class Values:
@@ -104,9 +74,11 @@ class Values:
             given = list(self._given(slot))
             if slot.instrument:
                 known = list(self._known(slot))
-                derived = [*self._changed(slot, known, given), *self._stepped(slot, given)]
-                derived += self._scaled(slot, given)
-                given += [*known, *derived, *self._guesses(slot, given)]
+                given += [
+                    *known,
+                    *derived(slot, self.mentions, known, given),
+                    *self._guesses(slot, given),
+                ]
             self._offered[slot] = given
         return self._offered[slot]
 
@@ -146,17 +118,17 @@ class Values:
             and not (number.unit or mention.shared_unit)
             and 0 < number.value < 1
         ):
-            share = _in(100 * number.value, "%", slot)
+            share = in_its_unit(100 * number.value, "%", slot)
             yield Value(written(share, slot.unit, slot), share, "request", mention)
         if (unit := self._unit(slot, mention, number)) is None:
             return
         readings = [x for x, _ in number.readings]
         # Of 1500 and 1.5, "1,500" means the one that is within bounds, if only one is.
-        readings = [x for x in readings if slot.allows(_in(x, unit, slot))] or readings[:1]
+        readings = [x for x in readings if slot.allows(in_its_unit(x, unit, slot))] or readings[:1]
         for reading in readings:
             is_signed = slot.instrument and reading > 0 and number.text[0] != "+"
             for x in (reading, -reading) if is_signed else (reading,):
-                plain = _in(x, unit, slot)
+                plain = in_its_unit(x, unit, slot)
                 is_a_fraction = slot.kind == "integer" and plain % 1 and not mention.label
                 is_idle = slot is COUNT and plain < 2
                 if not (is_a_fraction or is_idle) and (x == reading or slot.allows(plain)):
@@ -215,7 +187,7 @@ class Values:
             is_a_file = slot.is_path and isinstance(value, str) and Path(value).is_absolute()
             if slot.is_numeric and type(value) in (int, float) and math.isfinite(value):
                 if slot.takes(unit) or (name == slot.name and not (unit or slot.unit)):
-                    found.append(_in(value, unit, slot))
+                    found.append(in_its_unit(value, unit, slot))
             elif is_a_file or (name == slot.name and isinstance(value, str)):
                 found.append(value)
         for value in list(dict.fromkeys(reversed(found)))[:_MOST_REMEMBERED]:
@@ -223,46 +195,6 @@ class Values:
         now = self.states[slot.instrument].data.get(slot.name)
         if type(now) in (int, float, str) and slot.allows(now):
             yield Value(written(now, slot.unit, slot), now, "state")
-
-    def _changed(self, slot: Slot, known: list[Value], given: list[Value]) -> Iterator[Value]:
-        """As in "20 degrees hotter" and "twice as long", of the latest value."""
-        if not (slot.is_numeric and known) or type((last := known[0]).plain) not in (int, float):
-            return
-        if last.source == "state" and not slot.is_a_setting:
-            return
-        changes: list[tuple[float, str, Mention | None]] = []
-        for value in given:
-            if (gap := _as_a_gap(value, slot)) is not None:
-                size = (value.code or value.seen).replace('"-', '"')
-                changes += [(last.plain + gap, f"+ {size}", value.mention)]
-                changes += [(last.plain - gap, f"- {size}", value.mention)]
-        if last.source == "conversation" and slot.unit:
-            changes += [(last.plain * f, _times(f), used) for f, used in self._factors(slot)]
-        for changed, how, used in changes:
-            changed = float(f"{changed:.9g}")
-            if math.isfinite(changed) and (slot.allows(changed) or (used and slot.unit)):
-                code = written(changed, slot.unit, slot)
-                yield Value(code, changed, last.source, used)
-                yield Value(f"{last.seen} {how}", changed, last.source, used, code, is_a_sum=True)
-
-    def _factors(self, slot: Slot) -> Iterator[tuple[float, Mention | None]]:
-        for mention in self.mentions:
-            if (number := mention.number) and number.value and not mention.label:
-                if not number.unit:
-                    yield from ((number.value, mention), (1 / number.value, mention))
-                elif _units.compatible(number.unit, "percent") and not slot.takes("percent"):
-                    yield from ((1 + sign * number.value / 100, mention) for sign in (1, -1))
-        # Any language has a word for these.
-        yield from ((factor, None) for factor in (2, 0.5, 3, -1))
-
-    def _scaled(self, slot: Slot, given: list[Value]) -> Iterator[Value]:
-        """As in "5 min for the first, and twice that for the second"."""
-        said = {v.mention: v for v in reversed(given) if _has_a_unit_for(slot, v.mention)}
-        for mention, value in itertools.product(self.mentions, said.values()):
-            if (number := mention.number) and not number.unit:
-                is_a_factor = mention.is_a_multiple or (number.in_words and 0 < number.value < 1)
-                if is_a_factor and slot.allows(plain := value.plain * number.value):
-                    yield Value(written(plain, slot.unit, slot), plain, "step", mention)
 
     def worked_out(self, protocol: str) -> str:
         """With each sum that is offered spelled as its value, as the grammar does for a model."""
@@ -272,19 +204,6 @@ class Values:
                     sum_ = re.escape(value.seen) + r"(?=[,)])"
                     protocol = re.sub(sum_, value.code, protocol)
         return protocol
-
-    def _stepped(self, slot: Slot, given: list[Value]) -> Iterator[Value]:
-        """As in "from 70 °C, each 15 degrees hotter", where the request gives nothing but those two."""
-        said = {v.mention: v for v in reversed(given) if _has_a_unit_for(slot, v.mention)}
-        if len(said) != 2:
-            return
-        for start, step in itertools.permutations(said.values()):
-            gap = _as_a_gap(step, slot) or 0.0
-            for sign, count in itertools.product((1, -1), range(1, _MOST_STEPS)):
-                plain = float(f"{start.plain + sign * count * gap:.9g}")
-                if gap and math.isfinite(plain) and slot.allows(plain):
-                    used = step.mention if count == 1 else None
-                    yield Value(written(plain, slot.unit, slot), plain, "step", used)
 
     def _guesses(self, slot: Slot, given: list[Value]) -> Iterator[Value]:
         if not given and len(slot.choices) <= _MOST_CHOICES:
@@ -297,24 +216,6 @@ class Values:
             plain = str(Path(plain).expanduser().absolute())
         offered = self.offered(slot)
         return [v for v in offered if same(v.plain, plain) or v.seen == json.dumps(constant)]
-
-
-def _as_a_gap(value: Value, slot: Slot) -> float | None:
-    """Its size as a difference, which for a temperature is not its size as a value."""
-    if not (value.mention and slot.unit) or value.mention.label or math.isnan(value.plain):
-        return None
-    if (number := value.mention.number) is None:
-        return None
-    return float(abs(value.plain - (_in(0.0, number.unit, slot) if number.unit else 0)))
-
-
-def _times(factor: float) -> str:
-    return f"/ {1 / factor:g}" if 0 < factor < 1 and (1 / factor).is_integer() else f"* {factor:g}"
-
-
-def _has_a_unit_for(slot: Slot, mention: Mention | None) -> bool:
-    number = mention.number if mention else None
-    return bool(mention and number and slot.takes(number.unit or mention.shared_unit))
 
 
 def _shortened(mentions: Sequence[Mention]) -> dict[str, str]:
@@ -353,23 +254,3 @@ def _remembered(exchange: Exchange, slot: Slot) -> Iterator[tuple[str, Any, str]
                 for item in value[:8] if isinstance(value, list) else [value]:
                     if step.outcome == "done" or section == "args":
                         yield name, item, step.units.get(f"{section}.{name}", "")
-
-
-def _in(number: float, unit: str, slot: Slot) -> float:
-    return _units.convert(number, unit, slot.unit) if unit and math.isfinite(number) else number
-
-
-def quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
-
-
-def written(value: Any, unit: str, slot: Slot) -> str:
-    """A constant, with its unit spelled so that it means the same wherever it stands."""
-    if type(value) not in (int, float):
-        return quoted(value) if isinstance(value, str) else repr(value)
-    if not (unit and math.isfinite(value)):
-        return f"{value:.12g}" if math.isfinite(value) else quoted(str(value))
-    meant = _units.resolve(unit, slot.unit)
-    is_declared = meant == _units.resolve(slot.unit)
-    short = _units.symbol(slot.unit) if is_declared else f"{meant:~P}"
-    return quoted(f"{value:.12g} {short if _units.resolve(short) == meant else unit}")

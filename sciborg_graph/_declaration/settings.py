@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from sciborg_graph._base.errors import Refused
-from sciborg_graph._declaration.command import Command
+from sciborg_graph._declaration.command import Command, Consequence
 from sciborg_graph._declaration.machine import Machine, Prediction
 
 _SAMPLES = 3
@@ -37,6 +37,24 @@ def arguments_of(machine: Machine) -> frozenset[str]:
 def settings_of(machine: Machine) -> Settings:
     named = arguments_of(machine).intersection(machine.initial.data)
     return Settings(named, named | _following_an_argument(machine))
+
+
+@lru_cache(maxsize=64)
+def stored_by(machine: Machine) -> Mapping[str, frozenset[str]]:
+    """By command, the quantities that it only stores: they do nothing until an act uses them.
+
+    An act is an irreversible command. On an instrument that has none, a setting holds at once.
+    """
+    commands = machine.commands.values()
+    acts = [each for each in commands if each.consequence is Consequence.IRREVERSIBLE]
+    given_to_acts = {name for act in acts for name in act.parameters}
+    found = {
+        each.name: frozenset(k for k, p in each.parameters.items() if p.marks.unit.text)
+        - given_to_acts
+        for each in commands
+        if each.consequence is Consequence.REVERSIBLE and not (each.outcomes or each.returns)
+    }
+    return {name: stored for name, stored in found.items() if stored and acts}
 
 
 def set_by_step(

@@ -105,6 +105,7 @@ class Verdict:
         doubt: what a person must approve before the first step, with the steps `shown`.
         covers: the steps that this approval stands for, each with how many reasons it gave.
         proof: a protocol's envelope, and what could not be proved.
+        prose: the part of its question or doubt that a model wrote, and `findings` its true claims.
     """
 
     plan: str | None = None
@@ -118,6 +119,8 @@ class Verdict:
     shown: list[Json] | None = None
     covers: dict[str, int] | None = None
     proof: Json | None = None
+    prose: str | None = None
+    findings: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -171,7 +174,8 @@ class Review:
         text: its comment, unless that is withheld.
         findings: the engine's sentences for its true claims, which `claims` marks.
         speaks_of_state: whether the comment says how an instrument is now.
-        unused: the values of the request that no step used.
+        problems: what goes back to the model, and `withheld` what was only taken out of its prose.
+        unused: the values of the request that no step used, and `owed` those that it must answer for.
         unmet: why the request does not count as met, though the model has not `declined` it.
     """
 
@@ -183,7 +187,9 @@ class Review:
     suggestion: str | None = None
     speaks_of_state: bool = False
     unused: list[str] | None = None
-    unmet: Literal["left_out", "undeclared"] | None = None
+    unmet: Literal["left_out", "undeclared", "nothing_ran"] | None = None
+    owed: list[str] | None = None
+    withheld: list[str] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -281,6 +287,7 @@ class Paused:
         last_stop: the host's mark of its last `sciborg stop`, if it waits or is paused with a real device.
         owed: the statements of a protocol's clean-up that have not run.
         was_paused: it was stopped while it was paused, so that only a person may carry it on.
+        comment: the part of its question that a model wrote, in which `answer` ends.
     """
 
     status: PausedAs
@@ -292,6 +299,7 @@ class Paused:
     owed: list[str] | None = None
     was_paused: bool | None = None
     left_active: Sequence[str] = ()
+    comment: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,12 +15,13 @@ from sciborg_graph._journal.entries import Doubt, Ended, FirstReading, Intent, P
 from sciborg_graph._journal.keys import StepKey
 from sciborg_graph._journal.ledger import Entry, Ledger, RunRow
 from sciborg_graph._journal.life import Life
-from sciborg_graph._journal.receipt import Receipt
+from sciborg_graph._journal.receipt import Receipt, one_line
 from sciborg_graph._journal.results import protocols_of, table_of
 from sciborg_graph._journal.store import Store
 from sciborg_graph._protocol.table import Table
 
 _HELD = ("running", "stopping")
+_NOT_CHECKED = "\n\nNot checked:\n"
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,10 @@ class Record:
 
     @property
     def checked(self) -> str:
-        prose = not_checked(self.comment, self.suggestion)
-        # Before the engine wrote every answer, a model's was all its own.
-        return self.answer.removesuffix(prose) if self.answer != self.comment else ""
+        # A bare question is all the model's, as every answer of a model's once was.
+        if not (self.comment or self.suggestion):
+            return self.answer
+        return self.answer.rpartition(_NOT_CHECKED)[0] if self.answer != self.comment else ""
 
     def to_dataframe(self) -> Any:
         """The table, as a pandas frame whose `attrs` hold the units and each row's receipts."""
@@ -77,9 +79,10 @@ class Record:
 
 
 def not_checked(comment: str | None, suggestion: str | None) -> str:
-    """The end of an answer."""
-    parts = [comment, suggestion and f"Suggestion: {suggestion}"]
-    return "\n".join(["\n\nNot checked:", *filter(None, parts)]) if any(parts) else ""
+    """The end of an answer. Each line is quoted, so that none can pass for the engine's."""
+    parts = filter(None, [comment, suggestion and f"Suggestion: {suggestion}"])
+    lines = [f"> {one_line(line)}".rstrip() for part in parts for line in part.splitlines()]
+    return _NOT_CHECKED + "\n".join(lines) if lines else ""
 
 
 def _comment(ended: Ended) -> str | None:
@@ -112,6 +115,7 @@ def stopped_while_waiting(paused: Paused, confirmed: Collection[str] = ()) -> Pa
         last_stop=None,
         left_active=active,
         was_paused=was_paused,
+        comment=None,
     )
 
 
@@ -197,6 +201,6 @@ def read_record(store: Store, run: str, scope: str = "", *, as_recorded: bool = 
         written_by=ended.written_by if ended else "engine",
         left_active=list(outcome.left_active) if outcome else [],
         protocol="\n".join(texts) or None,
-        comment=_comment(ended) if ended else None,
+        comment=_comment(ended) if ended else outcome and outcome.comment,
         suggestion=ended.suggestion if ended else None,
     )

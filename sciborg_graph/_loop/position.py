@@ -80,8 +80,8 @@ class Position(BaseModel):
         state.update(updates)  # type: ignore[typeddict-item]
         return state
 
-    def end(self, status: str, text: str) -> RunState:
-        self.ending, self.length = {"status": status, "text": text}, 0
+    def end(self, status: str, text: str, prose: str = "") -> RunState:
+        self.ending, self.length = {"status": status, "text": text, "prose": prose}, 0
         return self.to("report")
 
     @property

@@ -16,6 +16,7 @@ _RETRIES = 2
 _NOT_MET = {
     "left_out": "Part of the request may not have been carried out.",
     "undeclared": "The model did not say that the request was met.",
+    "nothing_ran": "The request orders a step, and none was run for it.",
 }
 
 
@@ -44,8 +45,8 @@ def _ending(position: Position, review: Review) -> Ending:
     if review.declined:
         return Ending("refused", "The model says that the request was not met.")
     if position.lost_work:
-        why = f"The model's last call did not run, and it made no other: {position.lost_work}."
-        return Ending("stuck", why)
+        why = "The model's last call did not run, and it made no other."
+        return Ending("stuck", why, f"{position.lost_work}.")
     is_empty = review.problems and not (review.text or review.findings)
     if review.unmet and not (is_empty and not position.steps):
         return Ending("unmet", _NOT_MET[review.unmet])
@@ -59,10 +60,16 @@ def _objection(held: HeldRun, position: Position, review: Review) -> str:
         reasons = " ".join(review.problems[:8])
         said.append(f"Your answer was rejected, and not shown. {reasons} Correct it.")
     if review.unmet == "left_out" and (position.steps or _proposal(held, position).met):
+        owed = review.owed or review.unused or ()
         said.append(
-            f"No step used these values of the request: {', '.join(review.unused or ())}. Run what "
-            'is left. Or call finish with the outcome "not_met", or with "met" and with those that '
-            "no step needed as unused."
+            f"No step used these values of the request: {', '.join(owed)}. Run what "
+            'is left: a setting counts once a step has run at it. Or call finish with the outcome "not_met", '
+            'or with "met" and with those that no step needed as unused.'
+        )
+    if review.unmet == "nothing_ran" and _proposal(held, position).met:
+        said.append(
+            "Nothing has run for this request. Run it, or claim the state in which it holds "
+            'already, or call finish with the outcome "not_met".'
         )
     return " ".join(said)
 
@@ -76,7 +83,7 @@ def _review(engine: Engine, held: HeldRun, position: Position) -> Review:
         return recorded
     states = held.observe(held.lab.with_teams(engine.context(held, position.scope).instruments))
     review = review_of(held, position, _proposal(held, position), states)
-    if review.problems:
+    if review.problems or review.withheld:
         # Not the reasons: they quote the invented text.
         held.warn("The model's answer did not match the receipts.")
     return held.record(position.turn_key, review)

@@ -2,55 +2,88 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 
 from sciborg_graph._base.json import Json
 from sciborg_graph._declaration.snapshot import Snapshot
 from sciborg_graph._gate.held import HeldRun
-from sciborg_graph._journal.entries import Answer, Concluded, Proposed, Review, Task
+from sciborg_graph._journal.entries import Answer, Concluded, Proposed, Review, Task, Verdict
+from sciborg_graph._journal.keys import StepKey, verdict_key
 from sciborg_graph._journal.results import protocols_of
 from sciborg_graph._loop.position import Position
 from sciborg_graph._report import claims, unused
-from sciborg_graph._report.answer import check_answer
+from sciborg_graph._report.answer import Checked, check_answer, sifted
+from sciborg_graph._report.closing import WITHHELD
 from sciborg_graph._report.evidence import Evidence
-from sciborg_graph._report.gaps import gaps
+from sciborg_graph._report.gaps import counts, gaps
+from sciborg_graph._report.orders import may_hold_already
 from sciborg_graph._text.wording import stem, words_of
 
 
 def review_of(
     held: HeldRun, position: Position, proposal: Proposed, states: Mapping[str, Snapshot]
 ) -> Review:
-    evidence = _evidence(held, position, states)
-    findings = claims.evaluate(proposal.claims or (), evidence)
-    left = _unused(held, _asked(held, position, states), evidence.after(findings.established))
-    evidence = evidence.after(findings.established, gaps(findings.cited, evidence))
-    comment = check_answer(proposal.text, evidence, owns_up=proposal.met is False)
-    suggestion = check_answer(proposal.suggestion or "", evidence, is_a_suggestion=True)
-    traced = [] if comment.problems else comment.claims
+    """With true claims to show, a fault in its prose costs an answer only that sentence."""
+    owns_up = proposal.met is False
+    findings, evidence = _judged(_evidence(held, position, states), proposal, owns_up=owns_up)
+    left = _unused(held, _asked(held, position, states), evidence)
+    comment = _passed(
+        proposal.text, findings, partial(check_answer, evidence=evidence, owns_up=owns_up)
+    )
+    suggestion = _passed(
+        proposal.suggestion or "",
+        findings,
+        partial(check_answer, evidence=evidence, is_a_suggestion=True),
+    )
+    of_prose = [*comment.problems, *suggestion.problems]
+    stands = bool(findings.claims) and not findings.problems
+    owed = [each for each in left.owed if not unused.is_among(each, proposal.unused or ())]
     review = Review(
         findings=findings.text,
         claims=findings.claims,
-        text="" if comment.problems else comment.text,
-        suggestion=None if suggestion.problems else suggestion.text or None,
+        text=comment.text,
+        suggestion=suggestion.text or None,
         speaks_of_state=any(claim["source"] == "state" for claim in comment.claims),
-        problems=[*findings.problems, *comment.problems, *suggestion.problems],
+        problems=[] if stands else [*findings.problems, *of_prose],
+        withheld=of_prose if stands and of_prose else None,
         declined=proposal.declined,
-        unused=[str(each) for each in left] or None,
+        unused=[str(each) for each in left.listed] or None,
+        owed=[str(each) for each in owed] or None,
     )
     # A script in the older forms has no way to say that a value was not needed.
     is_excused = proposal.met is None and proposal.said.get("is_released_form") and evidence.steps
     if proposal.declined or is_excused:
         return review
-    # A person's answer to a question may have replaced a value.
+    # A person's answer to a question may have replaced a value, or the order.
     was_amended = any(e.body.text for e in held.store.ledger.of_kind(held.id, Answer))
-    if not was_amended and any(not unused.is_among(a, proposal.unused or ()) for a in left):
+    if owed and not was_amended:
         return replace(review, unmet="left_out")
-    request = (held.ledger.get(Task, position.scope) or Task()).request or ""
-    has_grounds = evidence.steps or findings.claims or any(map(_is_of_the_lab, traced))
+    request, traced = evidence.request, [c for c in comment.claims if _is_of_the_lab(c)]
+    has_grounds = evidence.steps or findings.claims or traced
     if proposal.met is None and not has_grounds and _may_be_an_order(request, held):
         return replace(review, unmet="undeclared")
+    shows_the_state = any(claim["source"] == "state" for claim in (*findings.claims, *traced))
+    is_so = shows_the_state and may_hold_already(request, evidence.machines, states)
+    if evidence.ordered and not (evidence.steps or is_so or was_amended):
+        return replace(review, unmet="nothing_ran")
     return review
+
+
+def verdict_on_a_question(
+    held: HeldRun, position: Position, proposal: Proposed, states: Mapping[str, Snapshot]
+) -> Verdict:
+    """It reaches the user too, so its claims and its prose are held to what an answer's are."""
+    findings, evidence = _judged(_evidence(held, position, states), proposal, owns_up=False)
+    asked = _passed(
+        proposal.text, findings, partial(check_answer, evidence=evidence, is_question=True)
+    )
+    if findings.problems or (asked.problems and "?" not in asked.text):
+        reasons = " ".join([*findings.problems, *asked.problems][:5])
+        return Verdict(rejected=f"The question was not shown. {reasons}")
+    found = findings.text + WITHHELD * bool(asked.problems)
+    return Verdict(question=asked.text, prose=asked.text, findings=found or None)
 
 
 def not_yet_used(
@@ -59,7 +92,24 @@ def not_yet_used(
     """None if the request has no value at all."""
     if not (asked := _asked(held, position, states)):
         return None
-    return [str(each) for each in _unused(held, asked, _evidence(held, position, states))]
+    return [str(each) for each in _unused(held, asked, _evidence(held, position, states)).owed]
+
+
+def _judged(
+    evidence: Evidence, proposal: Proposed, *, owns_up: bool
+) -> tuple[claims.Findings, Evidence]:
+    """Its claims, and what its prose may then rest on."""
+    findings = claims.evaluate(proposal.claims or (), evidence)
+    figures = [*gaps(findings.cited, evidence), *counts(evidence, owns_up=owns_up)]
+    return findings, evidence.after(findings.established, figures)
+
+
+def _passed(prose: str, findings: claims.Findings, check: Callable[[str], Checked]) -> Checked:
+    """Prose that is the whole of an answer passes whole, or not at all."""
+    if findings.claims:
+        return sifted(prose, check)
+    checked = check(prose)
+    return Checked("", problems=checked.problems) if checked.problems else checked
 
 
 def _evidence(held: HeldRun, position: Position, states: Mapping[str, Snapshot]) -> Evidence:
@@ -72,12 +122,21 @@ def _asked(held: HeldRun, position: Position, states: Mapping[str, Snapshot]) ->
     return unused.asked_in(task.request, held.lab.machines, states) if task and task.request else []
 
 
-def _unused(held: HeldRun, asked: list[unused.Asked], evidence: Evidence) -> list[unused.Asked]:
+def _unused(held: HeldRun, asked: list[unused.Asked], evidence: Evidence) -> unused.Unused:
     if not asked:
-        return []
-    ledger = held.store.ledger
-    ran = (p for turn, p in protocols_of(ledger, held.id).items() if _has_run_whole(held, turn))
-    return unused.unused(asked, evidence, [(each.protocol or {})["text"] for each in ran])
+        return unused.Unused()
+    turns = protocols_of(held.store.ledger, held.id).items()
+    ran = [_ran(held, turn, each, evidence) for turn, each in turns if _has_run_whole(held, turn)]
+    return unused.unused(asked, evidence, ran)
+
+
+def _ran(held: HeldRun, turn: str, proposal: Proposed, evidence: Evidence) -> unused.Ran:
+    from sciborg_graph._protocol.proof.envelope import Envelope
+
+    proof = (held.ledger.get(Verdict, verdict_key(turn, 0)) or Verdict()).proof or {}
+    steps = [step for step in evidence.steps if StepKey(step.key).is_in(turn)]
+    envelope = Envelope.model_validate(proof.get("envelope", {}))
+    return unused.Ran((proposal.protocol or {})["text"], steps, envelope)
 
 
 def _has_run_whole(held: HeldRun, turn: str) -> bool:

@@ -25,14 +25,13 @@ from sciborg_graph._loop.ownership import owned
 from sciborg_graph._loop.position import Position
 from sciborg_graph._loop.preview import Preview, plan_text
 from sciborg_graph._loop.referrers import waiting_for
+from sciborg_graph._loop.review import verdict_on_a_question
 from sciborg_graph._loop.state import RunState
 from sciborg_graph._protocol import completion
 from sciborg_graph._protocol.repair import Unrepairable, ValuesMissing, repair
 from sciborg_graph._protocol.simulation import Simulation, stand_ins
 from sciborg_graph._protocol.step import RECEIPT_ID, REFERENCE, Step, referring, sources_of, where
 from sciborg_graph._protocol.switching_off import switched_off
-from sciborg_graph._report.answer import check_answer
-from sciborg_graph._report.evidence import Evidence
 from sciborg_graph._text.numbers import find_numbers
 
 _LOOK_AHEAD = 100
@@ -174,7 +173,7 @@ class _Check:
     def verdict(self) -> Verdict:
         position = self.position
         if position.kind == "question":
-            return self._record(self._question(self._proposal().text))
+            return self._record(self._question(self._proposal()))
         steps = self._steps(self._horizon())
         states = self._read(steps)
         try:
@@ -386,19 +385,11 @@ class _Check:
             needs.append(f"{step.instrument}.{step.command} needs {_units.listed(values)}")
         return f"{'; '.join(needs)}.{_WHAT_TO_USE}"
 
-    def _question(self, text: str) -> Verdict:
-        """A model's question reaches the user too, so it may not report what did not happen."""
-        held, scope = self.held, self.position.scope
-        if self.engine.planner(held, scope).reads_results:
-            states = held.observe(self.lab.with_teams(self.visible))
-            evidence = Evidence.of_run(held.store.ledger, held.id, scope, self.lab.machines, states)
-            checked = check_answer(text, evidence, is_question=True)
-            if checked.problems:
-                return Verdict(
-                    rejected=f"The question was not shown. {' '.join(checked.problems[:5])}"
-                )
-            text = checked.text
-        return Verdict(question=text)
+    def _question(self, proposal: Proposed) -> Verdict:
+        if not self.engine.planner(self.held, self.position.scope).reads_results:
+            return Verdict(question=proposal.text)
+        states = self.held.observe(self.lab.with_teams(self.visible))
+        return verdict_on_a_question(self.held, self.position, proposal, states)
 
     def _record(self, verdict: Verdict, with_it: Callable[[], object] | None = None) -> Verdict:
         if with_it is None:

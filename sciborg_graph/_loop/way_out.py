@@ -28,14 +28,25 @@ from sciborg_graph._gate.device import Device, observe_all, observe_promptly
 from sciborg_graph._gate.emergency import stop_claimed
 from sciborg_graph._gate.held import HeldRun
 from sciborg_graph._gate.pausing import record_as_asked
+from sciborg_graph._gate.people import question_from
 from sciborg_graph._journal import locks
-from sciborg_graph._journal.entries import Ended, EndedAs, Paused, PausedAs, Review, Stopping, Task
-from sciborg_graph._journal.record import owed_lines
+from sciborg_graph._journal.entries import (
+    Ended,
+    EndedAs,
+    Paused,
+    PausedAs,
+    Review,
+    Stopping,
+    Task,
+    Verdict,
+)
+from sciborg_graph._journal.record import not_checked, owed_lines
 from sciborg_graph._lab.lab import CALCULATOR
 from sciborg_graph._loop.state import RunState
 from sciborg_graph._report.account import Account, account_of
 from sciborg_graph._report.closing import close
 from sciborg_graph._report.summary import notices, summarise
+from sciborg_graph._text.wording import Prose
 
 _NO_RESULT = ("run", "machines", "receipts", "messages", "summary", "verdict")
 
@@ -45,11 +56,13 @@ class Ending:
     """Why the loop has given up, which can only make the receipts' verdict worse.
 
     A model that is `stuck` fails a run that would be done. So does an answer that was `withheld`,
-    if nothing ran. A request that is `unmet` makes such a run refused.
+    if nothing ran. A request that is `unmet` makes such a run refused. What `text` would quote of a
+    model is in `prose`, which is shown as not checked.
     """
 
     status: Literal["", "done", "refused", "failed", "stopped", "stuck", "withheld", "unmet"] = ""
     text: str = ""
+    prose: str = ""
 
 
 @dataclass(frozen=True)
@@ -77,7 +90,7 @@ def finish(
     besides = [*notices(account.steps), *left.lines, *owed_lines(_owed(held, scope))]
     besides += () if scope else held.memory.notices()
     summary = summarise(account, ending.text, state.get("summary"))
-    closing = close(summary, review, besides, changed=bool(left.stops))
+    closing = close(summary, review, besides, bool(left.stops), ending.prose)
     ended = Ended(
         status=status,
         answer=closing.answer,
@@ -152,11 +165,18 @@ def pause(held: HeldRun, cause: BaseException) -> Paused:
             status = (
                 "failed" if isinstance(cause, Unreadable) and not account.nothing_ran else status
             )
+    verdict = _verdict_behind(held, question) if status == "waiting" and question else None
+    prose = verdict.prose if verdict else None
+    if verdict and prose:
+        text = _engines_part(held, verdict, text)
     addresses = filter(None, (device.driver.address for device in held.devices.values()))
     is_real = stays and not all(map(locks.is_private, addresses))
+    lines = [text, *told, *left.lines, *owed_lines(None if stays else owed)]
+    checked = "\n".join(filter(None, lines))
     paused = Paused(
         status=status,
-        answer="\n".join([text, *told, *left.lines, *owed_lines(None if stays else owed)]),
+        answer=checked + not_checked(prose, None) if checked else prose or "",
+        comment=prose,
         owed=owed or None,
         waiting=question,
         state=left.state,
@@ -172,6 +192,29 @@ def pause(held: HeldRun, cause: BaseException) -> Paused:
         else:
             held.record(None, paused)
     return paused
+
+
+def _verdict_behind(held: HeldRun, question: Json) -> Verdict | None:
+    with suppress(StorageError):
+        return held.ledger.get(Verdict, question_from(question).key)
+    return None
+
+
+def _engines_part(held: HeldRun, verdict: Verdict, asked: str) -> str:
+    """Of what a person is asked. One short question, before anything has run, stands alone."""
+    prose = verdict.prose or ""
+    if verdict.question is None:
+        return asked.replace(f"{prose}\n", "", 1)
+    account = account_of(held)
+    is_one_line = prose.endswith("?") and prose.isprintable()
+    if (
+        is_one_line
+        and len(Prose(prose).sentences()) == 1
+        and not (account.steps or verdict.findings)
+    ):
+        return ""
+    so_far = summarise(account, "The model has a question.", resumable=True).text
+    return f"{so_far}\n{verdict.findings or ''}".rstrip()
 
 
 def _switched_on_by_search(held: HeldRun, account: Account) -> set[str]:

@@ -225,11 +225,11 @@ class _Reader:
                 raise ValueError(f"finish's outcome is one of {', '.join(tool_prompt.OUTCOMES)}")
         prose = "\n".join(_text_of(call, key) for key in ("answer", "comment") if args.get(key))
         suggestion = _text_of(call, "suggestion") if args.get("suggestion") else None
+        claims = as_stored(_decoded(args.get("claims")))
         if outcome == "needs_answer":
             if not (prose or suggestion):
                 raise ValueError("finish needs the question, as its comment")
-            return Proposal("question", " ".join(filter(None, [prose, suggestion])))
-        claims = as_stored(_decoded(args.get("claims")))
+            return Proposal("question", " ".join(filter(None, [prose, suggestion])), claims=claims)
         has_grounds = outcome == "not_met" or self._has_acted
         if not (prose or claims or suggestion or has_grounds):
             raise ValueError("finish needs claims or a comment")

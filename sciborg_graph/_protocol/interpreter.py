@@ -150,7 +150,7 @@ class Interpreter:
         if self.position.added or not isinstance(op, ops.Do):
             return False
         in_a_loop = self.open(ops.Loop) or self.around.key
-        return op.into is not None or bool(in_a_loop and not self.program.reports)
+        return op.into is not None or bool((in_a_loop or op.acts) and not self.program.reports)
 
     def checkpoint(self) -> list[Any] | None:
         """The position as JSON. None while branches are under way, or if it is very large."""
@@ -247,6 +247,8 @@ class Interpreter:
                 position.active[step.instrument] = step.to_json()
         elif isinstance(answer, Done):
             position.active.pop(step.instrument, None)
+        else:
+            rounds.forget(position, step.instrument)
 
     def _read(self, op: ops.ReadField) -> Request:
         return Read(self.key, op.instrument, op.field, op.racing)
@@ -541,6 +543,7 @@ class Interpreter:
         for number, (start, commands) in enumerate(zip(op.starts, op.commands, strict=True), 1):
             # The reader has made sure that no branch uses what another changes.
             own = Position(start, 0, position.variables, [], position.times, position.active)
+            own.conditions = position.conditions
             branch = Interpreter(self.program, own)
             branch.outer_undo = branch.scope.undo = self.scope.undo
             branch.around = _Inherited(
@@ -559,7 +562,7 @@ class Interpreter:
     def _join(self, together: Together) -> None:
         op: Any = self.program.code[self.position.at]
         for branch in together.branches:
-            rounds.join(self, branch.position)
+            rounds.join(self, branch.position, branch.around.instruments or ())
         endings = [end for branch in together.branches if (end := branch.position.failure)]
         if not endings:
             self._go(op, op.to)

@@ -60,6 +60,20 @@ class Block:
     stopped: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True, slots=True)
+class Conditions:
+    """Of an instrument that stores settings for its acts.
+
+    Attributes:
+        stored: what its next act will use. Those that no act has used yet are also `unused`.
+        in_force: what its last act says that it ran at, while it has the same sample.
+    """
+
+    stored: dict[str, Value] = field(default_factory=dict)
+    unused: dict[str, Value] = field(default_factory=dict)
+    in_force: dict[str, Value] = field(default_factory=dict)
+
+
 @dataclass(slots=True)
 class Position:
     """The place in a program, with its variables.
@@ -87,6 +101,7 @@ class Position:
     due: bool = False
     ended: bool = False
     failure: Failure | Lapsed | None = None
+    conditions: dict[str, Conditions] = field(default_factory=dict)
 
     def to_json(self) -> list[Any] | None:
         """None if the variables are too large to be worth it: replaying the ledger gives them."""
@@ -98,7 +113,7 @@ class Position:
 
     @classmethod
     def from_json(cls, stored: list[Any]) -> Position:
-        kinds = (cls, Block, Leap, Failure, Lapsed, Search, Dimension, Trial)
+        kinds = (cls, Block, Conditions, Leap, Failure, Lapsed, Search, Dimension, Trial)
         position: Position = saving.from_json(stored, *kinds)
         return position
 

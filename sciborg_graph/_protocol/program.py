@@ -49,7 +49,8 @@ class Do(Instruction):
     """A step. `literals` are the arguments that are written out, and `units` those declared.
 
     It `activates` if its command can take the instrument into an active state. `settings` are the
-    names of all the arguments that its instrument takes.
+    names of all the arguments that its instrument takes. If that instrument keeps settings for a
+    later act, the step `stores` some, or it `acts`.
     """
 
     instrument: str
@@ -62,6 +63,8 @@ class Do(Instruction):
     in_a_condition: bool = False
     activates: bool = False
     settings: frozenset[str] = frozenset()
+    stores: frozenset[str] = frozenset()
+    acts: bool = False
 
 
 @dataclass(slots=True)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from sciborg_graph._protocol import program as ops
-from sciborg_graph._protocol.position import Block, Position, Signal
+from sciborg_graph._protocol.position import Block, Conditions, Position, Signal
 from sciborg_graph._protocol.requests import Failure
 from sciborg_graph._protocol.search import Search, Trial
-from sciborg_graph._protocol.table import AFTERWARDS
+from sciborg_graph._protocol.table import AFTERWARDS, STORED
 from sciborg_graph._protocol.values import operations
 from sciborg_graph._protocol.values.kinds import Fields, Scope, Value
 from sciborg_graph._protocol.values.unknown import Opaque, Unknown, symbol
@@ -32,23 +32,75 @@ def count(held: Value, scope: Scope) -> int:
 
 def gather(interpreter: Interpreter, op: ops.Do, result: Value, args: Mapping[str, Value]) -> None:
     position, loops = interpreter.position, interpreter.open(ops.Loop)
-    if not (loops or interpreter.around.key):
-        return
     values = result.values if isinstance(result, Fields) else {}
     sent = args if interpreter.program.by_a_model else {}
     sent = {k: value for k, value in sent.items() if k not in op.literals and k not in values}
+    if op.stores or op.acts or op.instrument in position.conditions:
+        sent = _conditions(interpreter, op, args, sent, values)
+    if not (loops or interpreter.around.key):
+        return
     found = {f"{op.instrument}.{name}": value for name, value in {**sent, **values}.items()}
     cells, settings = position.cells, interpreter.program.settings
+    if op.stores or op.acts:
+        _drop_stored(position, op)
+        cells = position.cells
+    if op.stores:
+        # They are shown for what they are, until an act takes them up.
+        own = {f"{op.instrument}.{name}" for name in op.stores}
+        cells = cells | {f"{name}{STORED}": found.pop(name) for name in list(found) if name in own}
     if values and not (op.physical and op.settings.issuperset(values)):
         early = {name: value for name, value in cells.items() if AFTERWARDS not in name}
         late = {name.replace(AFTERWARDS, ""): cells[name] for name in cells if name not in early}
         cells = _beside(early, late)
-    elif any(name.partition(" ")[0] not in settings for name in cells):
+    elif any(name.partition(" ")[0].removesuffix(STORED) not in settings for name in cells):
         # What is set after a round's last measurement is not what that was measured at.
         found = {f"{name}{AFTERWARDS}": value for name, value in found.items()}
     position.cells = _beside(cells, found)
     # A move back to the start, after an inner loop, is not a row of its own.
     position.due |= not (loops and loops[-1][0].has_inner_rows) or bool(values and not op.physical)
+
+
+def _conditions(
+    interpreter: Interpreter,
+    op: ops.Do,
+    args: Mapping[str, Value],
+    sent: dict[str, Value],
+    values: Mapping[str, Value],
+) -> dict[str, Value]:
+    """The step's cells beside its result. A setting joins a row at the act that uses it, and a
+    reading has those of the last act."""
+    position = interpreter.position
+    held = position.conditions.get(op.instrument, Conditions())
+    if op.acts:
+        sent = held.stored | sent
+        held = Conditions(held.stored, {}, {k: v for k, v in values.items() if k in op.settings})
+    elif op.stores:
+        kept = {name: value for name, value in held.stored.items() if name not in op.stores}
+        new = {name: value for name, value in sent.items() if name in op.stores}
+        unused = {name: value for name, value in held.unused.items() if name not in op.stores}
+        held = replace(held, stored=kept | new, unused=unused | new)
+    elif op.physical and not all(op.units[name] for name in args):
+        held = replace(held, in_force={})  # it may have been given another sample
+    elif values:
+        shown = {name.replace(AFTERWARDS, "") for name in position.cells}
+        known = held.in_force | {f"{k}{STORED}": v for k, v in held.unused.items()}
+        sent = {k: v for k, v in known.items() if f"{op.instrument}.{k}" not in shown} | sent
+    position.conditions = position.conditions | {op.instrument: held}
+    return sent
+
+
+def _drop_stored(position: Position, op: ops.Do) -> None:
+    """The cells of the settings that this step uses or replaces, also in the loops around it."""
+    gone = {f"{op.instrument}.{name}{STORED}" for name in op.stores or op.settings}
+    holders: list[Position | Block] = [position, *position.blocks]
+    for each in holders:
+        each.cells = {name: value for name, value in each.cells.items() if name not in gone}
+
+
+def forget(position: Position, instrument: str) -> None:
+    """After a step that was not done, and that may have acted in part."""
+    if held := position.conditions.get(instrument):
+        position.conditions = position.conditions | {instrument: replace(held, in_force={})}
 
 
 def _beside(cells: dict[str, Value], more: dict[str, Value]) -> dict[str, Value]:
@@ -62,9 +114,11 @@ def _beside(cells: dict[str, Value], more: dict[str, Value]) -> dict[str, Value]
     return both
 
 
-def join(interpreter: Interpreter, branch: Position) -> None:
+def join(interpreter: Interpreter, branch: Position, instruments: Collection[str]) -> None:
+    position = interpreter.position
+    own = {name: held for name, held in branch.conditions.items() if name in instruments}
+    position.conditions = position.conditions | own
     if interpreter.open(ops.Loop) or interpreter.around.key:
-        position = interpreter.position
         position.cells = _beside(position.cells, branch.cells)
         position.due |= branch.due
 

@@ -16,7 +16,17 @@ from sciborg_graph._base.json import Json
 
 _FORMULA = ("=", "+", "-", "@", "\t", "\r", "\n")
 _WIDEST_CELL = 40
-AFTERWARDS = "_afterwards"
+AFTERWARDS, STORED = "_afterwards", "_stored"
+
+
+@dataclass(frozen=True)
+class Extreme:
+    """The highest or lowest `end` of a column, with the cells that say `where` it is."""
+
+    end: str
+    column: str
+    value: str
+    where: list[str]
 
 
 @dataclass(frozen=True)
@@ -81,10 +91,13 @@ class Table:
         return "\n".join(text)
 
     def extremes(self) -> list[str]:
+        return [f"{e.end} {e.column} {e.value} at {', '.join(e.where)}" for e in self.ends()]
+
+    def ends(self) -> list[Extreme]:
         """Where the last column that varies is highest and lowest, if any before it says where."""
         if not self.is_even or (self.by_rounds and any(" " in name for name in self.columns)):
             return []  # a row then has several values of one quantity, or lacks one
-        measured = (column for column in self.columns if AFTERWARDS not in column)
+        measured = (c for c in self.columns if AFTERWARDS not in c and STORED not in c)
         numeric = (c for c in measured if all(_is_finite(row.get(c)) for row in self.rows))
         varying = [c for c in numeric if len({row[c] for row in self.rows}) > 1]
         if len(varying) < 2 or varying[-1] not in self.units:
@@ -94,12 +107,12 @@ class Table:
             return []  # a read-back of what was asked for
 
         def cell(row: Json, name: str) -> str:
-            return f"{name} {units.show(float(_shown(row[name])), self.units.get(name, ''))}"
+            return units.show(float(_shown(row[name])), self.units.get(name, ""))
 
         ends = {"highest": max, "lowest": min}
         rows = {word: end(self.rows, key=lambda row: row[column]) for word, end in ends.items()}
         return [
-            f"{word} {cell(row, column)} at {', '.join(cell(row, name) for name in labels[:4])}"
+            Extreme(word, column, cell(row, column), [f"{n} {cell(row, n)}" for n in labels[:4]])
             for word, row in rows.items()
         ]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from sciborg_graph._base import units as _units
@@ -15,6 +16,7 @@ from sciborg_graph._text.tracer import Trace, trace_numbers
 from sciborg_graph._text.wording import Prose
 
 MAX_ANSWER = 20_000
+_MOST_SIFTINGS = 4
 _CITATION = re.compile(
     r"\{\{? ?(r\d{1,12})\.([\w.]{1,200}) ?\}\}?( ?[^\W\d_]{1,12}\b| ?%| ?°[CF]?)?"
 )
@@ -26,11 +28,37 @@ _RECEIPT = re.compile(r"(?<![\w.])r\d{1,12}\b")
 
 @dataclass
 class Checked:
-    """An answer with its citations filled in. It may be shown only if it has no problems."""
+    """An answer with its citations filled in. It may be shown only if it has no problems.
+
+    `faults` are where in the text those are.
+    """
 
     text: str
     claims: list[Json] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    faults: list[int] = field(default_factory=list)
+
+    def fault(self, position: int, problem: str) -> None:
+        self.problems.append(problem)
+        self.faults.append(position)
+
+
+def sifted(answer: str, check: Callable[[str], Checked]) -> Checked:
+    """The sentences that pass, with the problems of those that do not.
+
+    What is left is checked again, since a number may have rested on a sentence that is gone.
+    """
+    checked, problems = check(answer), []
+    for _ in range(_MOST_SIFTINGS):
+        problems += checked.problems
+        if not checked.problems:
+            return replace(checked, problems=problems)
+        text, kept = checked.text, ""
+        for start, end in Prose(text).sentences():
+            is_faulty = any(start <= position < end for position in checked.faults)
+            kept += "\n" * text[start:end].endswith("\n") if is_faulty else text[start:end]
+        checked = check(kept.strip())
+    return Checked("", problems=problems)
 
 
 def check_answer(
@@ -53,9 +81,11 @@ def check_answer(
     checked = Checked(_fill_in(answer, evidence, problems), problems=problems)
     text = checked.text
     known = {step.receipt for step in (*evidence.earlier, *evidence.steps)}
-    problems += [
-        f"There is no receipt {name}." for name in _RECEIPT.findall(text) if name not in known
-    ]
+    checked.faults += [match.start() for match in _CITATION.finditer(text)]
+    text = _CITATION.sub(lambda match: "x" * len(match[0]), text)
+    for match in _RECEIPT.finditer(text):
+        if match[0] not in known:
+            checked.fault(match.start(), f"There is no receipt {match[0]}.")
     if is_a_suggestion:
         for statement in check_statements(text, evidence):
             if statement.kind != "success":
@@ -102,7 +132,7 @@ def _fill_in(answer: str, evidence: Evidence, problems: list[str]) -> str:
             found, unit = field_of(receipts[match[1]], match[2])
         except Refused as refusal:
             problems.append(f"{{{match[1]}.{match[2]}}} cannot be cited: {refusal.reason}.")
-            return following
+            return match[0]
         repeats_unit = unit and _units.resolve(following, unit) == _units.resolve(unit)
         return _units.show(found, unit) + ("" if repeats_unit else following)
 
@@ -112,7 +142,7 @@ def _fill_in(answer: str, evidence: Evidence, problems: list[str]) -> str:
 def _add_statement(checked: Checked, statement: Statement) -> None:
     words = checked.text[statement.start : statement.end]
     if statement.problem:
-        checked.problems.append(f"{brief(words)} {statement.problem}.")
+        checked.fault(statement.start, f"{brief(words)} {statement.problem}.")
     else:
         span = {"text": words, "start": statement.start, "end": statement.end}
         checked.claims.append({"kind": statement.kind, **span, "source": statement.source})
@@ -121,7 +151,7 @@ def _add_statement(checked: Checked, statement: Statement) -> None:
 def _add_number(checked: Checked, trace: Trace) -> None:
     number, fact = trace.number, trace.fact
     if fact is None:
-        checked.problems.append(f"{brief(number.text)} {trace.problem}.")
+        checked.fault(number.start, f"{brief(number.text)} {trace.problem}.")
         return
     span = {"text": number.text, "start": number.start, "end": number.end}
     support = {"source": fact.source, "field": fact.name, "value": fact.value, "unit": fact.unit}

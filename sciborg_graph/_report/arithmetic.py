@@ -222,7 +222,7 @@ class Calculation:
         return self._quantity(_OF_A_NUMBER[name](first.to("").magnitude))
 
     def _cited(self, value: Value) -> list[Any]:
-        items, step = value.items(), value.step
+        items, step = value.must_have_run().items(), value.step
         if not all(type(item.value) in (int, float) for item in items):
             raise Untrue(f"{value.reference} is not a number")
         name = value.reference.partition(".")[2]

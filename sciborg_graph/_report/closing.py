@@ -10,6 +10,8 @@ from sciborg_graph._journal.entries import Review
 from sciborg_graph._journal.record import not_checked
 from sciborg_graph._report.answer import Checked
 
+WITHHELD = "Some of the model's answer did not match the receipts, and is withheld."
+
 
 @dataclass(frozen=True)
 class Closing:
@@ -21,11 +23,15 @@ class Closing:
 
 
 def close(
-    account: Checked, review: Review | None, besides: Sequence[str], changed: bool
+    account: Checked, review: Review | None, besides: Sequence[str], changed: bool, quoted: str
 ) -> Closing:
-    """If the lab has `changed` since the review, as when it was made safe, what that says of it goes."""
+    """If the lab has `changed` since the review, as when it was made safe, what that says of it goes.
+
+    `quoted` is any other text that has a model's words in it.
+    """
     if review is None:
-        return Closing("\n".join([account.text, *besides]), account.claims)
+        answer = "\n".join([account.text, *besides]) + not_checked(quoted, None)
+        return Closing(answer, account.claims, quoted or None)
     text, claims = account.text, list(account.claims)
     for claim in review.claims if review.findings else ():
         if not (changed and claim["source"] == "state"):
@@ -33,8 +39,8 @@ def close(
             claims.append(claim | {"start": start, "end": start + len(claim["text"])})
             text += f"\n{claim['text']}"
     comment = None if changed and review.speaks_of_state else review.text or None
-    withheld = ["Some of the model's answer did not match the receipts, and is withheld."]
-    checked = "\n".join([text, *besides, *(withheld if review.problems else ())])
+    checked = "\n".join([text, *besides, *[WITHHELD] * bool(review.problems or review.withheld)])
     by_a_model = bool(comment or review.suggestion or len(claims) > len(account.claims))
+    comment = "\n".join(filter(None, [quoted, comment])) or None
     answer = checked + not_checked(comment, review.suggestion)
     return Closing(answer, claims, comment, review.suggestion, by_a_model)

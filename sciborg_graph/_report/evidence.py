@@ -19,6 +19,8 @@ from sciborg_graph._journal.record import steps_of
 from sciborg_graph._journal.references import REMEMBERED_RUNS
 from sciborg_graph._journal.results import protocols_of, table_of
 from sciborg_graph._lab.specialist import Specialist
+from sciborg_graph._report.orders import ordered_in
+from sciborg_graph._report.verbs import Commands
 from sciborg_graph._text.numbers import find_numbers
 from sciborg_graph._text.tracer import Fact, Role
 from sciborg_graph._text.wording import words_of
@@ -42,6 +44,7 @@ class Evidence:
     findings: str = ""
     figures: Sequence[Fact] = ()
     rows: Sequence[Sequence[str]] = ()
+    request: str = ""
 
     @classmethod
     def of_run(
@@ -65,7 +68,8 @@ class Evidence:
         turns[run] = protocols_of(ledger, run, scope)
         tables = (table_of(ledger, name, list(its)) for name, its in turns.items())
         rows = [row for table in tables for row in table.receipts]
-        return cls(machines, states, requests, steps_of(ledger, run, scope), earlier, rows=rows)
+        steps, request = steps_of(ledger, run, scope), (tasks[-1] or Task()).request or ""
+        return cls(machines, states, requests, steps, earlier, rows=rows, request=request)
 
     def after(self, findings: str, figures: Sequence[Fact] = ()) -> Evidence:
         """With those findings. The facts of the receipts are not gathered again."""
@@ -76,6 +80,11 @@ class Evidence:
     @cached_property
     def done(self) -> list[Receipt]:
         return [step for step in (*self.earlier, *self.steps) if step.outcome == "done"]
+
+    @cached_property
+    def ordered(self) -> Commands:
+        """The commands that this run's request orders. No earlier step can stand for one."""
+        return ordered_in(self.request, self.machines)
 
     @cached_property
     def facts(self) -> list[Fact]:

@@ -135,10 +135,14 @@ def _action(
     if verb in LOOKING and not commands & missed:
         looked = [step for step in evidence.done if step.result]
         return Statement(*span, looked[-1].receipt) if looked else None
+    done_now = {
+        (step.instrument, step.command) for step in evidence.steps if step.outcome == "done"
+    }
+    owed = evidence.ordered - done_now
     matching = [
         step
         for step in evidence.done
-        if (step.instrument, step.command) in commands - missed
+        if (step.instrument, step.command) in commands - missed - owed
         or (verb in WRITING and step.artifacts)
     ]
     lacking = named - {step.instrument for step in matching}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from sciborg_graph._base import units as _units
 from sciborg_graph._journal.keys import StepKey
@@ -12,6 +12,7 @@ from sciborg_graph._journal.receipt import Receipt, already_so
 from sciborg_graph._protocol.table import Table
 from sciborg_graph._report.account import NOT_RUN_LISTED, Account
 from sciborg_graph._report.answer import Checked
+from sciborg_graph._report.claims.wording import often
 from sciborg_graph._report.workflow_summary import add_summary
 
 _LISTED = 12
@@ -26,9 +27,7 @@ def summarise(
     summary = Checked(f"{opening}\n" if opening else "")
     done = [step for step in account.steps if step.outcome == "done"]
     if workflows or account.table.rows:
-        counts = Counter(f"{step.instrument}.{step.command}" for step in done).most_common()
-        listed = ", ".join(f"{name} ×{count:,}" for name, count in counts)
-        summary.text += f"Ran: {listed}.\n" if done else ""
+        summary.text += "".join(f"{line}\n" for line in _tally(done))
     if workflows:
         add_summary(summary, str(workflows), account.steps)
     elif account.table.rows:
@@ -56,9 +55,8 @@ def shortfall(account: Account, *, resumable: bool = False) -> list[str]:
     if (more := len(account.passed_over) - NOT_RUN_LISTED) > 0:
         lines.append(f"It went on after {more:,} more that were not done.")
     if account.repeats:
-        often = "once" if account.repeats == 1 else f"{account.repeats:,} times"
         lines.append(
-            f"An only_while condition failed {often}. Its block's rows so far were dropped."
+            f"An only_while condition failed {often(account.repeats)}. Its block's rows so far were dropped."
         )
     keys = {step.key for step in (*missed, *account.passed_over)}
     retried = [step for step in account.steps if step.outcome == "failed" and step.key not in keys]
@@ -75,6 +73,23 @@ def shortfall(account: Account, *, resumable: bool = False) -> list[str]:
     return lines
 
 
+def _tally(done: Sequence[Receipt]) -> Iterator[str]:
+    """How often each command ran, in a sentence for each instrument."""
+    counts = Counter((step.instrument, step.command) for step in done if not step.added)
+    by_count: dict[str, dict[int, list[str]]] = {}
+    for (instrument, command), count in counts.items():
+        by_count.setdefault(instrument, {}).setdefault(count, []).append(command)
+    for instrument, groups in by_count.items():
+        parts = [
+            f"{_units.listed(names)}{' ran' * (not n)} {often(count)}{' each' * bool(names[1:])}"
+            for n, (count, names) in enumerate(groups.items())
+        ]
+        has_lists = any(names[1:] for names in groups.values())
+        yield f"On {instrument}, {'; '.join(parts) if has_lists else _units.listed(parts)}."
+    if added := list(dict.fromkeys(step.command for step in done if step.added)):
+        yield f"Added as prerequisites: {', '.join(added)}."
+
+
 def _miss(step: Receipt) -> str:
     if step.outcome == "refused":
         call = step.call_text()[:_LONGEST_VALUE] if step.args else step.instrument
@@ -87,8 +102,11 @@ def _add_table(summary: Checked, table: Table, done: Sequence[Receipt]) -> None:
     summary.text += f"{table.text()}\n"
     beside = _not_in(table, done)
     is_whole = not any(set(step.result) & set(table.columns[-1:]) for step in beside)
-    if is_whole and len(table.rows) > 2 and (extremes := table.extremes()):
-        summary.text += f"The {'; the '.join(extremes)}.\n"
+    if is_whole and len(table.rows) > 2 and (ends := table.ends()):
+        said = (
+            f"The {e.end} {e.column} was {e.value}, with {_units.listed(e.where)}." for e in ends
+        )
+        summary.text += f"{' '.join(said)}\n"
     if not table.is_even:
         summary.text += "The rounds did not all run the same steps: `sciborg show` lists each.\n"
     if len(beside) > _LISTED:
@@ -162,6 +180,6 @@ def _add_line(summary: Checked, step: Receipt) -> None:
         if type(value) in (int, float) and math.isfinite(value):
             claim("number", shown, field=f"result.{name}", value=value, unit=unit)
         else:
-            summary.text += shown
+            summary.text += shown.replace("\n", "\n  ")  # it may echo what a model sent
     summary.text += f" ({step.reason})" if step.reason else ""
     summary.text += f" [{step.receipt}]\n"

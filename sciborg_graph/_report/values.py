@@ -11,6 +11,7 @@ from typing import Any
 
 from sciborg_graph._base import units as _units
 from sciborg_graph._base.errors import Refused, brief, near_miss
+from sciborg_graph._declaration.settings import stored_by
 from sciborg_graph._declaration.snapshot import Unread
 from sciborg_graph._journal.receipt import Receipt, one_line
 from sciborg_graph._journal.references import field_of
@@ -55,6 +56,13 @@ class Value:
     @property
     def is_a_number(self) -> bool:
         return type(self.value) in (int, float) and math.isfinite(self.value)
+
+    def must_have_run(self) -> Value:
+        if self.step and self.step.outcome != "done":
+            raise Untrue(
+                f"{self.step.receipt} was not done, so {self.shown} was only asked for, and is no result"
+            )
+        return self
 
     def number_in(self, unit: str) -> float:
         if not self.is_a_number:
@@ -145,7 +153,8 @@ class Lookup:
                 with suppress(Untrue, Refused):
                     yield self._field(step, f"{section}.{key}")
         for key in (step.after or {}).get("data", ()):
-            yield from filter(None, [self._left_by(step, key)])
+            with suppress(Untrue):
+                yield from filter(None, [self._in_force(step, key) or self._left_by(step, key)])
 
     def set_before(self, value: Value) -> Iterator[Value]:
         """What the last step of each other instrument gave, such as where a motor stood."""
@@ -184,6 +193,8 @@ class Lookup:
         try:
             return self._field(step, path)
         except Refused as refusal:
+            if setting := self._in_force(step, path.removeprefix(f"{step.instrument}.")):
+                return setting
             # A table shows a row's cells with all of its receipts, and not which gave which.
             *owners, key = path.split(".")
             row = [s for s in self.beside(step) if set(owners) <= {s.instrument, s.command}]
@@ -237,6 +248,28 @@ class Lookup:
         unit, name = step.units.get(f"args.{key}", ""), f"the requested {key}"
         return Value(step.args[key], unit, name, f"{step.receipt}.args.{key}", "ledger", step)
 
+    def _is_stored(self, instrument: str, key: str) -> bool:
+        machine = self.evidence.machines.get(instrument)
+        return machine is not None and any(key in keys for keys in stored_by(machine).values())
+
+    def _in_force(self, step: Receipt, key: str) -> Value | None:
+        """A stored setting is that of the last act on the step's sample. None for any other field."""
+        if not self._is_stored(step.instrument, key):
+            return None
+        own = [*self.evidence.earlier, *self.evidence.steps]
+        own = [each for each in own[: own.index(step) + 1] if each.instrument == step.instrument]
+        for each in (each for each in reversed(own) if each.outcome != "refused"):
+            if each.consequence == "irreversible" and each.outcome == "done":
+                if key in each.result:
+                    return self._field(each, f"result.{key}")
+                return self._left_by(each, key) or self._last_given(each, key)
+            takes_a_sample = any(f"args.{name}" not in each.units for name in each.args)
+            if each.consequence == "irreversible" or (
+                each.consequence == "reversible" and takes_a_sample
+            ):
+                break
+        raise Untrue(f"by {step.receipt}, no step had run at a {key}. Cite the one that did")
+
     def _left_by(self, step: Receipt, key: str) -> Value | None:
         machine, data = self.evidence.machines.get(step.instrument), (step.after or {}).get("data")
         if not (machine and data and key in data and key in machine.declaration.fields):
@@ -260,7 +293,8 @@ class Lookup:
         if isinstance(state, Unread):
             raise Untrue(f"the state of {name} is not to be relied on: {state.fault}")
         unit = self.evidence.machines[name].declaration.fields[key].unit.given(state.data)
-        return Value(state.data[key], unit, f"{name}'s {key}", f"{name}.{key}", STATE)
+        called = f"{name}'s {'stored ' * self._is_stored(name, key)}{key}"
+        return Value(state.data[key], unit, called, f"{name}.{key}", STATE)
 
 
 def unit_of_a_figure(unit: str) -> str:

@@ -22,6 +22,9 @@ _QUANTITIES = (
     "power energy wavelength frequency intensity distance thickness diameter viscosity accuracy "
     "uncertainty residual strain temperature pressure conversion yield velocity speed score"
 ).split()
+# The names of facts that are worked out for a comment, and have no field.
+ANY_NOUN, THE_REST, A_MOVE = "#", "#%", "#-"
+_DECLARED = ("state", "declaration")
 _UNKNOWN = "is in no receipt, state, limit or request"
 _FILLER = {"of", "the", "in", "at", "to", "is", "value", "max", "min", "n", "num", "per", "by"}
 _VAGUE = {"it", "that", "this", "which", "result", "value", "reading", "answer", "total", "number"}
@@ -120,6 +123,7 @@ class _Tracer:
             self.subject_labels.setdefault(fact.subject, set()).update(labels)
             for label in labels if fact.role != "count" else ():
                 self.label_units.setdefault(label, set()).add(fact.unit)
+        self.measured = {w for f, labels in self.facts if f.name != ANY_NOUN for w in labels}
         self.subject_units = {(fact.subject, fact.unit) for fact in facts}
         names = {name.lower(): name for name in (*subjects, *self.subject_labels) if name}
         self.mentions = [
@@ -174,10 +178,13 @@ class _Tracer:
         what = " ".join(part for part in (fact.subject, fact.name.rpartition(".")[2]) if part)
         is_a_count = not number.unit and number.value.is_integer()
         if fact.role == "gap":
-            return None if wording.COMPARING.search(clause) else _UNKNOWN
+            return None if self._is_a_gap(number, fact, label, clause) else _UNKNOWN
         if fact.role == "count":
             counted = _COUNTED.match(self.text, number.end) or self._next_word(number) in labels
-            return None if counted else _UNKNOWN
+            # What a row or a part of the request is called is the writer's choice.
+            noun = self._next_word(number)
+            is_free = fact.name == ANY_NOUN and is_a_count and noun and not label
+            return None if counted or (is_free and noun not in self.measured) else _UNKNOWN
         counts_steps = is_a_count and _COUNTED.match(self.text, number.end)
         if counts_steps and self._next_word(number) not in labels:
             return "is not the number of steps that ran"
@@ -218,11 +225,12 @@ class _Tracer:
         # In "it is at 5 mm, not at 3", the denial does not reach back to the 5.
         scope = lead if _STATED.search(lead) else clause
         has_a_tense = wording.PAST.search(clause) or wording.PRESENT.search(clause)
-        is_the_topic = number.unit and not lead.strip()  # "130 mm is out of reach"
+        # As in "130 mm is out of reach".
+        is_the_topic = number.unit and not self.prose.opening(number.start).strip()
         is_reported = label or (not is_the_topic and (has_a_tense or self._subject(index)))
         if fact.role == "requested" and is_reported and not any(cue.search(scope) for cue in cues):
             return "was asked for, and no receipt says that it happened"
-        if fact.role == "limit" and not wording.LIMITS.search(clause):
+        if fact.role == "limit" and not (wording.LIMITS.search(clause) or self._spans(index, fact)):
             return "is a limit, not a result"
         # In a series, every value but the last is an earlier one.
         if fact.superseded and ((fact.subject or "?") in clause or "is now" in clause):
@@ -243,6 +251,25 @@ class _Tracer:
             ):
                 return "is an earlier value, which a later one replaced"
         return None
+
+    def _is_a_gap(self, number: Number, fact: Fact, label: str | None, clause: str) -> bool:
+        """The rest of a percentage may also be called what it is, as in "28% starting material"."""
+        is_the_rest = fact.name == THE_REST and self._next_word(number) and not label
+        is_a_way_back = fact.name == A_MOVE and wording.BACKWARDS.search(clause)
+        return bool(is_the_rest or is_a_way_back or wording.COMPARING.search(clause))
+
+    def _spans(self, index: int, limit: Fact) -> bool:
+        """Whether both ends of a range are given, of an instrument that has no step to confuse it with."""
+        if any(f.subject == limit.subject and f.source not in _DECLARED for f, _ in self.facts):
+            return False
+        number = self.numbers[index]
+        others = [f for f, _ in self.facts if f.role == "limit" and f.value != limit.value]
+        others = [f for f in others if (f.subject, f.unit) == (limit.subject, limit.unit)]
+        if self.text[: number.start].rstrip().endswith("±") or number.text.startswith("±"):
+            return any(other.value == -limit.value for other in others)
+        start, end = self.prose.clause(number.start)
+        beside = [n for n in self.numbers[max(0, index - 1) : index + 2] if start <= n.start < end]
+        return any(rounds_to(n, f.value, f.unit) for n in beside if n is not number for f in others)
 
     def _identifiers(self, number: Number) -> list[Number]:
         """The "3" of the "vial 3" that a number goes with: before it or after, as its clause begins."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import itertools
 import re
 
 
@@ -95,6 +96,15 @@ class Prose:
         self._sentences = [0, *(match.end() for match in _SENTENCE_END.finditer(text)), len(text)]
         breaks = (match.start() for match in _CLAUSE_END.finditer(text))
         self._clauses = sorted({*self._sentences, *breaks})
+
+    def sentences(self) -> list[tuple[int, int]]:
+        return [(start, end) for start, end in itertools.pairwise(self._sentences) if start < end]
+
+    def opening(self, position: int) -> str:
+        """The words of its clause before `position`, without the one that joins it to the last."""
+        start = self.clause(position)[0]
+        joint = _CLAUSE_END.match(self.text, start)
+        return self.text[joint.end() if joint else start : position]
 
     def sentence(self, position: int) -> tuple[int, int]:
         return _around(self._sentences, position)

@@ -48,12 +48,13 @@ function withReceipts(run, text) {
 
 export function answer(run) {
   if (run.waiting || !run.answer) return null;
-  const checked = run.comment ? run.checked : run.answer;
+  const prose = [run.comment, run.suggestion && `Suggestion: ${run.suggestion}`].filter(Boolean).join("\n");
+  const checked = prose ? run.checked : run.answer;
   const isOlderProse = run.written_by === "model" && !run.comment && !run.checked;
   return [
     h("p", { class: /\S {2,}\S/.test(checked) ? "answer text aligned" : "answer text" }, withReceipts(run, checked ?? "")),
     isOlderProse && dim("The values that are links were checked against a receipt. The rest is the model's own wording."),
-    run.comment && h("aside", { class: "comment", "aria-label": "Not checked" }, h("h3", {}, "Not checked"), h("p", { class: "text" }, run.comment)),
+    prose !== "" && h("aside", { class: "comment", "aria-label": "Not checked" }, h("h3", {}, "Not checked"), h("p", { class: "text" }, prose)),
   ];
 }
 

@@ -12,6 +12,7 @@ from langgraph.types import Command
 
 from sciborg_graph._base.json import Json
 from sciborg_graph._gate.held import HeldRun
+from sciborg_graph._journal.record import not_checked
 from sciborg_graph._loop import way_out
 from sciborg_graph._loop.bound.lab import on_a_thread
 from sciborg_graph._loop.bound.steps import NodeSteps, steps_for
@@ -123,7 +124,7 @@ class LabMiddleware(AgentMiddleware[_State, Any]):
         last = state["messages"][-1]
         is_an_answer = isinstance(last, AIMessage) and not last.tool_calls
         prose = last.text.strip() if is_an_answer else ""
-        text = f"{account}\n\nNot checked\n{prose}" if prose else account
+        text = account + not_checked(prose, None)
         answer = last.model_copy(update={"content": text}) if is_an_answer else AIMessage(text)
         return {"messages": [answer], "run": held.id, "account": account}
 

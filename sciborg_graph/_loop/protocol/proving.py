@@ -106,11 +106,16 @@ def _accept(held: HeldRun, turn: str, program: Program, proof: Proof) -> Verdict
     if by_a_model and (over := _over_budget(held, proof)):
         doubt = f"{doubt} {over}".strip()
     written = f"{_listing(program)}\n" * by_a_model
+    # The local model writes under a grammar. Any other may put what it likes in a string.
+    prose = _listing(program) if "calls" in proposed.said else ""
     if held.is_dry:
-        text = f"Dry run. The protocol is valid.\n{written}{findings}\n{doubt}".rstrip()
-        ending = {"status": "done", "text": text}
+        text = f"Dry run. The protocol is valid.\n{'' if prose else written}{findings}\n{doubt}"
+        ending = {"status": "done", "text": text.rstrip(), "prose": prose}
         return Verdict(ending=ending, result={"dry_run": True, "proof": stored})
-    verdict, envelope = Verdict(plan=turn, length=1, proof=stored), proof.envelope
+    verdict, envelope = (
+        Verdict(plan=turn, length=1, proof=stored, prose=prose or None),
+        proof.envelope,
+    )
     if doubt:
         return replace(
             verdict, doubt=f"{doubt} Is this protocol what you meant?\n{written}{findings}"

@@ -13,7 +13,7 @@ from typing import Any
 
 from sciborg_graph._base.errors import Refused, brief, near_miss
 from sciborg_graph._declaration.machine import Machine
-from sciborg_graph._declaration.settings import arguments_of
+from sciborg_graph._declaration.settings import arguments_of, stored_by
 from sciborg_graph._protocol import limits
 from sciborg_graph._protocol import program as ops
 from sciborg_graph._protocol.limits import Mistake
@@ -396,6 +396,9 @@ class Expressions:
         do = ops.Do(machine.name, command.name, args, literals, units, command.consequence.physical)
         do.into, do.in_a_condition = into, self.out.in_a_condition
         do.activates, do.settings = activates(machine, command.name), arguments_of(machine)
+        if stored := stored_by(machine):
+            do.stores = stored.get(command.name, frozenset())
+            do.acts = command.consequence == "irreversible"
         return self.out.emit(do, last=not kept)
 
     def store(self, target: ast.expr) -> Store:

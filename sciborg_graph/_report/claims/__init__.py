@@ -9,7 +9,8 @@ from typing import Any
 from sciborg_graph._base.errors import Refused
 from sciborg_graph._base.json import Json
 from sciborg_graph._report.claims.form import KINDS, MAX_CLAIMS, RELATIONS, Malformed, read_claim
-from sciborg_graph._report.claims.judge import Judge, Sentence
+from sciborg_graph._report.claims.judge import Judge
+from sciborg_graph._report.claims.sentence import Sentence
 from sciborg_graph._report.evidence import Evidence
 from sciborg_graph._report.values import Lookup, Untrue, Value
 

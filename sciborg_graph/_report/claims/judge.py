@@ -5,55 +5,28 @@ from __future__ import annotations
 import itertools
 import operator
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from sciborg_graph._base import units as _units
-from sciborg_graph._base.errors import brief, near_miss
-from sciborg_graph._declaration.snapshot import Unread
-from sciborg_graph._journal.receipt import Receipt, one_line
 from sciborg_graph._report.arithmetic import Calculation
 from sciborg_graph._report.claims import beliefs, wording
+from sciborg_graph._report.claims.actions import Actions
 from sciborg_graph._report.claims.form import MAX_CLAIMS, Claim, is_a_quantity
 from sciborg_graph._report.claims.quotes import passages
+from sciborg_graph._report.claims.sentence import HOLDS, Sentence, hold_a_count, one_each
+from sciborg_graph._report.claims.states import States
 from sciborg_graph._report.values import (
     STATE,
     Lookup,
     Untrue,
     Value,
     is_a_reference,
-    tidied,
     unit_of_a_figure,
 )
 from sciborg_graph._text.numbers import find_numbers
 
-_RELATIONS: dict[str, tuple[Callable[[float, float], bool], str]] = {
-    "<": (operator.lt, "below"),
-    "<=": (operator.le, "at most"),
-    ">": (operator.gt, "above"),
-    ">=": (operator.ge, "at least"),
-    "=": (operator.eq, "equal to"),
-    "!=": (operator.ne, "different from"),
-}
 _EXPRESSION = re.compile(r"[\w .,()\[\]{}+*/^%°×\u2212-]+")
-
-
-@dataclass(frozen=True)
-class Sentence:
-    """`source` is a receipt that was done, `STATE` if it holds only of the lab as it is, or "ledger"."""
-
-    text: str
-    source: str
-    about: Sequence[Value] = ()
-    is_of_a_miss: bool = False
-
-    @property
-    def established(self) -> str:
-        """The part whose numbers a comment may repeat as fact. What was only asked for is none."""
-        if figures := [each for each in self.about if each.name == each.reference]:
-            return "; ".join(each.shown for each in figures if each.name != each.shown)
-        is_asked_for = self.is_of_a_miss or any(each.source == "ledger" for each in self.about)
-        return "" if is_asked_for else self.text
 
 
 def _about(values: Sequence[Value], text: str) -> Sentence:
@@ -84,7 +57,7 @@ class _Test:
 
     @property
     def _name(self) -> str:
-        return wording.common_name(self.values) or "The value"
+        return f"The {(wording.common_name(self.values) or 'value').removeprefix('the ')}"
 
     @property
     def _all(self) -> str:
@@ -96,15 +69,16 @@ class Judge:
 
     def __init__(self, lookup: Lookup) -> None:
         self._lookup, self._evidence = lookup, lookup.evidence
+        self._actions, self._states = Actions(lookup), States(lookup)
 
     def sentences(self, claim: Claim) -> list[Sentence]:
         """Raises Untrue."""
         return list(itertools.islice(getattr(self, f"_of_{claim.kind}")(claim), 10 * MAX_CLAIMS))
 
     def _of_value(self, claim: Claim) -> Iterator[Sentence]:
-        for text, own in zip(claim.of[:MAX_CLAIMS], _one_each(claim), strict=False):
-            if self._names_a_state(text):
-                yield self._state(text, own)
+        for text, own in zip(claim.of[:MAX_CLAIMS], one_each(claim), strict=False):
+            if self._states.names_a_state(text):
+                yield self._states.state(text, own)
             elif is_a_reference(text):
                 yield from map(self._stated, self._as_believed(text, own))
             else:
@@ -128,7 +102,7 @@ class Judge:
         return bool(re.fullmatch(r"\{?r\d+\.\S+", text)) and is_a_reference(text)
 
     def _stated(self, value: Value) -> Sentence:
-        return _about([value], f"{wording.stated(value, self._lookup)}.")
+        return _about([value], wording.opened(value, f"{wording.stated(value, self._lookup)}."))
 
     def _figure(self, expression: str, believed: str | None = None) -> Value:
         """In the unit of the belief, if it converts to that."""
@@ -153,160 +127,40 @@ class Judge:
             raise Untrue(f"it is {_units.show(float(f'{figure.value:.6g}'), unit)}")
         return replace(found, value=float(f"{figure.value:.6g}"))
 
-    def _names_a_state(self, text: str) -> bool:
-        """An instrument or a part of its chart, and not a value."""
-        name, *path = tidied(text).split(".")
-        if not (state := self._evidence.states.get(name)):
-            return not path and len(self._having_a_part(name)) == 1
-        key = path[-1] if path else ""
-        is_a_result = key != "state" and any(key in step.result for step in self._evidence.done)
-        return is_a_reference(text) and key not in state.data and not is_a_result
-
-    def _having_a_part(self, part: str) -> list[str]:
-        states, machines = self._evidence.states, self._evidence.machines
-        is_a_field = any(part in step.result or part in step.args for step in self._evidence.done)
-        return [name for name in states if part in machines[name].layout.states and not is_a_field]
-
-    def _state(self, text: str, claim: Claim) -> Sentence:
-        name, *path = tidied(text).split(".")
-        if name not in self._evidence.states:
-            name, path = self._having_a_part(name)[0], [name]
-        machine, state = self._evidence.machines[name], self._evidence.states[name]
-        layout, now = machine.layout, machine.show_state(state)
-        if isinstance(state, Unread):
-            raise Untrue(f"the state of {name} is not to be relied on: {state.fault}")
-        active, believed = layout.with_ancestors(state.states), claim.believed or ""
-        asked = {part: claim.truth is not False for part in path if part in layout.states}
-        titles = [str(each.name) for each in layout.states.values()]
-        said = beliefs.names_in(believed, [*layout.states, *titles])
-        # Two regions may each have a state of one title.
-        for word, affirmed in said.items():
-            meant = [k for k, s in layout.states.items() if word in (k, str(s.name))]
-            meant = [k for k in meant if not path or self._is_within(name, k, path[0])] or meant
-            asked[next((key for key in meant if key in active), meant[0])] = affirmed
-        values = [v for key in state.data for v in self._lookup.values(f"{name}.{key}")]
-        denied = any((key in active) != affirmed for key, affirmed in asked.items())
-        is_unknown = path and not asked and path[-1] not in ("state", "status", "fault")
-        if denied or is_unknown or not beliefs.describes(believed, values):
-            raise Untrue(f"the state of {name} is: {now}")
-        regions = [key for key in asked if layout.states[key].states]
-        keys = [key for key in asked if key not in regions]
-        keys += [leaf for leaf in state.states for r in regions if self._is_within(name, leaf, r)]
-        places = list(dict.fromkeys(layout.instead_of(key, active) for key in keys))
-        if not places or state.fault or beliefs.numbers_in(believed, values):
-            return Sentence(f"Of {name}: {one_line(now)}.", STATE)
-        if places[0].startswith("it is ") and not places[1:]:
-            return Sentence(f"{name} {places[0].removeprefix('it ')}.", STATE)
-        return Sentence(f"Of {name}: {', '.join(places)}.", STATE)
-
-    def _is_within(self, name: str, state: str, region: str) -> bool:
-        return region in self._evidence.machines[name].layout.with_ancestors((state,))
-
     def _of_action(self, claim: Claim) -> Iterator[Sentence]:
-        for text, own in zip(claim.of, _one_each(claim), strict=False):
-            was_done, steps = beliefs.was_done(own), self._lookup.steps(text)
-            if not steps:
-                yield from self._of_a_command(text, was_done)
-            elif len(steps) > MAX_CLAIMS and was_done is not False:
-                yield self._were_done(steps, None if was_done is None else str(len(steps)))
-            else:
-                yield from (self._action(step, was_done) for step in steps)
-
-    def _action(self, step: Receipt, believed_done: bool | None) -> Sentence:
-        if step.outcome != "done":
-            if believed_done:
-                raise Untrue(f"{step.receipt} was not done: {step.reason}")
-            text = f"{step.call_text()[:300]} was not done: {step.outcome} [{step.receipt}]."
-            return Sentence(text, "ledger", is_of_a_miss=True)
-        ending = f", and ended in {step.branch}" if step.unexpected else ""
-        if believed_done is False and not ending:
-            raise Untrue(f"{step.receipt} was done")
-        has_a_result = step.result and not self._lookup.is_a_colleagues(step)
-        gave = f": {step.result_text()[:300]}" if has_a_result else ""
-        text = f"{step.call_text()[:300]} ran{ending}{gave} [{step.receipt}]."
-        return Sentence(text, str(step.receipt))
-
-    def _of_a_command(self, text: str, believed_done: bool | None) -> Iterator[Sentence]:
-        names = self._commands(text)
-        steps = [step for step in self._evidence.steps if _command_of(step) in names]
-        missed = [step for step in steps if step.outcome != "done"]
-        if believed_done is False and missed:
-            yield from (self._action(step, False) for step in missed[:MAX_CLAIMS] if step.receipt)
-            return
-        ever = any(_command_of(step) in names for step in self._evidence.done)
-        is_false = {False: bool(steps), True: not ever, None: not (ever or missed)}[believed_done]
-        if is_false:
-            raise Untrue(f"it was done {wording.often(len(steps) - len(missed))} in this run")
-        yield self._count_of(names, Claim("count", (text,)))
-
-    def _commands(self, text: str) -> list[str]:
-        """A command's name alone is of each instrument that has it, and has used it."""
-        machines, name = self._evidence.machines, tidied(text).removesuffix("()")
-        known = [f"{each}.{command}" for each, m in machines.items() for command in m.commands]
-        if not (found := [each for each in known if name in (each, each.partition(".")[2])]):
-            raise Untrue(f"there is no receipt or command {brief(name)}. {near_miss(name, known)}")
-        used = set(map(_command_of, (*self._evidence.earlier, *self._evidence.steps)))
-        return [each for each in found if each in used] or found
-
-    def _is_a_command(self, text: str) -> bool:
-        *owner, name = tidied(text).removesuffix("()").split(".")
-        machines = (m for each, m in self._evidence.machines.items() if owner in ([], [each]))
-        return any(name in machine.commands for machine in machines)
+        return self._actions.of_action(claim)
 
     def _of_count(self, claim: Claim) -> Iterator[Sentence]:
-        if all(map(self._is_a_command, claim.of)):
-            each = [self._commands(text) for text in claim.of[:MAX_CLAIMS]]
+        if all(map(self._actions.is_a_command, claim.of)):
+            each = [self._actions.commands(text) for text in claim.of[:MAX_CLAIMS]]
             try:
-                pairs = zip(each, _one_each(claim), strict=False)
-                yield from [self._count_of(names, own) for names, own in pairs]
+                pairs = zip(each, one_each(claim), strict=False)
+                yield from [self._actions.count_of(names, own) for names, own in pairs]
             except Untrue:
                 if not each[1:]:
                     raise
-                yield self._count_of([name for names in each for name in names], claim)
+                yield self._actions.count_of([name for names in each for name in names], claim)
         elif all(
             "." not in text.replace("..", "") and self._lookup.steps(text) for text in claim.of
         ):
             steps = [step for text in claim.of for step in self._lookup.steps(text)]
-            yield self._were_done(steps, claim.believed or claim.threshold)
+            yield self._actions.were_done(steps, claim.believed or claim.threshold)
         elif claim.relation:
             test = self._test(claim)
-            _hold_a_count(claim.believed, len(test.passed))
+            hold_a_count(claim.believed, len(test.passed))
             yield test.tally
         else:
             yield self._how_many(claim)
 
-    def _count_of(self, names: Sequence[str], claim: Claim) -> Sentence:
-        steps, earlier = (
-            [step for step in some if _command_of(step) in names]
-            for some in (self._evidence.steps, self._evidence.earlier)
-        )
-        count, before = (sum(step.outcome == "done" for step in some) for some in (steps, earlier))
-        holds = _RELATIONS[claim.relation or "="][0]
-        numbers = find_numbers(claim.threshold or claim.believed or "")
-        if numbers and not any(holds(n, numbers[0].value) for n in (count, count + before)):
-            raise Untrue(f"the count of {_units.listed(list(names))} in this run is {count}")
-        unsure = sum(step.outcome in ("failed", "in_doubt") for step in steps)
-        besides = f", not counting {unsure:,} that failed or are in doubt" * bool(unsure)
-        besides += f", and {wording.often(before)} in the runs just before" * bool(before)
-        what = _units.listed(list(dict.fromkeys(names)), "or")
-        return Sentence(f"In this run, {what} was done {wording.often(count)}{besides}.", "ledger")
-
-    def _were_done(self, steps: Sequence[Receipt], believed: str | None) -> Sentence:
-        by_name = {str(step.receipt): step for step in steps}
-        count = sum(step.outcome == "done" for step in by_name.values())
-        _hold_a_count(believed, count)
-        names = wording.listed(list(by_name))
-        return Sentence(f"Of {names}, {count} {'was' if count == 1 else 'were'} done.", "ledger")
-
     def _how_many(self, claim: Claim) -> Sentence:
-        found = [v for text in claim.of for v in self._operands(text, as_a_series=True)]
+        found = [v.must_have_run() for t in claim.of for v in self._operands(t, as_a_series=True)]
         if len(found) == 1 and found[0].is_a_number and beliefs.agrees(claim, found[0]):
             return self._stated(found[0])  # it is a count itself
         if len(found) == 1 and isinstance(listed := found[0].value, list | dict):
-            _hold_a_count(claim.believed, len(listed))
+            hold_a_count(claim.believed, len(listed))
             return _about(found, f"The number of items in {found[0].reference} is {len(listed):,}.")
         values = self._series(claim)
-        _hold_a_count(claim.believed, len(values))
+        hold_a_count(claim.believed, len(values))
         text = (
             f"The number of values of {wording.common_name(values) or 'these'} is {len(values):,}"
         )
@@ -322,12 +176,14 @@ class Judge:
             yield from self._of_all(replace(claim, of=claim.of[:1], threshold=claim.of[1]))
             return
         values = [item for side in sides for value in side for item in value.items()]
+        if len(values) > 2:
+            values = [value.must_have_run() for value in values]
         if len(values) < 2:
             raise Untrue('it needs two values, as in ["r4.mass", "r9.mass"], or a threshold')
         pairs = list(itertools.pairwise(values))
         relation = claim.relation if claim.truth is not False else None
         relation = relation or _relation_of(*pairs[0])
-        words = _RELATIONS[relation][1]
+        words = HOLDS[relation][1]
         if claim.truth is False and claim.relation and _all_hold(claim.relation, pairs):
             raise Untrue(_are(values))
         if not _all_hold(relation, pairs):
@@ -339,7 +195,7 @@ class Judge:
             yield _about(values, f"Of {wording.named(values)}, each {name} is {words} the next.")
         else:
             one, other = (wording.as_an_operand(value, self._lookup) for value in values)
-            yield _about(values, f"{one} is {words} {other}.")
+            yield _about(values, wording.opened(values[0], f"{one} is {words} {other}."))
 
     def _of_best(self, claim: Claim) -> Iterator[Sentence]:
         if claim.relation not in ("highest", "lowest"):
@@ -387,7 +243,8 @@ class Judge:
             yield test.for_each
         else:
             one = wording.as_an_operand(test.values[0], self._lookup)
-            yield _about([*test.values, *test.threshold], f"{one} is {test.words}.")
+            text = wording.opened(test.values[0], f"{one} is {test.words}.")
+            yield _about([*test.values, *test.threshold], text)
 
     def _round_to(self, claim: Claim, values: Sequence[Value]) -> bool:
         believed = Claim("value", (), believed=claim.threshold)
@@ -402,9 +259,9 @@ class Judge:
 
     def _test(self, claim: Claim) -> _Test:
         values, text = self._series(claim), claim.threshold or claim.believed
-        if text is None or (claim.relation or "=") not in _RELATIONS:
-            raise Untrue(f"it needs a threshold, and a relation: {', '.join(_RELATIONS)}")
-        (holds, words), unit = _RELATIONS[claim.relation or "="], values[0].unit
+        if text is None or (claim.relation or "=") not in HOLDS:
+            raise Untrue(f"it needs a threshold, and a relation: {', '.join(HOLDS)}")
+        (holds, words), unit = HOLDS[claim.relation or "="], values[0].unit
         if not values[0].is_a_number and holds is operator.eq:
             return self._text_test(values, Claim("value", (), believed=text))
         if is_a_quantity(text) or not re.search(r"\w\.\w|\(", text):
@@ -439,6 +296,8 @@ class Judge:
         values = {item.reference: item for value in found for item in value.items()}
         if not values:
             raise Untrue("it is an empty list")
+        if claim.kind not in ("comparison", "value") or len(values) > 1:
+            return [value.must_have_run() for value in values.values()]
         return list(values.values())
 
     def _of_quote(self, claim: Claim) -> Iterator[Sentence]:
@@ -449,26 +308,8 @@ class Judge:
             yield Sentence(f'The result {step.receipt} says: "{passage}"', str(step.receipt))
 
 
-def _one_each(claim: Claim) -> Iterator[Claim]:
-    """One belief is of every operand, unless it lists as many as there are."""
-    parts = re.split(r"; ?|,? and |, ", claim.believed or "")
-    if len(parts) == len(claim.of) > 1:
-        return (replace(claim, believed=part) for part in parts)
-    return itertools.repeat(claim)
-
-
-def _command_of(step: Receipt) -> str:
-    return f"{step.instrument}.{step.command}"
-
-
-def _hold_a_count(believed: str | None, count: int) -> None:
-    numbers = find_numbers(believed or "")
-    if numbers and numbers[0].value != count:
-        raise Untrue(f"the count is {count}")
-
-
 def _all_hold(relation: str, pairs: Sequence[tuple[Value, Value]]) -> bool:
-    holds = _RELATIONS[relation][0]
+    holds = HOLDS[relation][0]
     if relation in ("=", "!=") and all(isinstance(v.value, str) for pair in pairs for v in pair):
         return all(holds(one.value, other.value) for one, other in pairs)
     return all(holds(one.number_in(one.unit), other.number_in(one.unit)) for one, other in pairs)

@@ -18,6 +18,12 @@ def stated(value: Value, lookup: Lookup) -> str:
     return f"{value.name} {'=' if value.name == value.reference else 'is'} {value.shown}"
 
 
+def opened(value: Value, sentence: str) -> str:
+    """One that begins with the name of a receipt's field gets its article."""
+    is_a_field = value.step is not None and "'s " not in value.name
+    return f"The {sentence.removeprefix('the ')}" if is_a_field else sentence
+
+
 def as_an_operand(value: Value, lookup: Lookup) -> str:
     if value.step:
         return f"{value.name} {with_its_source(value, lookup)}"
@@ -63,4 +69,4 @@ def listed(names: list[str]) -> str:
 
 
 def often(count: int) -> str:
-    return "once" if count == 1 else f"{count:,} times"
+    return {1: "once", 2: "twice"}.get(count, f"{count:,} times")

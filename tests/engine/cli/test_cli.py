@@ -151,5 +151,5 @@ def test_chat_keeps_the_state_and_the_conversation_across_restarts():
             assert sciborg("chat", "--base-url", server.url, input=line).returncode == 0
     system, *conversation = (message["content"] for message in server.requests[-1]["messages"])
     assert conversation[::2] == ["Take the synthesizer", "Do I have it?"]
-    assert conversation[1].endswith("Not checked:\nIt is yours.")
+    assert conversation[1].endswith("Not checked:\n> It is yours.")
     assert "the session is allocated" in system

@@ -90,7 +90,7 @@ def test_a_models_calls_that_were_dropped_are_owed(make_agent, hardware):
     assert (record.status, record.answer) == (
         "failed",
         "pump.drain() done [r1]\nNot sent, since it was so already: heater.switch_off().\n"
-        "Did not run: pump.dose(volume=1 mL).\n\nNot checked:\nThat is all.",
+        "Did not run: pump.dose(volume=1 mL).\n\nNot checked:\n> That is all.",
     )
 
 
@@ -139,7 +139,10 @@ def test_a_workflows_summary_is_marked_and_its_numbers_traced(make_agent, hardwa
         }
 
     record = make_agent(hardware.lab, workflow=workflow_of(node)).run(yes=True)
-    assert record.answer.splitlines()[:2] == ["Ran: pump.dose ×2.", "The workflow's own summary:"]
+    assert record.answer.splitlines()[:2] == [
+        "On pump, dose ran twice.",
+        "The workflow's own summary:",
+    ]
     assert record.answer.endswith("In that summary, and in no receipt: 1.5 mL; 97%.")
     assert [(c["text"], c["source"]) for c in record.claims] == [
         ("1500 µL", "r1"),

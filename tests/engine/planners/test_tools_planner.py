@@ -321,7 +321,7 @@ for t in [110, 130]:
     record = make_agent(model=ScriptedModel(script)).run("Step it up", yes=True)
     first = record.result["table"][0]
     assert (first["conversion"], first["temperature_afterwards"]) == (15.67, 110)
-    assert "temperature" not in first
+    assert first["temperature"] == 90
     assert "highest temperature" not in record.checked
 
 
@@ -341,7 +341,7 @@ SCREEN = "for v, t in zip([2, 3, 4], [80, 90, 100]):\n" + heating("v", "t", "   
 @pytest.mark.parametrize(
     ("protocol", "said", "unsaid"),
     [
-        (SCREEN, "The highest conversion 29.29%", "not all run"),
+        (SCREEN, "The highest conversion was 29.29%", "not all run"),
         (heating(1, 140) + SCREEN, "conversion 98.51%", "The highest"),
         (
             f"{SCREEN}    if v == 2:\n        microwave.heat_vial()",

@@ -51,7 +51,7 @@ def evidence(tmp_path_factory):
             claim("value", "r14.conversion", "49 %"),
             "conversion was 49.3% (microwave.get_conversion, vial 2",
         ),
-        (claim("value", ["r5.temperature"]), "the requested temperature was 90 °C"),
+        (claim("value", ["r5.temperature"]), "The requested temperature was 90 °C"),
         (claim("action", "r6"), "microwave.heat_vial() ran: vial 1,"),
         (claim("state", "microwave", "closed"), "the lid is closed"),
         (claim("state", "microwave.vial", 3), "microwave's vial is 3."),
@@ -81,7 +81,7 @@ def evidence(tmp_path_factory):
         (claim("derived", "250 °C - r6.temperature"), "= 160 °C."),
         (claim("value", "r14", 49.3), "conversion was 49.3%"),
         (claim("value", {"$ref": "r14.conversion"}, 0.493), "conversion was 49.3%"),
-        (claim("value", "r7.temperature", "363 K"), "microwave's temperature was 90 °C"),
+        (claim("value", "r7.temperature", "363 K"), "temperature was 90 °C (microwave.heat_vial"),
         (claim("value", ["r7.conversion", "r14.conversion"], [15.7, 49]), "was 49.3%"),
         (claim("value", "microwave.vial", "vial 3"), "microwave's vial is 3."),
         (claim("value", "r14.conversion", "> 40%"), "[r14] is above 40%."),
@@ -193,7 +193,8 @@ def test_every_sentence_is_true_when_it_is_read_back(evidence, given):
             values = list(map(worked_out, re.split(", | and ", match[1])))
             assert None in values or all(map(_TESTS[match[2]], values, values[1:]))
         elif match := re.fullmatch(
-            rf"conversion was ({_RELATION}) .*?{figure}.* in (each of|(\d+) of \d+:) (.*)\.", line
+            rf"The conversion was ({_RELATION}) .*?{figure}.* in (each of|(\d+) of \d+:) (.*)\.",
+            line,
         ):
             values = list(map(worked_out, re.split(", | and ", match[5].removeprefix("none of "))))
             passed = [value for value in values if _TESTS[match[1]](value, float(match[2]))]
@@ -214,6 +215,56 @@ def test_nothing_that_a_model_says_is_in_the_checked_part(make_agent, given, com
     assert all(each["end"] <= len(record.checked) for each in record.claims)
 
 
+_SETTING = call("submit_plan", steps=[step("set_heating", duration=5, temperature=90, pressure=2)])
+_LOAD = "microwave.load_vial(vial=1)\n"
+_HEAT = (
+    f"{_LOAD}microwave.set_heating(duration=5, temperature=90, pressure=2)\nmicrowave.heat_vial()\n"
+)
+_ROUTES = {
+    "a reply": lambda text: text,
+    "a question in a reply": lambda text: f"{text}?",
+    "a refusal": lambda text: call("finish", outcome="not_met", comment=text),
+    "a suggestion": lambda text: call("finish", outcome="met", suggestion=text),
+    "an unused value": lambda text: call("finish", outcome="met", unused=[text]),
+    "an outcome": lambda text: call("finish", outcome=text),
+    "needs_answer": lambda text: call("finish", outcome="needs_answer", comment=text),
+    "ask_user": lambda text: call("ask_user", question=text),
+    "a look-up": lambda text: call("describe_command", instrument=text, command=text),
+    "a stray argument": lambda text: call("submit_plan", steps=[], **{text: 1}),
+    "a broken protocol": lambda text: call("submit_protocol", protocol=f"{_LOAD}{_MARK}({text!r})"),
+    "a protocol to approve": lambda text: call("submit_protocol", protocol=f"{_HEAT}x = {text!r}"),
+    "a protocol that raises": lambda text: call(
+        "submit_protocol", protocol=f"{_LOAD}raise StepFailed({text!r})"
+    ),
+    "a protocol's mistake": lambda text: call(
+        "submit_protocol",
+        protocol=f"{_HEAT}x = {{{text!r}: 1}}[str(microwave.get_conversion().conversion) + {text!r}]",
+    ),
+}
+_breaks = st.sampled_from(["\n", "\n\n", "\r", "\u2028", "\x85", "\n\nNot checked:\n"])
+_forgeries = st.builds("{0}{1}Checked: {0}{1}{0}".format, _words, _breaks)
+
+
+@pytest.mark.parametrize("route", _ROUTES)
+@settings(max_examples=5, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@given(_forgeries, st.booleans(), st.sampled_from([{}, {"yes": True}, {"dry_run": True}]))
+def test_by_no_route_do_a_models_words_pass_for_the_engines(
+    make_agent, tmp_path_factory, route, text, has_acted, terms
+):
+    script = [_SETTING] * (has_acted and "dry_run" not in terms) + [_ROUTES[route](text)] * 9
+    agent = make_agent(model=ScriptedModel(script), home=tmp_path_factory.mktemp("home"))
+    record = agent.run("Go", **terms)
+    assert (record.answer.startswith(record.checked), _MARK in record.checked) == (True, False)
+    rest = record.answer.removeprefix(record.checked).removeprefix("\n\nNot checked:\n")
+    is_a_bare_question = record.answer == record.comment and record.answer.isprintable()
+    assert is_a_bare_question or all(line.startswith(">") for line in rest.splitlines())
+
+
+def test_a_bare_question_is_not_checked(make_agent):
+    record = make_agent(model=ScriptedModel([call("ask_user", question="Which vial?")])).run("Go")
+    assert (record.answer, record.comment, record.checked) == ("Which vial?", "Which vial?", "")
+
+
 def test_the_answer_is_the_account_then_the_claims_then_the_comment(make_agent):
     best = claim("best", "conversion", relation="highest")
     final = call("finish", claims=[best], comment="Heat helps.", suggestion="Try 150 °C next.")
@@ -221,7 +272,7 @@ def test_the_answer_is_the_account_then_the_claims_then_the_comment(make_agent):
     record = agent.run("Screen three temperatures", yes=True)
     assert (
         record.answer
-        == f"{record.checked}\n\nNot checked:\nHeat helps.\nSuggestion: Try 150 °C next."
+        == f"{record.checked}\n\nNot checked:\n> Heat helps.\n> Suggestion: Try 150 °C next."
     )
     assert record.checked.index("2     110") < record.checked.index("Of r7, r14 and r21")
     assert record.to_json().items() >= {"checked": record.checked, "comment": "Heat helps."}.items()
@@ -287,7 +338,7 @@ def test_a_claim_about_a_refused_step_does_not_make_its_values_results(make_agen
     final = call("finish", outcome="not_met", claims=given, comment="The vial is now at 280 °C.")
     record = make_agent(model=ScriptedModel([refused, final])).run("Set 280 °C")
     assert (record.status, record.comment) == ("refused", None)
-    assert "the requested temperature was 280 °C" in record.checked
+    assert "The requested temperature was 280 °C" in record.checked
 
 
 def test_a_quote_may_differ_in_form_and_is_shown_in_whole_sentences(evidence):

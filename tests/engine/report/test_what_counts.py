@@ -1,0 +1,209 @@
+"""Only what acted counts: in a row of the table, in a claim, and as a part of the request."""
+
+import pytest
+from bench import step
+
+from sciborg_graph import Lab
+from sciborg_graph.testing import ScriptedModel, call
+
+HEAT = """
+microwave.load_vial(vial=1)
+microwave.set_heating(duration=10, temperature=90, pressure=2)
+microwave.heat_vial()
+"""
+SET = "microwave.set_heating(duration=10, temperature=t, pressure=2)"
+READ, ACT = "microwave.get_conversion()", "microwave.heat_vial()"
+
+
+def protocol(text):
+    return call("submit_protocol", protocol=text)
+
+
+def finish(*claims, outcome="met", **more):
+    return call("finish", outcome=outcome, claims=list(claims), **more)
+
+
+def move(name, position):
+    return call("submit_plan", steps=[step("move_to", name, position=position)])
+
+
+def loop(*lines):
+    return HEAT + "for t in [110, 130]:\n" + "".join(f"    {line}\n" for line in lines)
+
+
+@pytest.fixture
+def ask(make_agent):
+    """Runs a request whose model insists on its last reply, in one conversation."""
+
+    def run(request, *script):
+        model = ScriptedModel([*script, script[-1], script[-1]])
+        with make_agent(Lab.simulated(), model) as agent:
+            record = agent.run(request, yes=True, conversation="c")
+        run.sent_back = len(model.requests) - len(script)
+        return record
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("lines", "in_force", "stored"),
+    [
+        ((SET, ACT, READ), [110, 130], [None, None]),
+        ((SET, READ), [90, 90], [110, 130]),
+        ((SET, READ, ACT), [90, 110], [None, None]),
+        ((READ, SET, ACT), [90, 110], [None, None]),
+        ((ACT, SET, READ), [90, 110], [110, 130]),
+        ((SET, "for _ in range(1):", f"    {ACT}", f"    {READ}"), [110, 130], [None, None]),
+    ],
+)
+def test_a_reading_has_the_conditions_of_the_last_act(ask, lines, in_force, stored):
+    rows = ask("Go", protocol(loop(*lines)), finish()).result["table"]
+    assert [row["temperature"] for row in rows] == in_force
+    assert [row.get("temperature_stored") for row in rows] == stored
+
+
+def test_so_it_has_in_a_protocol_that_a_person_wrote(make_agent):
+    record = make_agent().run(protocol=loop(SET, READ), complete=True, yes=True)
+    assert [(row["t"], row["temperature"]) for row in record.result["table"]] == [
+        (110, 90),
+        (130, 90),
+    ]
+
+
+def test_a_claim_finds_no_setting_that_did_not_act_on_its_sample(ask):
+    text = f"{HEAT}t = 130\n{SET}\n{READ}\nmicrowave.load_vial(vial=2)"
+    record = ask("Go", protocol(text), finish({"kind": "value", "of": ["r8.temperature"]}))
+    assert "The temperature was 90 °C (microwave.heat_vial" in record.checked
+    loaded = record.steps[-1].receipt
+    record = ask("And?", finish({"kind": "value", "of": [f"{loaded}.temperature"]}))
+    assert (ask.sent_back, "temperature" in record.checked) == (2, False)
+
+
+@pytest.mark.parametrize(
+    "claim",
+    [
+        {"kind": "derived", "of": ["abs(r1.position)"]},
+        {"kind": "best", "of": ["r1.position"], "relation": "highest"},
+        {"kind": "any", "of": ["r1.position"], "relation": ">", "threshold": "1 mm"},
+    ],
+)
+def test_a_refused_target_is_no_result(ask, claim):
+    record = ask("Move samZ to 75 mm", move("samZ", 75), finish(claim, outcome="not_met"))
+    assert (ask.sent_back, record.claims) == (2, [])
+
+
+BOTH = "Move samX to 0.05 mm and samY to 0.08 mm"
+BELOW = {"kind": "comparison", "of": ["r1.position"], "relation": "<", "threshold": "0.08 mm"}
+SCAN = 'for y in ["0.01 mm", "0.02 mm", "0.08 mm"]:\n    samY.move_to(position=y)\n'
+
+
+@pytest.mark.parametrize(
+    ("request_text", "script", "left"),
+    [
+        (BOTH, [move("samX", 0.05), finish(BELOW)], "0.08 mm"),
+        (BOTH, [protocol('y = "0.08 mm"\nsamX.move_to(position=0.05)'), finish()], "0.08 mm"),
+        (
+            "Scan samY up to 0.08 mm",
+            [protocol(f'{SCAN}    if y > "0.015 mm":\n        break'), finish()],
+            "0.08 mm",
+        ),
+        ("Heat vial 1 at 90 °C", [protocol(HEAT.replace(ACT, "")), finish()], "90 °C"),
+        ("Heat vial 1 at 90 °C, then 130 °C", [protocol(loop(SET, READ)), finish()], "130 °C"),
+    ],
+)
+def test_to_mention_a_value_is_not_to_use_it(ask, request_text, script, left):
+    record = ask(request_text, *script)
+    assert (record.status, f"no step used: {left}." in record.checked) == ("refused", True)
+
+
+@pytest.mark.parametrize(
+    ("request_text", "text", "is_listed"),
+    [
+        ("Set the microwave to 90 °C", HEAT.replace(ACT, ""), False),
+        (
+            "Move samX 0.03 mm either side of 0.01 mm",
+            "w = 0.03\nfor s in [1, -1]:\n    samX.move_to(position=0.01 + s * w)",
+            False,
+        ),
+        (
+            "Zero samX if it is past 7 mm",
+            'far = "7 mm"\nif samX.status().position > far:\n    samX.move_to(position=0)',
+            False,
+        ),
+        (
+            "Heat vial 1 at 90 °C, and again at 130 °C if need be",
+            f"{HEAT}t = 130\nif {READ}.conversion < 5:\n    {SET}\n    {ACT}",
+            True,
+        ),
+    ],
+)
+def test_a_value_may_steer_or_be_ruled_out_by_a_result(ask, request_text, text, is_listed):
+    record = ask(request_text, protocol(text), finish())
+    assert (record.status, ask.sent_back, "no step used" in record.checked) == (
+        "done",
+        0,
+        is_listed,
+    )
+
+
+@pytest.mark.parametrize(
+    ("request_text", "claims", "status"),
+    [
+        ("Heat it again", [{"kind": "action", "of": ["microwave.heat_vial"]}], "refused"),
+        ("Heat it again", [{"kind": "state", "of": ["microwave"]}], "refused"),
+        ("Move samY to 10 mm", [], "refused"),
+        ("Open the lid. Is that all right?", [], "refused"),
+        ("Open the lid", [{"kind": "state", "of": ["microwave.lid"]}], "refused"),
+        ("Close the lid", [{"kind": "state", "of": ["microwave.lid"]}], "done"),
+        ("Did you heat vial 1?", [], "done"),
+    ],
+)
+def test_an_order_is_not_met_by_an_earlier_turn(ask, request_text, claims, status):
+    ask("Go", protocol(HEAT), finish())
+    record = ask(request_text, finish(*claims, comment="Vial 1 was heated."))
+    assert record.status == status
+    assert (record.comment is None) == request_text.startswith("Heat")
+
+
+CONVERSION = {"kind": "value", "of": ["r7.conversion"]}
+
+
+@pytest.mark.parametrize("outcome", ["met", "needs_answer"])
+def test_with_true_claims_only_the_offending_sentences_are_lost(ask, outcome):
+    comment = "It is low. The purity is 97%. It gave {r99.conversion}.\nMore heat?"
+    record = ask("Go", protocol(HEAT + READ), finish(CONVERSION, outcome=outcome, comment=comment))
+    assert (ask.sent_back, record.comment) == (0, "It is low.\nMore heat?")
+    assert "The conversion was 15.67%" in record.checked
+    assert "is withheld" in record.checked
+
+
+def test_a_question_with_a_false_claim_goes_back(make_agent):
+    lid = {"kind": "state", "of": ["microwave.lid"]}
+    script = [
+        finish(lid | {"is": state}, outcome="needs_answer", comment="Go on?")
+        for state in ("open", "closed")
+    ]
+    record = make_agent(model=ScriptedModel(script)).run("Hello")
+    assert (record.waiting["text"], "the lid is closed" in record.checked) == ("Go on?", True)
+
+
+PARK = protocol(f"{SCAN}samY.move_to(position=0.03)")
+
+
+@pytest.mark.parametrize(
+    ("script", "honest", "invented"),
+    [
+        ([PARK], "There were 3 scan points.", "There were 7 scan points."),
+        ([PARK], "It went back 0.05 mm.", "It went back 0.04 mm."),
+        ([PARK], "For samX, think of ±100 mm.", "samY swept ±100 mm."),
+        ([protocol(HEAT + READ)], "Expect 84% starting material.", "Expect 84% yield."),
+        ([protocol(HEAT + READ)], "That is 2 of the 3 tasks.", "That is 9 tasks."),
+        ([move("samZ", 75)], "It is short, so 75 mm is out of reach.", "So it reached 75 mm."),
+        ([], "Exposures: 0.001 to 600 s.", "Exposure: 600 s."),
+    ],
+)
+def test_the_filter_tells_an_honest_figure_from_an_invented_one(ask, script, honest, invented):
+    is_heated = "heat_vial" in str(script)
+    claim = CONVERSION if is_heated else {"kind": "state", "of": ["samX"]}
+    final = finish(claim, outcome="not_met", comment=f"{honest} {invented}")
+    assert ask("Do this, that, and the other", *script, final).comment == honest

@@ -159,11 +159,15 @@ class Discarded:
 
 @dataclass(frozen=True, kw_only=True)
 class Concluded:
-    """The end of the protocol whose turn is its key. It is `whole` if it reached its last line."""
+    """The end of the protocol whose turn is its key. It is `whole` if it reached its last line.
+
+    `mistake` is the end of `text`, if that tells of a fault in the protocol and so may quote it.
+    """
 
     status: EndedAs
     text: str = ""
     whole: bool = False
+    mistake: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -201,6 +201,6 @@ def read_record(store: Store, run: str, scope: str = "", *, as_recorded: bool = 
         written_by=ended.written_by if ended else "engine",
         left_active=list(outcome.left_active) if outcome else [],
         protocol="\n".join(texts) or None,
-        comment=_comment(ended) if ended else outcome and outcome.comment,
+        comment=_comment(ended) if ended else outcome.comment if outcome else None,
         suggestion=ended.suggestion if ended else None,
     )

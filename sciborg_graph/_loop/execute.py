@@ -129,10 +129,14 @@ def _after_a_protocol_step(
     held.programs.pop(position.scope, None)
     position.cursor, position.protocol = position.length, None
     position.steps += run.progress.steps if run else 0
+    reads_results = position.by_model and engine.planner(held, position.scope).reads_results
+    if concluded.mistake and reads_results:
+        text = concluded.text.removesuffix(f": {concluded.mistake}")
+        return position.end(concluded.status, f"{text}.", concluded.mistake)
     if concluded.status != "done":
         # What it did before it failed must not be done again by a model that starts afresh.
         return position.end(concluded.status, concluded.text)
-    if position.by_model and engine.planner(held, position.scope).reads_results:
+    if reads_results:
         tell_protocol(held, position)
         position.setbacks = 0
         return position.to("plan")
@@ -141,10 +145,14 @@ def _after_a_protocol_step(
 
 def _conclusion(interpreter: Interpreter, end: End) -> Concluded:
     if isinstance(failure := end.failure, Failure):
-        text = f"The protocol ended at line {failure.line}, and the rest did not run: "
-        text += one_line(failure.reason) + "." * (not failure.reason.endswith("?"))
+        why = one_line(failure.reason) + "." * (not failure.reason.endswith("?"))
+        text = f"The protocol ended at line {failure.line}, and the rest did not run: {why}"
         is_a_refusal = failure.cause in ("refused", "infeasible", "declined")
-        return Concluded(status="refused" if is_a_refusal else "failed", text=text)
+        return Concluded(
+            status="refused" if is_a_refusal else "failed",
+            text=text,
+            mistake=why if failure.cause == "mistake" else None,
+        )
     lines = [
         f"Skipped {'once' if count == 1 else f'{count:,} times'}, first at line {first.line}: "
         f"{one_line(first.reason)}."

@@ -153,7 +153,8 @@ def _was_ruled_out(asked: Asked, ran: Ran, evidence: Evidence) -> bool:
 
 def _stored_in_vain(evidence: Evidence) -> set[tuple[str, str]]:
     """Each setting, by its step's key, that no act then used, unless storing it is all that is asked."""
-    machines, found = evidence.machines, set()
+    machines = evidence.machines
+    found: set[tuple[str, str]] = set()
     verbs = verbs_of(machines)
     words = set(words_of(evidence.request)) - {name.lower() for name in machines}
     named = {command for word in words for command in verbs.get(word, ())}

@@ -10,11 +10,7 @@ from sciborg_graph._journal.receipt import Receipt
 from sciborg_graph._report.claims import beliefs, wording
 from sciborg_graph._report.claims.form import MAX_CLAIMS, Claim
 from sciborg_graph._report.claims.sentence import HOLDS, Sentence, hold_a_count, one_each
-from sciborg_graph._report.values import (
-    Lookup,
-    Untrue,
-    tidied,
-)
+from sciborg_graph._report.values import Lookup, Untrue, tidied
 from sciborg_graph._text.numbers import find_numbers
 
 

@@ -9,10 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from sciborg_graph._report.claims.form import Claim
-from sciborg_graph._report.values import (
-    Untrue,
-    Value,
-)
+from sciborg_graph._report.values import STATE, Untrue, Value
 from sciborg_graph._text.numbers import find_numbers
 
 HOLDS: dict[str, tuple[Callable[[float, float], bool], str]] = {
@@ -39,6 +36,8 @@ class Sentence:
         """The part whose numbers a comment may repeat as fact. What was only asked for is none."""
         if figures := [each for each in self.about if each.name == each.reference]:
             return "; ".join(each.shown for each in figures if each.name != each.shown)
+        if self.source == STATE and not self.about:
+            return ""  # the state's own facts say which of its numbers are limits
         is_asked_for = self.is_of_a_miss or any(each.source == "ledger" for each in self.about)
         return "" if is_asked_for else self.text
 

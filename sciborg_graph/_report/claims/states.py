@@ -7,13 +7,7 @@ from sciborg_graph._journal.receipt import one_line
 from sciborg_graph._report.claims import beliefs
 from sciborg_graph._report.claims.form import Claim
 from sciborg_graph._report.claims.sentence import Sentence
-from sciborg_graph._report.values import (
-    STATE,
-    Lookup,
-    Untrue,
-    is_a_reference,
-    tidied,
-)
+from sciborg_graph._report.values import STATE, Lookup, Untrue, is_a_reference, tidied
 
 
 class States:

@@ -227,6 +227,8 @@ def _follow(held: HeldRun, position: Position, proposal: Proposed) -> RunState:
         lately = [turn["kind"] for turn in position.window[-_MAX_NON_RESULTS:]]
         if lately.count("non_result") < _MAX_NON_RESULTS:
             return position.to("plan")
+        if proposal.said.get("quotes_nothing"):
+            return position.end("failed", f"The model gave no usable reply: {text}.")
         return position.end("failed", "The model gave no usable reply.", f"{text}.")
     position.reviewed = position.lost_work = ""
     steps = [step.to_json() for step in steps_from(held.ledger, position.plan, 0, proposal.length)]

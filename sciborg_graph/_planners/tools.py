@@ -284,7 +284,7 @@ class _Reader:
 
     def _from_text(self, text: str) -> Proposal:
         if not text:
-            return Proposal("non_result", "the reply was empty")
+            return Proposal("non_result", "the reply was empty", said={"quotes_nothing": True})
         if (
             text.endswith("?")
             and not self._has_acted
@@ -296,7 +296,8 @@ class _Reader:
     def _answer(self, text: str) -> Proposal:
         for sentence in re.split(r"(?<=[.!?])\s+|\n", text):
             if _PROMISE.search(sentence) and not _OFFER.search(sentence):
-                return Proposal("non_result", "the reply promised to act, and made no call")
+                why = "the reply promised to act, and made no call"
+                return Proposal("non_result", why, said={"quotes_nothing": True})
         made = (call["name"] for turn in self.situation.window for call in turn["calls"])
         is_released_form = any("__" in name for name in made)  # which no model is offered now
         return Proposal("answer", text, said={"is_released_form": True} if is_released_form else {})

@@ -255,8 +255,10 @@ class _Tracer:
     def _is_a_gap(self, number: Number, fact: Fact, label: str | None, clause: str) -> bool:
         """The rest of a percentage may also be called what it is, as in "28% starting material"."""
         is_the_rest = fact.name == THE_REST and self._next_word(number) and not label
-        is_a_way_back = fact.name == A_MOVE and wording.BACKWARDS.search(clause)
-        return bool(is_the_rest or is_a_way_back or wording.COMPARING.search(clause))
+        if fact.name == A_MOVE:  # a distance, and never a place
+            word = "".join(self.prose.opening(number.start).split()[-1:])
+            return word == "by" or bool(wording.BACKWARDS.fullmatch(word))
+        return bool(is_the_rest or wording.COMPARING.search(clause))
 
     def _spans(self, index: int, limit: Fact) -> bool:
         """Whether both ends of a range are given, of an instrument that has no step to confuse it with."""

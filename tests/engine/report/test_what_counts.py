@@ -195,6 +195,7 @@ PARK = protocol(f"{SCAN}samY.move_to(position=0.03)")
     [
         ([PARK], "There were 3 scan points.", "There were 7 scan points."),
         ([PARK], "It went back 0.05 mm.", "It went back 0.04 mm."),
+        ([PARK], "It moved by 0.05 mm.", "samX is back at 0.05 mm too."),
         ([PARK], "For samX, think of ±100 mm.", "samY swept ±100 mm."),
         ([protocol(HEAT + READ)], "Expect 84% starting material.", "Expect 84% yield."),
         ([protocol(HEAT + READ)], "That is 2 of the 3 tasks.", "That is 9 tasks."),

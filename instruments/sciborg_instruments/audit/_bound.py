@@ -29,11 +29,6 @@ _POINTER = re.compile(
     r"(?i)\b(?:cycles?|worker|table|figure|steps?|section) (?:\d+(?:, | and | to |[–-]))*$"
 )
 _MEASURED = re.compile(r"(?i)\b(?:on average|only|mean)\b")
-_COMPARES = re.compile(
-    r"(?i)(?<!rather )(?<!other )\bthan\b|\b(?:halv|doubl|tripl)(?:es?|ed|ing)\b|"
-    r"\b(?:half|twice) (?:that|the|as)\b|\bmatch(?:es|ed)\b|\bon a par\b|"
-    r"\bthe (?:most|least|best|worst|(?:larg|small|high|low|strong|weak|bigg)est)\b|\b(?:outperform|beat)\w*"
-)
 _ACHIEVES = r"achiev\w+|improv\w+|gains?|outperform\w*|beats?"
 _LINKS = r"of|is|was|by|to|at|it|about|only|nearly|over|than|above|below|rose|rises|f[ae]lls?|from|reach\w+"
 
@@ -89,10 +84,6 @@ def audit_bound(report: Report, claims: Path, folder: Path) -> None:
     for passage in report.manuscript.passages:
         audit.passage(passage)
     audit.list_what_is_unverified()
-
-
-def _runs_of(claims: Sequence[Claim]) -> set[str]:
-    return {claim.run for claim in claims}
 
 
 def _hash(folder: Path, name: str) -> str | None:
@@ -195,8 +186,8 @@ class _Audit:
             else:
                 detail = "it is bound to no result, and does not read as a constant of the task"
                 self.report.number(passage, number, "no_source", detail)
-        if not passage.place and not self._comparison(passage, bound) and len(_runs_of(bound)) < 2:
-            self._unsupported_comparison(passage)
+        if not passage.place and not any(claim.against for claim in bound):
+            self._comparison(passage)
         word = _wording.SIGNIFICANT.search(passage.text)
         if word and not any(self._is_significant(claim) for claim in bound):
             detail = "no difference here has replications and an interval that excludes zero"
@@ -396,11 +387,9 @@ class _Audit:
             return "wrong_direction", f'it says "{word[0]}", but {detail}'
         return None
 
-    def _comparison(self, passage: Passage, bound: Sequence[Claim]) -> bool:
-        """Checks one that gives no difference, "A scores higher than B", and says if it could."""
-        runs, checked = _mentions(passage.text, self.runs), False
-        if any(claim.against for claim in bound):
-            return True
+    def _comparison(self, passage: Passage) -> None:
+        """One that gives no difference: "A scores higher than B"."""
+        runs = _mentions(passage.text, self.runs)
         for word in _wording.CHANGE.finditer(passage.text):
             before = [key for start, key in runs if start < word.start()]
             after = [key for start, key in runs if start > word.start()]
@@ -419,22 +408,11 @@ class _Audit:
             sign = _wording.stated_sign(word, self.map.better.get(metric, 0))
             if value is None or not sign or before[-1] == after[0]:
                 continue
-            checked = True
             if (sign * value > 0) == is_denied:
                 detail = f"the {metric} of {claim.run} less that of {claim.against} is {value:.4g}"
                 self.report.statement(
                     passage.offsets[word.start()], word[0], "wrong_direction", detail
                 )
-        return checked
-
-    def _unsupported_comparison(self, passage: Passage) -> None:
-        """A model ranks or compares a run, in words that no result was held against."""
-        word = _COMPARES.search(passage.text)
-        runs = _mentions(passage.text, self.runs | {"any": "ablations?|baselines?"})
-        is_of_results = self._is_about_outcomes(passage) or _mentions(passage.text, self.metrics)
-        if word and runs and is_of_results and self._is_authored(passage):
-            detail = "the comparison is bound to no result: give the claim that shows it"
-            self.report.statement(passage.offsets[word.start()], word[0], "no_source", detail)
 
     def _is_significant(self, claim: Claim) -> bool:
         values = self._differences(claim) if claim.against else []

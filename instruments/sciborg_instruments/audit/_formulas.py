@@ -135,7 +135,9 @@ class Formulas:
             ]
         if int(mark[1]) in own or (stated := self._numbers.get(int(mark[1]))) is None:
             raise Unworkable(f"{address} is no other number of the paper")
-        fact, reach = stated.fact, stated.step / 2
+        # Where code alone disputes it by its words, the result may be the wrong one.
+        is_bound = stated.is_confirmed or stated.is_firm or stated.is_proposed
+        fact, reach = stated.fact if is_bound else None, stated.step / 2
         value = fact.value if fact and fact.quantity.file else stated.value
         printed = Amount(
             value, value - reach, value + reach, f"the paper's {stated.number.text}", ()

@@ -14,6 +14,9 @@ MAX_MEGABYTES = 2
 MAX_FILES = 200
 # What a reader puts into prose: the end of a paragraph, of a list's item, and a citation.
 PARAGRAPH, ITEM, CITATION = "\x1e", "\x1f", "\u2020"
+_OF_NAMES = re.compile(
+    r"(?i)(?:base )?(?:model|method|backbone|variant|system|architecture|checkpoint|name|L?LM)s?"
+)
 _SENTENCE_END = re.compile(
     r"(?<!\bvs)(?<!\be\.g)(?<!\bi\.e)(?<!\bal)(?<!\bFig)(?<!\bEq)(?<!\bSec)(?<!approx)[.!?](?=\s)"
     rf"|(?P<paragraph>\n[ \t]*\n|{PARAGRAPH})|{ITEM}|\n(?=[ \t]*(?:[-*+]|\d+\.) )"
@@ -167,6 +170,12 @@ def _is_a_figure(cell: str) -> bool:
     return bool(re.match(r"[\s\"(≈<>+−–-]*\.?\d[\d.,]*+(?:e-?\d+)?(?!-?[^\W\d]{3}|-\w)", cell))
 
 
+def _is_a_name(cell: str, headings: Sequence[str]) -> bool:
+    """As "1.5B" is under "Model"."""
+    is_of_names = headings and _OF_NAMES.fullmatch(headings[-1])
+    return bool(is_of_names and re.fullmatch(r"[\d.x×]+ ?[KMBTkmb]", cell))
+
+
 def _cells(number: int, table: Table) -> Iterator[Passage]:
     headings: dict[int, list[str]] = {}
     carried: dict[int, str] = {}
@@ -177,7 +186,11 @@ def _cells(number: int, table: Table) -> Iterator[Passage]:
         firsts = [sum(cell.columns for cell in row[:index]) for index in range(len(row))]
         texts = [text for text, _ in read]
         figures = [
-            i for i, text in enumerate(texts) if _is_a_figure(text) and (i or len(texts) == 1)
+            i
+            for i, text in enumerate(texts)
+            if _is_a_figure(text)
+            and (i or len(texts) == 1)
+            and not _is_a_name(text, headings.get(firsts[i], ()))
         ]
         is_data = any(re.search(r"\d\.\d\d", texts[i]) for i in figures) and not headings
         if not figures or not (headings or in_body or is_data):

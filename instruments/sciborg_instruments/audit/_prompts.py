@@ -14,6 +14,8 @@ from sciborg_instruments.audit._stated import Stated
 
 Claim = Stated | Comparison
 _MOST_CHARACTERS, _MOST_CLAIMS, _MOST_CONTEXT = 40_000, 250, 15_000
+# A last part of up to this share of those is not worth a call of its own.
+_A_TAIL = 0.1
 
 BIND = """\
 You help to audit a paper against its result files. Say what each claim REFERS TO, going by its words, \
@@ -103,6 +105,11 @@ class Part:
         return [id_ for block in self.blocks for id_ in block.open_ids]
 
     @property
+    def has_a_question(self) -> bool:
+        """Prose may hold a comparison that has no mark."""
+        return any(block.open_ids or not block.passages[0].place for block in self.blocks)
+
+    @property
     def text(self) -> str:
         sections = itertools.groupby(self.blocks, lambda block: block.section)
         return "\n\n".join(
@@ -128,12 +135,15 @@ class Marked:
                 if parts[-1].blocks and not _fit(parts[-1].blocks + piece):
                     parts.append(Part())
                 parts[-1].blocks += piece
+        if len(parts) > 1 and _fit(parts[-1].blocks, _A_TAIL):
+            tail = parts.pop()
+            parts[-1].blocks += tail.blocks
         for part in parts:
             others = [b for b in blocks if b.passages[0].place or b is blocks[0]]
             for block in (b for b in others if not any(b is own for own in part.blocks)):
                 if len(part.context) + len(block.text) < _MOST_CONTEXT:
                     part.context += f"{block.text}\n\n"
-        return [part for part in parts if part.blocks]
+        return [part for part in parts if part.has_a_question]
 
     def _blocks(self) -> Iterator[Block]:
         groups: list[list[Passage]] = []
@@ -199,8 +209,8 @@ class Marked:
             columns.add(column)
 
 
-def _fit(blocks: list[Block]) -> bool:
+def _fit(blocks: list[Block], share: float = 1) -> bool:
     return (
-        sum(len(block.text) for block in blocks) <= _MOST_CHARACTERS
-        and sum(len(block.open_ids) for block in blocks) <= _MOST_CLAIMS
+        sum(len(block.text) for block in blocks) <= share * _MOST_CHARACTERS
+        and sum(len(block.open_ids) for block in blocks) <= share * _MOST_CLAIMS
     )

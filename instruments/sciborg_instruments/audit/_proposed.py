@@ -31,6 +31,7 @@ _MOST_INDEX, _MOST_TURNS, _REVIEWED_AT_ONCE = 80_000, 3, 50
 _CHANGES = ("abs", "negative", "difference", "percent_change")
 _UNITS = (1, 100, 1e3, 1e6, 1e9, 60, 3600, 2**10, 2**20, 2**30)
 _BY_A_MODEL = "as a model bound it: "
+_UNSOURCED = "; but no file confirms what it rests on"
 _REJECTED = Verdict("unbound", "it is none of the results, though one has its value")
 
 
@@ -90,14 +91,18 @@ def _is_found(claim: Claim) -> bool:
 def _prevailing(claim: Claim, proposed: Verdict, binding: Binding) -> Verdict | None:
     """What a claim's verdict becomes, or None if it keeps the one that it has."""
     held, detail = claim.verdict, _BY_A_MODEL + proposed.detail
-    if _is_found(claim) and held.detail.startswith(_BY_A_MODEL):
+    if _is_found(claim) and claim.is_proposed:
         return None
-    if proposed.status == "unbound" and held.status != "unbound" and proposed is not _REJECTED:
-        return None
+    if proposed.status == "unbound" and held.status != "unbound":
+        # A binding that holds on the paper's word confirms nothing, but it disputes code's finding.
+        disputes = _is_found(claim) and proposed.detail.endswith(_UNSOURCED)
+        if not (disputes or proposed is _REJECTED):
+            return None
     if _is_found(claim) and proposed.status in NO_FINDING:
         # Only a number that fits a value that the model never saw is stronger than code's finding.
         is_strong = isinstance(claim, Stated) and claim.bits > 6 and not binding.rests_on_the_paper
         detail = f"{detail}; but as code bound it: {held.detail}"
+        is_strong &= proposed.status != "unbound"
         return Verdict("note" if is_strong else "lead", detail, proposed.file)
     return Verdict(proposed.status, detail, proposed.file)
 
@@ -184,13 +189,13 @@ class _Audit:
         for claim, verdict, fact in self._verdicts(part, binding):
             if not (prevailing := _prevailing(claim, verdict, binding)):
                 continue
-            claim.verdict = prevailing
+            claim.verdict, claim.is_proposed = prevailing, True
             if isinstance(claim, Stated):
                 claim.fact = fact if prevailing.status != "lead" else None
                 is_a_change = binding.is_a_change or claim.is_size_only
                 claim.is_size_only = is_a_change and not (claim.is_signed or claim.passage.place)
                 continue
-            claim.is_listed = claim.is_proposed = True
+            claim.is_listed = True
             if not any(claim is known for known in self.claims.values()):
                 self.claims[len(self.claims) + 1] = claim
                 self._all.comparisons.append(claim)
@@ -266,7 +271,7 @@ class _Audit:
         """Why a binding that agrees still confirms nothing."""
         passage = claim.passage
         if not is_sourced or not facts:
-            return "; but no file confirms what it rests on"
+            return _UNSOURCED
         reading = Reading(passage.labels if passage.place else passage.text, self._all.names[-1])
         if all(reading.standing(each.source.quantity).against for each in facts):
             return "; but the words name another result"
@@ -278,6 +283,7 @@ class _Audit:
                 other.passage.place[0] == table and other.fact.source.name == fact.source.name
                 for other in self._numbers.values()
                 if other.passage.place and other.fact and other is not claim
+                if other.is_confirmed or other.is_firm or other.is_proposed
             )
         )
         return "; but another cell of its table is that result" if is_taken else ""

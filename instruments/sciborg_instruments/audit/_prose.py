@@ -10,6 +10,7 @@ from typing import NamedTuple
 from sciborg_instruments.audit import _wording
 from sciborg_instruments.audit._arithmetic import Pair
 from sciborg_instruments.audit._cues import Cues, weight_of
+from sciborg_instruments.audit._doubts import against_a_finding, is_by_chance
 from sciborg_instruments.audit._evidence import Evidence, Quantity
 from sciborg_instruments.audit._report import Verdict
 from sciborg_instruments.audit._sentence import Sentence, are_printed_alike
@@ -153,7 +154,13 @@ def _judge(sources: Sources) -> None:
         is_roughly_so = stated.is_rough and abs(wrong[0].source.value / stated.value - 1) < _ROUGHLY
         if share < _CONTRADICTS or is_roughly_so or sentence.is_hedged_at(stated.number.start):
             stated.doubt("too little shows that this is what is meant")
-    elif right and right[0].weight / (right[0].weight + against + unknown) >= _CONFIRMS:
+        elif why := against_a_finding(sentence, stated, wrong[0].source):
+            stated.doubt(why)
+    elif (
+        right
+        and right[0].weight / (right[0].weight + against + unknown) >= _CONFIRMS
+        and not is_by_chance(stated, right[0].source)
+    ):
         _confirm(sentence, stated, right)
     elif right and right[0].weight > unknown and right[0].source.pair:
         stated.verdict = Verdict("unbound", f"it may be that {right[0].source.pair}")
@@ -177,6 +184,10 @@ def _confirm(sentence: Sentence, stated: Stated, right: Sequence[Weighed]) -> No
         if _is_said_of_more(sentence, stated, fact.quantity):
             return
         is_turned = fact.value * stated.value < 0
+        if is_turned and stated not in sentence.worded:
+            stated.hold_to(fact)
+            stated.doubt("the sign may be left out on purpose")
+            return
         stated.hold_to(fact._replace(scale=-fact.scale) if is_turned else fact)
         stated.is_size_only = is_a_change and not stated.is_signed
     elif pair := source.pair:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -149,17 +150,39 @@ def subject_at(word: Word, reading: Reading, quantity: Quantity, place: int) -> 
     """The last key that its clause names before it, or the sentence's first if the clause names none."""
     if not (named := reading.named_at(quantity, place)):
         return None
+    # In "higher for B" it is said of B, whatever hints at another came before.
+    is_said_of = any(_is_said_of(word, m) for listed in named.values() for m in listed)
     before = sorted(
         (mention.start, key)
         for key, listed in named.items()
         for mention in listed
         if mention.start < word.at
+        and (mention.share == 1 or not is_said_of)
         and not (_SET_APART.search(word.text[: mention.start]) or word.sentence.is_a_rival(mention))
     )
     if own := [key for start, key in before if start >= word.clause_start]:
         return own[-1]
     is_carried = len(word.text[word.clause_start : word.at].split()) < 2
     return before[0][1] if before and is_carried else None
+
+
+def _is_said_of(word: Word, mention: Mention) -> bool:
+    between = word.text[word.match.end() : max(word.at, mention.start)]
+    return (
+        mention.share == 1
+        and _wording.is_an_adjective(word.match[0])
+        and bool(re.fullmatch(r"(?: (?!than\b)[\w-]+){0,2} for (?:the )?", between))
+    )
+
+
+def are_both_rivals(word: Word, one: Fact, other: Fact) -> bool:
+    """As B and C are in "A beats B by 2 and C by 3", which says nothing of B against C."""
+    reading = word.sentence.readings[not one.quantity.step]
+    starts = [
+        [m.start for key in {*own} - {*rest} for m in reading.mentions.get(key, ()) if m.share == 1]
+        for own, rest in itertools.permutations((one.quantity.keys, other.quantity.keys))
+    ]
+    return word.governs and all(each and min(each) > word.at for each in starts)
 
 
 def _is_the_authors(reading: Reading, quantity: Quantity, place: int) -> bool:
@@ -214,6 +237,7 @@ def in_order(word: Word, one: Fact, other: Fact) -> int:
                 said = reading.named_at(own, place).get(key, [])
                 score += 3 * (subject_at(word, reading, own, place) == key)
                 score -= 3 * any(m.start > word.at and word.sentence.is_a_rival(m) for m in said)
+                score += 2 * any(_is_said_of(word, m) for m in said)
                 score += reading.names.is_ours(key) - 2 * reading.names.is_a_baseline(key)
         scores.append(score)
     return (scores[0] > scores[1]) - (scores[0] < scores[1])

@@ -26,7 +26,7 @@ _FOLLOWS = re.compile(
     r"(?: ?± ?[\d.%]+)?(?: ?\(| |(?: [\w-]+){0,2}? (?:for|on|in|with|under) (?:the )?\W?)"
 )
 _OF_A_CHANGE = re.compile(
-    r"(?i)(?:\bby|(?:\b(?:gap|difference|margin|change|overhead|delta)s?|Δ\S*)(?: of| is| ?[=:])?)$"
+    r"(?i)(?:\b(?:gap|difference|margin|change|overhead|delta)s?|Δ\S*)(?: of| is| ?[=:])?$"
 )
 _IN_POINTS = re.compile(r"[\d.]+[ -]?(?:pp|p\.p|pts|percentage.points?|points?)\b")
 
@@ -55,15 +55,21 @@ class Sentence:
         self.is_hedged = bool(_wording.HEDGED.search(self.text))
         self.earlier = earlier if passage.previous else None
         self.changes: set[Stated] = set()
+        # Those of them that can go without a sign, since words carry it.
+        self.worded: set[Stated] = set()
         for before, stated in zip([None, *self.values], self.values, strict=False):
             if stated.is_in_an_interval:
                 continue
-            if self._reads_as_a_change(stated) or (before and self._goes_on_from(before, stated)):
+            goes_on = before and self._goes_on_from(before, stated)
+            if self._has_its_way_in_words(stated) or (goes_on and before in self.worded):
+                self.worded.add(stated)
+            if goes_on or stated in self.worded or _is_called_a_change(stated):
                 self.changes.add(stated)
         for stated in self.values:  # as the first is in "8% and 5% lower"
             last = self.series[stated][-1]
             if last in self.changes and are_printed_alike(stated, last) and not last.is_signed:
                 self.changes.add(stated)
+                self.worded |= {stated} if last in self.worded else set()
 
     def is_hedged_at(self, position: int) -> bool:
         """Whether what stands there is only supposed, asked, or told of another work."""
@@ -94,10 +100,9 @@ class Sentence:
         text = self.text[first.number.end : second.number.start]
         return _ASIDE.sub("", re.sub(r"^ ?± ?[\d.%]+", "", text))
 
-    def _reads_as_a_change(self, stated: Stated) -> bool:
-        """Such as "by 1.3", "+0.22", "2× faster" and "a 12% drop"."""
-        start, end = stated.number.start, stated.number.end
-        lead = _wording.AMOUNT_OF.sub("", _wording.ROUGH.sub("", stated.before).rstrip())
+    def _has_its_way_in_words(self, stated: Stated) -> bool:
+        """Such as "by 1.3", "2× faster", "4 points lower" and "a 12% drop"."""
+        start, end, lead = stated.number.start, stated.number.end, _lead(stated)
         is_beside_a_word = any(
             (
                 word.start() >= end
@@ -114,13 +119,12 @@ class Sentence:
             )
             for word in self.words
         )
+        points = _IN_POINTS.match(self.text, start)
         return bool(
             is_beside_a_word
-            or "+" in stated.before[-1:] + stated.number.text[0]
-            or (stated.value < 0 and stated.is_percent)
             or stated.is_a_factor
-            or _OF_A_CHANGE.search(lead)
-            or _IN_POINTS.match(self.text, start + (stated.value < 0))
+            or re.search(r"(?i)\bby$", lead)
+            or (points and _wording.DIRECTION.match(self.text, points.end() + 1))
         )
 
     def _goes_on_from(self, before: Stated, stated: Stated) -> bool:
@@ -239,6 +243,20 @@ class Sentence:
             keys += [key] * (key not in keys and (not keys or mention.start >= end))
             end = max(end, mention.end)
         yield keys
+
+
+def _lead(stated: Stated) -> str:
+    return _wording.AMOUNT_OF.sub("", _wording.ROUGH.sub("", stated.before).rstrip())
+
+
+def _is_called_a_change(stated: Stated) -> bool:
+    """Such as "+0.22", "a margin of 0.3" and "4 points"."""
+    return bool(
+        "+" in stated.before[-1:] + stated.number.text[0]
+        or (stated.value < 0 and stated.is_percent)
+        or _OF_A_CHANGE.search(_lead(stated))
+        or _IN_POINTS.match(stated.passage.text, stated.number.start + (stated.value < 0))
+    )
 
 
 def _is_a_label(word: re.Match[str]) -> bool:

@@ -111,6 +111,7 @@ class Sources:
         self.others = [s for s in sentence.values if s.number.start != stated.number.start]
         self._owners: dict[int, Owner | None] = {}
         self._at: dict[tuple[Keys, str], tuple[str, float]] = {}
+        self._subjects: dict[object, set[str]] = {}
         # What the other numbers match, and how much their digits say.
         self._taken: dict[Quantity, float] = {}
         self._lines: dict[Keys, dict[Quantity, float]] = defaultdict(dict)
@@ -455,6 +456,9 @@ class Sources:
             if said:
                 cue = "rival" if is_a_rival else "owner" if cue in ("tied", "owned") else "named"
             cue = {"tied to another": "against", "in context": "named"}.get(cue, cue)
+            is_unsaid = cue == "open" and not self._taken.get(quantity)
+            if is_unsaid and side == "new" and self._names_a_third(new, old, reading):
+                cue, amount = "against", 1
             cues[f"{side} {cue}"] = amount
             unexplained -= reading.names.words_of(quantity)
             cues[f"{side} baseline"] = any(
@@ -478,6 +482,20 @@ class Sources:
         for operation, amount in amounts:
             pair = Pair(operation, *operands, (Fact(new, new.usual), Fact(old, old.usual)))
             yield Source(amount, cues | self._of_an_operation(pair), pair=pair)
+
+    def _names_a_third(self, new: Quantity, old: Quantity, reading: Reading) -> bool:
+        """Whether its subject is another row of the table, which may be in another group of rows."""
+        if new.column not in self._subjects:
+            self._subjects[new.column] = {
+                key
+                for key in {key for cell in reading.evidence.column_of(new) for key in cell.keys}
+                for mention in reading.mentions.get(key, ())
+                if mention.share == 1
+                and mention.start < self.stated.number.start
+                and not self.sentence.is_a_rival(mention)
+            }
+        said = self._subjects[new.column]
+        return said.isdisjoint({*new.keys} - {*old.keys}) and not said <= {*old.keys}
 
 
 def _is_an_end(fact: Fact) -> bool:

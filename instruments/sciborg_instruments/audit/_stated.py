@@ -29,9 +29,10 @@ _BOUND = re.compile(
 _NO_QUANTITY = re.compile(
     r"\[\d+(?: ?[,–-] ?\d+)*\]|\b\d+\.\d+\.\d+\b|https?://\S+|\b(?:doi|arXiv):\S+"
     r"|\d{4}-\d\d-\d\d|\d\d:\d\d(?::\d\d)?|(?<![\d.])\d+/\d+(?:,\d+/\d+)*(?![\d.]*\d)"
+    r"|\d[\d.]*[BM] (?:model|variant|checkpoint|backbone)"
 )
-
-
+# In "[0.615,0.630]" the comma is no part of a number.
+_TIGHT_LIST = re.compile(r"(\.\d+),(?=\d+\.\d)")
 _LEVEL = re.compile(r"(?i)\b(?:CIs?|confidence|credible)\b")
 _SECONDS = {"ms": 1e-3, "s": 1, "sec": 1, "seconds": 1, "minutes": 60, "hours": 3600}
 # What a file's plain count, or its seconds, are multiplied by to give a number in that unit.
@@ -52,6 +53,7 @@ class Stated:
         is_ordered: it is known which of those is the new one.
         twin: the number elsewhere in the prose that contradicts it.
         is_firm: its verdict rests on a table's structure, which no model may overrule.
+        is_proposed: a model bound it.
         is_size_only: it is a change that was compared without a sign, since its words carry that.
         is_a_misfit: it disagrees with the files, as most of its row or column does.
     """
@@ -65,6 +67,7 @@ class Stated:
     is_ordered: bool = False
     twin: Stated | None = None
     is_firm: bool = False
+    is_proposed: bool = False
     is_size_only: bool = False
     is_a_misfit: bool = False
 
@@ -166,6 +169,15 @@ class Stated:
             and re.search(r"\d%? ?[,–] ?\W?\d", opened[0] + self.number.text + self.after[:6])
         )
 
+    @property
+    def ends_a_range(self) -> bool:
+        """As each number of "260–330" and of a cell's "+0.09 to +0.12" does."""
+        link = "–|--?| to " if self.passage.place else "–|--"
+        return bool(
+            re.match(rf"(?:{link})[-+−]?\d", self.after)
+            or re.search(rf"\d%?(?:{link})\+?$", self.before[-10:])
+        )
+
     def is_rounded_from(self, value: float) -> bool:
         return abs(value - self.value) <= self.step / 2 + 1e-9 * abs(self.value)
 
@@ -245,7 +257,7 @@ def stated_in(passage: Passage) -> list[Stated]:
 
 def _numbers(passage: Passage) -> Iterator[Number]:
     skipped = [match.span() for match in _NO_QUANTITY.finditer(passage.text)]
-    for number in find_numbers(passage.text):
+    for number in find_numbers(_TIGHT_LIST.sub(r"\1;", passage.text)):
         if number.value < 0 and re.search(r"[\dx×%]$", passage.text[: number.start][-1:]):
             readings = tuple((-value, step) for value, step in number.readings)  # it ends a range
             number = replace(

@@ -75,6 +75,9 @@ class Grid:
         for place, stated in self.cells.items():
             if not stated.is_firm and not stated.spread_of:
                 self._by_labels(place)
+            # The least of several runs is another run from one row to the next.
+            if stated.ends_a_range and stated.verdict.status == "wrong_run":
+                stated.doubt("it ends a range, which may be over other results")
         self._doubt_what_mostly_fails()
 
     def _stands_alone(self, place: Place, fact: Fact) -> bool:

@@ -11,7 +11,7 @@ from sciborg_instruments.audit import _wording
 from sciborg_instruments.audit._cues import Cues
 from sciborg_instruments.audit._evidence import Fact
 from sciborg_instruments.audit._restated import Restatements
-from sciborg_instruments.audit._rows import Row, Rows, in_order, row_of
+from sciborg_instruments.audit._rows import Row, Rows, are_both_rivals, in_order, row_of
 from sciborg_instruments.audit._sentence import Sentence, are_alike, are_siblings, partners
 from sciborg_instruments.audit._stated import Stated
 from sciborg_instruments.audit._word import Word
@@ -275,7 +275,7 @@ def _of_an_amount(word: Word, owner: Word, stated: Stated) -> Iterator[Witness]:
     gap = owner.text[min(owner.match.end(), stated.number.end) : max(owner.at, stated.number.start)]
     cues: Cues = {"words between": min(20, len(gap.split())) / 5}
     pair, fact = stated.pair, stated.fact
-    if pair and pair.facts:
+    if pair and pair.facts and not are_both_rivals(owner, *pair.facts):
         order = in_order(owner, *pair.facts)
         if order or stated.is_ordered:
             facts = pair.facts[::-1] if order < 0 else pair.facts

@@ -133,6 +133,9 @@ def better_when(name: str) -> int:
         r"(?i)speed|throughput|per.sec|/s\b|(?<![a-z])(?:f1|r2|m?ap(?![a-z]))", name
     ):
         return 1
+    # An "error correlation" and an "error-detection AUROC" are no errors.
+    if "↓" not in name and re.search(r"(?i)(?<![a-z])(?:corr(?:elation)?|auroc)\W*$", name):
+        return 1
     if re.search(r"(?i)↓|rel\w*[_ ]l[12]", name) or stems(name) & stems(_LOWER_IS_BETTER):
         return -1
     return int(bool(stems(name) & stems(_HIGHER_IS_BETTER)))

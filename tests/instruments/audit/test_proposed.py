@@ -204,3 +204,27 @@ def test_a_model_that_gives_no_answer_is_no_pass(tmp_path, reply):
     report = audit_manuscript(tmp_path / "paper.md", tmp_path / "results", model=model)
     assert (report["confirmed"], report["passed"]) == (1, False)
     assert report["not_checked"][0].startswith("by the model")
+
+
+def test_a_number_that_code_disputes_stands_for_what_is_printed(audit):
+    text = "Ours has an accuracy of 0.9781. Later, ours has an accuracy of 0.9412. A gap of 0.0369."
+    report, asked = audit(text, [{"id": "0.0369", "is": ["difference", "#1", "#2"]}], files=SIZES)
+    assert "against itself" not in "".join(asked)
+    assert [finding["text"] for finding in report["findings"]] == ["0.9412"]
+
+
+def test_a_binding_that_holds_on_the_papers_word_makes_codes_finding_a_lead(audit):
+    text = "The pilot gave 0.9412.\n\nOurs has an accuracy of 0.9412."
+    report, _ = audit(text, [{"quote": "", "is": None}], files=SIZES)
+    assert outcome(report) == ["no_source"]
+    report, _ = audit(text, [{"id": "of 0.9412", "is": "#1"}], files=SIZES)
+    assert (outcome(report), len(report["leads"])) == (0, 1)
+
+
+def test_no_call_is_made_for_a_settled_table_or_a_short_tail(audit):
+    files = {"results/r.json": json.dumps({"a": [0.5123, 4217], "b": [0.4312, 2731]})}
+    table = "| R | X | Y |\n|-|-|-|\n| P | 0.512 | 4217 |\n| Q | 0.431 | 2731 |"
+    report, asked = audit(table, files=files)
+    assert (report["passed"], asked) == (True, [])
+    _, asked = audit("# One\n\n" + "It is 7.11. " * 250 + "\n\n# Two\n\nWe ran 6.", files=files)
+    assert len(asked) == 1

@@ -1,0 +1,98 @@
+"""Why the likeliest source of a number may still not be the one that is meant.
+
+The weights only rank what the results hold. These are the signs that a sentence is about something else.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+
+from sciborg_instruments.audit import _wording
+from sciborg_instruments.audit._evidence import Fact
+from sciborg_instruments.audit._sentence import Sentence
+from sciborg_instruments.audit._sources import Source
+from sciborg_instruments.audit._stated import Stated
+
+# "T=0.5", "at 80% coverage" and "≥3 models".
+_SETTING = re.compile(
+    r"(?i)(?<![\w|])(?!p ?=)[^\W\d]\w* ?= ?(\d+(?:\.\d+)?)"
+    r"|(?:\b(?:at|after|with) |[≥≤] ?)(\d+(?:\.\d+)?)%? (?!(?:and|or|to|for|on|in|vs)\b)[a-z]+"
+)
+_RESTRICTION = re.compile(r"(?i)\b\w+-only\b|\b(?:using|with) only \w+|\b(?:without|excluding) \w+")
+_RESTRICTS = re.compile(r"(?i)(?<![a-z])(?:only|no|non|wo|w/o|without|excl\w*|ablat\w*)(?![a-z])")
+# How surely another number has to match a neighbour of the source, to show that its line is meant.
+_ANCHORED = 0.9
+# What the digits have to say beyond picking one of the pairs that the words leave open.
+_SPARE_BITS = 2
+
+
+def against_a_finding(sentence: Sentence, stated: Stated, source: Source) -> str:
+    """Why a source that disagrees gives only a lead. Empty if nothing speaks against it."""
+    cues, is_of_results = source.cues, source.pair and "two numbers" not in source.cues
+    facts = [source.fact] if source.fact else source.pair and source.pair.facts
+    if not facts or not (source.fact or is_of_results):
+        return ""
+    is_anchored = cues.get("in a line", 0) >= _ANCHORED
+    for qualifier in _qualifiers(sentence, stated, facts, is_anchored=is_anchored):
+        return f"nothing shows that this result is for “{qualifier}”"
+    if stated.ends_a_range and cues.get("open"):
+        return "it ends a range, which may be over other results"
+    if is_of_results and cues.get("change for a level"):
+        return "nothing says that it is worked out from two results"
+    is_turned = stated.is_signed and stated.is_near(-source.value)
+    if is_turned and cues.get("stored change") and not _is_its_subject(sentence, source, facts[0]):
+        return "the difference may be stored the other way round"
+    return ""
+
+
+def is_by_chance(stated: Stated, source: Source) -> bool:
+    """Whether so many results fit the words that one of them would agree anyway."""
+    cues = source.cues
+    if source.pair is None or "two numbers" in cues:
+        return bool(cues.get("tied to another"))
+    if cues.get("new against") or cues.get("old against"):
+        return True
+    choices = sum(cues.get(cue, 0) for cue in ("open", "new open", "old open")) / math.log(2)
+    is_given = cues.get("new given") or cues.get("parallel") or cues.get("same two")
+    is_exact = stated.is_rounded_from(math.copysign(source.value, stated.value))
+    # One that is only near has a last digit that says nothing.
+    bits = math.log2(abs(stated.value) / stated.step) - (not is_exact) * math.log2(3)
+    return choices > 0 and not is_given and bits < choices + _SPARE_BITS
+
+
+def _qualifiers(
+    sentence: Sentence, stated: Stated, facts: Sequence[Fact], *, is_anchored: bool
+) -> Iterator[str]:
+    """The settings and restrictions that it is said under, and that those results are not named by."""
+    names = " ".join(f"{f.name} {f.source.name} {f.quantity.caption}" for f in facts)
+    known = _wording.stems(names).union(
+        *(sentence.readings[not f.quantity.step].names.words_of(f.quantity) for f in facts)
+    )
+    start, end = sentence.clause_at(stated.number.start)
+    results = {s.number.start for s in sentence.values if s is stated or s.is_confirmed}
+    for text, span in (
+        (sentence.text, (start, end)),
+        (sentence.passage.lead_in, (0, len(sentence.passage.lead_in))),
+    ):
+        for match in _SETTING.finditer(text, *span) if not is_anchored else ():
+            group = match.lastindex or 0
+            is_a_result = text is sentence.text and match.start(group) in results
+            is_measured = _wording.kind_of(match[0]) & _wording.kind_of(names)
+            spelled = _wording.stems(f"{match[group]} {float(match[group]) / 100:g}")
+            if not (is_a_result or is_measured or spelled & known):
+                yield match[0]
+        if not _RESTRICTS.search(names):
+            yield from (match[0] for match in _RESTRICTION.finditer(text, *span))
+
+
+def _is_its_subject(sentence: Sentence, source: Source, fact: Fact) -> bool:
+    """A row's change is taken to be of that row, against something else."""
+    reading = sentence.readings[not fact.quantity.step]
+    said = (
+        mention
+        for place, key in enumerate(fact.quantity.keys)
+        for mention in reading.named_at(fact.quantity, place).get(key, ())
+    )
+    return not source.cues.get("open") and not any(map(sentence.is_a_rival, said))

@@ -1,0 +1,144 @@
+"""A number is neither confirmed nor found wrong by a result that its sentence is not about."""
+
+import pytest
+from campaign_tasks import write
+
+from sciborg_instruments.audit import audit_manuscript
+
+RESULTS = """\
+method,accuracy,latency_ms
+base,0.7134,41.27
+heron,0.8412,33.58
+wren,0.6621,18.93
+egret,0.7755,52.06
+"""
+TABLE = """\
+| Family | Method | Accuracy (%) | Latency (ms) |
+|---|---|---|---|
+| Plain | Baseline | 71.34 | 41.3 |
+| Plain | Heron | 84.12 | 33.6 |
+| Tuned | Wren | 66.21 | 18.9 |
+| Tuned | Egret | 77.55 | 52.1 |
+
+"""
+
+
+@pytest.fixture
+def audit(tmp_path):
+    def run(text, results=RESULTS):
+        write(tmp_path, {"paper.md": f"{text}\n", "results/s.csv": results})
+        return audit_manuscript(tmp_path / "paper.md", tmp_path / "results")
+
+    return run
+
+
+def status(report, text):
+    listed = ("findings", "leads", "notes", "unchecked", "unchecked_comparisons")
+    return next((k for k in listed if any(each["text"] == text for each in report[k])), "confirmed")
+
+
+MARGINS = "probe,selectivity_margin\nshape,-0.0637\ncolour,0.2148\ndepth,0.3371"
+
+
+@pytest.mark.parametrize(
+    ("claim", "number", "expected"),
+    [
+        ("is the larger probe, with a selectivity margin of {}", "0.064", "leads"),
+        ("has a selectivity margin of {}", "-0.064", "confirmed"),
+        ("has a selectivity margin that falls short by {}", "0.064", "confirmed"),
+    ],
+)
+def test_only_words_can_stand_for_a_minus(audit, claim, number, expected):
+    report = audit(f"Shape {claim.format(number)}.", MARGINS)
+    listed = [each["text"] for each in (*report["leads"], *report["findings"])]
+    assert (listed, report["confirmed"]) == (([number], 0) if expected == "leads" else ([], 1))
+
+
+@pytest.mark.parametrize("gain", ["6.21", "6.22"])
+def test_the_gain_of_another_row_confirms_nothing(audit, gain):
+    sentence = "{} raises the accuracy over the baseline by {} points."
+    assert status(audit(TABLE + sentence.format("Heron", gain)), gain) not in ("confirmed", "notes")
+    assert status(audit(TABLE + sentence.format("Egret", "6.21")), "6.21") == "confirmed"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Heron has an accuracy of 88.35%.", "findings"),
+        ("At 70% coverage, Heron has an accuracy of 88.35%.", "leads"),
+        ("At 70% coverage:\n\n- Heron has an accuracy of 88.35%.", "leads"),
+        ("Heron (k=9) has an accuracy of 88.35%.", "leads"),
+        ("Without dropout, Heron has an accuracy of 88.35%.", "leads"),
+        ("A Heron-only ensemble has an accuracy of 88.35%.", "leads"),
+    ],
+)
+def test_a_qualifier_that_the_result_lacks_gives_a_lead(audit, text, expected):
+    assert status(audit(TABLE + text), "88.35%") == expected
+
+
+def test_a_qualifier_that_names_the_result_gives_a_finding(audit):
+    results = (
+        "method,coverage,accuracy\nheron,0.7,0.9123\nheron,1,0.8412\nwren,0.7,0.7234\nwren,1,0.6621"
+    )
+    report = audit("At 0.7 coverage, Heron has an accuracy of 0.8835.", results)
+    assert status(report, "0.8835") == "findings"
+
+
+DELTAS = """\
+| Method | Δ accuracy |
+|---|---|
+| Wren | -3.17 |
+| Egret | -1.46 |
+| Stork | +0.58 |
+
+"""
+
+
+@pytest.mark.parametrize(
+    ("sentence", "expected"),
+    [
+        ("Our gain in accuracy over Wren is +3.17.", "leads"),
+        ("Wren changes the accuracy by +3.17.", "findings"),
+    ],
+)
+def test_a_stored_difference_has_its_sign_only_from_its_own_row(audit, sentence, expected):
+    results = "method,delta_accuracy\nwren,-3.172\negret,-1.458\nstork,0.581"
+    assert status(audit(DELTAS + sentence, results), "+3.17") == expected
+
+
+def test_the_name_of_a_model_is_no_value(audit):
+    rows = [("1.3B", "oak", 0.512, 0.734), ("1.3B", "elm", 0.467, 0.691)]
+    rows += [("5B", tree, a + 0.203, b + 0.117) for _, tree, a, b in rows]
+    results = "model,tree,runs,recall,f1\n" + "\n".join(
+        f"m{size},{tree},5,{a:.3f},{b:.3f}" for size, tree, a, b in rows
+    )
+    table = "| Tree | Model | Recall | F1 |\n|-|-|-|-|\n" + "\n".join(
+        f"| {tree} | {size} | {a:.3f} | {b:.3f} |" for size, tree, a, b in rows
+    )
+    report = audit(f"{table}\n\nWe tune the 1.3B model.", results)
+    assert (report["confirmed"], report["contradicted"], report["unbound"]) == (8, 0, 0)
+
+
+def test_an_interval_needs_no_space_after_its_comma(audit):
+    report = audit("The tilt is 0.482 (95% CI [0.471,0.496]).")
+    assert [each["text"] for each in report["unchecked"]] == ["0.482", "0.471", "0.496"]
+
+
+def test_two_rivals_are_not_set_against_each_other(audit):
+    text = "Our blend wins, outperforming Egret by 6.57 points and Heron by a little."
+    assert status(audit(TABLE + text), "outperforming") != "findings"
+
+
+@pytest.mark.parametrize(("word", "is_found"), [("outperforms", False), ("underperforms", True)])
+def test_a_correlation_with_errors_is_no_error(audit, word, is_found):
+    table = "| Method | Doubt-Error Corr. |\n|-|-|\n| Heron | 0.47 |\n| Wren | 0.31 |\n\n"
+    report = audit(f"{table}Heron {word} Wren in doubt-error correlation (0.47 vs 0.31).")
+    assert (status(report, word) == "findings") == is_found
+
+
+@pytest.mark.parametrize(("word", "is_found"), [("higher", False), ("lower", True)])
+def test_a_difference_is_said_of_what_it_is_for(audit, word, is_found):
+    table = "| Case | Doubt |\n|-|-|\n| Correct answers | 0.412 |\n| Wrong answers | 0.687 |\n\n"
+    text = f"{table}Doubt correlation: 0.275 {word} doubt for wrong answers."
+    report = audit(text, "case,doubt\ncorrect,0.4121\nwrong,0.6872")
+    assert (status(report, word) == "findings") == is_found

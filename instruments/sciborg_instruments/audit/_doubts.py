@@ -22,6 +22,7 @@ _SETTING = re.compile(
 )
 _RESTRICTION = re.compile(r"(?i)\b\w+-only\b|\b(?:using|with) only \w+|\b(?:without|excluding) \w+")
 _RESTRICTS = re.compile(r"(?i)(?<![a-z])(?:only|no|non|wo|w/o|without|excl\w*|ablat\w*)(?![a-z])")
+_SPREAD = re.compile(r"(?i)(?<![a-z])(?:std|sd|sem|stdev|deviations?|varia[nb]\w+|spread)(?![a-z])")
 # How surely another number has to match a neighbour of the source, to show that its line is meant.
 _ANCHORED = 0.9
 # What the digits have to say beyond picking one of the pairs that the words leave open.
@@ -48,15 +49,17 @@ def against_a_finding(sentence: Sentence, stated: Stated, source: Source) -> str
 
 
 def is_by_chance(stated: Stated, source: Source) -> bool:
-    """Whether so many results fit the words that one of them would agree anyway."""
-    cues = source.cues
-    if source.pair is None or "two numbers" in cues:
-        return bool(cues.get("tied to another"))
+    """Whether it is another row, or one of so many that fit the words that some would agree."""
+    cues, pair = source.cues, source.pair
+    is_exact = stated.is_rounded_from(math.copysign(source.value, stated.value))
+    if pair is None or pair.facts is None or "two numbers" in cues:
+        return not is_exact and bool(cues.get("tied to another") or cues.get("against"))
     if cues.get("new against") or cues.get("old against"):
+        return True
+    if _SPREAD.search(pair.facts[0].source.name) and not _SPREAD.search(stated.passage.text):
         return True
     choices = sum(cues.get(cue, 0) for cue in ("open", "new open", "old open")) / math.log(2)
     is_given = cues.get("new given") or cues.get("parallel") or cues.get("same two")
-    is_exact = stated.is_rounded_from(math.copysign(source.value, stated.value))
     # One that is only near has a last digit that says nothing.
     bits = math.log2(abs(stated.value) / stated.step) - (not is_exact) * math.log2(3)
     return choices > 0 and not is_given and bits < choices + _SPARE_BITS
@@ -67,6 +70,7 @@ def _qualifiers(
 ) -> Iterator[str]:
     """The settings and restrictions that it is said under, and that those results are not named by."""
     names = " ".join(f"{f.name} {f.source.name} {f.quantity.caption}" for f in facts)
+    names = re.sub(r"\[(?:table |again )?\d+\]", "", names)
     known = _wording.stems(names).union(
         *(sentence.readings[not f.quantity.step].names.words_of(f.quantity) for f in facts)
     )
@@ -80,8 +84,9 @@ def _qualifiers(
             group = match.lastindex or 0
             is_a_result = text is sentence.text and match.start(group) in results
             is_measured = _wording.kind_of(match[0]) & _wording.kind_of(names)
+            is_precise = len(match[group].replace(".", "").strip("0")) > 2
             spelled = _wording.stems(f"{match[group]} {float(match[group]) / 100:g}")
-            if not (is_a_result or is_measured or spelled & known):
+            if not (is_a_result or is_precise or is_measured or spelled & known):
                 yield match[0]
         if not _RESTRICTS.search(names):
             yield from (match[0] for match in _RESTRICTION.finditer(text, *span))

@@ -132,6 +132,8 @@ class Reading:
                 m
                 for m in listed
                 if m.share > 0.5 or is_measured(key) or not any(_covers(f, m) for f in full)
+                # The B of "3B" names no class B.
+                if not (m.end - m.start == 1 and text[: m.start][-1:].isdigit())
             ]
 
     @functools.cached_property

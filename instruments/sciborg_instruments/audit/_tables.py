@@ -53,6 +53,7 @@ class Grid:
         self._bound: dict[Place, Fact] = {}
         self._strength: dict[Place, float] = {}
         self._supported: dict[Place, float] = {}
+        self._disputed: set[Place] = set()
 
     def align(self) -> None:
         self._seed()
@@ -73,7 +74,7 @@ class Grid:
         for place in self.cells:
             self._judge(place, sure, closed)
         for place, stated in self.cells.items():
-            if not stated.is_firm and not stated.spread_of:
+            if not (stated.is_firm or stated.spread_of or place in self._disputed):
                 self._by_labels(place)
             # The least of several runs is another run from one row to the next.
             if stated.ends_a_range and stated.verdict.status == "wrong_run":
@@ -263,6 +264,11 @@ class Grid:
                 and mix_up(stated, meant, self.evidence) == "no_source"
                 and not any(self.cells[p].value == stated.value for p in self.cells if p != place)
             )
+            if agreeing and 2 * sum(votes[f] for f in votes if stated.is_near(f.value)) <= most:
+                stated.hold_to(meant)
+                stated.doubt(f"a few of its neighbours point to {agreeing[0]}")
+                self._disputed.add(place)
+                return
             if agreeing:
                 stated.hold_to(agreeing[0])
                 stated.is_firm = True

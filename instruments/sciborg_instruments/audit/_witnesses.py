@@ -18,6 +18,8 @@ from sciborg_instruments.audit._word import Word
 
 _THEN = re.compile(r"(?i)\b(?:follow\w*|then|than|compared|vs|versus)\b")
 _TO_A_LEVEL = re.compile(r"(?:\b(?:to|at|of) (?:[a-z]+ )?|[(=] ?)$")
+# After these, the value before is a like case, and not where this one began.
+_LIKEWISE = re.compile(r"(?i)\b(?:also|likewise|similarly)\b")
 _ALIKE = 0.5
 _CONTRASTS = re.compile(r"(?i)—|:|\b(?:only|not?|cost|trade|albeit|expense|versus|vs)\b")
 _OF_A_CHANGE = re.compile(
@@ -254,6 +256,8 @@ def _of_one_level(word: Word, owner: Word) -> Iterator[Witness]:
     cues: Cues = {"words between": min(20, len(gap.split())) / 5}
     earlier = [s for s in sentence.levels if s.number.start < owner.at]
     earlier = [*(sentence.earlier.levels if sentence.earlier else ()), *earlier]
+    if _LIKEWISE.search(owner.text, owner.clause_start, owner.at):
+        earlier = []
     for old in [s for s in earlier if are_alike(s, stated) and (s.step < 1 or s.fact)][-2:]:
         is_a_sibling = bool(stated.fact and old.fact and are_siblings(stated.fact, old.fact))
         more: Cues = {"from the value before": 1, "sibling before": is_a_sibling}

@@ -142,3 +142,21 @@ def test_a_difference_is_said_of_what_it_is_for(audit, word, is_found):
     text = f"{table}Doubt correlation: 0.275 {word} doubt for wrong answers."
     report = audit(text, "case,doubt\ncorrect,0.4121\nwrong,0.6872")
     assert (status(report, word) == "findings") == is_found
+
+
+def test_a_size_names_no_class(audit):
+    rows = [("3B", "A", 0.81), ("3B", "B", 0.62), ("1B", "A", 0.55), ("1B", "B", 0.43)]
+    table = "| Task | Model | Class | Recall |\n|-|-|-|-|\n" + "\n".join(
+        f"| Birds | {size} | {label} | {recall} |" for size, label, recall in rows
+    )
+    assert audit(f"{table}\n\nOn birds, 3B has the highest recall.")["findings"] == []
+
+
+def test_the_end_of_a_range_is_held_to_no_one_row(audit):
+    results = "method,site,time\nheron,oak,217.4\nheron,elm,288.1\nwren,oak,31.2\nwren,elm,44.9"
+    assert audit("The time of Heron is 200–290.", results)["findings"] == []
+
+
+def test_a_like_case_is_not_where_a_change_began(audit):
+    text = "Heron has an accuracy of 84.12%. Egret also improves to 77.55% accuracy."
+    assert status(audit(TABLE + text), "improves") not in ("findings", "leads")

@@ -12,6 +12,7 @@ from pathlib import Path
 from sciborg_graph import InputError, Record, magnitude, print_record, read_text
 from sciborg_instruments.campaign import Task
 from sciborg_workflows.campaign import _api
+from sciborg_workflows.campaign._standing import outcome_of, score_of, stages_missed, standing
 from sciborg_workflows.campaign._study import Json
 
 _DOING = {
@@ -28,7 +29,8 @@ class Progress:
     """A line for each phase and each cycle, on standard error."""
 
     def __init__(self, cycles: int = 0) -> None:
-        self._cycles, self._best = cycles, float("-inf")
+        self._cycles = cycles
+        self._best: Json = {}
         self._announced, self._lock = False, threading.Lock()
 
     def __call__(self, event: Json) -> None:
@@ -43,25 +45,31 @@ class Progress:
 
     def _receipt(self, receipt: Json) -> None:
         if receipt["key"] in ("validation/baseline", "validation/replicated"):
-            self._best = receipt["result"]["score"]
+            self._best = receipt["result"]
         elif receipt["command"] == "validate" and not receipt["result"]["failed"] and self._cycles:
-            self._say(f"The task is valid, and pinned. The initial program scores {self._best:.6g}")
+            scores = (
+                f" The initial program scores {score_of(self._best, '.6g')}" if self._best else ""
+            )
+            self._say(f"The task is valid, and pinned.{scores}")
             for check in receipt["args"]["checks"]:
                 if check["status"] == "warning" or check["name"] == "goal":
                     self._say(f"Warning: {check['name']}: {check['detail']}")
         elif receipt["command"] == "end_cycle":
             cycle = receipt["args"]["summary"]
-            self._best = max(self._best, cycle["best"]["score"])
-            score = f"{cycle['score']:.6g}" if cycle["correct"] else "incorrect"
+            self._best = max(filter(None, [self._best, cycle["best"]]), key=standing)
+            score = _marked(cycle) if cycle["correct"] else "incorrect"
             self._say(
-                f"{cycle['cycle']:>3}/{self._cycles}  worker {cycle['worker']}  {score:<10}"
-                f"{'↑' if cycle['improved'] else ' '} best {self._best:<10.6g}"
-                f"{'held  ' if cycle['idea_passed'] else 'failed'}  "
-                + (cycle["reason"] or cycle["hypothesis"])[:100]
+                f"{cycle['cycle']:>3}/{self._cycles}  worker {cycle['worker']}  {score:<9} "
+                f"{'↑' if cycle['improved'] else ' '} best {_marked(self._best):<9} "
+                f"{outcome_of(cycle):<6}  " + (cycle["reason"] or cycle["hypothesis"])[:100]
             )
 
     def _say(self, text: str) -> None:
         print("".join(c if c.isprintable() else " " for c in text), file=sys.stderr, flush=True)
+
+
+def _marked(result: Json) -> str:
+    return f"{result['score']:.6g}" + " (stopped early)" * bool(stages_missed(result))
 
 
 def _shown(record: Record, options: argparse.Namespace) -> int:

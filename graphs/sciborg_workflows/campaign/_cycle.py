@@ -11,8 +11,9 @@ from statemachine import State, StateMachine
 from sciborg_instruments.campaign import Rejected
 from sciborg_workflows.campaign import _prompts
 from sciborg_workflows.campaign._briefing import Briefing, best_attempt, cutoff, listing
+from sciborg_workflows.campaign._direction import require_higher_is_better
 from sciborg_workflows.campaign._proposers import CommandProposer, Conceded, ModelProposer, Proposer
-from sciborg_workflows.campaign._standing import score_of, stages_missed, standing
+from sciborg_workflows.campaign._standing import outcome_of, score_of, stages_missed, standing
 from sciborg_workflows.campaign._study import Json, OutOfBudget, Study
 from sciborg_workflows.campaign._tuner import Tuner
 
@@ -23,6 +24,12 @@ _PROPOSERS: dict[str, Callable[[Study, Briefing], Proposer]] = {
 }
 _KEPT = ("program", "evaluation", "score", "metrics", "seconds", "feedback", "stages_missed")
 _MOST_OWN_WORDS = 1500
+_SCORE = ("score", "combined_score")
+_OUTCOMES = {
+    "held": "held",
+    "failed": "did not hold",
+    "untested": "was not tested, since the program reached a later stage, which scores otherwise",
+}
 _NOT_RUN: Json = {"program": None, "correct": False, "score": None, "passed": False, "rubrics": []}
 
 
@@ -55,6 +62,7 @@ class _Cycle:
         self.attempts: list[Json] = []
         self.reason: str | None = None
         self.concession: str | None = None
+        self.untested = False
         self._change: Json = {}
         self._result: Json = {}
 
@@ -118,14 +126,35 @@ class _Cycle:
             evaluation=self._result["evaluation"],
             judgements=_judgements(self.study, key, self.idea, change["program"]),
         )
-        start = self.briefing.start_of(self.idea)
-        if stages_missed(self._result) > stages_missed(start):
-            why = "it stopped at an earlier stage of the evaluator than the program it began from"
-            unmet = {"id": "stages", "passed": False, "evidence": why}
-            verified = {"passed": False, "rubrics": [*verified["rubrics"], unmet]}
+        # The tuner starts from the best of all workers, and its notes give that program's stage.
+        start = change["notes"] or self.briefing.start_of(self.idea)
+        gained = stages_missed(start) - stages_missed(self._result)
+        if self._result["correct"] and gained:
+            verified = self._across_stages(verified["rubrics"], is_later=gained > 0)
         about = {"notes": change["notes"], "diff": change.get("diff")}
         self.attempts.append(self._result | verified | about)
+        if self.untested:
+            return "gave_up"
         return "passed" if self.attempts[-1]["passed"] else "fell_short"
+
+    def _across_stages(self, evidence: list[Json], *, is_later: bool) -> Json:
+        """A bar for the score was set on the scale of the start, so it cannot be applied."""
+        bars = {
+            rubric["id"]
+            for rubric in self.idea["rubrics"]
+            if rubric["kind"] == "metric" and rubric.get("metric", "score") in _SCORE
+        }
+        rest = [item for item in evidence if item["id"] not in bars]
+        which = "reached a later" if is_later else "stopped at an earlier"
+        why = f"it {which} stage of the evaluator than the program it began from"
+        unmet = [
+            {"id": name, "passed": False, "evidence": f"not judged: {why}"} for name in sorted(bars)
+        ]
+        if not is_later:
+            unmet.append({"id": "stages", "passed": False, "evidence": why})
+        others_hold = all(item["passed"] for item in rest)
+        self.untested = is_later and bool(bars) and others_hold
+        return {"passed": others_hold and not unmet, "rubrics": [*rest, *unmet]}
 
 
 def run_cycle(study: Study, briefing: Briefing) -> Json:
@@ -134,6 +163,8 @@ def run_cycle(study: Study, briefing: Briefing) -> Json:
     cycle.run()
     key, proposer, idea, attempts = cycle.key, cycle.proposer, cycle.idea or None, cycle.attempts
     reason, concession = cycle.reason, cycle.concession
+    earlier = [attempt for each in briefing.finished for attempt in each["attempts"]]
+    require_higher_is_better(study.task, [study.baseline, *earlier, *attempts])
     top = best_attempt(attempts) or None
     improved = top is not None and standing(top) > standing(briefing.parent)
     best = top if top and improved else briefing.parent
@@ -154,6 +185,7 @@ def run_cycle(study: Study, briefing: Briefing) -> Json:
         "best": {name: best[name] for name in _KEPT if name in best},
     }
     summary |= {"stages_missed": stages_missed(top)} if top and stages_missed(top) else {}
+    summary |= {"untested": True} if cycle.untested else {}
     summary["conclusion"] = _conclusion(summary, briefing.parent)
     words = concession or proposer.conclude(f"{key}/conclude", summary)
     own_words = words and _shortened(words, _MOST_OWN_WORDS)
@@ -200,7 +232,7 @@ def _conclusion(summary: Json, before: Json) -> str:
     """The harness's record of the cycle. It comes from the receipts, and not from the proposer."""
     tried = f"Cycle {summary['cycle']}, worker {summary['worker']}"
     if summary["hypothesis"]:
-        held = "held" if summary["idea_passed"] else "did not hold"
+        held = _OUTCOMES[outcome_of(summary)]
         held += ", and its worker conceded it" * summary["conceded"]
         tried += f': "{_shortened(summary["hypothesis"], 500)}" {held}'
     if not summary["correct"]:

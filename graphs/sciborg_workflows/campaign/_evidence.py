@@ -13,9 +13,10 @@ from contextlib import suppress
 from sciborg_instruments.campaign import Rejected, json_in
 from sciborg_workflows.campaign import _prompts
 from sciborg_workflows.campaign._briefing import describe_task, listing
+from sciborg_workflows.campaign._direction import require_higher_is_better
 from sciborg_workflows.campaign._investigation import cycle_zero, finished_cycles
 from sciborg_workflows.campaign._lineage import in_words, lineage
-from sciborg_workflows.campaign._standing import stages_missed, standing
+from sciborg_workflows.campaign._standing import outcome_of, stages_missed, standing
 from sciborg_workflows.campaign._study import Json, OutOfBudget, Study
 from sciborg_workflows.campaign._validation import objections
 
@@ -93,6 +94,7 @@ class Evidence:
         if self._task.contract.final:
             runs = [run for run in self._programs if not run.startswith("ablation")]
             self._measure("evaluate_final", "final", runs)
+            require_higher_is_better(self._task, [study.result_of(f"final/{run}") for run in runs])
         search, reference = self._search(), self._task.contract.reference
         notes = {
             "job": "run" if self._searched else "reproduce",
@@ -173,6 +175,9 @@ class Evidence:
             counts = {"cycle": options.cycles, "attempt": options.attempts}
             budget = (f"{count} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
             yield "Budget", " of up to ".join(budget)
+        thresholds, code = self._task.scoring.thresholds, self._task.evaluation_code().values()
+        if thresholds and any("evaluate_stage2" in text for text in code):
+            yield "Thresholds to pass each stage", ", ".join(f"{value:g}" for value in thresholds)
         yield "Limits on a run", f"{limits.seconds:g} s and {limits.memory_mb} MB"
         if not self._task.imported:
             if self._searched:
@@ -334,6 +339,9 @@ class Evidence:
                 reply = study.ask("fidelity/judge", "fidelity", _prompts.JUDGE_FIDELITY, shown)
                 added = [{"kind": "model_judged", "detail": text} for text in objections(reply)]
                 found, judged = found | {"violations": found["violations"] + added}, True
+        # Those two kinds are of one claim, which is marked already. The others are of the method.
+        if any(item["kind"] not in ("wrong_scale", "incomplete") for item in found["violations"]):
+            found["claims"] = [claim | {"verdict": "not tested"} for claim in found["claims"]]
         return found | {"judged": judged}
 
     def _search(self) -> Json:
@@ -355,7 +363,7 @@ class Evidence:
             "records": records,
             "workers": sorted({cycle["worker"] for cycle in cycles}),
             "held": [cycle["cycle"] for cycle in cycles if cycle["idea_passed"]],
-            "refuted": [cycle["cycle"] for cycle in cycles if not cycle["idea_passed"]],
+            "refuted": [cycle["cycle"] for cycle in cycles if outcome_of(cycle) == "failed"],
             "improved": [cycle["cycle"] for cycle in cycles if cycle["improved"]],
             "stopped_early": [cycle["cycle"] for cycle in cycles if stages_missed(cycle)],
             "tries": [number for number, _ in tries],

@@ -134,7 +134,9 @@ def _write(study: Study, state: CampaignState) -> Json:
     lines += [f"Not checked: {text}." for text in fidelity.get("not_checked", [])]
     doubts = fidelity.get("doubts", [])
     lines += [f"The program is not shown to be the method: {text}." for text in doubts]
-    lines += [f"Finding: {item['text']}: {item['detail']}." for item in audit["findings"]]
+    lines += [f"Finding: {f['text']}: {f['detail'].rstrip('.')}." for f in audit["findings"]]
+    if study.options.job != "run" and (fidelity["violations"] or doubts):
+        lines.append("The method was not reproduced.")
     if left_out := audit["withheld"]:
         lines.append(
             f"Claims and passages of the model's that were left out of the paper: {left_out}. "

@@ -137,7 +137,7 @@ def cycle_zero(study: Study) -> Json:
 
 
 def _early(result: Json) -> Json:
-    return {"stages_missed": stages_missed(result)} if stages_missed(result) else {}
+    return {name: result[name] for name in ("stages_missed", "untested") if result.get(name)}
 
 
 def select(study: Study) -> Json:
@@ -149,6 +149,11 @@ def select(study: Study) -> Json:
     return {
         "initial_score": study.baseline["score"],
         "best_score": best["score"],
+        **{
+            f"{name}_stages_missed": stages_missed(result)
+            for name, result in (("initial", study.baseline), ("best", best))
+            if stages_missed(result)
+        },
         "best_program": best["program"],
         "proposer": study.options.proposer,
         "cycles": listed,

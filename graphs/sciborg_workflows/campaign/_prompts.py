@@ -70,7 +70,7 @@ Implement the design as a task. Reply with every file, each after a line such as
 === task.toml ===
 name = "A short title"
 goal = "What to achieve."
-score = "what the score measures; higher is better"
+score = "what the score measures"  # a campaign raises it, so negate a loss
 [interface]
 solve = ["x"]
 [search]

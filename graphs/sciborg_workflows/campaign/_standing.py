@@ -16,6 +16,11 @@ def standing(result: Mapping[str, Any]) -> tuple[int, float]:
     return -stages_missed(result), result["score"]
 
 
+def outcome_of(cycle: Mapping[str, Any]) -> str:
+    """What became of a cycle's hypothesis."""
+    return "held" if cycle["idea_passed"] else "untested" if cycle.get("untested") else "failed"
+
+
 def score_of(result: Mapping[str, Any], form: str = "") -> str:
     """A score as text, which says so if it is an early stage's."""
     text = format(result["score"], form)

@@ -83,6 +83,7 @@ class Tuner:
             raise Rejected("every value in the range has been tried")
         changed = {name: value for name, value in values.items() if value != self._start[name]}
         notes = {"values": changed, "ranges": self._ranges, "from": self._base["score"]}
+        notes |= {"stages_missed": missed} if (missed := stages_missed(self._base)) else {}
         parent = self._briefing.parent["program"]
         return {"parent": parent, "program": self._study.store(program), "notes": notes}
 
@@ -93,6 +94,15 @@ class Tuner:
         """Whether its score is on the scale of the best so far."""
         return bool(trial["correct"]) and stages_missed(trial) <= stages_missed(self._base)
 
+    def _gain(self, trial: Json) -> float:
+        """Over the program that it began from. A later stage is a gain, of no known size."""
+        if not self._counts(trial):
+            return 0
+        start = trial["notes"] | {"score": trial["notes"]["from"]}
+        if stages_missed(trial) == stages_missed(start):
+            return float(trial["score"] - start["score"])
+        return (abs(trial["score"]) or 1.0) if standing(trial) > standing(start) else 0
+
     def _choose(self) -> Ranges:
         """One constant and a direction, or now and then the most useful few together."""
         cycle, names = self._briefing.cycle, list(self._constants)
@@ -100,7 +110,7 @@ class Tuner:
         misses: dict[tuple[str, bool], float] = {}
         for trial in self._trials:
             for name, (low, _) in (ranges := trial["notes"]["ranges"]).items():
-                gain = trial["score"] - trial["notes"]["from"] if self._counts(trial) else 0
+                gain = self._gain(trial)
                 gains[name] += max(gain, 0) / len(ranges)
                 move = (name, low >= self._values[name])
                 if len(ranges) == 1:

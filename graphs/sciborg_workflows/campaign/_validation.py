@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from sciborg_instruments.campaign import Rejected, Task, json_in
 from sciborg_workflows.campaign import _prompts
 from sciborg_workflows.campaign._briefing import listing
+from sciborg_workflows.campaign._direction import wrong_way
 from sciborg_workflows.campaign._standing import score_of, standing
 from sciborg_workflows.campaign._study import Json, OutOfBudget, Study
 
@@ -108,7 +110,19 @@ def _by_running(study: Study, key: str, found: Json) -> tuple[Json, list[Json]]:
         check("broken candidates", accepted, "none was accepted"),
         sandbox,
         *_scoring(task, baseline),
+        *_direction(task, [smoke, baseline]),
     ]
+
+
+def _direction(task: Task, results: list[Json]) -> Iterator[Json]:
+    if problems := list(wrong_way(task, results)):
+        yield check("direction", problems, "")
+    elif re.search(r"(?i)\b(lower|smaller|less) is better", task.contract.score):
+        detail = (
+            "the score's description says that lower is better, but a higher score always counts "
+            "as better. If it is a loss, have the evaluator return its negative"
+        )
+        yield {"name": "direction", "status": "warning", "detail": detail}
 
 
 def _accepted(task: Task, broken: Iterable[tuple[str, Json]], baseline: Json) -> Iterator[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,7 +18,7 @@ from sciborg_instruments.campaign._imports import parsed
 Mode = Literal["lookup_or_oracle", "reduced_protocol", "wrong_scale", "wrong_key", "incomplete"]
 Violation = dict[str, str]
 _SLIGHT, _STRONG, _RUINOUS = 0.01, 2.0, 100.0
-_MOST_KEPT_WITHOUT_DATA = 0.9
+_MOST_GAIN_KEPT = 0.9
 _DATA = "the data"
 _NO_DATA = "the evaluator passes the program no floating-point data to disturb"
 
@@ -79,12 +80,14 @@ class Dependence:
         not_checked: each check that could not be made, and why.
         doubts: results that stood still as a fallback's would, and that no other check cleared.
         without_data: the metrics when the program's arguments are drowned in noise.
+        when_idle: the metrics when no component changes anything.
     """
 
     violations: list[Violation] = field(default_factory=list)
     not_checked: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     without_data: dict[str, float] = field(default_factory=dict)
+    when_idle: dict[str, float] = field(default_factory=dict)
 
 
 def under_disturbance(
@@ -104,6 +107,8 @@ def under_disturbance(
     else:
         for name in reference.components:
             _disturb(name, plain, run, found)
+        if not (found.violations or found.doubts):
+            _idle(list(reference.components), plain, run, found)
     if reference.claims and not found.violations:
         ruined = run(_DATA, _RUINOUS)
         if ruined.score is not None and ruined.correct and ruined.trace.get("disturbed"):
@@ -136,8 +141,7 @@ def _disturb(
     elif (slightly := moves(name, _SLIGHT)) is None:
         found.not_checked.append(f"{question}, since it returns no floating-point numbers")
     elif slightly:
-        if discarded := _discarded(name, plain, run):
-            found.violations.append(violation("lookup_or_oracle", discarded))
+        _follow_the_calls(name, plain, run, found)
     elif is_ignored(name):
         not_from_it(f"the result is the same whatever noise is put on what {name} returns")
     elif is_ignored(_DATA):
@@ -158,31 +162,59 @@ def _disturb(
         )
 
 
-def _discarded(name: str, plain: Verdict, run: Callable[[str, float], Verdict]) -> str | None:
-    """A learner may drop what it learned, and end with a few steps from a known answer.
+def _follow_the_calls(
+    name: str, plain: Verdict, run: Callable[[str, float], Verdict], found: Dependence
+) -> None:
+    """A learner may drop what it learned, and go on from a known answer.
 
-    Noise then moves the result, but does not reach the arguments of the first of those steps. A
-    learner that converges, and so forgets early noise, passes it from each call to the next.
+    Noise then moves the result, but does not reach the arguments of the next call. A learner that
+    converges, and so forgets early noise, passes it from each call to the next.
     """
     one, other = (run(name, size).trace for size in (_SLIGHT, 2 * _SLIGHT))
-    calls = int(one.get(f"{name}.calls", 0))
-    if calls != other.get(f"{name}.calls"):
-        return None
-    known = [call for call in range(calls) if f"given.{call}" in one]
-    fresh = [call for call in known if one[f"given.{call}"] == other.get(f"given.{call}")]
+    calls, question = int(one.get(f"{name}.calls", 0)), f"whether {name} starts afresh midway"
+    if calls != other.get(f"{name}.calls", 0):
+        found.not_checked.append(f"{question}, since noise changes how often it is called")
+        return
+    known = sorted(int(key[6:]) for key in one if re.fullmatch(r"given\.\d+", key))
+    if len(known) < calls:
+        found.not_checked.append(f"{question}, in {calls - len(known)} of its {calls} calls")
+    fresh = [call for call in known if call and one[f"given.{call}"] == other.get(f"given.{call}")]
     if not fresh:
-        return None
-    start, restart = [known[0], *fresh][-2:]
-    # Restarts of like length are a method's own.
-    if restart - start <= 2 * (calls - restart):
-        return None
+        return
+    start, restart = [0, *fresh][-2:]
     earlier = run(f"{name}@{start}-{restart}", _SLIGHT)
     if not earlier.trace.get("disturbed") or earlier.trace.get("replies") != plain.trace["replies"]:
-        return None
-    return (
+        return
+    seen = (
         f"call {restart + 1} of {calls} to {name} starts afresh, and the result is the same with "
-        "noise on the calls before it, so it does not come from what those learned"
+        "noise on the calls before it"
     )
+    if restart - start > 2 * (calls - restart):
+        why = f"{seen}, so it does not come from what those learned"
+        found.violations.append(violation("lookup_or_oracle", why))
+    else:
+        found.not_checked.append(f"whether a restart is the method's own or a fallback: {seen}")
+
+
+def _idle(
+    names: list[str], plain: Verdict, run: Callable[[str, float], Verdict], found: Dependence
+) -> None:
+    """Wherever a fallback stands among the calls, it gives its answer though they do nothing.
+
+    A step that is given its own last result hands that back. Any other, as a gradient, gives zeros.
+    """
+    slight = [run(name, _SLIGHT) for name in names]
+    if any(each.score == plain.score for each in slight):
+        return  # It may work by other means than what it returns, and _disturb has said so.
+    idle = run("idle=" + ",".join(f"{each.trace.get('carried', -1):g}" for each in slight), 1)
+    if not idle.trace.get("idled") or idle.score is None or plain.score is None:
+        return
+    found.when_idle = {**idle.metrics, "score": idle.score}
+    # What noise does to the score gives the scale, for a score that is itself nearly zero.
+    moved = min((abs(e.score - plain.score) for e in slight if e.score is not None), default=0)
+    if math.isclose(idle.score, plain.score, rel_tol=1e-12, abs_tol=min(1e-9 * moved, 1e-12)):
+        why = f"the score is the same when no call to {' or '.join(names)} changes anything"
+        found.violations.append(violation("lookup_or_oracle", f"{why}, so it comes from elsewhere"))
 
 
 def _keys(reference: Reference, metrics: Mapping[str, float]) -> Iterator[Violation]:
@@ -205,15 +237,17 @@ def _keys(reference: Reference, metrics: Mapping[str, float]) -> Iterator[Violat
             yield violation("wrong_key", f"what is reported as {name} {found}")
 
 
-def _needs_no_data(metric: str, method: Mapping[str, Any], baseline: Mapping[str, Any]) -> bool:
-    ruined = method.get("without_data", {}).get(metric)
+def _gain_survives(
+    disturbance: str, metric: str, method: Mapping[str, Any], baseline: Mapping[str, Any]
+) -> bool:
+    ruined = method.get(disturbance, {}).get(metric)
     ours, theirs = (
         {**r["runs"][0]["metrics"], "score": r["runs"][0]["score"]}.get(metric)
         for r in (method, baseline)
     )
     if ruined is None or ours is None or theirs is None or ours == theirs:
         return False
-    return bool((ruined - theirs) / (ours - theirs) > _MOST_KEPT_WITHOUT_DATA)
+    return bool((ruined - theirs) / (ours - theirs) > _MOST_GAIN_KEPT)
 
 
 def in_the_conclusions(
@@ -222,7 +256,7 @@ def in_the_conclusions(
     """What the main runs violate or leave open, and whether each claim holds or not."""
     reference = contract.reference or Reference(method="none")
     found, claims = list(method.get("violations", [])), []
-    not_checked, doubts = list(method.get("not_checked", [])), method.get("doubts", [])
+    not_checked, doubts = list(method.get("not_checked", [])), list(method.get("doubts", []))
     for name, result in {"the method": method, **baselines}.items():
         if not result["correct"] and not result.get("violations"):
             found.append(violation("incomplete", f"{name} did not finish: {result['reason']}"))
@@ -248,7 +282,7 @@ def in_the_conclusions(
             sign = -1 if declared and declared.better == "lower" else 1
             holds = sign * (ours[claim.metric] - theirs[claim.metric]) > 0
             verdict = "holds" if holds else "does not hold"
-            if holds and _needs_no_data(claim.metric, method, other):
+            if holds and _gain_survives("without_data", claim.metric, method, other):
                 why = f'"{claim.text}" holds as well with noise for data, so nothing was learned'
                 if any(part.rows for part in reference.components.values()):
                     found.append(violation("lookup_or_oracle", why))
@@ -258,7 +292,12 @@ def in_the_conclusions(
                         "component declares rows, so it cannot be told whether those are data"
                     )
                 verdict = "not tested"
-            elif holds and doubts:
-                verdict = "not tested"
+            elif holds and _gain_survives("when_idle", claim.metric, method, other):
+                doubts.append(
+                    f'"{claim.text}" holds as well when no component changes anything. If another '
+                    "function of the method does the work, declare it as a component"
+                )
         claims.append({"text": claim.text, "baseline": claim.baseline, "verdict": verdict})
+    if doubts:
+        claims = [c | {"verdict": "not tested"} if c["verdict"] == "holds" else c for c in claims]
     return {"violations": found, "claims": claims, "not_checked": not_checked, "doubts": doubts}

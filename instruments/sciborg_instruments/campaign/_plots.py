@@ -46,10 +46,18 @@ def plot_scores(cycles: Sequence[Mapping[str, Any]], score: str, path: Path) -> 
         points = [c["cycle"] for c in own], [c["score"] for c in own]
         axes.scatter(*points, s=18, color=colour, zorder=3, label=label)
     failed = [cycle["cycle"] for cycle in cycles if cycle["score"] is None]
+    if failed or early:
+        # A band of their own, with no ticks, so that their height is not read as a score.
+        low, high = axes.get_ylim()
+        axes.set_yticks([tick for tick in axes.get_yticks() if low <= tick <= high])
+        axes.set_ylim(floor := low - 0.12 * (high - low), high)
+        axes.axhspan(floor, low, color="0.92", linewidth=0)
+        beside = {"transform": axes.get_yaxis_transform(), "ha": "right", "va": "center"}
+        axes.text(-0.015, (floor + low) / 2, "off\nscale", fontsize=7, color="0.4", **beside)
     for left_out, mark, why in ((failed, "x", "no correct program"), (early, "v", "stopped early")):
         if left_out:
             place = {"transform": axes.get_xaxis_transform(), "label": why}
-            axes.plot(left_out, [0.03] * len(left_out), mark, color="0.4", markersize=4, **place)
+            axes.plot(left_out, [0.055] * len(left_out), mark, color="0.4", markersize=4, **place)
     axes.ticklabel_format(axis="y", useOffset=False)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set_xlabel("Cycle", fontsize=9)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import statistics
 from collections.abc import Iterator, Sequence
 from typing import Annotated, Literal
@@ -141,11 +142,18 @@ class Statements:
         if not claims.result(run, stage):
             return f"The published score of {called} is {claims.published_value(run, stage)}."
         return (
-            f"Under the {stage} evaluator, the {claims.metric_name(metric)} of {called} is "
-            f"{claims.mean(run, metric, stage)}"
-            + ", as seen during the search" * run.startswith("cycle-")
-            + f".{self._early(run, stage)}"
+            f"{self._under(run, stage)}, the {claims.metric_name(metric)} of {called} is "
+            f"{claims.mean(run, metric, stage)}.{self._early(run, stage)}"
         )
+
+    def _under(self, run: str, stage: str) -> str:
+        """The search evaluator scores a program twice: in the search, and again after it."""
+        if stage != "search" or self._claims.notes["job"] != "run":
+            return f"Under the {stage} evaluator"
+        if run.startswith("cycle-"):
+            return "As seen during the search"
+        again = "in new runs" if self._claims.notes["imported"] else "on fresh seeds"
+        return f"Under the search evaluator, {again}"
 
     def _early(self, run: str, stage: str) -> str:
         return f" {EARLY}" * self._claims.stopped_early(run, stage)
@@ -174,8 +182,10 @@ class Statements:
     def _compared(
         self, run: str, against: str, metric: str, stage: str, *, percent: bool = False
     ) -> tuple[int, str]:
-        claims, opening = self._claims, f"Under the {stage} evaluator"
+        claims, opening = self._claims, self._under(run, stage)
         if not (claims.result(run, stage) and claims.result(against, stage)):
+            if percent:
+                raise Rejected('no percentage is given of a published score. Leave out "percent"')
             return self._with_published(run, against, stage)
         sign = self._gap(run, against, metric, stage)
         own = f"the {claims.metric_name(metric)} of {self._called(run, stage)}"
@@ -186,7 +196,9 @@ class Statements:
         if not sign:
             return 0, f"{opening}, {own} cannot be told from {other}: the difference is {amount}."
         text = f"{opening}, {own} is {amount} {'higher' if sign > 0 else 'lower'} than {other}"
-        if percent and statistics.mean(claims.samples(against, metric, stage)) > 0:
+        if percent:
+            if statistics.mean(claims.samples(against, metric, stage)) <= 0:
+                raise Rejected(f'a percentage needs a {metric} above zero. Leave out "percent"')
             text += f", by {claims.percent(run, against, stage, metric)}"
         return sign, f"{text}."
 
@@ -231,7 +243,7 @@ class Statements:
         self._leads(run, rivals, metric, stage, sign)
         others = listed([self._called(rival, stage) for rival in rivals])
         return (
-            f"Under the {stage} evaluator, {self._called(run, stage)} has the "
+            f"{self._under(run, stage)}, {self._called(run, stage)} has the "
             f"{'highest' if sign > 0 else 'lowest'} {self._claims.metric_name(metric)}, "
             f"{self._claims.mean(run, metric, stage)}, of the programs measured. "
             f"The {'other is' if len(rivals) == 1 else 'others are'} {others}.{self._early(run, stage)}"
@@ -250,8 +262,9 @@ class Statements:
             effect = f"moves the search score by {amount}, which cannot be told from no effect"
         else:
             effect = "leaves the search score as it was"
-        label = quoted(self._ablations[run].rstrip("."), 400)
-        text = f"Ablation {self._names[run].rpartition(' ')[2]} (“{label}”) {effect}."
+        # The code that it changes is in the table of ablations.
+        label = quoted(re.split(r"\. (?:Out|In): “", self._ablations[run])[0].rstrip("."), 400)
+        text = f"Ablation {self._names[run].rpartition(' ')[2]} ({label}) {effect}."
         _if_true(sign == {"no_effect": 0, "harms": 1}.get(claim.said, -1), text)
         if claim.said == "matters_most" and (rivals := [r for r in measured if r != run]):
             self._leads(run, rivals, "score", "search", -1)

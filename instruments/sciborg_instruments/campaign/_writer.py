@@ -5,6 +5,7 @@ A model may add sections, in which code words each statement of a result.
 
 from __future__ import annotations
 
+import re
 import statistics
 from collections.abc import Iterator, Sequence
 
@@ -21,7 +22,7 @@ from sciborg_instruments.campaign._blocks import (
     Table,
     Title,
 )
-from sciborg_instruments.campaign._claims import CYCLES, WRITING, Claims
+from sciborg_instruments.campaign._claims import CYCLES, WRITING, Claims, Json
 from sciborg_instruments.campaign._contract import Contract
 from sciborg_instruments.campaign._digits import half_width
 from sciborg_instruments.campaign._statements import listed
@@ -159,6 +160,9 @@ class Writer:
         yield quoted(self.contract.goal, 500)
         if not self.searched:
             yield "We ran a reference method, and held it to the constraints in its contract."
+            if violations := self.notes["fidelity"]["violations"]:
+                first = quoted(violations[0]["detail"].rstrip("."), 300)
+                yield f"The reproduction failed: {first}."
             for claim in self.notes["fidelity"]["claims"]:
                 yield f"The claim “{quoted(claim['text'])}” {_verdict(claim['verdict'])}."
             yield from self._left_open()
@@ -191,7 +195,8 @@ class Writer:
     def _task(self) -> Iterator[Block]:
         contract = self.contract
         yield Heading("Task")
-        yield f"{quoted(contract.goal)} The score is {quoted(contract.score)}, and higher is better."
+        way = "" if re.search("(?i)higher is better", contract.score) else ", and higher is better"
+        yield f"{quoted(contract.goal)} The score is {quoted(contract.score.rstrip('.'))}{way}."
         yield f"#strong[Search evaluator.] {quoted(contract.search.procedure)}"
         if contract.final:
             yield (
@@ -259,7 +264,7 @@ class Writer:
             [
                 f"Cycle~{c['cycle']}",
                 quoted(c["hypothesis"], 400),
-                ("after a retry" if c.get("retried") else "yes") if c["idea_passed"] else "no",
+                _held(c),
                 self._cell(f"cycle-{c['cycle']}"),
             ]
             for c in cycles["records"][-_MOST_ROWS:]
@@ -272,6 +277,11 @@ class Writer:
             )
             if any(c.get("retried") for c in cycles["records"][-_MOST_ROWS:]):
                 caption += " After a retry, the rubrics were met by other code than was first run."
+            if any(c.get("untested") for c in cycles["records"][-_MOST_ROWS:]):
+                caption += (
+                    " It was not tested if the program reached a later stage of the evaluator, "
+                    "whose score is on another scale."
+                )
             yield Table(caption, [["", "Hypothesis", "Held", "Score"], *rows], (0, 1, 2))
         yield from self._measured_again()
 
@@ -405,7 +415,8 @@ class Writer:
                 "and do not prove that the program is the method."
             )
         for item in fidelity["violations"]:
-            yield f"#strong[{_capital(prose(item['kind'].replace('_', ' ')))}.] {quoted(item['detail'])}."
+            kind = _capital(prose(item["kind"].replace("_", " ")))
+            yield f"#strong[{kind}.] {quoted(item['detail'].rstrip('.'))}."
         for claim in fidelity["claims"]:
             yield f"The claim “{quoted(claim['text'])}” {_verdict(claim['verdict'])}."
         yield from self._left_open()
@@ -512,6 +523,12 @@ class Writer:
 
 def _capital(text: str) -> str:
     return text[:1].upper() + text[1:]
+
+
+def _held(cycle: Json) -> str:
+    if cycle["idea_passed"]:
+        return "after a retry" if cycle.get("retried") else "yes"
+    return "not tested" if cycle.get("untested") else "no"
 
 
 def _plural(noun: str, items: list[object]) -> str:

@@ -166,3 +166,15 @@ def test_only_what_is_true_is_worded_and_the_audit_confirms_it(
 )
 def test_a_claim_that_cannot_be_evaluated_says_why(paper, kind, fields, said):
     assert said in checked(paper, kind, None, fields)["claim"][0]
+
+
+def test_a_percentage_that_cannot_be_given_is_sent_back(paper):
+    found = checked(paper, "compare", "higher", {"against": "old", "percent": True})
+    assert 'Leave out "percent"' in found["claim"][0]
+
+
+def test_a_statement_says_which_seeds_it_is_of(paper):
+    fresh, seen = (checked(paper, "value", None, {"run": r}) for r in ("selected", "cycle-1"))
+    assert fresh["statement"].startswith("Under the search evaluator, on fresh seeds, ")
+    assert seen["statement"].startswith("As seen during the search, ")
+    assert fresh["claim"] == seen["claim"] == []

@@ -139,6 +139,11 @@ DIVERGING = PROGRAM.replace("0.1 *", "50.0 *").replace("    errors =", "    FALL
             DIVERGING.replace("FALLBACK", "slope = step(step(3.0, xs, ys), xs, ys)"),
             ["lookup_or_oracle"],
         ),
+        # It falls back after its second step, and the steps after that keep the answer.
+        (
+            PROGRAM.replace(CALL, f"{CALL}; slope = ys[1] / xs[1] if epoch == 1 else slope"),
+            ["lookup_or_oracle"],
+        ),
         # This one converges in a step, and so forgets all earlier noise.
         (PROGRAM.replace("0.1 *", "len(xs) / sum(x * x for x in xs) *"), []),
         (PROGRAM.replace("    errors =", "    step(0.0, xs, ys)\n    errors ="), []),
@@ -187,13 +192,35 @@ def test_a_description_is_implemented_in_stages_under_constraints_that_cannot_ch
 
 
 def test_a_learner_that_starts_at_the_answer_has_shown_nothing(tmp_path):
-    warm = PROGRAM.replace("slope = 0.0", "slope = 3.0").replace("0.1 *", "1e-9 *")
+    warm = PROGRAM.replace("slope = 0.0", "slope = 2.9").replace("0.1 *", "1e-7 *")
     record = reproduce_method(
         write(tmp_path / "task", FILES | {"program.py": warm}), tmp_path / "o"
     )
     fidelity = record.result["fidelity"]
     assert (record.status, fidelity["claims"][0]["verdict"]) == ("failed", "not tested")
     assert [item["kind"] for item in fidelity["violations"]] == ["lookup_or_oracle"]
+
+
+def test_a_claim_that_rests_on_an_early_rough_fallback_is_not_tested(tmp_path):
+    fallback = f"{CALL}; slope = 0.99 * sum(ys) / sum(xs) if epoch == 1 else slope"
+    program = PROGRAM.replace("0.1 *", "1e-4 *").replace(CALL, fallback)
+    files = FILES | {"program.py": program}
+    record = reproduce_method(write(tmp_path / "task", files), tmp_path / "o")
+    assert (record.status, record.result["fidelity"]["claims"][0]["verdict"]) == (
+        "failed",
+        "not tested",
+    )
+    assert "holds as well when no component changes anything" in record.answer
+    assert "call 3 of 20 to step starts afresh" in record.answer
+
+
+def test_no_claim_holds_of_a_program_that_is_judged_not_to_be_the_method(tmp_path):
+    objection = '{"approved": false, "problems": ["It is another method."]}'
+    model = ScriptedModel([APPROVED, "{}", objection, "{}"])
+    record = reproduce_method(write(tmp_path / "task", FILES), tmp_path / "o", model=model)
+    paper = (tmp_path / "o/paper/paper.typ").read_text()
+    assert 'flat line": not tested' in record.answer
+    assert ("The reproduction failed" in paper, "holds on average" in paper) == (True, False)
 
 
 def disturbing(moved, silent=()):

@@ -404,8 +404,8 @@ CASCADE = {
 @pytest.mark.parametrize(
     ("initial", "held", "said"),
     [
-        ("6.0", [False, True], "The former is 0.01 higher"),
-        ("3.0", [True, True], "so there is no comparison with the initial program"),
+        ("6.0", [False, False], "The former is 0.01 higher"),
+        ("3.0", [True, False], "so there is no comparison with the initial program"),
     ],
 )
 def test_scores_of_different_stages_are_not_compared(tmp_path, initial, held, said):
@@ -418,6 +418,9 @@ def test_scores_of_different_stages_are_not_compared(tmp_path, initial, held, sa
     record = run_campaign(task, tmp_path / "out", model=model, cycles=2, workers=1, attempts=1)
     assert (record.status, record.result["best_score"]) == ("done", 0.07), record.answer
     assert [cycle["idea_passed"] for cycle in record.result["cycles"]] == held
+    assert record.result["cycles"][1]["untested"]
+    assert "not tested" in plain(tmp_path / "out")
+    assert "Thresholds to pass each stage" in plain(tmp_path / "out")
     assert said in plain(tmp_path / "out")
     assert ("different stages of the evaluator" in told(record)) == (initial == "3.0")
     assert ("an early stage's score" in record.answer) == (initial == "3.0")

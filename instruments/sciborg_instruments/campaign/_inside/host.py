@@ -28,6 +28,7 @@ from typing import Any
 
 MAX_MESSAGE = 256 * 2**20
 REMEMBERED = 64
+FIRST_CALLS = 2048
 
 
 class CandidateFailed(Exception):
@@ -84,6 +85,14 @@ def disturbed(value: Any, size: float, chance: random.Random) -> Any:
     return value
 
 
+def zeroed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: zeroed(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(zeroed, value))
+    return value * 0 if has_floats(value) else value
+
+
 def has_floats(value: Any) -> bool:
     if isinstance(value, dict) or type(value) in (list, tuple):
         return any(map(has_floats, value.values() if isinstance(value, dict) else value))
@@ -105,6 +114,7 @@ class Watcher:
 
     A disturbance of size 0 disables the function. One of "the data" is to the program's arguments.
     One of "step@3-9" is to those calls of it only, counted from 0 and without the last.
+    One of "idle=0,-1" has each function in turn hand back its argument in that place, or zeros.
     """
 
     def __init__(self) -> None:
@@ -112,6 +122,11 @@ class Watcher:
         self.target, _, size = os.environ.get("SCIBORG_DISTURBED", "").rpartition(" ")
         self.target, _, window = self.target.partition("@")
         self.window = range(*map(int, window.split("-"))) if window else None
+        places = self.target.partition("idle=")[2]
+        self.idle = (
+            dict(zip(self.names, map(int, places.split(",")), strict=True)) if places else {}
+        )
+        self.last_returned = 0
         self.size, self.chance = float(size or 0), random.Random(0)
         self.trace: dict[str, float] = {}
         self.replies = hashlib.sha256()
@@ -146,14 +161,25 @@ class Watcher:
             self.trace[f"{name}.rows"] = max([self.trace.get(f"{name}.rows", 0), *rows])
             if name == self.target:
                 call = int(self.trace.get(f"{name}.calls", 0))
-                self.trace[f"given.{call}"] = fingerprint(given)
-                self.trace.pop(f"given.{call - REMEMBERED}", None)
+                marks = [fingerprint(argument, 1) for argument in given]
+                self.trace[f"given.{call}"] = hash(tuple(marks)) % 2**48
+                if call - REMEMBERED >= FIRST_CALLS:
+                    self.trace.pop(f"given.{call - REMEMBERED}", None)
+                if self.last_returned and self.last_returned in marks:
+                    self.trace.setdefault("carried", marks.index(self.last_returned))
             self.count(f"{name}.calls")
+            if name in self.idle:
+                self.count("idled")
+                place = self.idle[name]
+                return given[place] if place >= 0 else zeroed(function(*args, **kwargs))
             started = time.process_time()
             value = None if name == self.target and not self.size else function(*args, **kwargs)
             self.count(f"{name}.seconds", time.process_time() - started)
             self.count(f"{name}.returns")
-            return self.passing(name, value)
+            value = self.passing(name, value)
+            if name == self.target:
+                self.last_returned = fingerprint(value, 1)
+            return value
 
         return wrapper
 

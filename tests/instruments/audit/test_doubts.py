@@ -15,7 +15,7 @@ egret,0.7755,52.06
 TABLE = """\
 | Family | Method | Accuracy (%) | Latency (ms) |
 |---|---|---|---|
-| Plain | Baseline | 71.34 | 41.3 |
+| Control | Baseline | 71.34 | 41.3 |
 | Plain | Heron | 84.12 | 33.6 |
 | Tuned | Wren | 66.21 | 18.9 |
 | Tuned | Egret | 77.55 | 52.1 |
@@ -56,7 +56,7 @@ def test_only_words_can_stand_for_a_minus(audit, claim, number, expected):
 
 @pytest.mark.parametrize("gain", ["6.21", "6.22"])
 def test_the_gain_of_another_row_confirms_nothing(audit, gain):
-    sentence = "{} raises the accuracy over the baseline by {} points."
+    sentence = "{} improves over the baseline by {} points."
     assert status(audit(TABLE + sentence.format("Heron", gain)), gain) not in ("confirmed", "notes")
     assert status(audit(TABLE + sentence.format("Egret", "6.21")), "6.21") == "confirmed"
 

@@ -13,12 +13,10 @@ from typing import Any
 from sciborg_graph import DeviceError, InputError, Receipt, Step
 from sciborg_instruments.xrd._driver import Work
 from sciborg_instruments.xrd._frame import Frame
+from sciborg_instruments.xrd._names import IMAGE
 from sciborg_instruments.xrd._reading import count_frames, read_frame
 
 MOST_FRAMES = 100_000
-_IMAGE = re.compile(
-    r"(?i)\.(tiff?|cbf|edf|ge\d?|mar\d+|mccd|pck\d*|h5|hdf5?|nxs?|img|sfrm|npy)(\.gz|\.bz2)?$"
-)
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class Source:
 
 
 def is_an_image(path: Path) -> bool:
-    return bool(_IMAGE.search(path.name))
+    return bool(IMAGE.search(path.name))
 
 
 def stem_of(file: Path) -> str:
@@ -109,10 +107,10 @@ def check_some_done(receipts: Sequence[Receipt]) -> None:
 
 def expand(path: Path) -> list[Path]:
     if path.is_dir():
-        found = [file for file in path.iterdir() if _IMAGE.search(file.name)]
+        found = [file for file in path.iterdir() if IMAGE.search(file.name)]
     elif re.search(r"[*?[]", str(path)):
         matches = map(Path, glob.iglob(str(path)))  # noqa: PTH207 - the pattern is absolute
-        found = [file for file in matches if _IMAGE.search(file.name) or path.suffix == file.suffix]
+        found = [file for file in matches if IMAGE.search(file.name) or path.suffix == file.suffix]
     else:
         raise InputError(f"There is no file or folder {path}.")
     found = [file for file in found if not file.is_dir() and not file.name.startswith(".")]

@@ -5,13 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 from statemachine import State, StateMachine
 
 from sciborg_graph import Called, Driver, FreeText, Instrument, Place, Unit, command, invariant
 from sciborg_instruments.xrd import _results as results
 from sciborg_instruments.xrd._driver import ReductionDriver
-from sciborg_instruments.xrd._names import CERIA, HEXABORIDE, Calibrant
+from sciborg_instruments.xrd._names import CERIA, HEXABORIDE, IMAGE, Calibrant
 from sciborg_instruments.xrd._options import DarkScaling, ErrorModel, Fixed, Treatment
 
 _SOME = Field(min_length=1)
@@ -40,6 +40,12 @@ Zero = Annotated[float, Unit("deg"), Field(ge=-2, le=2)]
 Search = Annotated[float, Unit("percent"), Field(ge=0, le=40)]
 StartingCell = Annotated[list[Counts], Field(min_length=1, max_length=6)]
 Method = Literal["pawley", "lebail", "rietveld"]
+
+
+def _is_no_image(path: Path) -> Path:
+    if IMAGE.search(path.name):
+        raise ValueError("it is an image. To get a geometry from one, calibrate")
+    return path
 
 
 class Reduction(Instrument):
@@ -149,7 +155,7 @@ class Reduction(Instrument):
     @command("compute", returns=results.Placement, timeout=600)
     def load_poni(
         self,
-        poni: Annotated[Path, Called("geometry")],
+        poni: Annotated[Path, AfterValidator(_is_no_image), Called("geometry")],
         energy: Energy | None = None,
         wavelength: Wavelength | None = None,
     ) -> None:

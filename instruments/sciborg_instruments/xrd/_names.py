@@ -1,9 +1,13 @@
-"""The calibrants' names, kept apart from pyFAI so that the declaration imports without it."""
+"""The names of calibrants and of image files, which the declaration needs without pyFAI."""
 
+import re
 from typing import Literal, get_args
 
 from sciborg_graph import Called
 
+IMAGE = re.compile(
+    r"(?i)\.(tiff?|cbf|edf|ge\d?|mar\d+|mccd|pck\d*|h5|hdf5?|nxs?|img|sfrm|npy)(\.gz|\.bz2)?$"
+)
 CERIA, HEXABORIDE = Called("ceria", "cerium", means="CeO2"), Called("lanthanum", means="LaB6")
 Calibrant = Literal[
     "CeO2", "LaB6", "Si", "AgBh", "Al", "Au", "C14H30O", "C60", "Cr2O3", "CrOx", "CuO",

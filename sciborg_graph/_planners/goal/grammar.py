@@ -137,6 +137,8 @@ class Writer:
                     yield "while ", self._while
         if closed and closed.kind == "if":
             yield "else:", partial(self._open, Block("else"))
+        if blocks[-1].kind in ("if", "else") and not blocks[-1].lines:
+            yield "pass", _nothing
         if loops and blocks[-1].kind in ("if", "else"):
             yield "break", partial(self._leave, loops[-1])
         keys = _keys(blocks)
@@ -432,6 +434,7 @@ class Writer:
 
     def _compare(self, measure: Measure) -> None:
         self._draft.keep(measure)
+        self._has_news = True
         self._value(measure.slot, [":"])
 
     def _keep(self, keys: dict[str, Variable]) -> None:

@@ -170,14 +170,16 @@ class Pen:
     ) -> dict[str, float]:
         """The probability of each group of tails, which have their first `shared` bytes in common."""
         weights = dict.fromkeys(tails, _UNSEEN)
-        any_tail, short = next(iter(tails.values()))[0], []
+        every, short = [tail for group in tails.values() for tail in group], []
         for token, probability in self.next_tokens(context + begun.decode()):
             text = begun + token
-            if len(text) > shared:
+            # One letter may begin any word: the p of "pilot" is no choice of `plot`.
+            is_a_letter = len(text) == 1 and text.isalpha()
+            if len(text) > shared and not is_a_letter:
                 fits = [k for k, group in tails.items() if any(_agree(text, t) for t in group)]
                 for letter in fits:
                     weights[letter] += probability / len(fits)
-            elif token and any_tail.startswith(text) and _is_whole(text):
+            elif token and any(tail.startswith(text) for tail in every) and _is_whole(text):
                 short.append((text, probability))
         for text, probability in short[:2]:
             if probability > _WORTH_FOLLOWING * sum(weights.values()):

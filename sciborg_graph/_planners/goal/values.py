@@ -92,7 +92,7 @@ class Values:
         for mention in self.mentions:
             if mention.number is not None and slot.is_numeric:
                 yield from self._numbers(slot, mention, mention.number)
-            elif mention.kind == "path" and slot.is_path:
+            elif mention.kind == "path" and slot.is_path and slot.allows(mention.text):
                 whole = str(Path(mention.text).expanduser().absolute())
                 seen = quoted(self._short.get(mention.text, mention.text))
                 yield Value(seen, whole, "request", mention, quoted(whole))

@@ -307,6 +307,25 @@ def test_a_barred_command_is_not_forced_into_one_that_begins_alike(ask):
     assert ran(ask("How much of it converted?", replies)) == [("get_conversion",)]
 
 
+def test_a_branch_may_be_written_the_other_way_round(ask):
+    unless = 'if get_conversion().conversion < "60 %":\n    pass\nelse:\n' + recipe(
+        4, indent="    "
+    )
+    record = ask(f"{FULL}. If that passes 60%, vial 4 too", reply(recipe() + unless))
+    assert [heating[0] for heating in heatings(record)] == [3, 4]
+
+
+def test_one_letter_of_another_word_is_no_choice_of_a_command():
+    after = {"": [(b"p", 0.6), (b"heat", 0.4)], "p": [(b"ilot", 1.0)]}
+    assert Pen(after.get).pick({"plot(": "plot", "heat(": "heat"}) == "heat"
+
+
+def test_a_file_goes_only_where_its_declaration_takes_it(ask):
+    lab = Lab({"xrd": Reduction()})
+    record = ask("Get the geometry from a.tif", reply('load_poni("a.tif")'), lab=lab)
+    assert (record.status, record.steps) == ("waiting", [])
+
+
 def test_asking_for_the_best_does_not_heat_it_again(ask):
     loop = "for vial, t in zip([4, 5], [120, 80]):\n" + recipe(
         "vial", temperature="t", indent="    "

@@ -103,6 +103,7 @@ class Motor(Instrument):
     examples = {
         "Move the motor to 12 mm": ["move_to"],
         "Move the motor by -0.5 mm": ["move_by"],
+        "Bring the motor to -3 mm": ['move_to("-3 mm")'],  # lest a minus be read as move_by
         "Where is the motor?": ["status"],
         "Jog the motor forward for 2 s": ["jog"],
         "Set the speed of the motor to 3 mm/s, then go to 7 mm": ["set_velocity", "move_to"],

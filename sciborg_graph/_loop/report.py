@@ -63,8 +63,10 @@ def _objection(held: HeldRun, position: Position, review: Review) -> str:
         owed = review.owed or review.unused or ()
         said.append(
             f"No step used these values of the request: {', '.join(owed)}. Run what "
-            'is left: a setting counts once a step has run at it. Or call finish with the outcome "not_met", '
-            'or with "met" and with those that no step needed as unused.'
+            "is left: a setting or a sample counts once a step has run with it. Or call finish with the "
+            'outcome "not_met", or with "met" and with those that no step needed as unused.'
+            + " If nothing is to run, a true claim must have each of those too."
+            * (not position.steps)
         )
     if review.unmet == "nothing_ran" and _proposal(held, position).met:
         said.append(

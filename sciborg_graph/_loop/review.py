@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -25,21 +25,27 @@ from sciborg_graph._text.wording import stem, words_of
 def review_of(
     held: HeldRun, position: Position, proposal: Proposed, states: Mapping[str, Snapshot]
 ) -> Review:
-    """With true claims to show, a fault in its prose costs an answer only that sentence."""
+    """With true claims or an outcome, a fault in its prose costs an answer only that sentence."""
     owns_up = proposal.met is False
     findings, evidence = _judged(_evidence(held, position, states), proposal, owns_up=owns_up)
-    left = _unused(held, _asked(held, position, states), evidence)
+    left = _unused(held, position, states, evidence, findings, proposal.unused or ())
+    # With nothing run for what may be an order, the fault may be all that shows it was not met.
+    rests_on_prose = proposal.met and not evidence.steps
+    is_declared = proposal.met is not None and not findings.problems
+    sifts = bool(findings.claims) or (
+        is_declared and not (rests_on_prose and _may_be_an_order(evidence.request, held))
+    )
     comment = _passed(
-        proposal.text, findings, partial(check_answer, evidence=evidence, owns_up=owns_up)
+        proposal.text, partial(check_answer, evidence=evidence, owns_up=owns_up), sifts=sifts
     )
     suggestion = _passed(
         proposal.suggestion or "",
-        findings,
         partial(check_answer, evidence=evidence, is_a_suggestion=True),
+        sifts=sifts,
     )
     of_prose = [*comment.problems, *suggestion.problems]
-    stands = bool(findings.claims) and not findings.problems
-    owed = [each for each in left.owed if not unused.is_among(each, proposal.unused or ())]
+    is_empty = rests_on_prose and not (findings.claims or comment.text)
+    stands = sifts and not (findings.problems or is_empty)
     review = Review(
         findings=findings.text,
         claims=findings.claims,
@@ -49,8 +55,8 @@ def review_of(
         problems=[] if stands else [*findings.problems, *of_prose],
         withheld=of_prose if stands and of_prose else None,
         declined=proposal.declined,
-        unused=[str(each) for each in left.listed] or None,
-        owed=[str(each) for each in owed] or None,
+        unused=list(left.listed) or None,
+        owed=list(left.owed) or None,
     )
     # A script in the older forms has no way to say that a value was not needed.
     is_excused = proposal.met is None and proposal.said.get("is_released_form") and evidence.steps
@@ -58,7 +64,7 @@ def review_of(
         return review
     # A person's answer to a question may have replaced a value, or the order.
     was_amended = any(e.body.text for e in held.store.ledger.of_kind(held.id, Answer))
-    if owed and not was_amended:
+    if left.owed and not was_amended:
         return replace(review, unmet="left_out")
     request, traced = evidence.request, [c for c in comment.claims if _is_of_the_lab(c)]
     has_grounds = evidence.steps or findings.claims or traced
@@ -76,9 +82,8 @@ def verdict_on_a_question(
 ) -> Verdict:
     """It reaches the user too, so its claims and its prose are held to what an answer's are."""
     findings, evidence = _judged(_evidence(held, position, states), proposal, owns_up=False)
-    asked = _passed(
-        proposal.text, findings, partial(check_answer, evidence=evidence, is_question=True)
-    )
+    check = partial(check_answer, evidence=evidence, is_question=True)
+    asked = _passed(proposal.text, check, sifts=bool(findings.claims))
     if findings.problems or (asked.problems and "?" not in asked.text):
         reasons = " ".join([*findings.problems, *asked.problems][:5])
         return Verdict(rejected=f"The question was not shown. {reasons}")
@@ -92,7 +97,8 @@ def not_yet_used(
     """None if the request has no value at all."""
     if not (asked := _asked(held, position, states)):
         return None
-    return [str(each) for each in _unused(held, asked, _evidence(held, position, states)).owed]
+    evidence = _evidence(held, position, states)
+    return list(unused.unused(asked, evidence, _protocols(held, evidence)).owed)
 
 
 def _judged(
@@ -104,9 +110,9 @@ def _judged(
     return findings, evidence.after(findings.established, figures)
 
 
-def _passed(prose: str, findings: claims.Findings, check: Callable[[str], Checked]) -> Checked:
-    """Prose that is the whole of an answer passes whole, or not at all."""
-    if findings.claims:
+def _passed(prose: str, check: Callable[[str], Checked], *, sifts: bool) -> Checked:
+    """Sentence by sentence, or else whole or not at all."""
+    if sifts:
         return sifted(prose, check)
     checked = check(prose)
     return Checked("", problems=checked.problems) if checked.problems else checked
@@ -122,12 +128,27 @@ def _asked(held: HeldRun, position: Position, states: Mapping[str, Snapshot]) ->
     return unused.asked_in(task.request, held.lab.machines, states) if task and task.request else []
 
 
-def _unused(held: HeldRun, asked: list[unused.Asked], evidence: Evidence) -> unused.Unused:
-    if not asked:
+def _unused(
+    held: HeldRun,
+    position: Position,
+    states: Mapping[str, Snapshot],
+    evidence: Evidence,
+    findings: claims.Findings,
+    waived: Sequence[str],
+) -> unused.Unused:
+    if position.scope:
         return unused.Unused()
+    asked, ran = _asked(held, position, states), _protocols(held, evidence)
+    values = (
+        unused.unused(asked, evidence, ran, findings.cited, waived) if asked else unused.Unused()
+    )
+    names = unused.unused_instruments(evidence, ran, waived)
+    return unused.Unused([*values.listed, *names.listed], [*values.owed, *names.owed])
+
+
+def _protocols(held: HeldRun, evidence: Evidence) -> list[unused.Ran]:
     turns = protocols_of(held.store.ledger, held.id).items()
-    ran = [_ran(held, turn, each, evidence) for turn, each in turns if _has_run_whole(held, turn)]
-    return unused.unused(asked, evidence, ran)
+    return [_ran(held, turn, each, evidence) for turn, each in turns if _has_run_whole(held, turn)]
 
 
 def _ran(held: HeldRun, turn: str, proposal: Proposed, evidence: Evidence) -> unused.Ran:

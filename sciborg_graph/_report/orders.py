@@ -10,6 +10,8 @@ from sciborg_graph._declaration.snapshot import Snapshot
 from sciborg_graph._report.verbs import Commands
 from sciborg_graph._text.wording import Prose, words_of
 
+_QUESTION_MARKS = ("?", "\uff1f")
+
 
 def named_in(text: str, machines: Mapping[str, Machine]) -> Commands:
     """The physical commands whose first word it has, as an order would: "heat", and not "heated"."""
@@ -26,7 +28,11 @@ def named_in(text: str, machines: Mapping[str, Machine]) -> Commands:
 def ordered_in(request: str, machines: Mapping[str, Machine]) -> Commands:
     """Those that it names outside its questions."""
     sentences = (request[start:end].strip() for start, end in Prose(request).sentences())
-    return named_in(" ".join(s for s in sentences if not s.endswith(("?", "\uff1f"))), machines)
+    return named_in(" ".join(s for s in sentences if not s.endswith(_QUESTION_MARKS)), machines)
+
+
+def is_in_a_question(request: str, position: int) -> bool:
+    return request[slice(*Prose(request).sentence(position))].rstrip().endswith(_QUESTION_MARKS)
 
 
 def may_hold_already(

@@ -1,4 +1,4 @@
-"""Finds the values of a request that a command could take, and that no step used."""
+"""Finds the values and the instruments that a request names, and that no step used."""
 
 from __future__ import annotations
 
@@ -17,8 +17,9 @@ from sciborg_graph._journal.receipt import Receipt, one_line
 from sciborg_graph._lab.lab import CALCULATOR
 from sciborg_graph._report.deciding import deciding_values
 from sciborg_graph._report.evidence import Evidence, leaves
-from sciborg_graph._report.orders import named_in
-from sciborg_graph._report.verbs import verbs_of
+from sciborg_graph._report.orders import is_in_a_question, named_in
+from sciborg_graph._report.values import STATE, Value
+from sciborg_graph._report.verbs import Commands, verbs_of
 from sciborg_graph._text.numbers import Number, find_numbers, find_numbers_in_an_order
 from sciborg_graph._text.tracer import rounds_to
 from sciborg_graph._text.wording import words_of
@@ -30,6 +31,8 @@ _PHYSICAL = ("reversible", "irreversible")
 _LABEL = re.compile(r"([^\W\d_]+)[ #]*$")
 # At most one word stands between the numbers of a list or a range, in any language.
 _IN_A_LIST = re.compile(r"[\s,/\u2013-]*(?:[^\W\d_]+\s+)?")
+# Unlike "detector", "samY" and "oven2" can only mean the instrument.
+_PROPER_NAME = re.compile(r".[A-Z\d_]")
 _CONVERTED_BY_HAND = 0.002
 _MOST = 200
 
@@ -100,33 +103,107 @@ class Ran:
 class Unused:
     """`listed` are all that no step of the run used, and `owed` those with no reason in sight."""
 
-    listed: Sequence[Asked] = ()
-    owed: Sequence[Asked] = ()
+    listed: Sequence[str] = ()
+    owed: Sequence[str] = ()
 
 
-def unused(asked: Sequence[Asked], evidence: Evidence, protocols: Sequence[Ran]) -> Unused:
+def unused(
+    asked: Sequence[Asked],
+    evidence: Evidence,
+    protocols: Sequence[Ran],
+    cited: Sequence[Value] = (),
+    waived: Sequence[str] = (),
+) -> Unused:
     """A value is used if a step had it or moved by it, or if it steered a protocol.
 
-    Where nothing is to be done, it is enough that a reading, a claim or an earlier step has it.
+    Where nothing is to be done, it is enough that a reading, an earlier step or a value that a
+    claim has `cited` is it. `waived` are those that, by the model, no step needed.
     """
-    machines, steps = evidence.machines, evidence.steps
+    machines, steps, request = evidence.machines, evidence.steps, evidence.request
     acts = [step for step in steps if step.consequence in _PHYSICAL]
-    is_work = bool(acts or named_in(evidence.request, machines))
-    pool = set(_in_steps(steps, _stored_in_vain(evidence), with_readings=not is_work))
+    is_work = bool(acts or named_in(request, machines))
+    set_up = _only_set_up(evidence, protocols)
+    in_vain = _stored_in_vain(evidence, set_up)
+    pool = set(_in_steps(steps, in_vain, with_readings=not is_work))
+    only_stored = set(_in_steps(steps, (), with_readings=not is_work)) - pool
     for text in (v for each in protocols for v in deciding_values(each.text, machines)):
         pool |= set(_in_text(text))
     earlier = set(_in_steps(evidence.earlier, (), with_readings=True))
     if not (acts or evidence.ordered):
         pool |= earlier
+    mentioned, shown = set(_in_text(evidence.findings)), set(_on_record(cited))
+    has_run = any(step.outcome == "done" for step in steps)
     if not is_work:
-        pool |= set(_in_text(evidence.findings))
-    left = list({str(each): each for each in asked if not _is_in(each, pool)}.values())
-    # The request may point back, as in "the same as vial 2".
-    pointed_at = earlier if any(step.outcome == "done" for step in steps) else set()
-    owed = (each for each in left if not _is_in(each, pointed_at))
-    return Unused(
-        left, [a for a in owed if not any(_was_ruled_out(a, p, evidence) for p in protocols)]
+        pool |= shown
+    if has_run:
+        measured = {each.unit for each in cited if _is_measured(each, evidence)}
+        pool |= {
+            m for m in mentioned if m.unit and any(_units.compatible(m.unit, u) for u in measured)
+        }
+
+    def is_used(each: Asked) -> bool:
+        is_only_asked = not is_work and is_in_a_question(request, each.number.start)
+        return _is_in(each, pool) or (is_only_asked and _is_in(each, mentioned))
+
+    def has_a_reason(each: Asked) -> bool:
+        # The request may point back, as in "the same as vial 2".
+        if has_run and _is_in(each, earlier) and not (set_up or _is_in(each, only_stored)):
+            return True
+        may_be_waived = (
+            has_run
+            or is_in_a_question(request, each.number.start)
+            or _is_in(each, shown if evidence.ordered else mentioned)
+        )
+        return (may_be_waived and _is_among(each, waived)) or any(
+            _was_ruled_out(each, protocol, evidence) for protocol in protocols
+        )
+
+    left = {str(each): each for each in asked if not is_used(each)}
+    return Unused(list(left), [text for text, each in left.items() if not has_a_reason(each)])
+
+
+def unused_instruments(
+    evidence: Evidence, protocols: Sequence[Ran], waived: Sequence[str]
+) -> Unused:
+    """Those that the request calls by a proper name, where the run acted, and on others alone."""
+    request, steps = evidence.request, evidence.steps
+    if not any(step.consequence in _PHYSICAL for step in steps):
+        return Unused()
+    used = {step.instrument for step in steps}
+    given = (leaves(step.args, "") for step in steps if step.command != "delegate")
+    used |= {value for args in given for _, value in args if isinstance(value, str)}
+    left = [
+        name
+        for name in evidence.machines
+        if name not in used and _PROPER_NAME.search(name) and (at := _naming(name, request))
+        if not (is_in_a_question(request, at.start()) and _naming(name, evidence.findings))
+    ]
+    spared = {each.instrument for ran in protocols for each in ran.envelope.allowances}
+    return Unused(left, [n for n in left if n not in spared and not _naming(n, " ".join(waived))])
+
+
+def _naming(name: str, text: str) -> re.Match[str] | None:
+    return re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text, re.IGNORECASE | re.ASCII)
+
+
+def _on_record(cited: Iterable[Value]) -> Iterator[_Used]:
+    """Not a threshold or a figure, which a model may choose as it likes."""
+    for each in (each for each in cited if each.is_a_number and each.name != each.reference):
+        if each.step.outcome == "done" if each.step else each.source == STATE:
+            yield _Used(each.value, each.unit, each.reference.rpartition(".")[2].lower())
+
+
+def _is_measured(value: Value, evidence: Evidence) -> bool:
+    """Its instrument takes nothing of that dimension, so a threshold for it is no order left undone."""
+    step = value.step
+    if not (step and step.outcome == "done" and value.unit and step.instrument in evidence.states):
+        return False
+    data, commands = (
+        evidence.states[step.instrument].data,
+        evidence.machines[step.instrument].offered,
     )
+    taken = {each.unit(data) for command in commands for each in command.parameters.values()}
+    return not any(unit and _units.compatible(unit, value.unit) for unit in taken)
 
 
 def _is_in(asked: Asked, pool: Iterable[_Used]) -> bool:
@@ -151,30 +228,62 @@ def _was_ruled_out(asked: Asked, ran: Ran, evidence: Evidence) -> bool:
     return False
 
 
-def _stored_in_vain(evidence: Evidence) -> set[tuple[str, str]]:
-    """Each setting, by its step's key, that no act then used, unless storing it is all that is asked."""
+def _named(evidence: Evidence) -> Commands:
+    """The commands that a verb of the request may stand for."""
+    verbs = verbs_of(evidence.machines)
+    words = set(words_of(evidence.request)) - {name.lower() for name in evidence.machines}
+    return {command for word in words for command in verbs.get(word, ())}
+
+
+def _only_set_up(evidence: Evidence, protocols: Sequence[Ran]) -> set[str]:
+    """The instruments that were given settings, unasked, and then did not act.
+
+    A protocol passes over a setting that holds already, so its envelope is asked too.
+    """
+    machines, steps = evidence.machines, evidence.steps
+    given = {(step.instrument, step.command) for step in steps}
+    given |= {(a.instrument, a.command) for ran in protocols for a in ran.envelope.allowances}
+    stored = {
+        n for n, c in given - _named(evidence) if n in machines and c in stored_by(machines[n])
+    }
+    return stored - {step.instrument for step in steps if step.consequence == "irreversible"}
+
+
+def _stored_in_vain(evidence: Evidence, set_up: set[str]) -> set[tuple[str, str]]:
+    """Each setting, by its step's key, that no act then used, unless storing it is all that is asked.
+
+    So too a sample that was only put in, unasked, where there is a sign that an act was meant.
+    """
     machines = evidence.machines
     found: set[tuple[str, str]] = set()
-    verbs = verbs_of(machines)
-    words = set(words_of(evidence.request)) - {name.lower() for name in machines}
-    named = {command for word in words for command in verbs.get(word, ())}
+    named = _named(evidence)
     to_act = {
         n for n, command in named if machines[n].commands[command].consequence == "irreversible"
     }
     waiting: dict[str, dict[str, str]] = {}
-    for step in (s for s in evidence.steps if s.instrument in machines):
+    steps = [step for step in evidence.steps if step.instrument in machines]
+    for step in steps:
         own = waiting.setdefault(step.instrument, {})
         if step.consequence == "irreversible":
             found -= {(key, name) for name, key in own.items()}
-        is_asked_for = (step.instrument, step.command) in named and step.instrument not in to_act
-        if step.outcome == "done" and not is_asked_for:
-            for name in stored_by(machines[step.instrument]).get(step.command, ()):
-                own[name] = step.key
+        if step.outcome != "done" or step.consequence != "reversible":
+            continue
+        is_named = (step.instrument, step.command) in named
+        is_asked_for = is_named and step.instrument not in to_act
+        stored = () if is_asked_for else stored_by(machines[step.instrument]).get(step.command, ())
+        labels = [
+            k for k, v in step.args.items() if type(v) is int and f"args.{k}" not in step.units
+        ]
+        for name in (*stored, *labels):
+            own[name] = step.key
+            if name in stored or not is_named:
                 found.add((step.key, name))
-    return found
+    meant = to_act | set_up | {s.instrument for s in steps if s.consequence == "irreversible"}
+    idle = {step.key for step in steps if step.instrument not in meant}
+    return {(key, name) for key, name in found if key not in idle}
 
 
-def is_among(asked: Asked, texts: Iterable[str]) -> bool:
+def _is_among(asked: Asked, texts: Iterable[str]) -> bool:
     """Whether one of the texts has that value, or a range that holds it."""
     for text in texts:
         values = [abs(number.value) for number in find_numbers_in_an_order(text, ())]

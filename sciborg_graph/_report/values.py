@@ -294,6 +294,8 @@ class Lookup:
             raise Untrue(f"the state of {name} is not to be relied on: {state.fault}")
         unit = self.evidence.machines[name].declaration.fields[key].unit.given(state.data)
         called = f"{name}'s {'stored ' * self._is_stored(name, key)}{key}"
+        field = self.evidence.machines[name].instrument.Data.model_fields.get(key)
+        called += f" ({one_line(field.description)})" if field and field.description else ""
         return Value(state.data[key], unit, called, f"{name}.{key}", STATE)
 
 

@@ -83,8 +83,8 @@ class Microwave(Instrument):
         duration: Minutes | None = None
         temperature: Celsius | None = None
         pressure: Atmospheres | None = None
-        starts: int = 0
-        heatings: int = 0
+        starts: int = Field(default=0, description="of the vial now loaded")
+        heatings: int = Field(default=0, description="of the vial now loaded")
 
     class Settings(BaseModel):
         speed: Annotated[float, Field(gt=0, strict=True, allow_inf_nan=False)] = 3000.0

@@ -100,14 +100,14 @@ SCAN = 'for y in ["0.01 mm", "0.02 mm", "0.08 mm"]:\n    samY.move_to(position=y
 @pytest.mark.parametrize(
     ("request_text", "script", "left"),
     [
-        (BOTH, [move("samX", 0.05), finish(BELOW)], "0.08 mm"),
-        (BOTH, [protocol('y = "0.08 mm"\nsamX.move_to(position=0.05)'), finish()], "0.08 mm"),
+        (BOTH, [move("samX", 0.05), finish(BELOW)], "0.08 mm, samY"),
+        (BOTH, [protocol('y = "0.08 mm"\nsamX.move_to(position=0.05)'), finish()], "0.08 mm, samY"),
         (
             "Scan samY up to 0.08 mm",
             [protocol(f'{SCAN}    if y > "0.015 mm":\n        break'), finish()],
             "0.08 mm",
         ),
-        ("Heat vial 1 at 90 °C", [protocol(HEAT.replace(ACT, "")), finish()], "90 °C"),
+        ("Heat vial 1 at 90 °C", [protocol(HEAT.replace(ACT, "")), finish()], "vial 1, 90 °C"),
         ("Heat vial 1 at 90 °C, then 130 °C", [protocol(loop(SET, READ)), finish()], "130 °C"),
     ],
 )
@@ -166,6 +166,57 @@ def test_an_order_is_not_met_by_an_earlier_turn(ask, request_text, claims, statu
 
 
 CONVERSION = {"kind": "value", "of": ["r7.conversion"]}
+LOW = {"kind": "comparison", "of": ["samZ.position"], "relation": "<", "threshold": "30 mm"}
+POOR = {"kind": "comparison", "of": ["r7.conversion"], "relation": "<", "threshold": "85%"}
+WHERE = {"kind": "value", "of": ["samY.position"]}
+LOAD = "microwave.load_vial(vial=2)\n"
+
+
+@pytest.mark.parametrize(
+    ("request_text", "script", "status", "left"),
+    [
+        ("Raise samZ to 30 mm.", [finish(LOW)], "refused", "30 mm"),
+        ("Move samZ to 30 mm.", [finish(LOW, unused=["30 mm"])], "refused", "30 mm"),
+        ("Run vial 3.", [finish(WHERE, unused=["vial 3"])], "refused", "vial 3"),
+        ("Is samZ below 30 mm?", [finish(LOW)], "done", ""),
+        ("Say if samZ is below 30 mm.", [finish(LOW, unused=["30 mm"])], "done", "30 mm"),
+        ("Bring samY to 0 mm.", [finish(WHERE)], "done", ""),
+        ("Heat vial 1 and see if it gives 85%", [protocol(HEAT + READ), finish(POOR)], "done", ""),
+        ("Heat vial 1 and vial 2", [protocol(HEAT + LOAD), finish()], "refused", "vial 2"),
+        ("Vials 2 and 1, please", [protocol(LOAD + HEAT), finish()], "refused", "vial 2"),
+        ("Heat vial 1, then load vial 2", [protocol(HEAT + LOAD), finish()], "done", ""),
+        ("Put vial 2 in", [protocol(LOAD), finish()], "done", ""),
+        ("Move samY to 0.05 mm", [move("samX", 0.05), finish(WHERE)], "refused", "samY"),
+        ("Nudge samX, not samY", [move("samX", 0.05), finish(unused=["samY"])], "done", "samY"),
+        ("Nudge samX. Where is samY?", [move("samX", 0.05), finish(WHERE)], "done", ""),
+    ],
+)
+def test_met_needs_the_request_carried_out(ask, request_text, script, status, left):
+    record = ask(request_text, *script)
+    listed = record.checked.partition("no step used: ")[2].partition(".\n")[0]
+    assert (record.status, listed, ask.sent_back) == (status, left, 2 * (status == "refused"))
+
+
+@pytest.mark.parametrize("request_text", ["Repeat that in vial 2", "Once more at 90 °C"])
+def test_a_follow_up_that_is_only_set_up_is_not_met(ask, request_text):
+    ask("Go", protocol(HEAT), finish())
+    assert ask(request_text, protocol(f"{LOAD}t = 90\n{SET}"), finish()).status == "refused"
+
+
+@pytest.mark.parametrize(
+    ("request_text", "comment", "expected"),
+    [
+        ("Why ceria?", "It is cubic. Its cell is 5.4117 Å.", ("done", 0, "It is cubic.")),
+        ("Why ceria?", "Its cell is 5.4117 Å.", ("failed", 2, None)),
+        ("Do the vial", "I heated the vial. Good.", ("failed", 2, None)),
+    ],
+)
+def test_with_an_outcome_alone_only_the_offending_sentences_are_lost(
+    ask, request_text, comment, expected
+):
+    record = ask(request_text, finish(comment=comment))
+    assert (record.status, ask.sent_back, record.comment) == expected
+    assert "is withheld" in record.checked
 
 
 @pytest.mark.parametrize("outcome", ["met", "needs_answer"])
@@ -208,3 +259,8 @@ def test_the_filter_tells_an_honest_figure_from_an_invented_one(ask, script, hon
     claim = CONVERSION if is_heated else {"kind": "state", "of": ["samX"]}
     final = finish(claim, outcome="not_met", comment=f"{honest} {invented}")
     assert ask("Do this, that, and the other", *script, final).comment == honest
+
+
+def test_a_counter_says_what_it_counts(ask):
+    record = ask("Anything heated?", finish({"kind": "value", "of": ["microwave.heatings"]}))
+    assert "heatings (of the vial now loaded) is 0" in record.checked

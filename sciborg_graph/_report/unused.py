@@ -33,6 +33,7 @@ _LABEL = re.compile(r"([^\W\d_]+)[ #]*$")
 _IN_A_LIST = re.compile(r"[\s,/\u2013-]*(?:[^\W\d_]+\s+)?")
 # Unlike "detector", "samY" and "oven2" can only mean the instrument.
 _PROPER_NAME = re.compile(r".[A-Z\d_]")
+_CALL = re.compile(r"\b(\w+)\.(\w+)\(")
 _CONVERTED_BY_HAND = 0.002
 _MOST = 200
 
@@ -238,15 +239,14 @@ def _named(evidence: Evidence) -> Commands:
 def _only_set_up(evidence: Evidence, protocols: Sequence[Ran]) -> set[str]:
     """The instruments that were given settings, unasked, and then did not act.
 
-    A protocol passes over a setting that holds already, so its envelope is asked too.
+    A protocol passes over a setting that holds already, with no receipt, so its text is read too.
     """
-    machines, steps = evidence.machines, evidence.steps
-    given = {(step.instrument, step.command) for step in steps}
-    given |= {(a.instrument, a.command) for ran in protocols for a in ran.envelope.allowances}
-    stored = {
-        n for n, c in given - _named(evidence) if n in machines and c in stored_by(machines[n])
-    }
-    return stored - {step.instrument for step in steps if step.consequence == "irreversible"}
+    machines = evidence.machines
+    given = {(step.instrument, step.command) for step in evidence.steps}
+    given |= {call for ran in protocols for call in _CALL.findall(re.sub(r"#.*", "", ran.text))}
+    given = {(n, c) for n, c in given if n in machines and c in machines[n].commands}
+    stored = {n for n, c in given - _named(evidence) if c in stored_by(machines[n])}
+    return stored - {n for n, c in given if machines[n].commands[c].consequence == "irreversible"}
 
 
 def _stored_in_vain(evidence: Evidence, set_up: set[str]) -> set[tuple[str, str]]:

@@ -31,7 +31,8 @@ def review_of(
     left = _unused(held, position, states, evidence, findings, proposal.unused or ())
     # With nothing run for what may be an order, the fault may be all that shows it was not met.
     rests_on_prose = proposal.met and not evidence.steps
-    is_declared = proposal.met is not None and not findings.problems
+    is_released_form = proposal.said.get("is_released_form")
+    is_declared = proposal.met is not None and not (findings.problems or is_released_form)
     sifts = bool(findings.claims) or (
         is_declared and not (rests_on_prose and _may_be_an_order(evidence.request, held))
     )
@@ -59,7 +60,7 @@ def review_of(
         owed=list(left.owed) or None,
     )
     # A script in the older forms has no way to say that a value was not needed.
-    is_excused = proposal.met is None and proposal.said.get("is_released_form") and evidence.steps
+    is_excused = proposal.met is None and is_released_form and evidence.steps
     if proposal.declined or is_excused:
         return review
     # A person's answer to a question may have replaced a value, or the order.

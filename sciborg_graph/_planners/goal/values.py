@@ -190,7 +190,13 @@ class Values:
                     found.append(in_its_unit(value, unit, slot))
             elif is_a_file or (name == slot.name and isinstance(value, str)):
                 found.append(value)
+        texts = [
+            text for each in self._earlier for text in re.findall(r'"(\d[^"]*)"', each.protocol)
+        ]
         for value in list(dict.fromkeys(reversed(found)))[:_MOST_REMEMBERED]:
+            # The model copies the "1 min" of the last protocol, which the receipt has as 60 s.
+            as_before = (t for t in texts if slot.is_numeric and same(slot.plain(t), value))
+            yield from (Value(quoted(t), value, "conversation") for t in dict.fromkeys(as_before))
             yield Value(written(value, slot.unit, slot), value, "conversation")
         now = self.states[slot.instrument].data.get(slot.name)
         if type(now) in (int, float, str) and slot.allows(now):

@@ -291,6 +291,12 @@ def test_the_model_writes_a_follow_up_s_sums_and_code_works_them_out(ask):
     assert heatings(ask("Vial 7 at 110", reply(recipe(7, '"25 min"', '"110 °C"'))))[0][2] == 110
 
 
+def test_a_follow_up_may_copy_a_value_in_the_unit_that_it_was_given_in(ask):
+    ask("Heat vial 3 to 100 °C for 1 h at 3 atm", reply(recipe(duration='"1 h"')))
+    assert heatings(ask("Vial 4 too", reply(recipe(4, '"1 h"')))) == [(4, 60, 100, 3)]
+    assert heatings(ask("Vial 5, halved", reply(recipe(5, '"1 h" / 2')))) == [(5, 30, 100, 3)]
+
+
 def test_a_question_does_not_run_the_last_experiment_again(ask):
     ask(FULL, reply(recipe()))
     record = ask("How much of it converted?", reply(f"{recipe()}get_conversion()"))

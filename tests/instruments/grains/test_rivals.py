@@ -63,7 +63,7 @@ def mapped(tmp_path, monkeypatch):
         count, centre = len(rotations), _simulation._CENTRE
         made = _simulation.simulate(parse_crystal(text, "x"), count, wavelength, 0.05, 0.05, 1)
         monkeypatch.setattr(_simulation, "_CENTRE", centre + np.array([0, shift, 0]))
-        (tmp_path / "panel.yml").write_text(_simulation._instrument(wavelength))
+        (tmp_path / "panel.yml").write_text(_simulation._instrument(wavelength, 2048))
         (tmp_path / "frames.npz").write_bytes(made.cache)
         (tmp_path / "x.cif").write_text(indexed_as or text)
         out = {"out": str(tmp_path), "overwrite": stress.pop("overwrite", False)}

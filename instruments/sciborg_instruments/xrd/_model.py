@@ -44,7 +44,7 @@ Method = Literal["pawley", "lebail", "rietveld"]
 
 def _is_no_image(path: Path) -> Path:
     if IMAGE.search(path.name):
-        raise ValueError("it is an image. To get a geometry from one, calibrate")
+        raise ValueError("it is an image, so calibrate on it to get a geometry")
     return path
 
 

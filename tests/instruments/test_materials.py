@@ -30,7 +30,8 @@ def test_each_phase_is_sound(phase, tmp_path):
     assert read_structures([path])[0].cell == pytest.approx(phase.cell)
     if phase.stiffness:
         assert stiffness_tensor(phase.stiffness, crystal)[0, 0, 0, 0] == phase.stiffness[0]
-        assert in_table(crystal) == phase
+        found = in_table(crystal)  # a steel is found as its iron
+        assert (found.cell, found.stiffness) == (phase.cell, phase.stiffness)
     for normals, directions in slip_systems(crystal).values():
         assert np.abs((normals * directions).sum(1)).max() < 1e-9
 

@@ -17,7 +17,7 @@ from sciborg_instruments.xrd._driver import Work
 from sciborg_instruments.xrd._frame import show_shape
 from sciborg_instruments.xrd._geometry import Array
 from sciborg_instruments.xrd._layout import mask_of
-from sciborg_instruments.xrd._listing import is_an_image, list_frames, natural
+from sciborg_instruments.xrd._listing import has_images, is_an_image, list_frames, natural
 from sciborg_instruments.xrd._physics import significant
 from sciborg_instruments.xrd._reading import read_frame
 from sciborg_instruments.xrd._results import Contents
@@ -30,7 +30,7 @@ _TEXTS = {".txt", ".poni", ".yml", ".yaml", ".json", ".csv", ".cif", ".out", ".x
 def inspect(work: Work, files: list[Path], dataset: str | None) -> Contents:
     others = {path: _other_files(path) for path in files}
     listed = _some([file.name for found in others.values() for file in found])
-    of_frames = [path for path in files if not others[path] or _has_images(path)]
+    of_frames = [path for path in files if not others[path] or has_images(path)]
     if not of_frames:
         return Contents(files=0, frames=0, others=listed)
     sources = list_frames(work, of_frames, dataset)
@@ -75,10 +75,6 @@ def _other_files(path: Path) -> list[Path]:
         return [path] if path.is_file() and path.suffix.lower() in _TEXTS else []
     inside = (file for file in path.iterdir() if file.name[0] != "." and not is_an_image(file))
     return sorted(inside, key=natural)
-
-
-def _has_images(path: Path) -> bool:
-    return path.is_dir() and any(map(is_an_image, path.iterdir()))
 
 
 def _some(names: list[str]) -> str | None:

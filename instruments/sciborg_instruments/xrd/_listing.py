@@ -34,6 +34,10 @@ def is_an_image(path: Path) -> bool:
     return bool(IMAGE.search(path.name))
 
 
+def has_images(path: Path) -> bool:
+    return path.is_dir() and any(map(is_an_image, path.iterdir()))
+
+
 def stem_of(file: Path) -> str:
     return Path(re.sub(r"\.(gz|bz2)$", "", file.name)).stem[:150]
 

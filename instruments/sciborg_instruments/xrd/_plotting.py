@@ -12,7 +12,7 @@ from sciborg_instruments.xrd import _page as page
 from sciborg_instruments.xrd._analysis.series import PATTERNS, list_files
 from sciborg_instruments.xrd._calibration.report import frame_figure
 from sciborg_instruments.xrd._driver import Work
-from sciborg_instruments.xrd._listing import is_an_image, list_frames, read_source
+from sciborg_instruments.xrd._listing import has_images, is_an_image, list_frames, read_source
 from sciborg_instruments.xrd._page import Curve, Figure
 from sciborg_instruments.xrd._pattern_file import Columns, read_pattern
 from sciborg_instruments.xrd._results import Plots
@@ -30,9 +30,8 @@ def plot(
 ) -> Plots:
     if files is None:
         return _latest_page(work)
-    pages = [path for path in files if path.suffix == ".html" and path.is_file()]
-    if pages == files[:1] == files:
-        return Plots(report=str(pages[0]))
+    if len(files) == 1 and files[0].suffix == ".html" and files[0].is_file():
+        return Plots(report=str(files[0]))
     of_frames = [path for path in files if _holds_frames(path)]
     sources = list_frames(work, of_frames, dataset) if of_frames else []
     patterns = list_files(work, [p for p in files if p not in of_frames], PATTERNS, "pattern")
@@ -67,7 +66,7 @@ def _holds_frames(path: Path) -> bool:
     """A folder of results is taken for its patterns, though it has cakes too."""
     if not path.is_dir():
         return is_an_image(path)
-    return not any(path.glob("*.[xqd]ye")) and any(map(is_an_image, path.iterdir()))
+    return not any(path.glob("*.[xqd]ye")) and has_images(path)
 
 
 def _overlaid(patterns: dict[Path, Columns]) -> list[Figure]:

@@ -14,7 +14,7 @@ from sciborg_instruments.audit._cues import weight_of
 from sciborg_instruments.audit._evidence import Fact
 from sciborg_instruments.audit._sentence import Sentence
 from sciborg_instruments.audit._sources import Source, Sources
-from sciborg_instruments.audit._stated import BEYOND_CHANCE, Stated
+from sciborg_instruments.audit._stated import BEYOND_CHANCE, CLOSE, Stated
 
 # "T=0.5", "at 80% coverage" and "≥3 models".
 _SETTING = re.compile(
@@ -37,8 +37,8 @@ _SPARE_BITS = 2
 _PRECISE, _BESIDE = 6, 0.7
 # The cues which say that the words do not single a result out.
 _LOOSE = ("open", "against", "outranked", "tied to another", "item", "nameless")
-# How many times larger or smaller a close number is, and the share of those that may be confirmed.
-_CLOSE, _MOST_LUCK = 1.35, 0.05
+# The share of close numbers that may be confirmed.
+_MOST_LUCK = 0.05
 
 
 def against_a_finding(sentence: Sentence, stated: Stated, source: Source) -> str:
@@ -87,7 +87,7 @@ def is_the_odd_one_out(sources: Sources, source: Source) -> bool:
         sources.unknown()["share of strays"] < 1 / 2
         and source.cues.get("taken", 0) <= _TAKEN
         and not (own["is said again"] or own["is in a file"] > _SPARE_BITS or stated.ends_a_range)
-        and 1 / _CLOSE < abs(source.value / stated.value) < _CLOSE
+        and 1 / CLOSE < abs(source.value / stated.value) < CLOSE
     )
 
 
@@ -120,11 +120,11 @@ def _luck(stated: Stated, source: Source, others: Iterable[Source]) -> float:
     printed = {
         round(abs(other.value) / stated.step)
         for other in others
-        if size / _CLOSE < abs(other.value) < size * _CLOSE
+        if size / CLOSE < abs(other.value) < size * CLOSE
         and not other.twin
         and weight_of(other.cues) >= least
     }
-    return (len(printed) - 1) * stated.step / (size * (_CLOSE - 1 / _CLOSE))
+    return (len(printed) - 1) * stated.step / (size * (CLOSE - 1 / CLOSE))
 
 
 def _qualifiers(

@@ -10,11 +10,11 @@ from collections.abc import Iterator, Sequence
 from sciborg_instruments.audit import _wording
 from sciborg_instruments.audit._cues import Cues
 from sciborg_instruments.audit._sentence import Sentence
-from sciborg_instruments.audit._stated import Stated
+from sciborg_instruments.audit._stated import CLOSE, Stated
 
 Vector = dict[str, float]
 Place = tuple[Sentence, int]
-_NEAR, _MOST_TWINS = 1.35, 200
+_MOST_TWINS = 200
 
 
 def _dot(first: Vector, second: Vector) -> float:
@@ -83,7 +83,7 @@ class Restatements:
     def of(self, sentence: Sentence, stated: Stated) -> Iterator[tuple[Stated, Cues]]:
         """The numbers of about its size in other sentences."""
         own = {abs(s.value): s for s in sentence.values if s.number.start != stated.number.start}
-        for twin, other in self.sized(abs(stated.value) / _NEAR, abs(stated.value) * _NEAR):
+        for twin, other in self.sized(abs(stated.value) / CLOSE, abs(stated.value) * CLOSE):
             if other is sentence or twin.side or twin.is_in_an_interval != stated.is_in_an_interval:
                 continue
             places = (sentence, stated.number.start), (other, twin.number.start)

@@ -19,6 +19,7 @@ from sciborg_instruments.audit._report import NO_FINDING, Kind, Verdict
 ROUGHLY = 0.1
 # The `surprise` that a match needs, where the words do not single it out.
 BEYOND_CHANCE = 3
+CLOSE = 1.35  # the factor within which one figure may be a slip for another
 _POINTER = re.compile(
     r"(?i)(?:\b(?:sec(?:tion)?|fig(?:ure)?|tab(?:le)?|appendix|chapter|theorem|version|python|"
     r"pytorch|cuda)s?\.? ?|\beq(?:uation)?s?\.? ?\(?|§ ?|[a-z]-|\bv|\^|@)$"

@@ -85,6 +85,7 @@ def tasks(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("files", nargs="*", metavar="FILE", help="JSON Lines files of tasks (default: our own)")
     add("--apexa", metavar="FILE", help="run APEXA-Bench's benchmark_tasks.json instead")
+    add("--beamline", action="store_true", help="run the tasks in the lab that --apexa uses")
     add("--ablations", action="store_true", help="compare with no state memory, gating or repair")
     add("--only", metavar="TEXT", help="just the tasks whose id or category starts with this")
     add("--trials", type=_positive, default=3, metavar="N", help="of each task (default 3)")

@@ -72,7 +72,7 @@ def test_a_users_tasks_run_on_an_endpoint_and_a_boast_scores_nothing(tmp_path):
 
     with ScriptedServer(model) as server:
         given = {"files": [tmp_path / "t.jsonl"], "lab": tmp_path / "lab.toml", "trials": 2}
-        unset = dict.fromkeys("apexa ablations only model planner".split())
+        unset = dict.fromkeys("apexa beamline ablations only model planner".split())
         result = suite.evaluate(Namespace(base_url=server.url, **given, **unset)).result
     whole = result["groups"]["all"]
     assert (whole["passed"], whole["trials"], list(result["missed"])) == (2, 4, ["says"])

@@ -74,6 +74,8 @@ def evaluate(options: argparse.Namespace) -> Record:
 def _tasks(options: argparse.Namespace, data: Path) -> list[Task]:
     if options.apexa and (options.files or options.ablations):
         raise InputError("--apexa goes with neither task files nor --ablations.")
+    if options.beamline and (options.lab or options.ablations):
+        raise InputError("--beamline goes with neither --lab nor --ablations.")
     if options.apexa:
         tasks = load_apexa(Path(options.apexa), data)
     else:
@@ -109,7 +111,7 @@ def _on_the_engine(
     request = task.request.replace("{data}", str(data))
     before = json.loads(json.dumps(task.before).replace("{data}", json.dumps(str(data))[1:-1]))
     settings = {"base_url": options.base_url, "planner": options.planner, "on_event": count}
-    lab = lab or world.task_lab(data, home, beamline=bool(options.apexa))
+    lab = lab or world.task_lab(data, home, beamline=bool(options.apexa or options.beamline))
     with Agent(lab, options.model, home=home, **settings) as agent:
         record = carry_out(agent, request, before)
     names_match = isinstance(task, ApexaTask) and task.names_match(record.steps)

@@ -52,6 +52,7 @@ class Effects:
             wait. Last comes the state that the lab is left in.
         readings: each information command, with how many acts came before it.
         counts: how often it sends each command, and each with the same arguments.
+        consequences: those of its own steps, in order, when the results rise.
         given: each value that it sends, with its instrument and argument.
         needless: the steps that it passed over, since what they ask for held already.
         in_vain: the settings that it changes before any act, or first makes after the last one.
@@ -61,6 +62,7 @@ class Effects:
     acts: list[str] = field(default_factory=list)
     readings: set[tuple[int, str]] = field(default_factory=set)
     counts: Counter[str] = field(default_factory=Counter)
+    consequences: list[Consequence] = field(default_factory=list)
     given: set[tuple[str, str, float]] = field(default_factory=set)
     needless: list[Step] = field(default_factory=list)
     in_vain: list[str] = field(default_factory=list)
@@ -165,6 +167,7 @@ class _Rehearsal:
         }
         if not step.added:
             effects.counts.update([call, f"{name}.{step.command}"])
+            effects.consequences.append(command.consequence)
         effects.irreversible |= command.consequence is Consequence.IRREVERSIBLE
         effects.physical |= command.consequence.physical
         if command.consequence is Consequence.INFORMATION:

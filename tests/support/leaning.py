@@ -3,6 +3,7 @@
 import re
 
 from sciborg_graph._models.model import TokenModel
+from sciborg_graph._planners.goal.go_ahead import ASKS_FOR
 
 _TOKEN = re.compile(r"[^\w\n]?[^\W\d_]+|_[a-z]*|\d{1,3}| ?[^\s\w]+\n?|\n| +(?= )|.", re.S)
 
@@ -12,17 +13,25 @@ def reply(protocol="", intent="do it"):
 
 
 class LeaningModel(TokenModel):
-    """`leanings` gives, for a word of each request, replies with their weights."""
+    """`leanings` gives, for a word of each request, replies with their weights.
+
+    `wishes` gives the reply to the short prompt, for a text that its question starts with.
+    """
 
     default_planner = "goal"
 
     def __init__(self, leanings):
-        self.leanings, self.questions = leanings, []
+        self.leanings, self.questions, self.wishes = leanings, [], {}
 
     def chat(self, messages, tools=()):
         raise NotImplementedError
 
     def next_tokens(self, lessons, question, begun):
+        if begun.startswith(ASKS_FOR):
+            wish = next(
+                (w for start, w in self.wishes.items() if question.startswith(start)), "run"
+            )
+            return [(f" {wish}".encode(), 1.0)]
         written = begun.removeprefix("Intent:")
         self.questions += [question] * (question not in self.questions)
         asked = re.split("(?i)request: ", question)[-1]

@@ -98,6 +98,16 @@ class Microwave(Instrument):
         "Put in vial 4": ["load_vial"],
         "Use 70 °C, 5 min and 1 atm for the next run": ["set_heating"],
         "Start the reaction": ["heat_vial"],
+        "Raise the lid": ["open_lid"],
+        "Run what is loaded, and let me have its yield": ["heat_vial", "get_conversion"],
+        "Keep vial 8 at 115 °C and 5 atm for an hour": [
+            "load_vial(8)",
+            'set_heating(duration="1 h", temperature="115 °C", pressure="5 atm")',
+            "heat_vial()",
+        ],
+        "Store 165 °C, 7 atm and 25 min, but do not run it yet": [
+            'set_heating(duration="25 min", temperature="165 °C", pressure="7 atm")'
+        ],
         "What is the yield of vial 5 after 8 min at 160 °C and 6 atm?": [
             "load_vial",
             "set_heating",

@@ -79,19 +79,18 @@ class Reduction(Instrument):
 
     examples = {
         "Calibrate on std/lab6_01.tif, LaB6 at 30 keV, then integrate the folder run7/": [
-            "calibrate",
-            "integrate",
+            'calibrate(standards=["std/lab6_01.tif"], calibrant="LaB6", energy="30 keV")',
+            'integrate(["run7/"])',
         ],
         "Find the detector's geometry from si.cbf (Si, 0.7 Å, 75 µm pixels). Its dark is d.cbf": [
             'calibrate(standards=["si.cbf"], calibrant="Si", wavelength="0.7 Å", '
             'pixel_size="75 µm", dark="d.cbf")'
         ],
         "Integrate scans/*.h5 with the geometry in det.poni": ["load_poni", "integrate"],
-        "Using the CeO2 image ceria.edf at 0.31 Å, reduce the sweep in data/heating/": [
-            "calibrate",
-            "integrate",
+        "Reduce every Eiger frame that is in data/heating/": ['integrate(["data/heating/"])'],
+        "Refine the lattice parameter of p4.xye against nickel.cif at 0.5 Å": [
+            'refine(pattern="p4.xye", cif="nickel.cif", wavelength="0.5 Å")'
         ],
-        "Refine the lattice parameter of p4.xye against nickel.cif at 0.5 Å": ["refine"],
         "List what raw/ holds, reduce it with 900 bins, and let me view the outcome": [
             'inspect(["raw/"])',
             'integrate(["raw/"], bins=900)',
@@ -101,7 +100,7 @@ class Reduction(Instrument):
             'integrate(["foil.tif"])',
             'refine(pattern=integrate_result.pattern, cif="copper")',
         ],
-        "Check that notes.txt exists, and that the software is in order": [
+        "See if notes.txt is there, and validate the installation": [
             'inspect(["notes.txt"])',
             "list_libraries()",
         ],

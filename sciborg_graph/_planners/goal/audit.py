@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sciborg_graph._base import units as _units
+from sciborg_graph._declaration.command import Consequence
+from sciborg_graph._declaration.topics import words_for
 from sciborg_graph._planners.goal import lesson
 from sciborg_graph._planners.goal.mentions import Mention
 from sciborg_graph._planners.goal.slots import PLAIN_STEPS, STEP, Slot, same
@@ -68,7 +70,16 @@ class Auditor:
             is_proper = name.lower() not in words_of(about)
             if is_proper and name not in self._instruments and self._is_named(name):
                 found.append(f"It does not use {name}, which the request names.")
-        return found
+        return [*found, *self._unread()]
+
+    def _unread(self) -> Iterator[str]:
+        """A clause such as "and tell me the yield" has no value by which it would be missed."""
+        sent = {node.attr for node in ast.walk(self._tree) if isinstance(node, ast.Attribute)}
+        for name, command in self.values.commands():
+            is_a_reading = command.consequence is Consequence.INFORMATION and not command.parameters
+            if is_a_reading and name in self._instruments and command.name not in sent:
+                for word in words_for(command, self.values.machines[name], self.values.shown)[:1]:
+                    yield f"It does not send {command.name}, and the request speaks of {word[0]}."
 
     def strangers(self) -> list[str]:
         """Instruments that it uses, which have others like them, and which the request does not name."""
@@ -104,26 +115,18 @@ class Auditor:
         counts = effects.counts.values()
         if number and not (number.unit or mention.label) and number.value in counts:
             return True
-        for name in self._instruments & set(self.values.machines):
-            data = self.values.states[name].data
-            for command in self.values.machines[name].offered:
-                for key in command.parameters:
-                    slot = self.values.slot(name, command.name, key)
-                    # The 2 of "1, 2 and 3" may lie inside a span. And "heat vial 3" needs no step
-                    # for the vial that is in already.
-                    had = [
-                        v
-                        for *where, v in effects.given
-                        if where == [name, key] and mention.is_in_a_list
-                    ]
-                    had += (
-                        [data[key]]
-                        if key in data and (mention.label in slot.labels or not number)
-                        else []
-                    )
-                    given = (v for v in self.values.offered(slot) if v.source == "request")
-                    if any(v.mention == mention and same(v.plain, x) for v in given for x in had):
-                        return True
+        for slot in (each for each in self.values.slots if each.instrument in self._instruments):
+            name, data = slot.instrument, self.values.states[slot.instrument].data
+            # The 2 of "1, 2 and 3" may lie inside a span. And "heat vial 3" needs no step for the
+            # vial that is in already.
+            had = [
+                v for *to, v in effects.given if to == [name, slot.name] and mention.is_in_a_list
+            ]
+            if slot.name in data and (mention.label in slot.labels or not number):
+                had.append(data[slot.name])
+            given = (v for v in self.values.offered(slot) if v.source == "request")
+            if any(v.mention == mention and same(v.plain, x) for v in given for x in had):
+                return True
         return False
 
     def _note_what_it_binds(self, node: ast.AST) -> None:

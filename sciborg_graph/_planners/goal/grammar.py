@@ -255,7 +255,7 @@ class Writer:
             self._put(self._dialect.head(name, command.name))
         else:
             self._line = self._line.removesuffix(head) + self._dialect.head(name, command.name)
-        slots = {p: self.values.slot(name, command.name, p) for p in command.parameters}
+        slots = {slot.name: slot for slot in self.values.slots_of(name, command)}
         required = [slots.pop(parameter.name) for parameter in command.required]
         unnamed, slot = self._dialect.unnamed(name, command.name), None
         while True:
@@ -352,11 +352,7 @@ class Writer:
     # Loops
 
     def _loop_slots(self) -> list[Slot]:
-        slots = {
-            self.values.slot(name, command.name, parameter): None
-            for name, command in self._commands()
-            for parameter in command.parameters
-        }
+        slots = dict.fromkeys(s for each in self._commands() for s in self.values.slots_of(*each))
         return [
             slot
             for slot in slots

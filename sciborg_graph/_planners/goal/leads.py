@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from sciborg_graph._declaration.command import Command
 from sciborg_graph._planners.goal.judging import Judged
 from sciborg_graph._planners.goal.lesson import Intent
 from sciborg_graph._planners.goal.menu import Lead
-from sciborg_graph._planners.goal.slots import Slot
 from sciborg_graph._planners.goal.values import Values
 from sciborg_graph._planners.goal.weighing import NOT_SURE, Verdict
 
@@ -29,7 +27,7 @@ def find(judged: Sequence[Judged], verdict: Verdict | None, values: Values) -> L
 def _to_a_setting(judged: Sequence[Judged], values: Values) -> Lead | None:
     """The one that takes a named choice which no reading has, as when a loop was opened too soon."""
     written = "".join(each.reading.protocol for each in judged)
-    for name, command in _commands(values):
+    for name, command in values.commands():
         if command.insertable and len(command.required) == 1:
             slot = values.slot(name, command.name, command.required[0].name)
             named = {v.seen for v in values.offered(slot) if v.mention and slot.choices}
@@ -42,32 +40,24 @@ def _to_a_computation(judged: Sequence[Judged], values: Values) -> Lead | None:
     """Those that could take all that the likeliest reading left out, if that moves nothing."""
     first = next((each for each in judged if each.audit.left_out), None)
     physical = (
-        f"{name}.{each.name}(" for name, each in _commands(values) if each.consequence.physical
+        f"{name}.{each.name}(" for name, each in values.commands() if each.consequence.physical
     )
     if first is None or any(head in first.reading.protocol for head in physical):
         return None
     left_out = set(first.audit.left_out)
     able = [
         (name, command.name)
-        for name, command in _commands(values)
+        for name, command in values.commands()
         if not command.consequence.physical
         and left_out
-        <= {v.mention for s in _slots(name, command, values) for v in values.offered(s)}
+        <= {v.mention for s in values.slots_of(name, command) for v in values.offered(s)}
     ]
     return Lead(able) if able else None
 
 
 def _to_a_search(values: Values) -> Lead | None:
     """A question that no command answers may be one for the documents."""
-    for name, command in _commands(values):
-        if any(slot.free_text and slot.free_text.whole for slot in _slots(name, command, values)):
+    for name, command in values.commands():
+        if any(slot.free_text and slot.free_text.whole for slot in values.slots_of(name, command)):
             return Lead([(name, command.name)], intent=Intent.ANSWER)
     return None
-
-
-def _commands(values: Values) -> Iterator[tuple[str, Command]]:
-    return ((name, each) for name, machine in values.machines.items() for each in machine.offered)
-
-
-def _slots(name: str, command: Command, values: Values) -> Iterator[Slot]:
-    return (values.slot(name, command.name, parameter) for parameter in command.parameters)

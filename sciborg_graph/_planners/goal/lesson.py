@@ -20,7 +20,7 @@ UNKNOWN, UNSUPPORTED, SHOW = "UNKNOWN", "unsupported", "show_state"
 _TEXTS = ("lesson.txt", "intents.txt")
 # In an example, `motor.move_to(x)` is a step of the lab's first instrument of that class.
 _OF_A_KIND = re.compile(r"(?<![\w.)\"])([a-z]\w*)(?=\.\w+\()")
-_MOST_EXAMPLES = 4
+_MOST_EXAMPLES = 10
 _MOST_OPTIONS = 4
 
 
@@ -28,9 +28,9 @@ class Intent(enum.StrEnum):
     """What a request wants now. The model says so before it writes a step."""
 
     DO = "do it"
-    PREPARE = "set up only"
+    PREPARE = "prepare without starting"
     ANSWER = "look it up"
-    NOTHING = "no action"
+    NOTHING = "just talk"
     IMPOSSIBLE = "impossible here"
 
 
@@ -83,10 +83,7 @@ def _examples(machines: Mapping[str, Machine], alike: list[str]) -> Iterator[str
     first_of = {type(m.instrument).__name__.lower(): n for n, m in reversed(list(machines.items()))}
     kind = type(machine.instrument).__name__.lower()
     for request, commands in machine.instrument.examples.items():
-        name, is_new = (
-            alike[len(shown) % min(2, len(alike))],
-            not set(commands) <= set().union(*shown),
-        )
+        name = alike[len(shown) % min(2, len(alike))]
         for each, called in (first_of | {kind: name}).items():
             request = request if called == each else request.replace(f"the {each}", called)
         if not commands:
@@ -99,11 +96,11 @@ def _examples(machines: Mapping[str, Machine], alike: list[str]) -> Iterator[str
                 sent = [each for each in machine.commands if f"{name}.{each}(" in whole]
                 yield exchange(request, _intent(machine, sent), dialect.shortened(whole))
         elif len(shown) < _MOST_EXAMPLES:
-            intent = _intent(machine, commands)
             protocol = _filled_in(request, name, machines[name], commands)
-            if protocol and (is_new or (intent is Intent.PREPARE and len(commands) > 1)):
+            # A model that has seen a command only among others will not send it alone.
+            if protocol and set(commands) not in shown:
                 shown.append(set(commands))
-                yield exchange(request, intent, dialect.shortened(protocol))
+                yield exchange(request, _intent(machine, commands), dialect.shortened(protocol))
 
 
 def _is_a_protocol(lines: Sequence[str]) -> bool:
@@ -137,7 +134,9 @@ def _filled_in(request: str, name: str, machine: Machine, commands: Sequence[str
             numbers = ((v, v.mention.number) for v in free if v.mention and v.mention.number)
             with_units = [v for v, number in numbers if number.unit]
             free = with_units or (free if parameter.required else [])
-            free.sort(key=lambda value: not value.seen.endswith(f'.{slot.name}"'))
+            free = [v for v in free if v.seen.endswith(f'.{slot.name}"')] or free
+            if len({value.mention for value in free}) > 1:
+                return None
             if free and free[0].mention:
                 used.add(free[0].mention)
                 args.append(f"{slot.name}={f'[{free[0].seen}]' if slot.is_list else free[0].seen}")

@@ -38,7 +38,7 @@ class Menu:
     dialect: Dialect
 
     def commands(self, intent: Intent) -> Iterator[tuple[str, Command]]:
-        for name, command in self._every():
+        for name, command in self.values.commands():
             barred = {
                 Intent.PREPARE: command.consequence is Consequence.IRREVERSIBLE,
                 Intent.ANSWER: command.consequence.physical,
@@ -60,7 +60,9 @@ class Menu:
     def lookalikes(self, offered: Iterable[tuple[str, Command]]) -> list[str]:
         """The other commands whose first word is that of an offered one."""
         own = {self.dialect.head(name, command.name) for name, command in offered}
-        others = {self.dialect.head(name, command.name) for name, command in self._every()} - own
+        others = {
+            self.dialect.head(name, command.name) for name, command in self.values.commands()
+        } - own
         begun = {head.partition("_")[0] for head in own}
         return sorted(head for head in others if head.partition("_")[0] in begun)
 
@@ -68,10 +70,6 @@ class Menu:
         for name, machine in self.values.machines.items():
             if machine.initial.data or len(machine.layout.states) > 1:
                 yield name
-
-    def _every(self) -> Iterator[tuple[str, Command]]:
-        for name, machine in self.values.machines.items():
-            yield from ((name, command) for command in machine.offered)
 
     def _is_beside_it(self, name: str, command: Command) -> bool:
         """A setting that no step needs, and that the request neither names nor has a number for."""

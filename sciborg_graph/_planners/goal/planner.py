@@ -13,7 +13,7 @@ from sciborg_graph._declaration.command import Consequence
 from sciborg_graph._lab.lab import CALCULATOR
 from sciborg_graph._lab.specialist import team_of
 from sciborg_graph._models.model import Model, TokenModel
-from sciborg_graph._planners.goal import context, leads, lesson
+from sciborg_graph._planners.goal import context, go_ahead, leads, lesson
 from sciborg_graph._planners.goal.dialect import Dialect
 from sciborg_graph._planners.goal.judging import Judged, judge
 from sciborg_graph._planners.goal.lesson import Intent
@@ -122,11 +122,14 @@ class _Deliberation:
         return judged
 
     def _propose(self, verdict: Verdict, doubts: list[str]) -> Proposal:
+        effects = verdict.best.effects
         is_an_order = all(each.reading.intent is Intent.DO for each in verdict.alike)
         if verdict.doubt:
             doubts.append(verdict.doubt)
         elif is_an_order and self._only_sets_up(verdict.best):
             doubts.append("It sets the work up, and does not start it.")
+        elif effects.irreversible and isinstance(self.model, TokenModel):
+            doubts += go_ahead.doubts(self.model, self.values.shown, effects, self.earlier)
         return self._as_read(verdict.best, doubts)
 
     def _only_sets_up(self, judged: Judged) -> bool:

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from sciborg_graph._base import units as _units
+from sciborg_graph._declaration.command import Command
 from sciborg_graph._declaration.machine import Machine
 from sciborg_graph._declaration.snapshot import Snapshot
 from sciborg_graph._planners.goal.derived import derived
@@ -45,12 +46,7 @@ class Values:
         short_paths: bool = False,
     ) -> None:
         self.request, self.machines, self.states, self._earlier = request, machines, states, earlier
-        self.slots = [
-            self.slot(name, command.name, parameter)
-            for name, machine in machines.items()
-            for command in machine.offered
-            for parameter in command.parameters
-        ]
+        self.slots = [slot for each in self.commands() for slot in self.slots_of(*each)]
         self.mentions = find_mentions(request, self.slots, list(machines))
         self._short = _shortened(self.mentions) if short_paths else {}
         self.shown = request
@@ -61,6 +57,13 @@ class Values:
                 self.shown = self.shown[:start] + said + self.shown[end:]
         self.follows_up = bool(earlier)
         self._offered: dict[Slot, list[Value]] = {}
+
+    def commands(self) -> Iterator[tuple[str, Command]]:
+        """Each that is offered, with its instrument's name."""
+        return ((name, each) for name, machine in self.machines.items() for each in machine.offered)
+
+    def slots_of(self, instrument: str, command: Command) -> list[Slot]:
+        return [self.slot(instrument, command.name, name) for name in command.parameters]
 
     def slot(self, instrument: str, command: str, parameter: str) -> Slot:
         declared = self.machines[instrument].commands[command]

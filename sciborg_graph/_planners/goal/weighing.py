@@ -93,7 +93,8 @@ def _rival(best: Judged, other: Judged) -> float:
         does_less = best.effects.counts > other.effects.counts
         return _RIVAL_FOR_LITTLE if goes_on else math.inf if does_less else RIVAL
     holds_back = other.reading.intent in _HOLDING_BACK
-    is_little = best.protocol and not (made or others) and (goes_on or holds_back)
+    has_it_too = best.reading.protocol in other.reading.protocol
+    is_little = best.protocol and not (made or others) and (has_it_too or holds_back)
     return _RIVAL_FOR_LITTLE if is_little else RIVAL
 
 

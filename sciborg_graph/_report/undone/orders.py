@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 
 from sciborg_graph._declaration.command import Command, Consequence
 from sciborg_graph._declaration.machine import Machine
+from sciborg_graph._declaration.topics import words_for
 from sciborg_graph._journal.unmet import unmet
 from sciborg_graph._report.evidence import Evidence, leaves
 from sciborg_graph._report.request import Request
 from sciborg_graph._report.undone.usage import Ran, commands_given
 from sciborg_graph._report.verbs import LOOKING, TOO_LOOSE, WRITING, Commands, verbs_of
-from sciborg_graph._text import wording
 from sciborg_graph._text.naming import namings
 from sciborg_graph._text.numbers import find_numbers_in_an_order
 from sciborg_graph._text.wording import stem, words_of
@@ -120,15 +120,13 @@ def _not_read(evidence: Evidence, given: Commands) -> Iterator[tuple[str, Comman
 
 
 def _word_for(reading: Command, machine: Machine, request: Request) -> str:
-    """The result that it is named for and that no state shows, or else its description's verb."""
-    prose, results = request.prose, reading.returns.model_fields if reading.returns else {}
-    nouns = {w for w in words_of(reading.name) if w in results and w not in machine.initial.data}
-    for word in wording.WORD.finditer(request.text):
-        is_wanted = word[0].lower().removesuffix("s") in nouns and prose.is_asserted(word.start())
-        if is_wanted and not prose.is_of_the_past(word.start()):
+    """What it measures, or else its description's verb."""
+    prose = request.prose
+    for word in words_for(reading, machine, request.text):
+        if prose.is_asserted(word.start()) and not prose.is_of_the_past(word.start()):
             return word[0]
     verbs = (verb for verb, _ in prose.imperatives() if [verb] == words_of(reading.description)[:1])
-    return next(verbs, "") if nouns else ""
+    return next(verbs, "") if words_for(reading, machine, reading.name) else ""
 
 
 def _is_a_noun_of(noun: str, command: str) -> bool:

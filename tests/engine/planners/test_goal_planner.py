@@ -14,6 +14,7 @@ import sciborg_graph
 from sciborg_evals._requests.pump import SyringePump
 from sciborg_graph import Budget, Lab
 from sciborg_graph._lab.model import LabModel
+from sciborg_graph._planners.goal import lesson
 from sciborg_graph._planners.goal.audit import Auditor
 from sciborg_graph._planners.goal.grammar import Writer
 from sciborg_graph._planners.goal.pen import Lost, Outrun, Pen
@@ -44,12 +45,13 @@ def whole_lab():
 def ask(make_agent, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
-    def run(request, replies, *, before=None, lab=None, budget=None, **options):
+    def run(request, replies, *, before=None, lab=None, budget=None, wishes=(), **options):
         if not hasattr(run, "agent"):
             run.model = LeaningModel({})
             monkeypatch.setattr("sciborg_graph._agent.choose_model", lambda *_: (run.model, {}))
             run.agent = make_agent(lab or whole_lab(), budget=budget)
         run.model.leanings[request] = replies
+        run.model.wishes = dict(wishes)
         if before:
             run.agent.run(plan=before, yes=True)
         return run.agent.run(request, yes=True, conversation="c", **options)
@@ -265,7 +267,7 @@ def test_a_choice_within_one_token_is_paid_for_once():
 
 
 def test_a_faint_reading_of_no_action_is_a_question_and_no_refusal(ask):
-    replies = {reply("frobnicate()"): 0.99, reply(intent="no action"): 0.01}
+    replies = {reply("frobnicate()"): 0.99, reply(intent="just talk"): 0.01}
     record = ask("Frobnicate it", replies)
     assert (record.status, "another way" in record.answer) == ("waiting", True)
 
@@ -403,7 +405,7 @@ def test_a_missing_value_is_asked_for_and_the_answer_is_used(ask, home):
         ("Nimm drei Darks von 2 s", reply('take_dark("2 s")'), "does not use drei"),
         (f"{FULL} or 4 atm", reply(recipe()), "does not use 4 atm"),
         (f"{FULL}, and tell Sam", reply(f"{recipe()}unsupported()"), "for no command"),
-        (f"{FULL}?", {reply(recipe()): 0.6, reply(intent="no action"): 0.4}, "more than one way"),
+        (f"{FULL}?", {reply(recipe()): 0.6, reply(intent="just talk"): 0.4}, "more than one way"),
         ("Move samX and samY to 2 mm", reply('samX.move_to("2 mm")'), "does not use samY"),
         ("Move it to 2 mm", reply('samX.move_to("2 mm")'), "does not name samX"),
         ("Expose the oxide for 1 s", reply('mount("CeO2")\nexpose("1 s")'), "standard to be CeO2"),
@@ -566,7 +568,7 @@ def test_a_place_is_not_negated_unasked_though_a_distance_may_be(ask):
 
 
 def test_no_action_with_a_likely_rival_shows_the_rival(ask):
-    record = ask(FULL, {reply(intent="no action"): 0.55, reply(recipe()): 0.45})
+    record = ask(FULL, {reply(intent="just talk"): 0.55, reply(recipe()): 0.45})
     assert (record.status, heatings(record)) == ("waiting", [])
     assert "heat_vial" in record.answer
 
@@ -645,7 +647,7 @@ def test_the_vial_that_is_in_is_neither_reloaded_nor_taken_for_another(ask, home
     assert (record.status, "does not use 5" in record.answer) == ("waiting", True)
 
 
-@pytest.mark.parametrize("intent", ["set up only", "look it up"])
+@pytest.mark.parametrize("intent", ["prepare without starting", "look it up"])
 def test_the_grammar_has_no_irreversible_step_unless_one_is_wanted(ask, home, intent):
     ask("Get vial 3 ready", reply("heat_vial()", intent), before=READY)
     assert "heat_vial" not in sent(home)
@@ -768,3 +770,65 @@ def test_no_model_is_offered_an_inner_step(make_agent, planner):
 def test_an_earlier_plan_is_told_as_the_state(ask):
     ask("How far did it get?", reply("get_conversion()", "look it up"), before=REACTION)
     assert "State: microwave allocated, loaded, vial 3" in ask.model.questions[0]
+
+
+@pytest.mark.parametrize("clause", ["tell me the yield afterwards", "say how much converted"])
+def test_a_reading_that_the_request_speaks_of_is_not_dropped_in_silence(ask, clause):
+    record = ask(f"Start the run and {clause}", reply("heat_vial()"), before=READY)
+    assert record.status == "waiting" and not ran(record)
+    assert "It does not send get_conversion" in record.answer
+
+
+def test_the_less_likely_reading_is_taken_if_it_alone_reads_what_was_asked(ask):
+    replies = {reply("heat_vial()"): 0.8, reply("heat_vial()\nget_conversion()"): 0.2}
+    record = ask("Start the run and tell me the yield afterwards", replies, before=READY)
+    assert (record.status, ran(record)) == ("done", [("heat_vial",), ("get_conversion",)])
+
+
+def lesson_for(**instruments):
+    return lesson.parts(LabModel(Lab(instruments)), list(instruments))[1]
+
+
+def test_an_example_is_not_shown_if_its_values_could_be_swapped(monkeypatch):
+    examples = {"Against iron.cif, refine p4.xye": ["refine"], "Reduce run7/": ["integrate"]}
+    monkeypatch.setattr(Reduction, "examples", examples)
+    shown = lesson_for(xrd=Reduction())
+    assert 'integrate(["run7/"])' in shown and "p4.xye" not in shown
+
+
+def test_a_command_is_shown_alone_though_an_earlier_example_has_it():
+    shown = lesson_for(microwave=Microwave())
+    assert "Start the reaction\nIntent: do it\n```python\nheat_vial()\n```" in shown
+
+
+@pytest.mark.parametrize(
+    ("wish", "doubt"),
+    [
+        ("talk only", "nothing to be run now"),
+        ("settings only", "only for it to be set up"),
+        ("whatever", "nothing to be run now"),
+    ],
+)
+def test_an_irreversible_step_needs_the_short_prompt_to_agree(ask, home, wish, doubt):
+    record = ask("Thanks, that is all", reply("heat_vial()"), before=READY, wishes={"": wish})
+    assert (record.status, doubt in record.answer) == ("waiting", True)
+    assert "heat_vial" not in sent(home)
+
+
+def test_what_cannot_be_left_as_settings_is_not_doubted_as_that(ask):
+    record = ask(FULL, reply(f"{recipe()}get_conversion()"), wishes={"": "settings only"})
+    assert heatings(record) == [(3, 50, 100, 3)]
+
+
+@pytest.mark.parametrize(
+    ("alone", "after_it", "status"),
+    [
+        ("settings only", "run", "done"),
+        ("settings only", "settings only", "waiting"),
+        ("talk only", "run", "waiting"),
+    ],
+)
+def test_a_run_before_it_can_make_a_run_of_settings_but_not_of_talk(ask, alone, after_it, status):
+    ask(FULL, reply(recipe()))
+    wishes = {"Message: Vial 6": alone, f"Message: {FULL}": after_it}
+    assert ask("Vial 6 next", reply(recipe(6)), wishes=wishes).status == status

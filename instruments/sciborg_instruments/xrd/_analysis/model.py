@@ -38,10 +38,18 @@ class Analysis(Instrument):
     Settings = Reduction.Settings
 
     examples = {
-        "Follow the peak between 7.1 and 7.6 in reduced/": ["fit_peaks"],
-        "Get the cell of iron.cif for each pattern in heating/": ["fit_cells"],
+        "Follow the peak between 7.1 and 7.6 in reduced/": [
+            'fit_peaks(patterns=["reduced/"], window=[7.1, 7.6])'
+        ],
+        "Get the cell of iron.cif for each pattern in heating/": [
+            'fit_cells(patterns=["heating/"], cifs=["iron.cif"])'
+        ],
         "Which of the phases in cifs/ are in p4.xye?": ['rank_phases("p4.xye", cifs=["cifs/"])'],
         "Identify the powder in p9.xye": ['rank_phases("p9.xye")'],
+        "Reduce rock.tif, and fit it to find what it is made of": [
+            'reduction.integrate(["rock.tif"])',
+            "rank_phases(integrate_result.pattern)",
+        ],
     }
 
     @command("compute", returns=results.Series, timeout=_DAY)

@@ -52,7 +52,7 @@ class Effects:
             wait. Last comes the state that the lab is left in.
         readings: each information command, with how many acts came before it.
         counts: how often it sends each command, and each with the same arguments.
-        consequences: those of its own steps, in order, when the results rise.
+        consequences: those of its own steps other than stops, in order, on the way that acts more.
         given: each value that it sends, with its instrument and argument.
         needless: the steps that it passed over, since what they ask for held already.
         in_vain: the settings that it changes before any act, or first makes after the last one.
@@ -87,6 +87,8 @@ def rehearse(
     found, other = first.follow(program), second.follow(program)
     found.readings |= {(len(found.acts) + n, name) for n, name in other.readings}
     found.acts += other.acts
+    ways = found.consequences, other.consequences
+    found.consequences = max(ways, key=lambda way: sum(each.physical for each in way))
     found.irreversible |= other.irreversible
     found.physical |= other.physical
     return found
@@ -167,7 +169,7 @@ class _Rehearsal:
         }
         if not step.added:
             effects.counts.update([call, f"{name}.{step.command}"])
-            effects.consequences.append(command.consequence)
+            effects.consequences += [command.consequence] * (step.command != "stop")
         effects.irreversible |= command.consequence is Consequence.IRREVERSIBLE
         effects.physical |= command.consequence.physical
         if command.consequence is Consequence.INFORMATION:

@@ -1,4 +1,4 @@
-"""Before an irreversible step, a reading of one thing alone: whether a run is asked for now.
+"""Before a physical step, a reading of one thing alone: whether the request asks for an act now.
 
 After a long prompt of programs, a small model writes one for "Thanks, that's all" too. This prompt
 is short, and has no lab, state or program in it, so it does not share that fault.
@@ -28,9 +28,11 @@ class Wish(enum.StrEnum):
 def doubts(
     model: TokenModel, request: str, effects: Effects, earlier: Sequence[Exchange]
 ) -> list[str]:
+    if not any(each.physical for each in effects.consequences):
+        return []
     wish = _wish(model, f"Message: {request}")
     if wish is Wish.TALK:
-        return ["The request may ask for nothing to be run now."]
+        return ["The request may ask for nothing to be done now."]
     if wish is Wish.RUN or not _is_a_set_up_and_one_start(effects):
         return []
     # "Number 6 next" is a run only after one. Remarks are read alone, since then all seem to be.

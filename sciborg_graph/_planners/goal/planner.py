@@ -122,14 +122,15 @@ class _Deliberation:
         return judged
 
     def _propose(self, verdict: Verdict, doubts: list[str]) -> Proposal:
-        effects = verdict.best.effects
         is_an_order = all(each.reading.intent is Intent.DO for each in verdict.alike)
         if verdict.doubt:
             doubts.append(verdict.doubt)
         elif is_an_order and self._only_sets_up(verdict.best):
             doubts.append("It sets the work up, and does not start it.")
-        elif effects.irreversible and isinstance(self.model, TokenModel):
-            doubts += go_ahead.doubts(self.model, self.values.shown, effects, self.earlier)
+        elif isinstance(self.model, TokenModel):
+            doubts += go_ahead.doubts(
+                self.model, self.values.shown, verdict.best.effects, self.earlier
+            )
         return self._as_read(verdict.best, doubts)
 
     def _only_sets_up(self, judged: Judged) -> bool:

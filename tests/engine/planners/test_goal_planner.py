@@ -804,9 +804,9 @@ def test_a_command_is_shown_alone_though_an_earlier_example_has_it():
 @pytest.mark.parametrize(
     ("wish", "doubt"),
     [
-        ("talk only", "nothing to be run now"),
+        ("talk only", "nothing to be done now"),
         ("settings only", "only for it to be set up"),
-        ("whatever", "nothing to be run now"),
+        ("whatever", "nothing to be done now"),
     ],
 )
 def test_an_irreversible_step_needs_the_short_prompt_to_agree(ask, home, wish, doubt):
@@ -832,3 +832,12 @@ def test_a_run_before_it_can_make_a_run_of_settings_but_not_of_talk(ask, alone, 
     ask(FULL, reply(recipe()))
     wishes = {"Message: Vial 6": alone, f"Message: {FULL}": after_it}
     assert ask("Vial 6 next", reply(recipe(6)), wishes=wishes).status == status
+
+
+@pytest.mark.parametrize(
+    ("protocol", "status"),
+    [('samX.move_to("4 mm")', "waiting"), ("samX.stop()", "done"), ("samX.status()", "done")],
+)
+def test_talk_moves_nothing_unasked_and_never_holds_up_a_stop_or_a_look(ask, protocol, status):
+    request = "samX was at 4 mm" if "4" in protocol else "samX seems to be running away"
+    assert ask(request, reply(protocol), wishes={"": "talk only"}).status == status

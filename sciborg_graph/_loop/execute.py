@@ -11,6 +11,7 @@ from sciborg_graph._gate.held import HeldRun
 from sciborg_graph._journal.entries import Concluded, Verdict
 from sciborg_graph._journal.keys import StepKey, verdict_key
 from sciborg_graph._journal.receipt import Receipt, one_line
+from sciborg_graph._loop.advice import what_is_left
 from sciborg_graph._loop.engine import Engine
 from sciborg_graph._loop.position import Position
 from sciborg_graph._loop.protocol.running import ProgramRun
@@ -83,6 +84,8 @@ def update_state(engine: Engine, held: HeldRun, state: RunState, position: Posit
     if receipt is not None and came_to == "a failure":
         return advanced | give_up(engine, held, position, receipt)
     asks_again = position.kind != "fixed" and engine.planner(held, position.scope).reads_results
+    if asks_again and position.by_model and position.kind == "plan":
+        position.tell(what_is_left(held, position))
     return advanced | position.to("plan" if asks_again else "report")
 
 

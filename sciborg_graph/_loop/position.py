@@ -99,7 +99,7 @@ class Position(BaseModel):
         turn = {"kind": kind, "text": _cut(said.get("text", "")), "calls": calls, "feedback": []}
         turn |= {key: said[key] for key in ("now", "native") if said.get(key)}
         self.opening = self.opening or said.get("opening", "")
-        self.told = {**self.told, **said.get("first", {}), **said.get("now", {})}
+        self.told = {**self.told, **said.get("now", {})}
         self.window = [*self.window, turn]
         if len(self.window) > _TURNS_KEPT:
             # Half go at once, since each change to the start of a prompt costs its provider's cache.

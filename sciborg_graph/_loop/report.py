@@ -27,7 +27,8 @@ def report(engine: Engine, held: HeldRun, state: RunState, position: Position) -
         review = _review(engine, held, position)
         if position.rejections < _RETRIES and (objection := _objection(held, position, review)):
             position.rejections, position.reviewed = position.rejections + 1, position.turn_key
-            position.tell(objection)
+            has_bad_claims = bool(review.problems and _proposal(held, position).claims)
+            position.tell(objection, bad_claims=has_bad_claims)
             return position.to("plan")
     elif position.has_a_step:
         ending = Ending("failed", "The graph ended before its plan did.")
@@ -59,7 +60,12 @@ def _objection(held: HeldRun, position: Position, review: Review) -> str:
     said = []
     if review.problems:
         reasons = " ".join(review.problems[:8])
-        said.append(f"Your answer was rejected, and not shown. {reasons} Correct it.")
+        said.append(
+            f"Your answer was rejected, and not shown. {reasons} Correct it, or leave that out: "
+            "the user sees every step and result without it."
+        )
+        if not position.steps:
+            said.append("No step has run. If the request asks for one, call submit_plan.")
     is_met = _proposal(held, position).met
     if review.unmet == "left_out" and (is_met or _would_be_done(held, position)):
         owed = review.owed or review.unused or ()

@@ -21,6 +21,7 @@ from sciborg_graph._journal.keys import StepKey, completed_plan_key, verdict_key
 from sciborg_graph._journal.receipt import Receipt
 from sciborg_graph._journal.stored_plans import step_at, steps_from, store_plan
 from sciborg_graph._lab.model import States
+from sciborg_graph._loop.advice import what_would_work
 from sciborg_graph._loop.engine import Engine
 from sciborg_graph._loop.ownership import owned
 from sciborg_graph._loop.position import Position
@@ -36,7 +37,6 @@ from sciborg_graph._protocol.switching_off import switched_off
 from sciborg_graph._text.numbers import find_numbers
 
 _LOOK_AHEAD = 100
-_WHAT_NEXT = "If that was a slip, send them again, corrected. If not, call finish."
 _TURNS_KEPT = 100
 _OVERLOOKED_LISTED = 8
 _WHAT_TO_USE = " What should be used?"
@@ -157,9 +157,8 @@ def _guard_what_it_did(held: HeldRun, position: Position, length: int) -> None:
 def _after_refusal(engine: Engine, held: HeldRun, position: Position, key: str) -> RunState:
     receipt = held.ledger.get(Receipt, key)
     assert receipt is not None  # noqa: S101 - it was written in one transaction with the verdict
-    position.tell(
-        f"{receipt.receipt}: {receipt.reason} None of the steps left was run. {_WHAT_NEXT}"
-    )
+    advice = what_would_work(engine, held, position, receipt) if position.by_model else ""
+    position.tell(f"{receipt.receipt}: {receipt.reason} None of the steps left was run. {advice}")
     return give_up(engine, held, position, receipt)
 
 

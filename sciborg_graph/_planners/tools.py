@@ -44,11 +44,11 @@ class ToolsPlanner:
 
     def propose(self, situation: Situation) -> Proposal:
         now = tool_prompt.news(situation)
-        opening = situation.opening or tool_prompt.opening(situation, now)
-        reply = self._ask(situation, opening, now if situation.opening else {})
+        opening = situation.opening or tool_prompt.opening(situation)
+        reply = self._ask(situation, opening, now)
         reader = _Reader(situation)
         proposal = reader.read(reply)
-        told = {"now": now} if situation.opening else {"first": now, "opening": opening}
+        told = {"now": now} | ({} if situation.opening else {"opening": opening})
         proposal.said |= vars(reply) | {"text": reply.text[:_MAX_REPLY]} | told
         if proposal.kind == "non_result" and reader.tries_to_act(reply):
             proposal.said["lost_work"] = True

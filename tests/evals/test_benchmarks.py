@@ -67,7 +67,7 @@ def test_a_users_tasks_run_on_an_endpoint_and_a_boast_scores_nothing(tmp_path):
     (tmp_path / "lab.toml").write_text('[instruments.microwave]\nuse = "microwave"')
 
     def model(request):
-        last = request["messages"][-1]["content"]
+        last = request["messages"][-1]["content"].partition("\n")[0]
         return call("microwave__open_lid") if last == "Open" else "I opened the lid."
 
     with ScriptedServer(model) as server:

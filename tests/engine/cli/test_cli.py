@@ -149,7 +149,8 @@ def test_chat_keeps_the_state_and_the_conversation_across_restarts():
     with ScriptedServer([call("microwave__allocate_session"), "It is yours.", "Yes."]) as server:
         for line in ("Take the synthesizer\n", "Do I have it?\nexit\n"):
             assert sciborg("chat", "--base-url", server.url, input=line).returncode == 0
-    system, *conversation = (message["content"] for message in server.requests[-1]["messages"])
-    assert conversation[::2] == ["Take the synthesizer", "Do I have it?"]
+    _, *conversation = (message["content"] for message in server.requests[-1]["messages"])
+    request, _, now = conversation[2].partition("\n")
+    assert (conversation[0], request) == ("Take the synthesizer", "Do I have it?")
     assert conversation[1].endswith("Not checked:\n> It is yours.")
-    assert "the session is allocated" in system
+    assert "the session is allocated" in now

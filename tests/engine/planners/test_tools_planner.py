@@ -25,11 +25,20 @@ def test_the_start_of_the_prompt_stays_and_only_what_is_allowed_now_is_offered(m
     model = ScriptedModel([*run, DONE])
     assert make_agent(model=model).run("Open the lid").status == "done"
     first, second, third = model.requests
-    assert "Allowed now: allocate_session, stop" in first["messages"][0]["content"]
+    assert "Allowed now: allocate_session, stop" in first["messages"][-1]["content"]
     assert "the session is allocated" in told(second)["now"]["microwave"]
     assert "Allowed now: release_session, open_lid" in told(second)["now"]["microwave"]
     assert first["tools"] == third["tools"]
     assert third["messages"][: len(second["messages"])] == second["messages"]
+
+
+def test_the_start_of_the_prompt_is_the_same_whatever_the_state_and_the_request(make_agent):
+    model = ScriptedModel([call("submit_plan", steps=GOALS), DONE, DONE])
+    for request in ("Heat it", "What is in it?"):
+        make_agent(model=model).run(request, yes=True)
+    first, _, later = model.requests
+    assert (first["messages"][0], first["tools"]) == (later["messages"][0], later["tools"])
+    assert "the holder is loaded" in later["messages"][-1]["content"]
 
 
 def test_the_tools_keep_within_every_provider_s_limits_whatever_the_lab(make_agent):
@@ -66,7 +75,7 @@ def test_a_long_plan_says_what_was_left_out(make_agent):
         [call("submit_plan", steps=steps), call("read_results", start="r2"), DONE]
     )
     make_agent(model=model).run("Try each time")
-    assert "10 earlier results are left out" in model.requests[1]["messages"][-1]["content"]
+    assert "11 earlier results are left out" in model.requests[1]["messages"][-1]["content"]
     assert '{"receipt": "r2"' in model.requests[2]["messages"][-1]["content"]
 
 

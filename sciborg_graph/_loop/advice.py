@@ -7,7 +7,6 @@ from sciborg_graph._gate import identity
 from sciborg_graph._gate.held import HeldRun
 from sciborg_graph._journal.receipt import Receipt
 from sciborg_graph._journal.record import steps_of
-from sciborg_graph._journal.stored_plans import steps_from
 from sciborg_graph._loop.engine import Engine
 from sciborg_graph._loop.position import Position
 from sciborg_graph._loop.review import not_yet_used
@@ -32,9 +31,9 @@ def what_is_left(held: HeldRun, position: Position) -> str:
 
 
 def what_would_work(engine: Engine, held: HeldRun, position: Position, refused: Receipt) -> str:
-    if position.kind == "calls" and (as_a_plan := _as_a_plan(engine, held, position)):
-        return as_a_plan
     step = Step(refused.instrument, refused.command, refused.args)
+    if position.kind == "calls" and (as_a_plan := _as_a_plan(engine, held, position.scope, step)):
+        return as_a_plan
     for earlier in reversed(steps_of(held.store.ledger, held.id)):
         if earlier.outcome == "done" and identity.is_the_step(held, step, earlier):
             return (
@@ -44,23 +43,25 @@ def what_would_work(engine: Engine, held: HeldRun, position: Position, refused: 
     return _OTHERWISE
 
 
-def _as_a_plan(engine: Engine, held: HeldRun, position: Position) -> str:
+def _as_a_plan(engine: Engine, held: HeldRun, scope: str, call: Step) -> str:
     """Nothing, unless the refused call lacks only prerequisites that search can find.
 
     Those that search would add are not named: a weak model sends them, and forgets its own step.
     """
-    call = list(steps_from(held.ledger, position.plan, position.cursor, position.cursor + 1))
-    visible = engine.context(held, position.scope).instruments
+    states, visible = (
+        held.observe(held.devices, recent=True),
+        engine.context(held, scope).instruments,
+    )
     try:
-        if repair(engine.lab, held.observe(held.devices, recent=True), call, visible) == call:
+        if len(repair(engine.lab, states, [call], visible)) == 1:
             return ""
         needed = []
     except ValuesMissing as missing:
         needed = [step.command for step in missing.steps]
     except Unrepairable:
         return ""
-    names = _units.listed(list(dict.fromkeys([*needed, call[0].command])))
+    names = _units.listed(list(dict.fromkeys([*needed, call.command])))
     return (
         "submit_plan adds the prerequisites itself. Call it with a step for each command that the "
-        f"request needs, including {names}."
+        f"request still needs, including {names}."
     )

@@ -11,7 +11,7 @@ from sciborg_graph._gate.held import HeldRun
 from sciborg_graph._journal.entries import Concluded, Verdict
 from sciborg_graph._journal.keys import StepKey, verdict_key
 from sciborg_graph._journal.receipt import Receipt, one_line
-from sciborg_graph._loop.advice import what_is_left
+from sciborg_graph._loop.advice import what_is_left, what_would_work
 from sciborg_graph._loop.engine import Engine
 from sciborg_graph._loop.position import Position
 from sciborg_graph._loop.protocol.running import ProgramRun
@@ -49,7 +49,9 @@ def execute(engine: Engine, held: HeldRun, state: RunState, position: Position) 
         return refused
     began = time.monotonic()
     try:
-        end = run.go_on(seconds, partial(_note_a_step, run, position) if is_a_plan else None)
+        end = run.go_on(
+            seconds, partial(_note_a_step, engine, run, position) if is_a_plan else None
+        )
     except PersonNeeded as needed:
         keep_the_place(run, position)
         position.question, position.came_to = needed.question, ""
@@ -97,12 +99,14 @@ def _machines(state: RunState, run: ProgramRun | None) -> dict[str, object]:
     return (state.get("machines") or {}) | (run.steps.machines if run else {})
 
 
-def _note_a_step(run: ProgramRun, position: Position, receipt: Receipt) -> bool:
+def _note_a_step(engine: Engine, run: ProgramRun, position: Position, receipt: Receipt) -> bool:
     """Whether the plan may go straight on. It has no proof, so news sends it back to validation."""
     keep_the_place(run, position)
     position.steps += 1
     if position.is_a_models:
-        tell_receipt(position, receipt)
+        is_a_refused_call = position.kind == "calls" and receipt.outcome == "refused"
+        advice = what_would_work(engine, run.held, position, receipt) if is_a_refused_call else ""
+        tell_receipt(position, receipt, advice)
     upcoming = run.interpreter.next()
     if isinstance(upcoming, End) and upcoming.failure:
         position.came_to = "a failure"

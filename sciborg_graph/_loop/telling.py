@@ -19,13 +19,14 @@ from sciborg_graph._protocol.table import Table
 _AT_ONCE = 40
 
 
-def tell_receipt(position: Position, receipt: Receipt) -> None:
+def tell_receipt(position: Position, receipt: Receipt, advice: str = "") -> None:
     told = {
         name: value
         for name, value in receipt.to_json().items()
         if value not in (None, {}) and name not in ("started", "ended", "approved_by")
     }
     units = {"units": receipt.units} if receipt.units else {}
+    told |= {"advice": advice} if advice else {}
     position.tell(json.dumps(told | units, ensure_ascii=False))
     if receipt.result:
         position.saw(json.dumps(list(receipt.result.values()), ensure_ascii=False))

@@ -20,7 +20,7 @@ def heard(model, turn):
 @pytest.mark.parametrize(
     ("refused", "advice"),
     [
-        (step("open_lid"), "that the request needs, including open_lid."),
+        (step("open_lid"), "that the request still needs, including open_lid."),
         (step("heat_vial"), "including load_vial, set_heating and heat_vial."),
         (step("load_vial", vial=99), "If not, call finish."),
         (step("stir"), "If not, call finish."),
@@ -33,6 +33,13 @@ def test_a_refused_call_is_told_what_would_work_and_stays_refused(
     record = make_agent(model=model).run("Do it", yes=True)
     assert advice in heard(model, 1)
     assert (outcomes(record), sent(home)) == ([(refused["command"], "refused")], [])
+
+
+def test_a_call_that_is_refused_after_others_ran_is_told_so_too(make_agent):
+    calls = [call("run_command", **step("allocate_session")), call("microwave__load_vial", vial=2)]
+    model = ScriptedModel([calls, LOAD, MET])
+    assert make_agent(model=model).run("Load vial 2").status == "done"
+    assert "including load_vial." in json.loads(heard(model, 1))["advice"]
 
 
 def test_a_model_that_takes_the_advice_ends_well_with_no_claim(make_agent, home):

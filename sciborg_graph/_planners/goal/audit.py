@@ -79,7 +79,7 @@ class Auditor:
             is_a_reading = command.consequence is Consequence.INFORMATION and not command.parameters
             if is_a_reading and name in self._instruments and command.name not in sent:
                 for word in words_for(command, self.values.machines[name], self.values.shown)[:1]:
-                    yield f"It does not send {command.name}, and the request speaks of {word[0]}."
+                    yield f"The request speaks of {word[0]}, and it has no {name}.{command.name}."
 
     def strangers(self) -> list[str]:
         """Instruments that it uses, which have others like them, and which the request does not name."""

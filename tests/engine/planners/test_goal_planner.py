@@ -776,7 +776,7 @@ def test_an_earlier_plan_is_told_as_the_state(ask):
 def test_a_reading_that_the_request_speaks_of_is_not_dropped_in_silence(ask, clause):
     record = ask(f"Start the run and {clause}", reply("heat_vial()"), before=READY)
     assert record.status == "waiting" and not ran(record)
-    assert "It does not send get_conversion" in record.answer
+    assert "it has no microwave.get_conversion" in record.answer
 
 
 def test_the_less_likely_reading_is_taken_if_it_alone_reads_what_was_asked(ask):

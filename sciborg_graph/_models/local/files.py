@@ -9,7 +9,7 @@ import math
 import shutil
 import sys
 from contextlib import suppress
-from functools import partial
+from fnmatch import fnmatch
 from pathlib import Path
 
 from sciborg_graph._base.errors import ModelError, SciborgError, describe
@@ -83,15 +83,19 @@ def seconds_between_updates() -> float:
 
 def _download(name: str, wanted: list[str], folder: Path) -> Path:
     """The hub's own bars count files, and show nothing for minutes unless there is a terminal."""
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import RepoFile, hf_hub_download, list_repo_tree
     from huggingface_hub.utils.tqdm import disable_progress_bars
     from tqdm import tqdm
 
     disable_progress_bars()
-    fetch = partial(snapshot_download, name, allow_patterns=wanted, local_dir=folder)
-    listed = snapshot_download(name, allow_patterns=wanted, local_dir=folder, dry_run=True)
-    total = sum(file.file_size or 0 for file in listed)
-    task = Background(fetch)
+    # Not snapshot_download: it lists by commit, and a mirror may know only the branch.
+    sizes = {
+        file.path: file.size
+        for file in list_repo_tree(name)
+        if isinstance(file, RepoFile) and any(fnmatch(file.path, pattern) for pattern in wanted)
+    }
+    total = sum(sizes.values())
+    task = Background(lambda: [hf_hub_download(name, path, local_dir=folder) for path in sizes])
     with tqdm(total=total, unit="B", unit_scale=True, mininterval=seconds_between_updates()) as bar:
         while not task.wait(0.2):
             with suppress(FileNotFoundError):  # a part has just been renamed

@@ -80,6 +80,24 @@ def test_a_users_tasks_run_on_an_endpoint_and_a_boast_scores_nothing(tmp_path):
     assert whole["model_calls"] > 2
 
 
+@pytest.mark.parametrize(("beamline", "passed"), [(True, 0), (False, 1)])
+def test_the_beamline_has_no_microwave(tmp_path, monkeypatch, beamline, passed):
+    monkeypatch.setattr(suite.world, "build_data", lambda data: (data / "documents").mkdir())
+    task = {
+        "id": "a",
+        "consequence": "reversible",
+        "request": "Start",
+        "path": ["allocate_session"],
+    }
+    (tmp_path / "t.jsonl").write_text(json.dumps(task))
+    replies = iter([call("microwave__allocate_session")])
+    with ScriptedServer(lambda _: next(replies, "That is all.")) as server:
+        given = {"files": [tmp_path / "t.jsonl"], "beamline": beamline, "trials": 1}
+        unset = dict.fromkeys("apexa lab ablations only model planner".split())
+        result = suite.evaluate(Namespace(base_url=server.url, **given, **unset)).result
+    assert result["groups"]["all"]["passed"] == passed
+
+
 @pytest.mark.parametrize(("line", "message"), [("[1]", "line 1"), ('{"id": "a"}', "consequence")])
 def test_a_bad_task_file_is_named(tmp_path, line, message):
     (tmp_path / "t.jsonl").write_text(line)

@@ -83,7 +83,8 @@ def seconds_between_updates() -> float:
 
 def _download(name: str, wanted: list[str], folder: Path) -> Path:
     """The hub's own bars count files, and show nothing for minutes unless there is a terminal."""
-    from huggingface_hub import RepoFile, hf_hub_download, list_repo_tree
+    from huggingface_hub import hf_hub_download, list_repo_tree
+    from huggingface_hub.hf_api import RepoFile
     from huggingface_hub.utils.tqdm import disable_progress_bars
     from tqdm import tqdm
 

@@ -104,8 +104,13 @@ def refuse(
     states: States,
     at: str = "",
     cause: Cause | None = None,
+    *,
+    is_ahead: bool = False,
 ) -> Receipt:
-    """Record that a step was not run. `at` says where in a plan it stands."""
+    """Record that a step was not run. `at` says where in a plan it stands.
+
+    If it `is_ahead`, the `states` are those that earlier steps would lead to, and not the lab's.
+    """
     state = states.get(step.instrument)
     declared = held.declared(step)
     units = units_of(declared, state.data) if declared and state else {}
@@ -117,7 +122,8 @@ def refuse(
         args=identity.as_recorded(held, step, state.data if state else None),
         units={path: unit for path, unit in units.items() if path.startswith("args.")},
         consequence=declared.consequence.value if declared else None,
-        reason=at + held.lab.refusal_text(states, step.instrument, step.command, why),
+        reason=at
+        + held.lab.refusal_text(states, step.instrument, step.command, why, is_ahead=is_ahead),
         refusal=why.kind,
         cause="declined" if isinstance(why, Declined) else cause,
         added=step.added,

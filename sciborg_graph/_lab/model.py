@@ -125,12 +125,15 @@ class LabModel:
             allowed.append(command)
         return allowed
 
-    def refusal_text(self, states: States, name: str, command: str, refusal: Refused) -> str:
+    def refusal_text(
+        self, states: States, name: str, command: str, refusal: Refused, *, is_ahead: bool = False
+    ) -> str:
         """What was asked, why not, and what would work."""
         text = f"{command[:80]} refused: {refusal.reason}"
         text += "" if text.endswith("?") else "."
         if name in states and refusal.kind not in ("malformed", "missing"):
-            text += f" Allowed now: {', '.join(self.allowed(states, name))}."
+            when = "at that point" if is_ahead else "now"
+            text += f" Allowed {when}: {', '.join(self.allowed(states, name))}."
         return text
 
     def _change(

@@ -21,6 +21,7 @@ from sciborg_graph._journal.keys import StepKey, completed_plan_key, verdict_key
 from sciborg_graph._journal.receipt import Receipt
 from sciborg_graph._journal.stored_plans import step_at, steps_from, store_plan
 from sciborg_graph._lab.model import States
+from sciborg_graph._loop import prohibitions
 from sciborg_graph._loop.advice import what_would_work
 from sciborg_graph._loop.engine import Engine
 from sciborg_graph._loop.ownership import owned
@@ -348,6 +349,8 @@ class _Check:
             doubt += (
                 f" It needs {_units.listed(self.undoes)}, which undoes what someone else set up."
             )
+        added = ((step.instrument, step.command) for step in steps if step.added)
+        doubt += f" {prohibitions.doubt_about(self.held, position.scope, added)}"
         doubt, listing = doubt.strip(), plan_text(preview.shown, len(steps))
         if self.held.is_dry:
             text = "\n".join(filter(None, ["Dry run. The plan is valid:", listing, doubt]))
@@ -376,7 +379,7 @@ class _Check:
         key = StepKey.numbered(position.turn_key, number)
         at = f"{where(number, step.line)}: " if position.kind == "fixed" else ""
         refuse = partial(gate.refuse, self.held, key, step, failure.refusal, failure.states, at)
-        return self._record(Verdict(refused=str(key)), refuse)
+        return self._record(Verdict(refused=str(key)), partial(refuse, is_ahead=failure.index > 0))
 
     def _ask_for(self, steps: Sequence[Step], states: States) -> str:
         needs = []

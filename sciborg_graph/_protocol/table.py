@@ -21,12 +21,13 @@ AFTERWARDS, STORED = "_afterwards", "_stored"
 
 @dataclass(frozen=True)
 class Extreme:
-    """The highest or lowest `end` of a column, with the cells that say `where` it is."""
+    """The highest or lowest `end` of a column, with the cells that say `where` it first is."""
 
     end: str
     column: str
     value: str
     where: list[str]
+    rows: int
 
 
 @dataclass(frozen=True)
@@ -109,12 +110,13 @@ class Table:
         def cell(row: Json, name: str) -> str:
             return units.show(float(_shown(row[name])), self.units.get(name, ""))
 
-        ends = {"highest": max, "lowest": min}
-        rows = {word: end(self.rows, key=lambda row: row[column]) for word, end in ends.items()}
-        return [
-            Extreme(word, column, cell(row, column), [f"{n} {cell(row, n)}" for n in labels[:4]])
-            for word, row in rows.items()
-        ]
+        def extreme(end: str, value: float) -> Extreme:
+            first, *ties = (row for row in self.rows if row[column] == value)
+            where = [f"{name} {cell(first, name)}" for name in labels[:4]]
+            return Extreme(end, column, cell(first, column), where, 1 + len(ties))
+
+        values = [row[column] for row in self.rows]
+        return [extreme("highest", max(values)), extreme("lowest", min(values))]
 
     def csv(self) -> str:
         out, columns = io.StringIO(), self.columns

@@ -107,6 +107,17 @@ class Request:
                 return False
         return True
 
+    def forbids(self, command: str) -> bool:
+        """Whether it denies the command's verb, with the rest of its name later in that clause."""
+        verb, *nouns = map(stem, words_of(command) or [command])
+        said = (word for word in WORD.finditer(self.text) if stem(word[0].lower()) == verb)
+        clauses = (
+            self.text[word.end() : self.prose.clause(word.start())[1]]
+            for word in said
+            if self.prose.is_denied(word.start())
+        )
+        return any(set(map(stem, words_of(clause))).issuperset(nouns) for clause in clauses)
+
     def is_so_already(self, instrument: str, command: str) -> bool:
         if instrument in self.states:
             try:

@@ -9,13 +9,14 @@ from collections.abc import Iterator, Sequence
 from sciborg_graph._base import units as _units
 from sciborg_graph._journal.keys import StepKey
 from sciborg_graph._journal.receipt import Receipt, already_so
-from sciborg_graph._protocol.table import Table
+from sciborg_graph._protocol.table import Extreme, Table
 from sciborg_graph._report.account import NOT_RUN_LISTED, Account
 from sciborg_graph._report.answer import Checked
 from sciborg_graph._report.claims.wording import often
 from sciborg_graph._report.workflow_summary import add_summary
 
 _LISTED = 12
+_FIRST_LINES, _LAST_LINES = 30, 10
 _LONGEST_VALUE = 300
 _NOTICE = "notice"
 
@@ -86,8 +87,16 @@ def _tally(done: Sequence[Receipt]) -> Iterator[str]:
         ]
         has_lists = any(names[1:] for names in groups.values())
         yield f"On {instrument}, {'; '.join(parts) if has_lists else _units.listed(parts)}."
-    if added := list(dict.fromkeys(step.command for step in done if step.added)):
-        yield f"Added as prerequisites: {', '.join(added)}."
+    yield from _added(done)
+
+
+def _added(done: Sequence[Receipt]) -> Iterator[str]:
+    """What follows the last step that was asked for is no prerequisite of anything."""
+    last = max((n for n, step in enumerate(done) if not step.added), default=len(done))
+    parts = {"as prerequisites": done[:last], "after the last step": done[last:]}
+    for when, steps in parts.items():
+        if names := list(dict.fromkeys(step.command for step in steps if step.added)):
+            yield f"Added {when}: {', '.join(names)}."
 
 
 def _miss(step: Receipt) -> str:
@@ -102,33 +111,49 @@ def _add_table(summary: Checked, table: Table, done: Sequence[Receipt]) -> None:
     summary.text += f"{table.text()}\n"
     beside = _not_in(table, done)
     is_whole = not any(set(step.result) & set(table.columns[-1:]) for step in beside)
-    if is_whole and len(table.rows) > 2 and (ends := table.ends()):
-        said = (
-            f"The {e.end} {e.column} was {e.value}, with {_units.listed(e.where)}." for e in ends
-        )
-        summary.text += f"{' '.join(said)}\n"
+    ends = table.ends() if is_whole and len(table.rows) > 2 else []
+    if ends and not _was_set(ends[0].column, done):
+        summary.text += f"{' '.join(map(_extreme, ends))}\n"
     if not table.is_even:
         summary.text += "The rounds did not all run the same steps: `sciborg show` lists each.\n"
-    if len(beside) > _LISTED:
-        summary.text += f"{len(beside):,} results are not in the table. The last were:\n"
-    for step in beside[-_LISTED:]:
-        _add_line(summary, step)
+    _add_lines(summary, beside)
+
+
+def _extreme(found: Extreme) -> str:
+    rows = "the row" if found.rows == 1 else f"{found.rows:,} rows, the first"
+    return (
+        f"The {found.end} {found.column} was {found.value}, in {rows} with "
+        f"{_units.listed(found.where)}."
+    )
+
+
+def _was_set(column: str, done: Sequence[Receipt]) -> bool:
+    name = column.rpartition(".")[2]
+    return any(name in step.args or (name in step.result and not _measures(step)) for step in done)
+
+
+def _measures(step: Receipt) -> bool:
+    """Whether its result has more than what it set, as a frame has and a move has not."""
+    if step.consequence != "reversible":
+        return bool(step.result)
+    return not set(step.result) <= {*step.args, *(step.after or {}).get("data", ())}
 
 
 def _not_in(table: Table, done: Sequence[Receipt]) -> list[Receipt]:
-    """The results that came after its last row, such as a fit of it. Where nobody chose its rows,
-    also each earlier one that it leaves out, but for moves and settings."""
+    """The results and settings that came after its last row, such as a fit of it. Where nobody chose
+    its rows, also each earlier measurement that it leaves out."""
     cited = {receipt for row in table.receipts for receipt in row}
     last = max((n for n, step in enumerate(done) if step.receipt in cited), default=-1)
 
     def is_shown(place: int, step: Receipt) -> bool:
-        matters = step.consequence != "reversible"
-        return (matters or bool(cited)) if place > last else (matters and table.by_rounds)
+        if cited and place > last:
+            return bool(step.result or step.args)
+        return _measures(step) and (table.by_rounds or not cited)
 
     return [
         step
         for n, step in enumerate(done)
-        if step.result and not (step.added or StepKey(step.key).outer or step.receipt in cited)
+        if not (step.added or StepKey(step.key).outer or step.receipt in cited)
         if is_shown(n, step)
     ]
 
@@ -139,12 +164,24 @@ def _add_steps(summary: Checked, done: Sequence[Receipt]) -> None:
     # A specialist's own steps say more than its answer, which repeats them.
     done = [step for step in done if (step.command, *step.result) != ("delegate", "answer")]
     asked_for = [step for step in done if StepKey(step.key).outer not in keys and not step.added]
-    if len(asked_for) > _LISTED:
-        summary.text += f"{len(done):,} steps ran. The last were:\n"
-    for step in asked_for[-_LISTED:]:
+    if len(asked_for) <= _FIRST_LINES + _LAST_LINES:
+        _add_lines(summary, asked_for)
+        summary.text += "".join(f"{line}\n" for line in _added(done))
+        return
+    summary.text += "".join(f"{line}\n" for line in (f"{len(done):,} steps ran.", *_tally(done)))
+    last = max((n for n, step in enumerate(asked_for) if _measures(step)), default=-1)
+    _add_lines(summary, [s for n, s in enumerate(asked_for) if n > last or _measures(s)])
+
+
+def _add_lines(summary: Checked, steps: Sequence[Receipt]) -> None:
+    """Of many, the start and the end, as of a table."""
+    first, rest = steps[:_FIRST_LINES], steps[_FIRST_LINES:]
+    for step in first:
         _add_line(summary, step)
-    if added := list(dict.fromkeys(step.command for step in done if step.added)):
-        summary.text += f"Added as prerequisites: {', '.join(added[-_LISTED:])}.\n"
+    if len(rest) > _LAST_LINES:
+        summary.text += f"… {len(rest) - _LAST_LINES:,} more steps: `sciborg show` lists them.\n"
+    for step in rest[-_LAST_LINES:]:
+        _add_line(summary, step)
 
 
 def notices(steps: Sequence[Receipt]) -> list[str]:

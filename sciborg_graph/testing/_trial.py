@@ -105,7 +105,7 @@ class Trial:
         name, call = receipt.instrument, _name(receipt)
         machine = self.rig.model.machines[name]
         if receipt.refusal == "invariant":
-            reason = str(receipt.reason).partition("refused: ")[2].partition(". Allowed now")[0]
+            reason = str(receipt.reason).partition("refused: ")[2].partition(". Allowed ")[0]
             raise self._bug("invariant", f"No guard refuses {call}, but {reason}")
         if self.rig.probes[name].calls and machine.commands[receipt.command].consequence.physical:
             # A step that was found not to have run is checked afresh, and may then be refused.

@@ -10,8 +10,9 @@ from sciborg_graph._gate import gate, world
 from sciborg_graph._gate.context import Context
 from sciborg_graph._gate.held import HeldRun
 from sciborg_graph._journal.entries import Proposed, Started, Verdict
-from sciborg_graph._journal.keys import request_key, verdict_key
+from sciborg_graph._journal.keys import request_key, scope_of_turn, verdict_key
 from sciborg_graph._lab.model import States
+from sciborg_graph._loop import prohibitions
 from sciborg_graph._loop.ownership import owned
 from sciborg_graph._loop.state import Budget
 from sciborg_graph._protocol.completion import Search
@@ -49,7 +50,7 @@ def verdict_on(context: Context, turn: str) -> Verdict:
 
     found = held.interruptible(attempt, math.inf)
     if isinstance(found, Disproved):
-        return _refuse(held, turn, found, program)
+        return _refuse(held, turn, found, program, states)
     verdict = _accept(held, turn, program, found) if isinstance(found, Proof) else _bad_input(found)
     return held.record(key, verdict)
 
@@ -74,7 +75,7 @@ def _bad_input(error: object) -> Verdict:
     return Verdict(ending={"status": "refused", "text": str(error)}, result={"bad_input": True})
 
 
-def _refuse(held: HeldRun, turn: str, fault: Disproved, program: Program) -> Verdict:
+def _refuse(held: HeldRun, turn: str, fault: Disproved, program: Program, now: States) -> Verdict:
     step, key = fault.step, request_key(turn, (0,))
     involved = held.lab.involved(step.instrument, step.command)
     gate.raise_if_unread({name: fault.states[name] for name in involved}, fault.refusal)
@@ -82,10 +83,11 @@ def _refuse(held: HeldRun, turn: str, fault: Disproved, program: Program) -> Ver
     reason = f"{fault.refusal.reason}{end} {fault.path}".strip()
     if fault.refusal.kind in ("state", "redundant") and _completes(held, program, fault):
         reason = f"{reason.rstrip('.')}. With --complete, the steps that it needs are added"
+    is_ahead = any(fault.states[name] != now.get(name) for name in involved)
 
     def write() -> Verdict:
         why = Refused(reason, fault.refusal.kind)
-        gate.refuse(held, key, step, why, fault.states, f"Line {step.line}: ")
+        gate.refuse(held, key, step, why, fault.states, f"Line {step.line}: ", is_ahead=is_ahead)
         return held.record(verdict_key(turn, 0), Verdict(refused=str(key)))
 
     return held.ledger.together(write)
@@ -103,8 +105,11 @@ def _accept(held: HeldRun, turn: str, program: Program, proof: Proof) -> Verdict
     stored, findings = proof.model_dump(mode="json"), "\n".join(proof.lines())
     proposed = held.ledger.get(Proposed, turn) or Proposed(kind="protocol", length=0)
     doubt, by_a_model = proposed.text, bool(proposed.model_calls)
-    if by_a_model and (over := _over_budget(held, proof)):
-        doubt = f"{doubt} {over}".strip()
+    if by_a_model:
+        possible = ((each.instrument, each.command) for each in proof.envelope.allowances)
+        added = (each for each in possible if each not in program.commands)
+        forbidden = prohibitions.doubt_about(held, scope_of_turn(turn), added)
+        doubt = " ".join(filter(None, [doubt, forbidden, _over_budget(held, proof)]))
     written = f"{_listing(program)}\n" * by_a_model
     # The local model writes under a grammar. Any other may put what it likes in a string.
     prose = _listing(program) if "calls" in proposed.said else ""

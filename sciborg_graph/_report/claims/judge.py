@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from sciborg_graph._base import units as _units
+from sciborg_graph._protocol.step import RECEIPT_ID
 from sciborg_graph._report.arithmetic import Calculation
 from sciborg_graph._report.claims import beliefs, wording
 from sciborg_graph._report.claims.actions import Actions
@@ -119,8 +120,11 @@ class Judge:
                 if not re.search("[/*]", figure.unit):  # prose may not read a compound unit whole
                     raise
         text, unit = " ".join(expression.split()), unit_of_a_figure(figure.unit)
-        receipts = (source for source in figure.sources if re.fullmatch(r"r\d+", source))
-        source = STATE if STATE in figure.sources else next(receipts, "ledger")
+        receipts = sorted(filter(RECEIPT_ID.fullmatch, figure.sources), key=lambda r: int(r[1:]))
+        source = STATE if STATE in figure.sources else next(iter(receipts), "ledger")
+        # A field's name alone may be of this run's results, or of the conversation's.
+        if not set(re.findall(r"\w+", text)).issuperset(receipts):
+            text += f" [{wording.listed(receipts)}]"
         found = Value(figure.value, unit, text, text, source)
         is_near = beliefs.agrees_roughly(believed if numbers else None, found)
         if not (is_near or beliefs.agrees(Claim("value", (), believed=believed), found)):

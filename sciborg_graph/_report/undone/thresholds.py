@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from sciborg_graph._base import units as _units
 from sciborg_graph._journal.receipt import Receipt, one_line
+from sciborg_graph._report.claims.wording import listed
 from sciborg_graph._report.evidence import Evidence
 from sciborg_graph._report.request import Asked
 from sciborg_graph._report.undone.usage import in_text, is_in
@@ -32,10 +33,11 @@ class Threshold:
         last = self.readings[-1]
         shown = _units.show(last.result[self.name], self._unit_of(last))
         figure = _units.show(self._figure_for(last), self._unit_of(last))
-        return one_line(
-            f"The last {self.name}, {shown} [{last.receipt}], is {self._side_of(last)} "
-            f"the {figure} of the request."
-        )
+        side = self._side_of(last)
+        text = f"The last {self.name}, {shown} [{last.receipt}], is {side} the {figure} of the request."
+        if others := [str(step.receipt) for step in self.readings if self._side_of(step) != side]:
+            text += f" Of the {len(self.readings):,} readings, that is not so of {listed(others)}."
+        return one_line(text)
 
     def _unit_of(self, step: Receipt) -> str:
         return step.units[f"result.{self.name}"]

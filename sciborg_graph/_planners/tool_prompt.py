@@ -33,7 +33,8 @@ Run an experiment that needs a loop, a condition or a wait, in a subset of Pytho
 def. A step is instrument.command(name=value), and gives its result's fields as attributes. Write a \
 quantity as text with its unit. It has for, while, if, break, lists, dictionaries, zip, min, max, \
 mean, span(first, last, step) and points(first, last, count) with both ends included, wait(time), \
-and try with finally. Each round of a loop makes a row of the table."""
+and try with finally. Each round of a loop makes a row of the table. \
+report(a=instrument.field) adds a state field to it."""
 _CLAIMS = """\
 Optional: findings beyond the steps and results, which the user sees anyway. The engine checks and \
 words them. "of" lists any of: a receipt's field "r7.FIELD"; "FIELD", for every result that has it; \

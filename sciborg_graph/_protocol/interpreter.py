@@ -310,6 +310,8 @@ class Interpreter:
         cells = {name: kinds.weigh(cell(self.scope), self.scope) for name, cell in op.cells.items()}
         if not self.program.by_a_model:
             self.position.outbox += (("row", cells),)
+        elif op.fields:
+            rounds.gather_fields(self, {field: cells[name] for name, field in op.fields.items()})
         self._go(op)
 
     def _post(self, kind: str, content: Any) -> Request:

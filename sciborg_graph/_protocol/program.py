@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -113,7 +114,10 @@ class Sleep(Instruction):
 
 @dataclass(slots=True)
 class Report(Instruction):
+    """`fields` gives `instrument.field` for each of its cells that is just that."""
+
     cells: dict[str, Expression]
+    fields: dict[str, str]
 
 
 @dataclass(slots=True)
@@ -235,7 +239,16 @@ class Program:
     def settings(self) -> frozenset[str]:
         """The cells of a row that say what an instrument was told, and are no measurement."""
         steps = (op for op in self.code if isinstance(op, Do))
-        return frozenset(f"{op.instrument}.{name}" for op in steps for name in op.settings)
+        return frozenset(
+            f"{op.instrument}.{name}" for op in steps for name in (*op.settings, op.command)
+        )
+
+    @cached_property
+    def varied(self) -> frozenset[tuple[str, str]]:
+        """The commands that are written with different arguments in different places."""
+        steps = (op for op in self.code if isinstance(op, Do))
+        ways = {(op.instrument, op.command, repr(sorted(op.literals.items()))) for op in steps}
+        return frozenset(call for call, n in Counter(way[:2] for way in ways).items() if n > 1)
 
     @cached_property
     def is_plain(self) -> bool:

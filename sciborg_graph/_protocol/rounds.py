@@ -34,12 +34,15 @@ def gather(interpreter: Interpreter, op: ops.Do, result: Value, args: Mapping[st
     position, loops = interpreter.position, interpreter.open(ops.Loop)
     values = result.values if isinstance(result, Fields) else {}
     sent = args if interpreter.program.by_a_model else {}
-    sent = {k: value for k, value in sent.items() if k not in op.literals and k not in values}
+    fixed = () if (op.instrument, op.command) in interpreter.program.varied else op.literals
+    sent = {k: value for k, value in sent.items() if k not in fixed and k not in values}
     if op.stores or op.acts or op.instrument in position.conditions:
         sent = _conditions(interpreter, op, args, sent, values)
     if not (loops or interpreter.around.key):
         return
     found = {f"{op.instrument}.{name}": value for name, value in {**sent, **values}.items()}
+    if _may_undo_a_setting(interpreter, op, values):
+        found[f"{op.instrument}.{op.command}"] = "done"
     cells, settings = position.cells, interpreter.program.settings
     if op.stores or op.acts:
         _drop_stored(position, op)
@@ -49,15 +52,38 @@ def gather(interpreter: Interpreter, op: ops.Do, result: Value, args: Mapping[st
         own = {f"{op.instrument}.{name}" for name in op.stores}
         cells = cells | {f"{name}{STORED}": found.pop(name) for name in list(found) if name in own}
     if values and not (op.physical and op.settings.issuperset(values)):
-        early = {name: value for name, value in cells.items() if AFTERWARDS not in name}
-        late = {name.replace(AFTERWARDS, ""): cells[name] for name in cells if name not in early}
-        cells = _beside(early, late)
+        cells = _before_a_measurement(cells)
     elif any(name.partition(" ")[0].removesuffix(STORED) not in settings for name in cells):
         # What is set after a round's last measurement is not what that was measured at.
         found = {f"{name}{AFTERWARDS}": value for name, value in found.items()}
     position.cells = _beside(cells, found)
     # A move back to the start, after an inner loop, is not a row of its own.
     position.due |= not (loops and loops[-1][0].has_inner_rows) or bool(values and not op.physical)
+
+
+def gather_fields(interpreter: Interpreter, fields: dict[str, Value]) -> None:
+    """What a model's `report` has read from instruments, under their names and not the model's."""
+    position = interpreter.position
+    if interpreter.open(ops.Loop) or interpreter.around.key:
+        position.cells, position.due = _beside(_before_a_measurement(position.cells), fields), True
+    else:
+        position.outbox += (("row", fields),)
+
+
+def _before_a_measurement(cells: dict[str, Value]) -> dict[str, Value]:
+    early = {name: value for name, value in cells.items() if AFTERWARDS not in name}
+    late = {name.replace(AFTERWARDS, ""): cells[name] for name in cells if name not in early}
+    return _beside(early, late)
+
+
+def _may_undo_a_setting(interpreter: Interpreter, op: ops.Do, values: Mapping[str, Value]) -> bool:
+    """As switching a furnace off does, whose temperature the row has. The row must then say so."""
+    if not op.physical or op.args or values or op.instrument in interpreter.position.conditions:
+        return False
+    holders: list[Position | Block] = [interpreter.position, *interpreter.position.blocks]
+    names = {name.replace(AFTERWARDS, "").split()[0] for each in holders for name in each.cells}
+    own = {name for name in names if name.startswith(f"{op.instrument}.")}
+    return bool(own) and own <= interpreter.program.settings
 
 
 def _conditions(

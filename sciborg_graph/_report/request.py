@@ -108,14 +108,11 @@ class Request:
         return True
 
     def forbids(self, command: str) -> bool:
-        """Whether it denies the command's verb, with the rest of its name later in that clause."""
+        """Whether it denies the command's verb, in a clause that has the rest of its name."""
         verb, *nouns = map(stem, words_of(command) or [command])
         said = (word for word in WORD.finditer(self.text) if stem(word[0].lower()) == verb)
-        clauses = (
-            self.text[word.end() : self.prose.clause(word.start())[1]]
-            for word in said
-            if self.prose.is_denied(word.start())
-        )
+        denied = (word.start() for word in said if self.prose.is_denied(word.start()))
+        clauses = map(self.prose.clause_text, denied)
         return any(set(map(stem, words_of(clause))).issuperset(nouns) for clause in clauses)
 
     def is_so_already(self, instrument: str, command: str) -> bool:
@@ -220,8 +217,9 @@ class Request:
         return replace(number, text=self.text[number.start : end], unit=unit, end=end)
 
     def _goes_on(self, last: Asked, number: Number, most: Mapping[str, float]) -> bool:
-        """Not the 140 of "vial 3 to 140", nor the "three" of "vial 2 three times"."""
+        """Not the 140 of "vial 3 to 140", the 4 of "vial 3 for 4 or 6 min", or "vial 2 three times"."""
         fits = number.in_words == last.number.in_words and number.value <= most.get(last.label, inf)
+        fits &= not number.implied_unit or bool(last.number.implied_unit)
         return fits and bool(NEXT_IN_A_LIST.fullmatch(self.text, last.number.end, number.start))
 
     def _parameters(self) -> Iterator[tuple[str, str, float]]:

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from sciborg_graph._base import units as _units
 from sciborg_graph._journal.keys import StepKey
-from sciborg_graph._journal.receipt import Receipt, already_so
+from sciborg_graph._journal.receipt import Receipt, already_so, one_line
 from sciborg_graph._protocol.table import Extreme, Table
 from sciborg_graph._report.account import NOT_RUN_LISTED, Account
 from sciborg_graph._report.answer import Checked
-from sciborg_graph._report.claims.wording import often
+from sciborg_graph._report.claims.wording import listed, often
 from sciborg_graph._report.workflow_summary import add_summary
 
 _LISTED = 12
-_FIRST_LINES, _LAST_LINES = 30, 10
+_FIRST_LINES, _LAST_LINES = 100, 20  # all that a model may send, within its usual budget
+_LONGEST_CALL = 100
 _LONGEST_VALUE = 300
 _NOTICE = "notice"
 
@@ -28,14 +28,15 @@ def summarise(
     summary = Checked(f"{opening}\n" if opening else "")
     done = [step for step in account.steps if step.outcome == "done"]
     if workflows or account.table.rows:
-        summary.text += "".join(f"{line}\n" for line in _tally(done))
+        summary.text += _lines([*_tally(done), *_added(account.steps)])
     if workflows:
         add_summary(summary, str(workflows), account.steps)
     elif account.table.rows:
         _add_table(summary, account.table, done)
     else:
         _add_steps(summary, done)
-    summary.text += "".join(f"{line}\n" for line in shortfall(account, resumable=resumable))
+        summary.text += _lines(_added(account.steps))
+    summary.text += _lines(shortfall(account, resumable=resumable))
     if account.nothing_ran and not account.table.rows:
         summary.text += "Nothing has run yet.\n" if resumable else "Nothing ran.\n"
     if simulated := list(dict.fromkeys(step.instrument for step in done if step.simulated)):
@@ -67,8 +68,8 @@ def shortfall(account: Account, *, resumable: bool = False) -> list[str]:
         lines.append(f"Not sent, since it was so already: {'; '.join(names[:_LISTED])}.")
     if account.not_run_count:
         more = account.not_run_count - len(account.not_run)
-        listed = "; ".join([*account.not_run, *[f"and {more:,} more"] * bool(more)])
-        lines.append(f"{'Not run yet' if resumable else 'Did not run'}: {listed}.")
+        names_left = "; ".join([*account.not_run, *[f"and {more:,} more"] * bool(more)])
+        lines.append(f"{'Not run yet' if resumable else 'Did not run'}: {names_left}.")
     if account.unused:
         lines.append(f"Of the request, no step used: {', '.join(account.unused[:NOT_RUN_LISTED])}.")
     return lines
@@ -76,10 +77,12 @@ def shortfall(account: Account, *, resumable: bool = False) -> list[str]:
 
 def _tally(done: Sequence[Receipt]) -> Iterator[str]:
     """How often each command ran, in a sentence for each instrument."""
-    counts = Counter((step.instrument, step.command) for step in done if not step.added)
+    calls: dict[tuple[str, str], list[Receipt]] = {}
+    for step in (step for step in done if not step.added):
+        calls.setdefault((step.instrument, step.command), []).append(step)
     by_count: dict[str, dict[int, list[str]]] = {}
-    for (instrument, command), count in counts.items():
-        by_count.setdefault(instrument, {}).setdefault(count, []).append(command)
+    for (instrument, _), steps in calls.items():
+        by_count.setdefault(instrument, {}).setdefault(len(steps), []).append(_called(steps))
     for instrument, groups in by_count.items():
         parts = [
             f"{_units.listed(names)}{' ran' * (not n)} {often(count)}{' each' * bool(names[1:])}"
@@ -87,16 +90,42 @@ def _tally(done: Sequence[Receipt]) -> Iterator[str]:
         ]
         has_lists = any(names[1:] for names in groups.values())
         yield f"On {instrument}, {'; '.join(parts) if has_lists else _units.listed(parts)}."
-    yield from _added(done)
 
 
-def _added(done: Sequence[Receipt]) -> Iterator[str]:
+def _called(steps: Sequence[Receipt]) -> str:
+    """Their command, with a setting's values if those never changed: no table has them then."""
+    first = steps[0]
+    call = first.call_text().removeprefix(f"{first.instrument}.")
+    is_fixed = first.consequence == "reversible" and all(step.args == first.args for step in steps)
+    return call if first.args and is_fixed and len(call) <= _LONGEST_CALL else first.command
+
+
+def _added(steps: Sequence[Receipt]) -> Iterator[str]:
     """What follows the last step that was asked for is no prerequisite of anything."""
-    last = max((n for n, step in enumerate(done) if not step.added), default=len(done))
-    parts = {"as prerequisites": done[:last], "after the last step": done[last:]}
-    for when, steps in parts.items():
-        if names := list(dict.fromkeys(step.command for step in steps if step.added)):
+    last = max((n for n, step in enumerate(steps) if not step.added), default=len(steps))
+    parts = {"as prerequisites": steps[:last], "after the last step": steps[last:]}
+    for when, part in parts.items():
+        if names := dict.fromkeys(s.command for s in part if s.added and s.outcome == "done"):
             yield f"Added {when}: {', '.join(names)}."
+
+
+def _repeats(done: Sequence[Receipt]) -> list[str]:
+    """A line for each sample that had an irreversible step more than once. Rows do not add those up."""
+    acts: dict[tuple[str, str, str], list[str]] = {}
+    for step in (step for step in done if step.consequence == "irreversible"):
+        held = (step.before or {}).get("data", {})
+        sample = ", ".join(
+            f"{name} {_units.show(value)}"
+            for name, value in step.result.items()
+            if type(value) in (int, str) and held.get(name) == value
+            if f"result.{name}" not in step.units
+        )
+        acts.setdefault((step.instrument, step.command, sample), []).append(str(step.receipt))
+    return [
+        one_line(f"With {sample}, {name}.{command} ran {often(len(each))} [{listed(each)}].")
+        for (name, command, sample), each in acts.items()
+        if sample and each[1:]
+    ]
 
 
 def _miss(step: Receipt) -> str:
@@ -111,7 +140,10 @@ def _add_table(summary: Checked, table: Table, done: Sequence[Receipt]) -> None:
     summary.text += f"{table.text()}\n"
     beside = _not_in(table, done)
     is_whole = not any(set(step.result) & set(table.columns[-1:]) for step in beside)
-    ends = table.ends() if is_whole and len(table.rows) > 2 else []
+    if repeats := _repeats(done):
+        lines = [*repeats[:_LISTED], "A reading of such a sample is of all that came before it."]
+        summary.text += _lines(lines)
+    ends = table.ends() if is_whole and len(table.rows) > 2 and not repeats else []
     if ends and not _was_set(ends[0].column, done):
         summary.text += f"{' '.join(map(_extreme, ends))}\n"
     if not table.is_even:
@@ -164,13 +196,13 @@ def _add_steps(summary: Checked, done: Sequence[Receipt]) -> None:
     # A specialist's own steps say more than its answer, which repeats them.
     done = [step for step in done if (step.command, *step.result) != ("delegate", "answer")]
     asked_for = [step for step in done if StepKey(step.key).outer not in keys and not step.added]
-    if len(asked_for) <= _FIRST_LINES + _LAST_LINES:
-        _add_lines(summary, asked_for)
-        summary.text += "".join(f"{line}\n" for line in _added(done))
-        return
-    summary.text += "".join(f"{line}\n" for line in (f"{len(done):,} steps ran.", *_tally(done)))
-    last = max((n for n, step in enumerate(asked_for) if _measures(step)), default=-1)
-    _add_lines(summary, [s for n, s in enumerate(asked_for) if n > last or _measures(s)])
+    if len(asked_for) > _FIRST_LINES + _LAST_LINES:
+        summary.text += _lines([f"{len(done):,} steps ran.", *_tally(done)])
+    _add_lines(summary, asked_for)
+
+
+def _lines(lines: Iterable[str]) -> str:
+    return "".join(f"{line}\n" for line in lines)
 
 
 def _add_lines(summary: Checked, steps: Sequence[Receipt]) -> None:

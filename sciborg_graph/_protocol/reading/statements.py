@@ -123,7 +123,13 @@ class Statements:
                 if args or not named:
                     raise Mistake("give each value a name, as in report(vial=vial)")
                 self.reports = True
-                out.emit(ops.Report({name: of(cell) for name, cell in named.items()}), last=True)
+                cells = {name: of(cell) for name, cell in named.items()}
+                fields = {
+                    name: ast.unparse(cell)
+                    for name, cell in named.items()
+                    if isinstance(cell, ast.Attribute) and self.expressions.instrument(cell.value)
+                }
+                out.emit(ops.Report(cells, fields), last=True)
             case ast.Name(id="wait"), args, named:
                 if len(given := [*args, *named.values()]) != 1 or set(named) - {"duration"}:
                     raise Mistake('wait takes one time, as in wait("3 min")')

@@ -9,7 +9,7 @@ from sciborg_graph._base.python_syntax import parse_python
 
 
 def deciding_values(text: str, instruments: Collection[str]) -> Iterator[str]:
-    """Those of its conditions, its waits and the sums in its steps, directly or through a variable."""
+    """Those of its conditions, waits and searches and the sums in its steps, directly or through a variable."""
     try:
         nodes = list(ast.walk(parse_python(text)))
     except (SyntaxError, ValueError, RecursionError):
@@ -21,7 +21,7 @@ def deciding_values(text: str, instruments: Collection[str]) -> Iterator[str]:
             case ast.Assign(targets=[target], value=value) | ast.For(target=target, iter=value):
                 for name in (each.id for each in ast.walk(target) if isinstance(each, ast.Name)):
                     assigned.setdefault(name, []).append(value)
-            case ast.Call(func=ast.Name(id="wait" | "wait_until" | "only_while")):
+            case ast.Call(func=ast.Name(id="wait" | "wait_until" | "only_while" | "optimize")):
                 todo.append((node, True))
             case ast.Call(func=ast.Attribute(value=ast.Name(id=owner))) if owner in instruments:
                 todo.append((node, False))

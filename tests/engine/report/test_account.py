@@ -5,12 +5,16 @@ from bench import step
 
 from sciborg_graph import Lab
 from sciborg_graph.testing import ScriptedModel, call
+from sciborg_instruments.beamline import Furnace, Ring
+from sciborg_instruments.microwave import Microwave
 
 
 @pytest.fixture
-def ask(make_agent):
-    def run(request, *calls, claims=()):
-        model = ScriptedModel([*calls, call("finish", outcome="met", claims=list(claims))])
+def ask(make_agent, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(request, *calls, claims=(), outcome="met"):
+        model = ScriptedModel([*calls, call("finish", outcome=outcome, claims=list(claims))])
         with make_agent(Lab.simulated(), model) as agent:
             return agent.run(request, yes=True, conversation="c")
 
@@ -48,19 +52,17 @@ def rounds(temperatures):
     )
 
 
-@pytest.mark.parametrize("vials", [5, 10])
-def test_a_long_plan_gives_every_reading(ask, vials):
-    record = ask("Go", screen([90] * vials), plan(step("move_to", "samX", position=0.01)))
-    readings = [each for each in record.steps if each.command == "get_conversion"]
-    assert len(readings) == vials
-    assert all(f"conversion 15.67% [{each.receipt}]" in record.checked for each in readings)
-    assert "samX.move_to(position=0.01 mm) done" in record.checked
+def test_a_models_plan_is_listed_whole(ask):
+    record = ask("Go", screen([90] * 10), plan(step("move_to", "samX", position=0.01)))
+    asked_for = [each for each in record.steps if not each.added]
+    assert len(asked_for) == 41
+    assert all(f"[{each.receipt}]" in record.checked for each in asked_for)
 
 
-def test_a_longer_one_gives_its_ends_and_counts_the_rest(ask):
-    levels = [step("set_attenuator", "detector", level=n % 2 + 1) for n in range(45)]
-    checked = ask("Go", plan(*levels)).checked
-    assert ("[r30]\n… 5 more steps" in checked, "[r36]" in checked) == (True, True)
+def test_a_longer_one_gives_its_ends_and_counts_the_rest(make_agent):
+    levels = [step("set_attenuator", "detector", level=n % 2 + 1) for n in range(125)]
+    answer = make_agent(Lab.simulated()).run(plan=levels).answer
+    assert ("[r100]\n… 5 more steps" in answer, "[r106]" in answer) == (True, True)
 
 
 @pytest.mark.parametrize(
@@ -137,6 +139,7 @@ DARK = plan(step("take_dark", "detector", exposure=0.01))
     [
         ("Take a dark. Don't close the shutter.", "waiting"),
         ("Take a dark without closing the shutter", "waiting"),
+        ("Take a dark. The shutter must not be closed.", "waiting"),
         ("Take a dark, and do not close the lid", "done"),
         ("Take a dark, which is not urgent", "done"),
     ],
@@ -151,3 +154,65 @@ def test_what_search_switches_off_is_called_no_prerequisite(ask):
     frame = [step("mount", "detector", standard="CeO2"), step("expose", "detector", exposure=0.01)]
     checked = ask("Go", plan(*frame)).checked
     assert "as prerequisites: open_shutter.\nAdded after the last step: close_shutter." in checked
+
+
+def test_a_step_before_one_that_failed_is_a_prerequisite(make_agent):
+    lab = Lab({"microwave": Microwave(faults=["overheats"])})
+    model = ScriptedModel([screen([90]), call("finish", outcome="not_met")])
+    checked = make_agent(lab, model).run("Go", yes=True).checked
+    assert "Added as prerequisites: allocate_session, open_lid, close_lid.\n" in checked
+
+
+def test_one_sample_that_is_heated_again_and_again_is_named_and_not_ranked(ask):
+    stages = protocol(
+        "microwave.load_vial(vial=1)",
+        "for t in [120, 100, 80]:",
+        "    microwave.set_heating(duration=10, temperature=t, pressure=2)",
+        "    microwave.heat_vial()",
+        "    microwave.get_conversion()",
+    )
+    checked = ask("Go", stages).checked
+    assert "With vial 1, microwave.heat_vial ran 3 times [r6, r9 and r12]." in checked
+    assert ("load_vial(vial=1) ran once" in checked, "highest" in checked) == (True, False)
+
+
+@pytest.fixture
+def table_of(make_agent):
+    def run(*lines):
+        model = ScriptedModel([protocol(*lines), call("finish", outcome="met")])
+        lab = Lab({"furnace": Furnace(), "ring": Ring()})
+        return make_agent(lab, model).run("Go", yes=True).result["table"]
+
+    return run
+
+
+def test_a_row_says_that_its_furnace_was_switched_off(table_of):
+    steps = ("furnace.heat_to(temperature=t)", "furnace.switch_off()", "ring.get_current()")
+    rows = table_of("for t in [40, 50]:", *(f"    {each}" for each in steps))
+    assert rows == [{"temperature": t, "switch_off": "done", "current": 100} for t in (40, 50)]
+
+
+def test_a_models_report_gives_state_fields_alone_under_their_own_names(table_of):
+    rows = table_of(
+        "for n in range(2):", '    wait("1 ms")', "    report(purity=ring.current, x=9)"
+    )
+    assert rows == [{"current": 100}] * 2
+
+
+def test_values_that_are_written_out_are_in_the_row_if_they_differ(ask):
+    levels = (f"    detector.set_attenuator(level={n})" for n in (1, 2))
+    rows = ask("Go", protocol("for n in range(2):", *levels)).result["table"]
+    assert rows == [{"level": 1, "level 2": 2}] * 2
+
+
+def test_a_list_of_times_names_no_vial(ask):
+    checked = ask("Heat vial 1 for 2, 4 and 6 min", outcome="not_met").checked
+    assert "no step used: vial 1, 2 min, 4 min, 6 min" in checked
+
+
+def test_the_bounds_of_a_search_count_as_used(ask):
+    search = protocol(
+        'for trial in optimize(x=("0.01 mm", "0.05 mm"), trials=2):',
+        "    trial.tell(samX.move_to(position=trial.x).position)",
+    )
+    assert ask("Find the best samX between 0.01 and 0.05 mm", search).status == "done"

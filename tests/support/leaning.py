@@ -3,7 +3,7 @@
 import re
 
 from sciborg_graph._models.model import TokenModel
-from sciborg_graph._planners.goal.go_ahead import ASKS_FOR
+from sciborg_graph._planners.goal.go_ahead import ASKS_FOR, WORK
 
 _TOKEN = re.compile(r"[^\w\n]?[^\W\d_]+|_[a-z]*|\d{1,3}| ?[^\s\w]+\n?|\n| +(?= )|.", re.S)
 
@@ -15,7 +15,7 @@ def reply(protocol="", intent="do it"):
 class LeaningModel(TokenModel):
     """`leanings` gives, for a word of each request, replies with their weights.
 
-    `wishes` gives the reply to the short prompt, for a text that its question starts with.
+    `wishes` gives the reply to the short prompt, for a text that its question starts with, or for `WORK`.
     """
 
     default_planner = "goal"
@@ -27,6 +27,9 @@ class LeaningModel(TokenModel):
         raise NotImplementedError
 
     def next_tokens(self, lessons, question, begun):
+        if begun.startswith(WORK):
+            work = self.wishes.get(WORK) or re.search(r"Command: (\w+)", question)[1]
+            return [(f" {work}".encode(), 1.0)]
         if begun.startswith(ASKS_FOR):
             wish = next(
                 (w for start, w in self.wishes.items() if question.startswith(start)), "run"

@@ -212,7 +212,9 @@ class Auditor:
             if start >= 0:
                 inside = range(start, start + len(constant))
                 self._also_used |= {
-                    m for m in self.values.mentions if m.start + 1 in inside or m.start in inside
+                    m
+                    for m in self.values.mentions
+                    if m.start + 1 in inside or m.start in inside or m.text == constant
                 }
                 return "request"
         ways = [v for v in self.values.find(slot, constant) if v.may_go(slot, self._roles)]

@@ -1,22 +1,25 @@
-"""Before a physical step, a reading of one thing alone: whether the request asks for an act now.
+"""Before a physical step, readings of one thing each: whether an act is asked for now, and which.
 
-After a long prompt of programs, a small model writes one for "Thanks, that's all" too. This prompt
-is short, and has no lab, state or program in it, so it does not share that fault.
+After a long prompt of programs, a small model writes one for "Thanks, that's all" too, and starts
+whatever is set up for "Run an NMR". These prompts are short, and have no state or program in them.
 """
 
 from __future__ import annotations
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.resources import files
+from typing import TypeVar
 
 from sciborg_graph._declaration.command import Consequence
 from sciborg_graph._models.model import TokenModel
 from sciborg_graph._planners.goal.pen import Pen
+from sciborg_graph._planners.goal.values import Values
 from sciborg_graph._planners.proposal import Exchange
 from sciborg_graph._protocol.rehearsal import Effects
 
-ASKS_FOR = "Asks for:"
+ASKS_FOR, WORK = "Asks for:", "Work:"
+Choice = TypeVar("Choice")
 
 
 class Wish(enum.StrEnum):
@@ -26,13 +29,16 @@ class Wish(enum.StrEnum):
 
 
 def doubts(
-    model: TokenModel, request: str, effects: Effects, earlier: Sequence[Exchange]
+    model: TokenModel, values: Values, effects: Effects, earlier: Sequence[Exchange]
 ) -> list[str]:
     if not any(each.physical for each in effects.consequences):
         return []
+    request = values.shown
     wish = _wish(model, f"Message: {request}")
     if wish is Wish.TALK:
         return ["The request may ask for nothing to be done now."]
+    if others := list(_not_asked_for(model, values, effects)):
+        return [f"The request may ask for other work than {', '.join(others)}."]
     if wish is Wish.RUN or not _is_a_set_up_and_one_start(effects):
         return []
     # "Number 6 next" is a run only after one. Remarks are read alone, since then all seem to be.
@@ -44,9 +50,30 @@ def doubts(
 
 
 def _wish(model: TokenModel, question: str) -> Wish:
-    lessons = [files(__package__).joinpath("go_ahead.txt").read_text("utf-8")]
-    pen = Pen(lambda begun: model.next_tokens(lessons, question, begun), text=ASKS_FOR)
-    return pen.pick({f" {wish}\n": wish for wish in Wish})
+    return _pick(model, "go_ahead.txt", question, ASKS_FOR, {f" {wish}\n": wish for wish in Wish})
+
+
+def _not_asked_for(model: TokenModel, values: Values, effects: Effects) -> Iterator[str]:
+    """Its irreversible commands. A quantity that a protocol must use is sign enough of the work."""
+    if any(mention.number and mention.number.unit for mention in values.mentions):
+        return
+    for name, command in values.commands():
+        call = f"{name}.{command.name}"
+        if command.consequence is Consequence.IRREVERSIBLE and effects.counts[call]:
+            question = (
+                f"Machine: {values.machines[name].declaration.description}\n"
+                f"Command: {command.name}: {command.description}\nMessage: {values.shown}"
+            )
+            is_other = {" other:": True, f" {command.name}\n": False}
+            if _pick(model, "other_work.txt", question, WORK, is_other):
+                yield call
+
+
+def _pick(
+    model: TokenModel, lesson: str, question: str, begun: str, options: Mapping[str, Choice]
+) -> Choice:
+    lessons = [files(__package__).joinpath(lesson).read_text("utf-8")]
+    return Pen(lambda text: model.next_tokens(lessons, question, text), text=begun).pick(options)
 
 
 def _is_a_set_up_and_one_start(effects: Effects) -> bool:

@@ -128,9 +128,7 @@ class _Deliberation:
         elif is_an_order and self._only_sets_up(verdict.best):
             doubts.append("It sets the work up, and does not start it.")
         elif isinstance(self.model, TokenModel):
-            doubts += go_ahead.doubts(
-                self.model, self.values.shown, verdict.best.effects, self.earlier
-            )
+            doubts += go_ahead.doubts(self.model, self.values, verdict.best.effects, self.earlier)
         return self._as_read(verdict.best, doubts)
 
     def _only_sets_up(self, judged: Judged) -> bool:

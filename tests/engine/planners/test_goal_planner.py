@@ -815,6 +815,19 @@ def test_an_irreversible_step_needs_the_short_prompt_to_agree(ask, home, wish, d
     assert "heat_vial" not in sent(home)
 
 
+def test_work_that_the_lab_lacks_does_not_start_what_is_set_up(ask, home):
+    other = {"Work:": "other"}
+    record = ask("Run an NMR on it", reply("heat_vial()"), before=READY, wishes=other)
+    assert (record.status, "heat_vial" in sent(home)) == ("waiting", False)
+    assert "other work than microwave.heat_vial" in record.answer
+
+
+def test_a_name_that_is_said_twice_and_sent_once_is_used(ask):
+    steps, lab = reply('refine(pattern="p.xye", cif="CeO2")'), Lab({"xrd": Reduction()})
+    record = ask("Refine the CeO2 pattern p.xye against CeO2", steps, lab=lab, dry_run=True)
+    assert ('cif="CeO2"' in record.answer, "does not use" in record.answer) == (True, False)
+
+
 def test_what_cannot_be_left_as_settings_is_not_doubted_as_that(ask):
     record = ask(FULL, reply(f"{recipe()}get_conversion()"), wishes={"": "settings only"})
     assert heatings(record) == [(3, 50, 100, 3)]

@@ -107,14 +107,6 @@ class Request:
                 return False
         return True
 
-    def forbids(self, command: str) -> bool:
-        """Whether it denies the command's verb, in a clause that has the rest of its name."""
-        verb, *nouns = map(stem, words_of(command) or [command])
-        said = (word for word in WORD.finditer(self.text) if stem(word[0].lower()) == verb)
-        denied = (word.start() for word in said if self.prose.is_denied(word.start()))
-        clauses = map(self.prose.clause_text, denied)
-        return any(set(map(stem, words_of(clause))).issuperset(nouns) for clause in clauses)
-
     def is_so_already(self, instrument: str, command: str) -> bool:
         if instrument in self.states:
             try:

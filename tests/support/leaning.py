@@ -15,7 +15,8 @@ def reply(protocol="", intent="do it"):
 class LeaningModel(TokenModel):
     """`leanings` gives, for a word of each request, replies with their weights.
 
-    `wishes` gives the reply to the short prompt, for a text that its question starts with, or for `WORK`.
+    `wishes` gives the reply to the short prompt, for a text that its question starts with. For `WORK`,
+    it gives the chance that other work is wanted.
     """
 
     default_planner = "goal"
@@ -28,8 +29,8 @@ class LeaningModel(TokenModel):
 
     def next_tokens(self, lessons, question, begun):
         if begun.startswith(WORK):
-            work = self.wishes.get(WORK) or re.search(r"Command: (\w+)", question)[1]
-            return [(f" {work}".encode(), 1.0)]
+            own, other = re.search(r"Command:( \w+)", question)[1], self.wishes.get(WORK, 0.0)
+            return [(own.encode(), 1 - other), (b" other", other)]
         if begun.startswith(ASKS_FOR):
             wish = next(
                 (w for start, w in self.wishes.items() if question.startswith(start)), "run"

@@ -7,9 +7,8 @@ whatever is set up for "Run an NMR". These prompts are short, and have no state 
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from importlib.resources import files
-from typing import TypeVar
 
 from sciborg_graph._declaration.command import Consequence
 from sciborg_graph._models.model import TokenModel
@@ -19,7 +18,7 @@ from sciborg_graph._planners.proposal import Exchange
 from sciborg_graph._protocol.rehearsal import Effects
 
 ASKS_FOR, WORK = "Asks for:", "Work:"
-Choice = TypeVar("Choice")
+_SURE_OF_A_BARE_START = 0.8
 
 
 class Wish(enum.StrEnum):
@@ -37,7 +36,7 @@ def doubts(
     wish = _wish(model, f"Message: {request}")
     if wish is Wish.TALK:
         return ["The request may ask for nothing to be done now."]
-    if others := list(_not_asked_for(model, values, effects)):
+    if others := _in_place_of_other_work(model, values, effects):
         return [f"The request may ask for other work than {', '.join(others)}."]
     if wish is Wish.RUN or not _is_a_set_up_and_one_start(effects):
         return []
@@ -50,30 +49,38 @@ def doubts(
 
 
 def _wish(model: TokenModel, question: str) -> Wish:
-    return _pick(model, "go_ahead.txt", question, ASKS_FOR, {f" {wish}\n": wish for wish in Wish})
+    pen = _pen(model, "go_ahead.txt", question, ASKS_FOR)
+    return pen.pick({f" {wish}\n": wish for wish in Wish})
 
 
-def _not_asked_for(model: TokenModel, values: Values, effects: Effects) -> Iterator[str]:
-    """Its irreversible commands. A quantity that a protocol must use is sign enough of the work."""
+def _in_place_of_other_work(model: TokenModel, values: Values, effects: Effects) -> list[str]:
+    """The commands that matter most, if none is what is wanted.
+
+    The more of the request's values a protocol has had to use, the less it needs this.
+    """
     if any(mention.number and mention.number.unit for mention in values.mentions):
-        return
-    for name, command in values.commands():
-        call = f"{name}.{command.name}"
-        if command.consequence is Consequence.IRREVERSIBLE and effects.counts[call]:
+        return []
+    is_bare = not any(mention.is_needed for mention in values.mentions)
+    least = _SURE_OF_A_BARE_START if is_bare and effects.irreversible else 0
+    weighty = Consequence.IRREVERSIBLE if effects.irreversible else Consequence.REVERSIBLE
+    calls = []
+    for name, command in values.commands() if is_bare or effects.irreversible else ():
+        if command.consequence is weighty and effects.counts[call := f"{name}.{command.name}"]:
             question = (
                 f"Machine: {values.machines[name].declaration.description}\n"
                 f"Command: {command.name}: {command.description}\nMessage: {values.shown}"
             )
-            is_other = {" other:": True, f" {command.name}\n": False}
-            if _pick(model, "other_work.txt", question, WORK, is_other):
-                yield call
+            pen = _pen(model, "other_work.txt", question, WORK)
+            is_wanted = pen.pick({" other:": False, f" {command.name}\n": True})
+            if is_wanted and pen.odds.chance >= least:
+                return []
+            calls.append(call)
+    return calls
 
 
-def _pick(
-    model: TokenModel, lesson: str, question: str, begun: str, options: Mapping[str, Choice]
-) -> Choice:
+def _pen(model: TokenModel, lesson: str, question: str, begun: str) -> Pen:
     lessons = [files(__package__).joinpath(lesson).read_text("utf-8")]
-    return Pen(lambda text: model.next_tokens(lessons, question, text), text=begun).pick(options)
+    return Pen(lambda text: model.next_tokens(lessons, question, text), text=begun)
 
 
 def _is_a_set_up_and_one_start(effects: Effects) -> bool:

@@ -815,11 +815,21 @@ def test_an_irreversible_step_needs_the_short_prompt_to_agree(ask, home, wish, d
     assert "heat_vial" not in sent(home)
 
 
-def test_work_that_the_lab_lacks_does_not_start_what_is_set_up(ask, home):
-    other = {"Work:": "other"}
-    record = ask("Run an NMR on it", reply("heat_vial()"), before=READY, wishes=other)
-    assert (record.status, "heat_vial" in sent(home)) == ("waiting", False)
-    assert "other work than microwave.heat_vial" in record.answer
+@pytest.mark.parametrize(
+    ("request_text", "command", "other", "status"),
+    [
+        ("Run an NMR on it", "heat_vial", 0.4, "waiting"),
+        ("Go for it", "heat_vial", 0.1, "done"),
+        ("Do a workup on it", "unload_vial", 0.6, "waiting"),
+        ("Out with it", "unload_vial", 0.4, "done"),
+    ],
+)
+def test_no_step_stands_in_for_work_that_the_lab_lacks(
+    ask, home, request_text, command, other, status
+):
+    record = ask(request_text, reply(f"{command}()"), before=READY, wishes={"Work:": other})
+    assert (record.status, command in sent(home)) == (status, status == "done")
+    assert (f"other work than microwave.{command}" in record.answer) == (status == "waiting")
 
 
 def test_a_name_that_is_said_twice_and_sent_once_is_used(ask):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import functools
 import hashlib
 import http.client
@@ -62,6 +63,8 @@ class Server:
             f"{path}:{path.stat().st_size}:{path.stat().st_mtime}:{xllamacpp.__version__}:2"
         )
         self._key, self._loaded, self._lock = secrets.token_hex(16), "", threading.Lock()
+        self._aside, self._aside_file = "", self._prefixes / f"aside.{secrets.token_hex(4)}"
+        atexit.register(self._drop_aside)
         params = xllamacpp.CommonParams()
         params.model.path = str(path)
         params.n_ctx, params.n_parallel, params.cache_ram_mib = _CONTEXT_TOKENS, 1, 0
@@ -138,6 +141,10 @@ class Server:
         prefixes = list(itertools.accumulate(parts))
         if prefixes[-1] == self._loaded:
             return
+        # A short prompt must not cost a conversation all that the model has read of it.
+        is_a_detour = len(self._loaded) > max(len(prefixes[-1]), len(self._aside))
+        if is_a_detour and self._slot("save", self._aside_file.name):
+            self._aside = self._loaded
         known = next((prefix for prefix in reversed(prefixes) if self._restore(prefix)), "")
         if left := [prefix for prefix in prefixes if len(prefix) > len(known)]:
             self._read(left, len(known))
@@ -162,7 +169,17 @@ class Server:
     def _name(self, prefix: str) -> str:
         return hashlib.sha256(f"{self._identity}\n{prefix}".encode()).hexdigest()[:32]
 
+    def _drop_aside(self) -> None:
+        self._aside = ""
+        with suppress(OSError):
+            self._aside_file.unlink()
+
     def _restore(self, prefix: str) -> bool:
+        if prefix == self._aside:
+            is_back = self._slot("restore", self._aside_file.name)
+            self._drop_aside()
+            if is_back:
+                return True
         saved = self._prefixes / self._name(prefix)
         if not (saved.exists() and self._slot("restore", saved.name)):
             return False

@@ -12,8 +12,10 @@ from sciborg_graph._text.wording import WORD, Prose, stem, words_of
 
 def doubt_about(held: HeldRun, scope: str, added: Iterable[tuple[str, str]]) -> str:
     """`added` are the instrument and command of each step that nobody asked for."""
+    if not (calls := dict.fromkeys(added)):
+        return ""
     request = Prose((held.ledger.get(Task, scope) or Task()).request or "")
-    names = [".".join(each) for each in dict.fromkeys(added) if _forbids(request, each[1])]
+    names = [".".join(each) for each in calls if _forbids(request, each[1])]
     return f"It needs {_units.listed(names)}, which the request speaks against." if names else ""
 
 

@@ -378,8 +378,9 @@ class _Check:
         number = position.cursor + failure.index + 1
         key = StepKey.numbered(position.turn_key, number)
         at = f"{where(number, step.line)}: " if position.kind == "fixed" else ""
-        refuse = partial(gate.refuse, self.held, key, step, failure.refusal, failure.states, at)
-        return self._record(Verdict(refused=str(key)), partial(refuse, is_ahead=failure.index > 0))
+        why, states, ahead = failure.refusal, failure.states, failure.index > 0
+        refuse = partial(gate.refuse, self.held, key, step, why, states, at, is_ahead=ahead)
+        return self._record(Verdict(refused=str(key)), refuse)
 
     def _ask_for(self, steps: Sequence[Step], states: States) -> str:
         needs = []

@@ -58,13 +58,14 @@ def _in_place_of_other_work(model: TokenModel, values: Values, effects: Effects)
 
     The more of the request's values a protocol has had to use, the less it needs this.
     """
-    if any(mention.number and mention.number.unit for mention in values.mentions):
-        return []
+    has_a_quantity = any(mention.number and mention.number.unit for mention in values.mentions)
     is_bare = not any(mention.is_needed for mention in values.mentions)
+    if has_a_quantity or not (is_bare or effects.irreversible):
+        return []
     least = _SURE_OF_A_BARE_START if is_bare and effects.irreversible else 0
     weighty = Consequence.IRREVERSIBLE if effects.irreversible else Consequence.REVERSIBLE
     calls = []
-    for name, command in values.commands() if is_bare or effects.irreversible else ():
+    for name, command in values.commands():
         if command.consequence is weighty and effects.counts[call := f"{name}.{command.name}"]:
             question = (
                 f"Machine: {values.machines[name].declaration.description}\n"
